@@ -1,0 +1,1 @@
+"""Files in, records out. Nothing here knows of the database."""

@@ -1,0 +1,91 @@
+"""The pipelines of formats that hold only a vocabulary: the class and the config decide the rest."""
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from vocabdb_data.families import split_patterns
+from vocabdb_ingest import pipeline as stages
+from vocabdb_ingest.classes import Profile
+from vocabdb_ingest.parts import Merges
+from vocabdb_ingest.tokenizer import Tokenizer
+
+# These classes first run a word segmenter (MeCab, Moses and the like), which no file describes.
+_OWN_SEGMENTER = ("bertjapanese", "roformer", "xlm", "flaubert", "fsmt", "biogpt", "herbert", "smiles")
+
+
+def complete(
+    tokenizer: Tokenizer, merges: Merges | None, profile: Profile, options: dict[str, Any]
+) -> Tokenizer:
+    """`options` is tokenizer_config.json."""
+    if tokenizer.format == "vocab.json" and merges is not None:
+        tokenizer = _with_merges(tokenizer, merges, profile, options)
+    elif tokenizer.format == "fairseq":
+        tokenizer = replace(tokenizer, merges=merges)
+    elif tokenizer.format == "vocab.txt" and tokenizer.algorithm == "WordPiece":
+        tokenizer = _with_bert_options(tokenizer, options)
+    elif tokenizer.format == "vocab.json" and profile.name in ("wav2vec2", "wav2vec2ctc", "hubert", "wavlm"):
+        return _as_speech_alphabet(tokenizer, options)
+    if tokenizer.format in ("vocab.json", "vocab.txt") and profile.name in _OWN_SEGMENTER:
+        return _cannot_encode(tokenizer, f"the {profile.name} class cuts words with code that no file holds")
+    return tokenizer
+
+
+def _cannot_encode(tokenizer: Tokenizer, reason: str | None) -> Tokenizer:
+    return replace(tokenizer, settings=msgspec.structs.replace(tokenizer.settings, cannot_encode=reason))
+
+
+def _with_merges(tokenizer: Tokenizer, merges: Merges, profile: Profile, options: dict[str, Any]) -> Tokenizer:
+    scheme = tokenizer.scheme
+    model = {"type": "BPE", "end_of_word_suffix": scheme.word_suffix or None}
+    reason = None
+    if scheme.byte_level:
+        sections = _byte_level_sections("clip" if scheme.word_suffix else profile.name, options)
+    else:
+        model["unk_token"] = tokenizer.unknown_token
+        sections = {}
+        if scheme.word_suffix and profile.name in ("", "openaigpt"):
+            decoder = {"type": "BPEDecoder", "suffix": scheme.word_suffix}
+            sections = {**stages.bert_sections(), "decoder": decoder}
+        else:
+            reason = "vocab.json and merges.txt do not say how this class cuts words"
+    pipeline = stages.Pipeline.of(model=model, **sections)
+    return _cannot_encode(replace(tokenizer, merges=merges, pipeline=pipeline), reason)
+
+
+def _byte_level_sections(family: str, options: dict[str, Any]) -> dict[str, Any]:
+    unsplit = stages.byte_level(use_regex=False)
+    sections: dict[str, Any] = {"decoder": stages.byte_level()}
+    if family == "clip":
+        sections["normalizer"] = [{"type": "NFC"}, stages.replace(r"\s+", " ", "Regex"), {"type": "Lowercase"}]
+        sections["pre_tokenizer"] = [stages.split(split_patterns()["clip"], "Removed", invert=True), unsplit]
+    elif family == "qwen2":
+        sections["normalizer"] = {"type": "NFC"}
+        sections["pre_tokenizer"] = [stages.split(split_patterns()["qwen"]), unsplit]
+    else:
+        sections["pre_tokenizer"] = stages.byte_level(add_prefix_space=options.get("add_prefix_space") is True)
+    return sections
+
+
+def _with_bert_options(tokenizer: Tokenizer, options: dict[str, Any]) -> Tokenizer:
+    strip_accents = options.get("strip_accents")
+    sections = stages.bert_sections(
+        lowercase=options.get("do_lower_case") is not False,
+        strip_accents=strip_accents if isinstance(strip_accents, bool) else None,
+        chinese=options.get("tokenize_chinese_chars") is not False,
+    )
+    return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(**sections))
+
+
+def _as_speech_alphabet(tokenizer: Tokenizer, options: dict[str, Any]) -> Tokenizer:
+    """A CTC model reads a character at a time, with a delimiter for the space."""
+    delimiter = tokenizer.scheme.space or " "
+    pipeline = tokenizer.pipeline.replacing(
+        normalizer=stages.replace(" ", delimiter),
+        pre_tokenizer=stages.split(r"[\s\S]"),
+        decoder=[stages.replace(delimiter, " "), {"type": "Fuse"}],
+    )
+    changes_case = options.get("do_lower_case") is True
+    reason = "this speech tokenizer changes case in code" if changes_case else None
+    return _cannot_encode(replace(tokenizer, pipeline=pipeline), reason)

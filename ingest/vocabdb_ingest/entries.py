@@ -1,0 +1,128 @@
+"""A file's entries on their way to a base vocabulary and a layer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb_ingest import limits
+from vocabdb_ingest.errors import InputError, malformed
+from vocabdb_ingest.parts import Vocabulary
+from vocabdb_ingest.pipeline import Pipeline
+from vocabdb_ingest.spelling import Scheme, spell_bytes
+from vocabdb_ingest.text import ObjectWithRepeats
+from vocabdb_ingest.tokenizer import Kind, LayerToken, Shadowed, Tokenizer
+
+# Plain vocabulary files cannot mark a token as special, but every class that loads them treats these so.
+CONVENTIONAL_SPECIALS = (
+    *("[PAD]", "[CLS]", "[SEP]", "[MASK]"),
+    *("<s>", "</s>", "<pad>", "<mask>", "<cls>", "<eos>"),
+    *("<|endoftext|>", "<|startoftext|>"),
+)
+CONVENTIONAL_UNKNOWNS = ("[UNK]", "<unk>")
+
+
+class Entries:
+    """The (id, token) pairs of one file. Readers mark the ones that are not ordinary, then call `finish`."""
+
+    def __init__(
+        self,
+        tokens: Sequence[str] | pa.Array,
+        scheme: Scheme,
+        *,
+        ids: Sequence[int] | None = None,
+        scores: Sequence[float] | None = None,
+        values: Sequence[bytes] | None = None,
+    ) -> None:
+        """Ids are positions unless given; bytes follow from the scheme unless `values` gives them."""
+        limits.TOKEN_COUNT.enforce(len(tokens))
+        spellings = pa.array(tokens, pa.string())
+        if spellings.null_count:
+            raise malformed("a token is null")
+        limits.TOKEN_BYTES.enforce(pc.max(pc.binary_length(spellings)).as_py() or 0)
+        token_bytes, is_byte = spell_bytes(spellings, scheme)
+        self.scheme = scheme
+        self.layer: dict[int, LayerToken] = {}
+        self.shadowed: list[Shadowed] = []
+        columns = {
+            "id": _checked_ids(np.arange(len(tokens)) if ids is None else ids),
+            "token": spellings,
+            "bytes": token_bytes if values is None else pa.array(values, pa.binary()),
+            "kind": pc.if_else(is_byte, "byte", "normal"),
+            "score": pa.nulls(len(tokens), pa.float64()) if scores is None else pa.array(scores, pa.float64()),
+        }
+        self.table = self._one_row_an_id(pa.table(columns).sort_by("id"))
+        self._mark_rows(pc.match_substring_regex(self.table["token"], r"^\[unused\d+\]$"), "unused")
+
+    @classmethod
+    def from_mapping(cls, vocabulary: Mapping[str, Any], scheme: Scheme) -> "Entries":
+        entries = cls(list(vocabulary), scheme, ids=list(vocabulary.values()))
+        if isinstance(vocabulary, ObjectWithRepeats):
+            entries.shadowed += [Shadowed(token, int(i), "repeated-key") for token, i in vocabulary.lost]
+        return entries
+
+    def _one_row_an_id(self, table: pa.Table) -> pa.Table:
+        is_last = np.diff(table["id"].to_numpy(), append=-1) != 0
+        lost = table.filter(~is_last).to_pylist()
+        self.shadowed += [Shadowed(row["token"], row["id"], "shared-id") for row in lost]
+        return table.filter(is_last) if lost else table
+
+    def mark(self, kinds: Mapping[int, Kind], declared_in: str | None = None) -> None:
+        """Move these ids to the layer. With `declared_in`, they are also cut out of text before the model."""
+        rows = self.table.filter(pc.is_in(self.table["id"], pa.array(list(kinds), pa.int32())))
+        for row in rows.to_pylist():
+            token_id, token, kind = row["id"], row["token"], kinds[row["id"]]
+            value = self.scheme.matched_bytes(token) if kind == "added" else token.encode()
+            is_added = declared_in is not None and kind != "unused"
+            self.layer[token_id] = LayerToken(
+                token_id,
+                token,
+                value,
+                kind,
+                row["score"],
+                declared_in=declared_in if is_added else None,
+                declared_id=token_id if is_added else None,
+                special=kind in ("special", "unknown"),
+            )
+
+    def mark_names(self, names: Sequence[str], kind: Kind) -> None:
+        self._mark_rows(pc.is_in(self.table["token"], pa.array(names, pa.string())), kind)
+
+    def mark_conventional(self) -> str | None:
+        """Mark the customary special tokens, and return the unknown token if there is one."""
+        self.mark_names(CONVENTIONAL_SPECIALS, "special")
+        self.mark_names(CONVENTIONAL_UNKNOWNS, "unknown")
+        return next((token.token for token in self.layer.values() if token.kind == "unknown"), None)
+
+    def _mark_rows(self, mask: pa.ChunkedArray, kind: Kind) -> None:
+        self.mark(dict.fromkeys(self.table["id"].filter(mask).to_pylist(), kind))
+
+    def finish(self, format: str, pipeline: Pipeline, **rest: Any) -> Tokenizer:
+        """`rest` holds further fields of `Tokenizer`."""
+        if len(self.table) == 0 and not self.layer:
+            raise InputError("empty", "the vocabulary holds no tokens; download the file again")
+        own_ids = [token.id for token in self.layer.values() if token.in_model]
+        return Tokenizer(
+            format,
+            self.scheme,
+            Vocabulary.from_entries(self.table, own_ids),
+            tuple(sorted(self.layer.values(), key=lambda token: token.id)),
+            pipeline,
+            shadowed=tuple(self.shadowed),
+            **rest,
+        )
+
+
+def _checked_ids(values: Any) -> pa.Array:
+    try:
+        ids = pa.array(values) if len(values) else pa.array([], pa.int64())
+    except OverflowError:
+        raise limits.HIGHEST_ID.refusal("more than 64 bits") from None
+    except pa.ArrowException:
+        ids = pa.nulls(1)
+    if ids.type != pa.int64() or ids.null_count or (pc.min(ids).as_py() or 0) < 0:
+        raise malformed("a token id is not a whole number of 0 or more")
+    limits.HIGHEST_ID.enforce(pc.max(ids).as_py() or 0)
+    return ids.cast(pa.int32())

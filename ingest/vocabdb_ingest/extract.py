@@ -1,0 +1,167 @@
+"""Reading a folder's files, each only if its hash is new."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
+
+from vocabdb_ingest import limits, side_files
+from vocabdb_ingest.digests import git_blob_id
+from vocabdb_ingest.drafts import Draft, ReadFile, bundle_key, group_files, is_customary
+from vocabdb_ingest.errors import InputError, SourceError
+from vocabdb_ingest.formats import read_vocabulary_file
+from vocabdb_ingest.formats.gguf_header import MAGIC, read_header
+from vocabdb_ingest.records import Details, FileIdentity, Problem, Reading
+from vocabdb_ingest.sources.base import Folder, SourceFile
+from vocabdb_ingest.sources.selection import select_files, should_be_vocabulary
+from vocabdb_ingest.weights import find_embedding_rows
+
+# A GGUF up to this size is mostly header, and is hashed whole like any other file.
+_WHOLE_GGUF_BYTES = 64 << 20
+Result = TypeVar("Result")
+
+
+class Memory(Protocol):
+    """What is known already of files, by their hashes."""
+
+    def identify(self, file: SourceFile) -> FileIdentity | None:
+        """A known file with a hash that the source has announced."""
+
+    def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, Reading]]) -> ReadFile:
+        """The known reading of this content, or else what `parse` gives, which is then known."""
+
+
+class NoMemory:
+    def identify(self, file: SourceFile) -> FileIdentity | None:
+        return None
+
+    def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, Reading]]) -> ReadFile:
+        return ReadFile("", *parse())
+
+
+def parse_file(content: bytes, name: str) -> Reading:
+    """The pure step that workers run."""
+    if side_files.is_side_file(name):
+        return side_files.read_side_file(content)
+    return read_vocabulary_file(content, name)
+
+
+@dataclass(frozen=True)
+class _Fetched:
+    file: SourceFile
+    identity: FileIdentity
+    content: bytes | None  # None where the hash was enough
+
+
+class Extraction:
+    """One folder, in two steps: hashing, which may show that it is known, then `drafts`, which parses."""
+
+    def __init__(self, folder: Folder, memory: Memory, parse: Callable[[bytes, str], Reading] = parse_file):
+        self._folder = folder
+        self._memory = memory
+        self._parse = parse
+        self._problems: list[Problem] = []
+        selection = select_files(folder)
+        self._fetched = [found for file in selection.readable if (found := self._try(file, self._fetch))]
+        self._weights = find_embedding_rows(selection.weights, self._remembered)
+
+    @property
+    def whole_key(self) -> str:
+        """The bundle key that results if all the files make one model."""
+        contents = {found.file.name: found.identity.content_key for found in self._fetched}
+        folder = self._folder
+        return bundle_key(contents, self._problems, folder.named, self._weights, folder.is_partial)
+
+    def drafts(self) -> list[Draft]:
+        """A draft for each model in the folder, and one with no vocabulary if only problems were found."""
+        files = [read for found in self._fetched if (read := self._try(found.file, self._reader(found)))]
+        main, *others = group_files(files, any(is_customary(problem.file) for problem in self._problems))
+        folder = self._folder
+        own = Draft(tuple(main), tuple(self._problems), None, self._weights, folder.is_partial)
+        strays = [Draft(tuple(group), is_partial=folder.is_partial, suffix=group[0].name) for group in others]
+        if folder.named is not None:
+            return [self._named_draft(own, strays, folder.named)]
+        if own.has_vocabulary:
+            return [own, *strays]
+        broken = tuple(p for p in own.problems if not side_files.is_side_file(p.file))
+        if len(strays) == 1 and not broken:
+            return [replace(strays[0], suffix="")]
+        if broken:
+            return [own, *strays]
+        return strays or _absent_vocabulary(own)
+
+    def _named_draft(self, own: Draft, strays: list[Draft], named: str) -> Draft:
+        for draft in (own, *strays):
+            if any(file.name == named for file in draft.files) and draft.has_vocabulary:
+                related = tuple(p for p in draft.problems if is_customary(p.file) or side_files.is_side_file(p.file))
+                return replace(draft, named=named, problems=related, suffix="")
+        message = "this file holds no vocabulary, and none is beside it; name the vocabulary file or its folder"
+        problems = [problem for problem in self._problems if problem.file == named]
+        return Draft((), tuple(problems or [Problem(named, "no-tokenizer", message)]))
+
+    def _try(self, file: SourceFile, step: Callable[[SourceFile], Result]) -> Result | None:
+        try:
+            return step(file)
+        except InputError as error:
+            self._note(file, error)
+        except OSError as error:
+            self._note(file, InputError("unreadable", f"{error.strerror or error}; check the file and its link"))
+        return None
+
+    def _note(self, file: SourceFile, error: InputError) -> None:
+        if isinstance(error, SourceError):
+            raise error
+        is_expected = should_be_vocabulary(file.name) or side_files.is_side_file(file.name)
+        is_foreign = error.reason in ("unknown-format", "no-tokenizer") and not is_customary(file.name)
+        if file.name == self._folder.named or (is_expected and not is_foreign) or error.reason == "cut-off":
+            self._problems.append(Problem(file.name, error.reason, error.message))
+
+    def _fetch(self, file: SourceFile) -> _Fetched:
+        if known := self._memory.identify(file):
+            return _Fetched(file, known, None)
+        if (file.is_remote and file.name.endswith(".gguf")) or (
+            file.size > _WHOLE_GGUF_BYTES and not file.is_remote and file.head(len(MAGIC)) == MAGIC
+        ):
+            return _fetch_header(file)
+        is_side = side_files.is_side_file(file.name)
+        (limits.SIDE_FILE_BYTES if is_side else limits.FILE_BYTES).enforce(file.size)
+        content = file.read()
+        digest = hashlib.sha256(content).hexdigest()
+        return _Fetched(file, FileIdentity(digest, len(content), digest), content)
+
+    def _reader(self, found: _Fetched) -> Callable[[SourceFile], ReadFile]:
+        def parse() -> tuple[FileIdentity, Reading]:
+            identity, content = found.identity, found.content or b""
+            if identity.sha256 == identity.content_key:
+                identity = FileIdentity(identity.content_key, identity.size, identity.sha256, git_blob_id(content))
+            return identity, self._parse(content, found.file.name)
+
+        def read(file: SourceFile) -> ReadFile:
+            known = self._memory.reading(found.identity.content_key, parse)
+            return ReadFile(file.name, known.identity, known.reading)
+
+        return read
+
+    def _remembered(self, file: SourceFile, measure: Callable[[], Details]) -> Details:
+        """What a checkpoint or its index says, read once for each hash that the source announces."""
+        key = file.sha256 or file.git_id
+        if key is None:
+            return measure()
+        identity = FileIdentity(key, file.size, file.sha256, file.git_id)
+        return self._memory.reading(key, lambda: (identity, Reading("weights", details=measure()))).reading.details
+
+
+def _absent_vocabulary(draft: Draft) -> list[Draft]:
+    """A tokenizer's config with no vocabulary is a fault, unless its class needs none."""
+    configs = [f.reading.details.text or "" for f in draft.files if f.name == side_files.TOKENIZER_CONFIG]
+    if not configs or draft.is_partial or re.search("ByT5|Canine|Perceiver|auto_map", configs[0]):
+        return []
+    message = "tokenizer_config.json is here, but no vocabulary file is; download the rest of the tokenizer"
+    return [replace(draft, problems=(Problem("tokenizer.json", "absent", message),))]
+
+
+def _fetch_header(file: SourceFile) -> _Fetched:
+    with file.open() as stream:
+        header = read_header(stream).raw
+    return _Fetched(file, FileIdentity(hashlib.sha256(header).hexdigest(), file.size, file.sha256), header)

@@ -1,0 +1,92 @@
+"""One reader a format, chosen by content."""
+
+import re
+import struct
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from vocabdb_ingest.errors import InputError, malformed, unknown_format
+from vocabdb_ingest.formats import (
+    fairseq_dict,
+    gguf,
+    merges_txt,
+    rwkv_world,
+    sentencepiece_model,
+    stubs,
+    tekken,
+    tiktoken_ranks,
+    tokenizer_json,
+    vocab_json,
+    vocab_txt,
+)
+from vocabdb_ingest.records import Reading
+from vocabdb_ingest.text import decode, parse_json
+
+HEAD_BYTES = 8192
+Reader = Callable[[bytes], Reading]
+
+# In order of how telling the signature is. Each module has `recognises(head)` and `read(content)`.
+_BYTE_FORMATS = (gguf, sentencepiece_model, tiktoken_ranks, rwkv_world, fairseq_dict, merges_txt, vocab_txt)
+# Each module has `recognises(document)` and `read(document)`.
+_JSON_FORMATS = (tokenizer_json, tekken, vocab_json)
+
+# Keys may come in any order, so the head of a JSON vocabulary shows either one of its keys or bare entries.
+_JSON_VOCABULARY_HINT = re.compile(
+    rb'"(added_tokens|pre_tokenizer|merges|vocab|token_bytes|default_vocab_size|token_str|normalizer)"\s*:'
+    rb'|("\s*:\s*\d+\s*,\s*"(?:[^"\\]|\\.)*){24}'
+)
+
+
+def _is_json(head: bytes) -> bool:
+    # Without its NULs and byte-order mark, UTF-16 looks as UTF-8 does; json.loads reads both.
+    return re.match(rb'[\xef\xbb\xbf\xff\xfe\s]*\{\s*("|\}|$)', head.replace(b"\0", b"")) is not None
+
+
+def looks_like_vocabulary(head: bytes) -> bool:
+    """Whether a file with a name that says nothing is worth reading whole."""
+    if _is_json(head):
+        return _JSON_VOCABULARY_HINT.search(head.replace(b"\0", b"")) is not None
+    return any(module.recognises(head) for module in _BYTE_FORMATS)
+
+
+def read_vocabulary_file(content: bytes, name: str = "") -> Reading:
+    """Parse a vocabulary or merges file. The name only settles what plain lists of lines leave open."""
+    head = content[:HEAD_BYTES]
+    stubs.refuse_stub(head)
+    try:
+        return _choose_reader(head, name)(content)
+    except UnicodeEncodeError:
+        raise malformed("a string holds half of a surrogate pair, which no loader accepts") from None
+    except (pa.ArrowException, struct.error, TypeError, ValueError, LookupError, OverflowError) as error:
+        # Readers check the shapes that real files get wrong; this names the rest.
+        raise malformed(f"a value has the wrong type or shape ({error})") from None
+
+
+def _choose_reader(head: bytes, name: str) -> Reader:
+    if _is_json(head):
+        return _read_json
+    for module in _BYTE_FORMATS:
+        if module.recognises(head):
+            reader: Reader = module.read
+            return reader
+    if name.endswith("merges.txt"):
+        return merges_txt.read
+    if name.endswith("vocab.txt"):
+        return vocab_txt.read
+    if name.endswith((".txt", ".tiktoken", ".json")):
+        decode(head.rpartition(b"\n")[0])  # text in another encoding deserves that message
+    raise unknown_format("the content is in no tokenizer format")
+
+
+def _read_json(content: bytes) -> Reading:
+    document = parse_json(content)
+    for module in _JSON_FORMATS:
+        if module.recognises(document):
+            reading: Reading = module.read(document)
+            return reading
+    if not document:
+        raise InputError("empty", "the file holds an empty JSON object; download it again")
+    if set(document) == {"error"}:
+        raise stubs.error_page(str(document["error"]))
+    raise unknown_format("this JSON is no tokenizer.json, tekken.json or vocab.json")

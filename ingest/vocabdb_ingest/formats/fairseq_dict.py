@@ -1,0 +1,33 @@
+"""A fairseq dictionary (dict.txt, or PhoBERT's vocab.txt): `token count` lines, after four implied specials."""
+
+from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.errors import malformed
+from vocabdb_ingest.formats.head_lines import first_lines_match
+from vocabdb_ingest.pipeline import Pipeline
+from vocabdb_ingest.records import Reading
+from vocabdb_ingest.spelling import METASPACE, Scheme
+from vocabdb_ingest.text import split_lines
+from vocabdb_ingest.tokenizer import Settings
+
+FORMAT = "fairseq"
+_LEADING = ["<s>", "<pad>", "</s>", "<unk>"]
+
+
+def recognises(head: bytes) -> bool:
+    return first_lines_match(rb"\S+ \d+( #fairseq:overwrite)?", head)
+
+
+def read(content: bytes) -> Reading:
+    tokens = [_token_of(line, number) for number, line in enumerate(split_lines(content), 1)]
+    is_pieces = sum(token.startswith(METASPACE) for token in tokens) > len(tokens) / 50
+    entries = Entries(_LEADING + tokens, Scheme(space=METASPACE) if is_pieces else Scheme(continuing_suffix="@@"))
+    pipeline = Pipeline.of(model={"type": "BPE", "unk_token": entries.mark_conventional()})
+    settings = Settings(cannot_encode="a fairseq model cuts words with code that its files do not hold")
+    return Reading(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))
+
+
+def _token_of(line: str, number: int) -> str:
+    token, _, count = line.removesuffix(" #fairseq:overwrite").rstrip(" ").rpartition(" ")
+    if not count.isdigit():
+        raise malformed(f"line {number} is not `token count`")
+    return token

@@ -1,0 +1,142 @@
+"""The tokenizer inside a GGUF header."""
+
+import codecs
+import io
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.errors import InputError, malformed
+from vocabdb_ingest.formats.gguf_header import MAGIC, Header, read_header
+from vocabdb_ingest.formats.gguf_pipelines import Design, design_of
+from vocabdb_ingest.formats.sentencepiece_model import BYTE_TYPE, KIND_BY_TYPE
+from vocabdb_ingest.parts import Merges
+from vocabdb_ingest.pipeline import template
+from vocabdb_ingest.records import ChatTemplate, Claim, Details, Reading
+from vocabdb_ingest.tokenizer import Kind
+
+FORMAT = "gguf"
+_PREFIX = "tokenizer.ggml."
+_TEMPLATE_KEY = "tokenizer.chat_template"
+# Real files misspell "separator".
+_ROLE_NAMES = {"unknown": "unk", "padding": "pad", "seperator": "sep", "separator": "sep"}
+
+
+def recognises(head: bytes) -> bool:
+    return head.startswith(MAGIC)
+
+
+def read(content: bytes) -> Reading:
+    header = read_header(io.BytesIO(content))
+    keys = {name.removeprefix(_PREFIX): value for name, value in header.values.items() if _PREFIX in name}
+    pieces = keys.get("tokens")
+    if not pieces:
+        raise InputError(
+            "no-tokenizer",
+            "this GGUF holds no vocabulary (a projector, an adapter or a later shard); use the main file",
+        )
+    if not isinstance(pieces, list) or not isinstance(pieces[0], bytes):
+        raise malformed("tokenizer.ggml.tokens is not a list of strings")
+    tokens = [piece.decode(errors="backslashreplace") for piece in pieces]
+    types = _column(keys, "token_type", len(tokens)) or [1] * len(tokens)
+    claims = _claims(keys, tokens)
+    roles = {claim.role: (claim.token, claim.id or 0) for claim in claims if claim.token is not None}
+    unknown = roles["unk"][0] if "unk" in roles else tokens[types.index(2)] if 2 in types else None
+    design = design_of(keys, unknown, has_byte_pieces=BYTE_TYPE in types)
+    entries = _entries(pieces, tokens, _column(keys, "scores", len(tokens)), design)
+    _mark_kinds(entries, tokens, types, unknown_id=_unknown_id(roles))
+    _strip_after_specials(entries, header)
+    before, after = ([roles[role] for role in side if role in roles] for side in design.wrapping_roles(keys))
+    pipeline = design.pipeline.replacing(post_processor=template(before, after))
+    tokenizer = entries.finish(
+        FORMAT, pipeline, merges=_merges(keys), charsmaps=design.charsmaps, settings=design.settings
+    )
+    details = Details(claims=claims, templates=_templates(header), embedding_rows=embedding_rows(header))
+    return Reading(FORMAT, tokenizer, details=details)
+
+
+def embedding_rows(header: Header) -> int | None:
+    shape = header.shapes.get("token_embd.weight", ())
+    sizes = (value for name, value in header.values.items() if name.endswith(".vocab_size"))
+    rows = shape[1] if len(shape) == 2 else next(sizes, None)
+    return rows if isinstance(rows, int) and 0 < rows < 2**31 else None
+
+
+def _column(keys: dict[str, Any], name: str, length: int) -> list[Any] | None:
+    column = keys.get(name)
+    if column is not None and (not isinstance(column, list) or len(column) != length):
+        raise malformed(f"{_PREFIX}{name} does not have one value for each of the {length:,} tokens")
+    return column
+
+
+def _entries(pieces: list[bytes], tokens: list[str], scores: list[Any] | None, design: Design) -> Entries:
+    floats = None if scores is None else [float(score) for score in scores]
+    if design.scheme.raw:
+        # RWKV's tokens are the inside of a Python bytes literal.
+        values = [codecs.escape_decode(piece)[0] for piece in pieces]
+        return Entries(tokens, design.scheme, values=values, scores=floats)
+    entries = Entries(tokens, design.scheme, scores=floats)
+    broken = [i for i, token in enumerate(tokens) if "\\x" in token and token.encode() != pieces[i]]
+    if not broken:
+        return entries
+    values = entries.table["bytes"].to_pylist()
+    for token_id in broken:
+        values[token_id] = pieces[token_id].replace("▁".encode(), b" ")
+    return Entries(tokens, design.scheme, values=values, scores=floats)
+
+
+def _unknown_id(roles: dict[str, tuple[str, int]]) -> int | None:
+    """The id that is the unknown token and nothing more."""
+    holds_other_role = roles.get("unk") in (roles.get("bos"), roles.get("eos"))
+    return None if "unk" not in roles or holds_other_role else roles["unk"][1]
+
+
+def _mark_kinds(entries: Entries, tokens: list[str], types: list[int], unknown_id: int | None) -> None:
+    kinds: dict[int, Kind] = {i: KIND_BY_TYPE[kind] for i, kind in enumerate(types) if kind in KIND_BY_TYPE}
+    if unknown_id in kinds:
+        kinds[unknown_id] = "unknown"
+    filler = [i for i, token in enumerate(tokens) if token.startswith("[PAD") and token == f"[PAD{i}]"]
+    spare = [*filler, *entries.layer]
+    entries.mark(kinds | dict.fromkeys(spare, "unused"), declared_in=FORMAT)
+    for token_id in filler:
+        entries.layer[token_id] = msgspec.structs.replace(entries.layer[token_id], is_filler=True)
+
+
+def _strip_after_specials(entries: Entries, header: Header) -> None:
+    """GGUF has no key for `rstrip`, so llama.cpp sets it on Phi-3's tokens by the model's name."""
+    name = header.values.get("general.name")
+    if isinstance(name, bytes) and b"phi3" in name.lower().replace(b"-", b""):
+        for token in list(entries.layer.values()):
+            if token.declared_in and token.token not in ("<unk>", "<s>", "<|endoftext|>"):
+                entries.layer[token.id] = msgspec.structs.replace(token, rstrip=True)
+
+
+def _claims(keys: dict[str, Any], tokens: list[str]) -> tuple[Claim, ...]:
+    claims = []
+    for name, value in keys.items():
+        if name.endswith("_token_id") and isinstance(value, int):
+            role = name.removesuffix("_token_id")
+            token_id = -1 if value >= 2**31 else value  # converters write "none" as an unsigned -1
+            token = tokens[token_id] if 0 <= token_id < len(tokens) else None
+            claims.append(Claim(_ROLE_NAMES.get(role, role), token, token_id, "", by_id=True))
+    return tuple(claims)
+
+
+def _merges(keys: dict[str, Any]) -> Merges | None:
+    if not keys.get("merges"):
+        return None
+    lines = pa.array([merge.decode(errors="backslashreplace") for merge in keys["merges"]], pa.string())
+    # The left part may itself be a space, so the cut is at the first space after the first character.
+    parts = pc.extract_regex(lines, r"(?s)^(?P<left>.[^ ]*) (?P<right>.*)$")
+    return Merges.from_columns(pc.coalesce(pc.struct_field(parts, "left"), lines), pc.struct_field(parts, "right"))
+
+
+def _templates(header: Header) -> tuple[ChatTemplate, ...]:
+    return tuple(
+        ChatTemplate(name.removeprefix(_TEMPLATE_KEY).lstrip(".") or "default", value.decode(errors="replace"), "")
+        for name, value in header.values.items()
+        if name.startswith(_TEMPLATE_KEY) and isinstance(value, bytes)
+    )

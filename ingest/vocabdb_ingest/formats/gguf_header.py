@@ -1,0 +1,111 @@
+"""The GGUF container, v1 to v3, parsed forward from a stream so that the tensor data is never read."""
+
+import struct
+from dataclasses import dataclass
+from typing import IO, Any
+
+from vocabdb_ingest import limits
+from vocabdb_ingest.errors import cut_off, malformed
+
+MAGIC = b"GGUF"
+_SCALAR_CODES = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
+_STRING, _ARRAY = 8, 9
+_READ_AHEAD = 1 << 20
+_MAX_KEYS_OR_TENSORS = 1_000_000
+_MAX_DIMENSIONS = 8
+
+
+@dataclass(frozen=True)
+class Header:
+    values: dict[str, Any]  # strings stay bytes: the writer does not check UTF-8
+    shapes: dict[str, tuple[int, ...]]  # in GGUF's order, the reverse of PyTorch's
+    raw: bytes
+
+
+class _Cursor:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.buffer = bytearray()
+        self.position = 0
+        self.order = "<"
+        self.size_code = "Q"
+
+    def _fill(self, end: int) -> None:
+        limits.HEADER_BYTES.enforce(end)
+        while len(self.buffer) < end:
+            chunk = self._stream.read(_READ_AHEAD)
+            if not chunk:
+                raise cut_off(f"the GGUF header goes on past byte {len(self.buffer):,}")
+            self.buffer += chunk
+
+    def take(self, count: int) -> bytes:
+        end = self.position + count
+        if end > len(self.buffer):
+            self._fill(end)
+        value = bytes(self.buffer[self.position : end])
+        self.position = end
+        return value
+
+    def numbers(self, code: str, count: int) -> tuple[Any, ...]:
+        content = self.take(struct.calcsize(self.order + code) * count)
+        return struct.unpack(f"{self.order}{count}{code}", content)
+
+    def u32(self) -> int:
+        return int(self.numbers("I", 1)[0])
+
+    def size(self) -> int:
+        return int(self.numbers(self.size_code, 1)[0])
+
+    def strings(self, count: int) -> list[bytes]:
+        length = struct.Struct(self.order + self.size_code)
+        return [self.take(length.unpack(self.take(length.size))[0]) for _ in range(count)]
+
+    def name(self) -> str:
+        return self.take(self.size()).decode(errors="replace")
+
+    def values(self, value_type: int, count: int, depth: int = 0) -> list[Any]:
+        if value_type in _SCALAR_CODES:
+            return list(self.numbers(_SCALAR_CODES[value_type], count))
+        if value_type == _STRING:
+            return self.strings(count)
+        if value_type != _ARRAY:
+            raise malformed(f"the GGUF header has a value of unknown type {value_type}")
+        limits.NESTING.enforce(depth + 1)
+        return [self._array(depth + 1) for _ in range(count)]
+
+    def _array(self, depth: int) -> list[Any]:
+        element_type, count = self.u32(), self.size()
+        limits.TOKEN_COUNT.enforce(count)
+        return self.values(element_type, count, depth)
+
+
+def read_header(stream: IO[bytes]) -> Header:
+    cursor = _Cursor(stream)
+    _read_preamble(cursor)
+    tensor_count, key_count = cursor.size(), cursor.size()
+    if max(tensor_count, key_count) > _MAX_KEYS_OR_TENSORS:
+        raise malformed(f"the GGUF header claims {key_count:,} keys and {tensor_count:,} tensors")
+    values = {cursor.name(): cursor.values(cursor.u32(), 1)[0] for _ in range(key_count)}
+    shapes = {cursor.name(): _read_shape(cursor) for _ in range(tensor_count)}
+    return Header(values, shapes, bytes(cursor.buffer[: cursor.position]))
+
+
+def _read_preamble(cursor: _Cursor) -> None:
+    if cursor.take(4) != MAGIC:
+        raise malformed("the file does not start with GGUF's magic number")
+    version_bytes = cursor.take(4)
+    # No flag marks a big-endian file; only its version number looks wrong.
+    cursor.order = ">" if version_bytes[:2] == b"\0\0" else "<"
+    (version,) = struct.unpack(cursor.order + "I", version_bytes)
+    if version not in (1, 2, 3):
+        raise malformed(f"this is GGUF version {version}, and only 1 to 3 are known")
+    cursor.size_code = "I" if version == 1 else "Q"
+
+
+def _read_shape(cursor: _Cursor) -> tuple[int, ...]:
+    rank = cursor.u32()
+    if rank > _MAX_DIMENSIONS:
+        raise malformed(f"a GGUF tensor claims {rank:,} dimensions")
+    shape = cursor.numbers(cursor.size_code, rank)
+    cursor.take(12)  # element type and data offset
+    return shape

@@ -1,0 +1,96 @@
+"""SentencePiece's ModelProto."""
+
+from typing import Any
+
+from vocabdb_ingest.charsmap import precompiled_stage
+from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.errors import cut_off, malformed
+from vocabdb_ingest.pipeline import Component, Pipeline, replace
+from vocabdb_ingest.records import Claim, Details, Reading
+from vocabdb_ingest.spelling import METASPACE, Scheme
+from vocabdb_ingest.tokenizer import Kind, Settings
+
+FORMAT = "sentencepiece"
+ALGORITHMS = {1: "Unigram", 2: "BPE", 3: "WordLevel", 4: "Char"}
+# The piece types that are not NORMAL (1) or BYTE (6). GGUF uses the same numbers.
+KIND_BY_TYPE: dict[int, Kind] = {2: "unknown", 3: "special", 4: "added", 5: "unused"}
+BYTE_TYPE = 6
+
+
+def recognises(head: bytes) -> bool:
+    """There is no magic number, but the file opens with a piece: two nested fields, then a score or a type."""
+    if len(head) < 6 or head[0] != 0x0A or head[2] != 0x0A or head[3] + 2 > head[1]:
+        return False
+    return head[4 + head[3] : 5 + head[3]] in (b"\x15", b"\x18") or head[3] + 2 == head[1]
+
+
+def read(content: bytes) -> Reading:
+    model = _parse(content)
+    pieces = list(model.pieces)
+    types = [piece.type for piece in pieces]
+    tokens = [piece.piece for piece in pieces]
+    if not all(isinstance(token, str) for token in tokens):
+        raise malformed("a piece is not valid UTF-8")
+    scheme = Scheme(space=METASPACE, byte_fallback=model.trainer_spec.byte_fallback or BYTE_TYPE in types)
+    entries = Entries(tokens, scheme, scores=[piece.score for piece in pieces])
+    kinds = {position: KIND_BY_TYPE[kind] for position, kind in enumerate(types) if kind in KIND_BY_TYPE}
+    entries.mark(kinds)
+    entries.mark({position: kind for position, kind in kinds.items() if kind == "added"}, declared_in=FORMAT)
+    native = {
+        "add_dummy_prefix": model.normalizer_spec.add_dummy_prefix,
+        "remove_extra_whitespaces": model.normalizer_spec.remove_extra_whitespaces,
+        "escape_whitespaces": model.normalizer_spec.escape_whitespaces,
+        "treat_whitespace_as_suffix": model.trainer_spec.treat_whitespace_as_suffix,
+        "piece_count": len(pieces),
+    }
+    options = {
+        "type": ALGORITHMS[model.trainer_spec.model_type],
+        "unk_token": next((tokens[position] for position, kind in kinds.items() if kind == "unknown"), None),
+        "byte_fallback": model.trainer_spec.byte_fallback,
+    }
+    charsmaps: dict[str, bytes] = {}
+    pipeline = describe_pipeline(options, native, model.normalizer_spec.precompiled_charsmap, charsmaps)
+    settings = Settings(engine="sentencepiece", native=native)
+    tokenizer = entries.finish(FORMAT, pipeline, charsmaps=charsmaps, settings=settings)
+    return Reading(FORMAT, tokenizer, details=Details(claims=_claims(model.trainer_spec, tokens)))
+
+
+def _parse(content: bytes) -> Any:
+    from google.protobuf.message import DecodeError
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    model = ModelProto()
+    try:
+        model.ParseFromString(content)
+    except DecodeError:
+        raise cut_off("or damaged, as by a change of line ends: it is no whole SentencePiece model") from None
+    if not model.HasField("trainer_spec"):
+        raise cut_off(f"it ends after {len(model.pieces):,} SentencePiece pieces, before the settings")
+    return model
+
+
+def _claims(trainer: Any, tokens: list[str]) -> tuple[Claim, ...]:
+    ids = {role: getattr(trainer, f"{role}_id") for role in ("unk", "bos", "eos", "pad")}
+    return tuple(Claim(role, tokens[i], i, "") for role, i in ids.items() if 0 <= i < len(tokens))
+
+
+def describe_pipeline(
+    model: Component, native: dict[str, Any], charsmap: bytes, charsmaps: dict[str, bytes]
+) -> Pipeline:
+    """SentencePiece's settings as the stages that tokenizer.json would use for them."""
+    normalizers = [precompiled_stage(charsmap, charsmaps)] if charsmap else []
+    decoders = [replace(METASPACE, " ")]
+    if native["remove_extra_whitespaces"]:
+        normalizers += [{"type": "Strip", "strip_left": True, "strip_right": True}]
+        normalizers += [replace(" {2,}", " ", "Regex")]
+    if model["byte_fallback"]:
+        decoders.append({"type": "ByteFallback"})
+    decoders.append({"type": "Fuse"})
+    if native["add_dummy_prefix"]:
+        is_suffix = native.get("treat_whitespace_as_suffix", False)
+        prepend = {"type": "Prepend", "prepend": METASPACE}
+        normalizers.append(replace("$", METASPACE, "Regex") if is_suffix else prepend)
+        decoders.append({"type": "Strip", "content": " ", "start": int(not is_suffix), "stop": int(is_suffix)})
+    if native.get("escape_whitespaces", True):
+        normalizers.append(replace(" ", METASPACE))
+    return Pipeline.of(normalizer=normalizers, model=model, decoder=decoders)

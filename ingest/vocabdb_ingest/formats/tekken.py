@@ -1,0 +1,53 @@
+"""Mistral's tekken.json: tiktoken ranks placed after a block of special ids."""
+
+import base64
+from typing import Any
+
+from vocabdb_ingest import limits
+from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.formats.tiktoken_ranks import control_token, rank_pipeline
+from vocabdb_ingest.records import Claim, Details, Reading
+from vocabdb_ingest.spelling import Scheme
+from vocabdb_ingest.tokenizer import LayerToken, Settings
+
+FORMAT = "tekken"
+# Files up to v7 may list no special tokens, and then have these.
+_DEFAULT_SPECIALS = """<unk> <s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_RESULTS]
+[/TOOL_RESULTS] [TOOL_CALLS] [IMG] <pad> [IMG_BREAK] [IMG_END] [PREFIX] [MIDDLE] [SUFFIX] [SYSTEM_PROMPT]
+[/SYSTEM_PROMPT] [TOOL_CONTENT]"""
+_ROLES = {"<unk>": "unk", "<s>": "bos", "</s>": "eos", "<pad>": "pad"}
+
+
+def recognises(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("config"), dict) and isinstance(document.get("vocab"), list)
+
+
+def read(document: dict[str, Any]) -> Reading:
+    config = document["config"]
+    special_count = config["default_num_special_tokens"]
+    limits.TOKEN_COUNT.enforce(special_count)
+    # The file holds more ranks than the model uses.
+    used = [entry for entry in document["vocab"] if entry["rank"] < config["default_vocab_size"] - special_count]
+    tokens = [entry["token_bytes"] for entry in used]
+    ids = [entry["rank"] + special_count for entry in used]
+    entries = Entries(tokens, Scheme(raw=True), ids=ids, values=[base64.b64decode(token) for token in tokens])
+    names = _special_names(document.get("special_tokens"))
+    for token_id in range(special_count):
+        entries.layer[token_id] = _special(token_id, names.get(token_id, f"<SPECIAL_{token_id}>"))
+    claims = tuple(Claim(_ROLES[name], name, i, "") for i, name in names.items() if name in _ROLES)
+    settings = Settings("tiktoken", native={"version": str(config.get("version"))})
+    tokenizer = entries.finish(FORMAT, rank_pipeline(str(config["pattern"])), settings=settings)
+    return Reading(FORMAT, tokenizer, details=Details(claims=claims))
+
+
+def _special_names(listed: list[dict[str, Any]] | None) -> dict[int, str]:
+    if not listed:
+        return dict(enumerate(_DEFAULT_SPECIALS.split()))
+    return {int(entry["rank"]): str(entry["token_str"]) for entry in listed}
+
+
+def _special(token_id: int, name: str) -> LayerToken:
+    # They are not added tokens: Mistral's encoder never looks for them in text.
+    if name == "<unk>":
+        return LayerToken(token_id, name, name.encode(), "unknown", in_model=False, special=True)
+    return control_token(token_id, name, None)

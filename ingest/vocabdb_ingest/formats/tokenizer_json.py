@@ -1,0 +1,153 @@
+"""tokenizer.json, read without the tokenizers library so that files which it refuses still come in."""
+
+import base64
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb_ingest.added import added_token, declaration_from, number_in_order
+from vocabdb_ingest.charsmap import precompiled_stage
+from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.errors import malformed
+from vocabdb_ingest.formats.merges_txt import merges_from_pairs, merges_from_strings
+from vocabdb_ingest.parts import Merges
+from vocabdb_ingest.pipeline import SECTIONS, SEQUENCE_KEYS, Pipeline
+from vocabdb_ingest.records import Reading
+from vocabdb_ingest.spelling import Scheme
+from vocabdb_ingest.text import enforce_nesting
+from vocabdb_ingest.tokenizer import Settings
+
+FORMAT = "tokenizer.json"
+_SPACE_DROPPERS = ("Whitespace", "WhitespaceSplit", "BertPreTokenizer")
+
+
+def recognises(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("model"), dict) and "vocab" in document["model"]
+
+
+def read(document: dict[str, Any]) -> Reading:
+    model = document["model"]
+    charsmaps: dict[str, bytes] = {}
+    pipeline = _read_pipeline(document, charsmaps)
+    entries = _read_entries(model["vocab"], _scheme_of(pipeline))
+    _add_tokens(entries, document.get("added_tokens") or [], model["vocab"])
+    _mark_unknown(entries, model)
+    raw_merges = model.get("merges")
+    native = {
+        "merges_as_pairs": bool(raw_merges) and isinstance(raw_merges[0], list),
+        "sequences": [name for name, key in SEQUENCE_KEYS.items() if key in (document.get(name) or {})],
+    }
+    tokenizer = entries.finish(
+        FORMAT, pipeline, merges=_read_merges(raw_merges), charsmaps=charsmaps, settings=Settings(native=native)
+    )
+    return Reading(FORMAT, tokenizer)
+
+
+def _algorithm(model: dict[str, Any]) -> str:
+    if isinstance(model.get("type"), str):
+        return str(model["type"])
+    if "merges" in model:
+        return "BPE"
+    if isinstance(model["vocab"], list):
+        return "Unigram"
+    return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
+
+
+def _read_pipeline(document: dict[str, Any], charsmaps: dict[str, bytes]) -> Pipeline:
+    sections = {name: document.get(name) for name in SECTIONS}
+    options = {key: value for key, value in document["model"].items() if key not in ("vocab", "merges")}
+    sections["model"] = options | {"type": _algorithm(document["model"])}
+    enforce_nesting(sections)
+    pipeline = Pipeline.of(**sections)
+    normalizers = [
+        precompiled_stage(base64.b64decode(stage.config.get("precompiled_charsmap") or ""), charsmaps)
+        if stage.type == "Precompiled"
+        else stage.component()
+        for stage in pipeline.section("normalizer")
+    ]
+    return pipeline.replacing(normalizer=normalizers)
+
+
+def _scheme_of(pipeline: Pipeline) -> Scheme:
+    model = pipeline.model
+    is_byte_level = bool(pipeline.find("ByteLevel", "normalizer", "pre_tokenizer", "decoder"))
+    space = "" if is_byte_level else _space_mark(pipeline)
+    marks_spaces = is_byte_level or bool(space)
+    default_prefix = "##" if model.type == "WordPiece" else ""
+    prefix = model.config.get("continuing_subword_prefix", default_prefix) or ""
+    return Scheme(
+        byte_level=is_byte_level,
+        byte_fallback=bool(model.config.get("byte_fallback") or pipeline.find("ByteFallback")),
+        space=space,
+        continuing_prefix=str(prefix),
+        word_suffix=str(model.config.get("end_of_word_suffix") or ""),
+        whole_words=model.type == "WordLevel" and not marks_spaces and not pipeline.section("decoder"),
+        drops_spaces=not marks_spaces and any(pipeline.find(name) for name in _SPACE_DROPPERS),
+    )
+
+
+def _space_mark(pipeline: Pipeline) -> str:
+    """The character that stands for a space. The decoder knows best, so it is asked first."""
+    for stage in reversed(pipeline.stages):
+        content, pattern = stage.config.get("content"), stage.pattern or ""
+        if stage.type == "Metaspace":
+            return str(stage.config.get("replacement", "▁"))
+        if stage.type == "CTC":
+            return str(stage.config.get("word_delimiter_token", "|"))
+        if stage.type == "Replace" and stage.stage == "decoder" and content == " " and len(pattern) == 1:
+            return pattern
+        if stage.type == "Replace" and stage.stage == "normalizer" and content == "▁":
+            return "▁"
+    return ""
+
+
+def _read_entries(vocabulary: Any, scheme: Scheme) -> Entries:
+    if isinstance(vocabulary, dict):
+        return Entries.from_mapping(vocabulary, scheme)
+    if not isinstance(vocabulary, list):
+        raise malformed("`model.vocab` is neither an object nor a list")
+    return Entries([piece for piece, _ in vocabulary], scheme, scores=[score for _, score in vocabulary])
+
+
+def _add_tokens(entries: Entries, listed: list[Any], vocabulary: dict[str, int] | list[Any]) -> None:
+    declarations = [
+        declaration_from(entry, entry.get("id") if isinstance(entry, dict) else None, FORMAT)
+        for entry in listed
+    ]
+    contents = pa.array([declaration.content for declaration in declarations], pa.string())
+    rows = entries.table.filter(pc.is_in(entries.table["token"], contents)).to_pylist()
+    known = {lost.token: lost.id for lost in entries.shadowed if lost.cause == "shared-id"}
+    known |= {row["token"]: row["id"] for row in rows}
+    scores = {row["token"]: row["score"] for row in rows}
+    for declaration, token_id in number_in_order(declarations, known, next_id=len(vocabulary)):
+        content = declaration.content
+        entries.layer[token_id] = added_token(
+            declaration, token_id, entries.scheme, in_model=content in scores, score=scores.get(content)
+        )
+
+
+def _mark_unknown(entries: Entries, model: dict[str, Any]) -> None:
+    added = dict(entries.layer)
+    if isinstance(model.get("unk_token"), str):
+        entries.mark_names([model["unk_token"]], "unknown")
+    elif isinstance(model.get("unk_id"), int) and 0 <= model["unk_id"] < len(entries.table):
+        entries.mark({model["unk_id"]: "unknown"})
+    for token_id, token in added.items():
+        marked = entries.layer[token_id]
+        if marked is not token:
+            is_same = marked.token == token.token
+            entries.layer[token_id] = msgspec.structs.replace(token, kind="unknown") if is_same else token
+
+
+def _read_merges(merges: Any) -> Merges | None:
+    if merges is None:
+        return None
+    if not isinstance(merges, list):
+        raise malformed("`model.merges` is not a list")
+    try:
+        return merges_from_strings(pa.array(merges, pa.string()))
+    except pa.ArrowException:
+        pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+        return merges_from_pairs(pa.array(pairs, pa.list_(pa.string())))

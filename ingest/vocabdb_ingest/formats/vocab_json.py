@@ -1,0 +1,60 @@
+"""vocab.json: a map from token to id that does not state its scheme, so the tokens have to show it."""
+
+from typing import Any
+
+from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.pipeline import Pipeline
+from vocabdb_ingest.records import Reading
+from vocabdb_ingest.spelling import BYTE_CHARACTERS, METASPACE, Scheme
+from vocabdb_ingest.tokenizer import Settings
+
+FORMAT = "vocab.json"
+_ALPHABET = frozenset(BYTE_CHARACTERS.values())
+
+
+def recognises(document: dict[str, Any]) -> bool:
+    alphabet = _chosen_language(document)[1]
+    ids = [value for value in alphabet.values() if type(value) is int]
+    # Counts and scores repeat; ids hardly do.
+    return len(alphabet) > 1 and len(ids) == len(alphabet) and len(set(ids)) > len(ids) / 2
+
+
+def _chosen_language(document: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """A multilingual speech model nests an alphabet for each language; its loader's default is English."""
+    if document and all(isinstance(value, dict) for value in document.values()):
+        language = "eng" if "eng" in document else min(document)
+        return language, document[language]
+    return None, document
+
+
+def read(document: dict[str, Any]) -> Reading:
+    language, vocabulary = _chosen_language(document)
+    entries = Entries.from_mapping(vocabulary, _guess_scheme(vocabulary))
+    unknown = entries.mark_conventional()
+    pipeline = Pipeline.of(model={"type": "WordLevel", "unk_token": unknown})
+    settings = Settings(
+        cannot_encode="vocab.json gives ids, but not the rule that cuts text into tokens",
+        native={"language": language, "languages": len(document)} if language else {},
+    )
+    return Reading(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))
+
+
+def _guess_scheme(vocabulary: dict[str, int]) -> Scheme:
+    def is_common(count: int) -> bool:
+        return count > len(vocabulary) / 50
+
+    text = "\0" + "\0".join(vocabulary) + "\0"
+    word_suffix = "</w>" if is_common(text.count("</w>\0")) else ""
+    # Latin Extended letters occur in any large vocabulary; what marks ByteLevel is to have nearly all 256.
+    has_alphabet = len(_ALPHABET & vocabulary.keys()) > 230
+    if is_common(text.count("\0" + METASPACE)):
+        return Scheme(space=METASPACE, byte_fallback="<0x41>" in vocabulary)
+    if has_alphabet or is_common(text.count("\0Ġ")):
+        return Scheme(byte_level=True, word_suffix=word_suffix)
+    if word_suffix:
+        return Scheme(word_suffix=word_suffix)
+    if is_common(text.count("@@\0")):
+        return Scheme(continuing_suffix="@@")
+    if is_common(text.count("\0##")):
+        return Scheme(continuing_prefix="##")
+    return Scheme(space="|" if "|" in vocabulary and " " not in vocabulary else "")

@@ -1,0 +1,32 @@
+"""vocab.txt: a token a line, where the id is the line number."""
+
+from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.errors import unknown_format
+from vocabdb_ingest.formats.head_lines import head_lines
+from vocabdb_ingest.pipeline import Pipeline, word_piece_sections
+from vocabdb_ingest.records import Reading
+from vocabdb_ingest.spelling import METASPACE, Scheme
+from vocabdb_ingest.text import split_lines
+from vocabdb_ingest.tokenizer import Settings
+
+FORMAT = "vocab.txt"
+_TELLING_LINES = {b"[UNK]", b"[PAD]", b"[CLS]", b"<unk>"}
+
+
+def recognises(head: bytes) -> bool:
+    return not _TELLING_LINES.isdisjoint(head_lines(head))
+
+
+def read(content: bytes) -> Reading:
+    lines = split_lines(content)
+    if len(lines) < 2 or sum(" " in line or "\r" in line for line in lines) > len(lines) / 2:
+        raise unknown_format("the lines are not one token each, ended by LF or CRLF")
+    is_word_piece = "[UNK]" in lines or any(line.startswith("##") for line in lines)
+    space = METASPACE if any(line.startswith(METASPACE) for line in lines) else ""
+    entries = Entries(lines, Scheme(continuing_prefix="##") if is_word_piece else Scheme(space=space))
+    unknown = entries.mark_conventional()
+    if is_word_piece:
+        return Reading(FORMAT, entries.finish(FORMAT, Pipeline.of(**word_piece_sections(unknown or "[UNK]"))))
+    pipeline = Pipeline.of(model={"type": "WordLevel", "unk_token": unknown})
+    settings = Settings(cannot_encode="this vocab.txt is not WordPiece, and does not say how text is cut")
+    return Reading(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))

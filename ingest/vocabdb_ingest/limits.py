@@ -1,0 +1,33 @@
+"""Bounds on untrusted input, each well above any real model."""
+
+from dataclasses import dataclass
+
+from vocabdb_ingest.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limit:
+    subject: str
+    maximum: int
+
+    def enforce(self, value: int) -> None:
+        if value > self.maximum:
+            raise self.refusal(f"{value:,}")
+
+    def refusal(self, found: str) -> InputError:
+        return InputError(
+            "over-limit",
+            f"{self.subject} is {found}, past the limit of {self.maximum:,}; "
+            "check that this is the file you meant",
+        )
+
+
+FILE_BYTES = Limit("the size in bytes of a vocabulary file", 256 << 20)
+SIDE_FILE_BYTES = Limit("the size in bytes of a config or template file", 64 << 20)
+HEADER_BYTES = Limit("the size in bytes of a GGUF or checkpoint header", 128 << 20)
+TOKEN_COUNT = Limit("the number of tokens", 5_000_000)
+HIGHEST_ID = Limit("the highest token id", 20_000_000)
+TOKEN_BYTES = Limit("the length in bytes of a token", 65_536)
+NESTING = Limit("the depth of nesting", 64)
+
+ALL = (FILE_BYTES, SIDE_FILE_BYTES, HEADER_BYTES, TOKEN_COUNT, HIGHEST_ID, TOKEN_BYTES, NESTING)

@@ -1,0 +1,75 @@
+"""Laying the side files' added and special tokens over a vocabulary file's own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from vocabdb_ingest.added import added_token, number_in_order
+from vocabdb_ingest.records import Declaration
+from vocabdb_ingest.tokenizer import Kind, LayerToken, Tokenizer
+
+
+def with_declared(tokenizer: Tokenizer, declarations: Sequence[Declaration], trusts_ids: bool) -> Tokenizer:
+    """Add tokens that side files list with ids.
+
+    transformers closes gaps between them; a model's own code (`trusts_ids`) takes the ids as they stand.
+    Outside tokenizer.json, new content on an id that is in use renames that slot.
+    """
+    known = tokenizer.ids_of(declaration.content for declaration in declarations)
+    in_use = tokenizer.rows_at(declaration.id or 0 for declaration in declarations)
+    for declaration in declarations:
+        renames = declaration.id in in_use and tokenizer.format != "tokenizer.json"
+        is_placed = trusts_ids or (renames and declaration.content not in known)
+        if declaration.id is not None and is_placed:
+            known[declaration.content] = declaration.id
+    next_id = max([tokenizer.highest_id, *known.values()]) + 1
+    return _with_numbered(tokenizer, number_in_order(declarations, known, next_id))
+
+
+def with_named(tokenizer: Tokenizer, specials: Sequence[Declaration]) -> Tokenizer:
+    """Add special tokens that side files only name. One that no file holds is appended, as loaders do."""
+    known = tokenizer.ids_of(special.content for special in specials)
+    added = {token.token for token in tokenizer.added_tokens}
+    fresh = [special for special in specials if special.content not in added]
+    return _with_numbered(tokenizer, number_in_order(fresh, known, tokenizer.highest_id + 1))
+
+
+def _with_numbered(tokenizer: Tokenizer, numbered: Sequence[tuple[Declaration, int]]) -> Tokenizer:
+    if not numbered:
+        return tokenizer
+    layer = {token.id: token for token in tokenizer.layer}
+    rows = tokenizer.rows_at(token_id for _, token_id in numbered)
+    for declaration, token_id in numbered:
+        old, row = layer.get(token_id), rows.get(token_id)
+        is_same = old is not None and old.token == declaration.content
+        if old is not None and is_same and old.declared_in == "tokenizer.json":
+            continue  # that file is what the library loads
+        token = added_token(
+            declaration,
+            token_id,
+            tokenizer.scheme,
+            score=row and row["score"],
+            in_model=old.in_model and is_same if old else row is not None and row["token"] == declaration.content,
+            is_appended=old.is_appended if old else row is None,
+        )
+        layer[token_id] = _keeping_kind(token, old) if old and is_same else token
+    return replace(tokenizer, layer=tuple(sorted(layer.values(), key=lambda token: token.id)))
+
+
+def _keeping_kind(token: LayerToken, old: LayerToken) -> LayerToken:
+    """Listing a control or unknown piece as a plain added token does not make it text."""
+    if old.kind in ("special", "unknown"):
+        return msgspec.structs.replace(token, kind=old.kind, bytes=old.bytes)
+    return token
+
+
+def with_kinds(tokenizer: Tokenizer, kinds: dict[str, Kind]) -> Tokenizer:
+    """Give the layer tokens of these names the kind that their role implies."""
+    layer = tuple(
+        msgspec.structs.replace(token, kind=kinds[token.token], bytes=token.token.encode())
+        if token.token in kinds
+        else token
+        for token in tokenizer.layer
+    )
+    return tokenizer if layer == tokenizer.layer else replace(tokenizer, layer=layer)

@@ -1,0 +1,119 @@
+"""The large parts of a tokenizer, which many models share: the base vocabulary and the merge list."""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb_ingest.columns import text_or_null
+from vocabdb_ingest.digests import columns_key
+from vocabdb_ingest.scripts import scripts_of
+from vocabdb_ingest.sketch import sketch_of
+
+TOKEN_SCHEMA = pa.schema(
+    {
+        "id": pa.int32(),
+        "token": pa.string(),
+        "bytes": pa.binary(),
+        "text": pa.string(),
+        "kind": pa.string(),
+        "score": pa.float64(),
+        "script": pa.string(),
+    }
+)
+
+
+class Duplicate(msgspec.Struct, frozen=True):
+    bytes: bytes
+    ids: tuple[int, ...]
+
+
+class ScriptCount(msgspec.Struct, frozen=True):
+    script: str | None
+    tokens: int
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """The answers that are computed once for a base vocabulary."""
+
+    bytes_hash: str  # of ids and bytes alone, so it is equal across formats
+    size: int
+    sketch: tuple[int, ...]
+    duplicates: tuple[Duplicate, ...]
+    scripts: tuple[ScriptCount, ...]
+
+
+class Part:
+    """A table keyed by its content. A stored one is read only when someone looks inside."""
+
+    def __init__(self, key: str, source: pa.Table | Callable[[], pa.Table]) -> None:
+        self.key = key
+        self._source = source
+
+    @cached_property
+    def table(self) -> pa.Table:
+        return self._source() if callable(self._source) else self._source
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker may have no access to the store, so the rows travel with the part.
+        return {**self.__dict__, "table": self.table, "_source": None}
+
+
+class Merges(Part):
+    """`left_token` and `right_token` in rank order. A malformed merge is whole on the left, null on the right."""
+
+    @classmethod
+    def from_columns(cls, left: pa.Array, right: pa.Array) -> Self:
+        table = pa.table({"left_token": left, "right_token": right})
+        return cls(columns_key(table), table)
+
+
+class Vocabulary(Part):
+    """A file's normal and byte tokens in id order, as TOKEN_SCHEMA."""
+
+    def __init__(self, key: str, source: pa.Table | Callable[[], pa.Table], summary: Summary) -> None:
+        super().__init__(key, source)
+        self.summary = summary
+
+    @classmethod
+    def from_entries(cls, entries: pa.Table, without_ids: Collection[int] = ()) -> Self:
+        table = with_text(drop_ids(entries, without_ids))
+        key = columns_key(table.select(["id", "token", "bytes", "kind", "score"]))
+        return cls(key, table, _summarise(table))
+
+
+def drop_ids(tokens: pa.Table, ids: Collection[int]) -> pa.Table:
+    return tokens.filter(pc.invert(pc.is_in(tokens["id"], pa.array(list(ids), pa.int32()))))
+
+
+def with_text(entries: pa.Table) -> pa.Table:
+    """Complete a table of id, token, bytes, kind and score with the columns that follow from the bytes."""
+    text = text_or_null(entries["bytes"].combine_chunks())
+    columns = {name: entries[name] for name in entries.column_names}
+    return pa.table(columns | {"text": text, "script": scripts_of(text)}, schema=TOKEN_SCHEMA)
+
+
+def ids_by_repeated_value(tokens: pa.Table, column: str) -> dict[Any, list[int]]:
+    """The ids of each value that the column holds more than once."""
+    codes = tokens[column].combine_chunks().dictionary_encode().indices.to_numpy()
+    repeated = tokens.filter(np.bincount(codes, minlength=1)[codes] > 1)
+    groups: dict[Any, list[int]] = {}
+    for value, token_id in zip(repeated[column].to_pylist(), repeated["id"].to_pylist(), strict=True):
+        groups.setdefault(value, []).append(token_id)
+    return groups
+
+
+def _summarise(table: pa.Table) -> Summary:
+    groups = ids_by_repeated_value(table, "bytes")
+    script_counts = pc.value_counts(table["script"]).to_pylist()
+    return Summary(
+        bytes_hash=columns_key(table.select(["id", "bytes"])),
+        size=len(table),
+        sketch=sketch_of(table["bytes"]),
+        duplicates=tuple(Duplicate(value, tuple(ids)) for value, ids in groups.items()),
+        scripts=tuple(ScriptCount(count["values"], count["counts"]) for count in script_counts),
+    )

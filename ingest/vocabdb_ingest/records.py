@@ -1,0 +1,124 @@
+"""What ingest hands on: a `Reading` for each file, and a `Bundle` for the files of one model."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from vocabdb_ingest.parts import Merges
+from vocabdb_ingest.tokenizer import Tokenizer
+
+# Raise this when a reader's result changes: files that are stored already are then parsed afresh.
+READER_VERSION = 1
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """One file's word on which token holds a role. The half that it does not state is looked up."""
+
+    role: str
+    token: str | None
+    id: int | None
+    claimed_by: str
+    by_id: bool = False
+
+
+class ChatTemplate(msgspec.Struct, frozen=True):
+    name: str
+    template: str
+    file: str
+
+
+class Declaration(msgspec.Struct, frozen=True):
+    """An added token as a file lists it."""
+
+    content: str
+    id: int | None
+    file: str
+    special: bool = False
+    normalized: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """A file of the model that could not be read."""
+
+    file: str
+    reason: str
+    message: str
+
+
+class Details(msgspec.Struct, frozen=True):
+    """What a file holds beside a vocabulary or merges. A claim with no file is the file's own."""
+
+    text: str | None = None  # a side file, whole
+    claims: tuple[Claim, ...] = ()
+    templates: tuple[ChatTemplate, ...] = ()
+    embedding_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One file, parsed with no regard to its name or neighbours, so that it can be kept by its hash."""
+
+    format: str
+    tokenizer: Tokenizer | None = None
+    merges: Merges | None = None
+    details: Details = field(default_factory=Details)
+
+
+class FileIdentity(msgspec.Struct, frozen=True):
+    """`content_key` is the SHA-256 of the file, or of its header where the rest is never read."""
+
+    content_key: str
+    size: int
+    sha256: str | None = None
+    git_id: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    name: str
+    identity: FileIdentity
+    format: str
+    tokenizer: Tokenizer | None = None  # by this file alone, after any family offset
+    is_primary: bool = False
+
+
+class Config(msgspec.Struct, frozen=True):
+    """The settings of the side files that bear on tokenizing."""
+
+    tokenizer_class: str | None = None
+    model_type: str | None = None
+    has_custom_code: bool = False
+    has_other_modalities: bool = False
+    has_generation_config: bool = False
+    clean_up_tokenization_spaces: bool | None = None
+    add_bos_token: bool | None = None
+    add_eos_token: bool | None = None
+    add_prefix_space: bool | None = None
+    lists_extra_special_tokens: bool = False
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """One model's files, read together. `tokenizer` is None when no vocabulary file could be read."""
+
+    key: str
+    files: tuple[ModelFile, ...]
+    tokenizer: Tokenizer | None
+    config: Config = field(default_factory=Config)
+    claims: tuple[Claim, ...] = ()
+    declarations: tuple[Declaration, ...] = ()
+    templates: tuple[ChatTemplate, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    embedding_rows: int | None = None
+    rows_source: str | None = None
+
+    @property
+    def primary(self) -> ModelFile:
+        return next(file for file in self.files if file.is_primary)
+
+    def role(self, role: str) -> Claim | None:
+        """The claim that the tokenizer's loader obeys: claims are kept in that order."""
+        return next((claim for claim in self.claims if claim.role == role), None)

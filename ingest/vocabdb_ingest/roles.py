@@ -1,0 +1,80 @@
+"""Special-token roles: every file's claim, and what the winning ones do to the tokenizer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from vocabdb_ingest.classes import CLASS_DEFAULT, Profile
+from vocabdb_ingest.overlay import with_kinds, with_named
+from vocabdb_ingest.pipeline import template
+from vocabdb_ingest.records import Claim, Config, Declaration
+from vocabdb_ingest.side_files import SideFiles
+from vocabdb_ingest.tokenizer import Kind, Tokenizer
+
+
+def apply_roles(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> tuple[Tokenizer, list[Claim]]:
+    """The tokenizer with its named special tokens, and the claims by name, the winning ones first."""
+    by_file = [sides.named_specials(file) for file in sides.role_files]
+    in_force = by_file[0] if sides.has_added_tokens_decoder else [*by_file[0], *by_file[1]]
+    defaults = _class_defaults(tokenizer, sides, profile)
+    winners: dict[str, Declaration] = {}
+    for role, special in [*in_force, *defaults]:
+        if role is not None:
+            winners.setdefault(role, special)
+    unnamed = [special for role, special in in_force if role is None]
+    tokenizer = with_named(tokenizer, [*winners.values(), *unnamed])
+    tokenizer = with_kinds(tokenizer, _kinds(tokenizer, winners, unnamed))
+    everything = [*by_file[0], *by_file[1], *defaults]
+    return tokenizer, [Claim(role, special.content, None, special.file) for role, special in everything if role]
+
+
+def _class_defaults(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> list[tuple[str, Declaration]]:
+    present = tokenizer.ids_of(profile.roles.values())
+    return [
+        (role, Declaration(name, None, CLASS_DEFAULT, special=True))
+        for role, name in profile.roles.items()
+        if name in present and not sides.mentions_role(role)
+    ]
+
+
+def _kinds(tokenizer: Tokenizer, winners: dict[str, Declaration], unnamed: list[Declaration]) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = dict.fromkeys((s.content for s in [*winners.values(), *unnamed]), "special")
+    ends = {winners[role].content for role in ("bos", "eos") if role in winners}
+    for name in (tokenizer.unknown_token, winners["unk"].content if "unk" in winners else None):
+        # GPT-2 calls its end of text "unknown" too, and never emits it for that.
+        if name is not None and name not in ends:
+            kinds[name] = "unknown"
+    return kinds
+
+
+def resolve(claims: Sequence[Claim], tokenizer: Tokenizer) -> tuple[Claim, ...]:
+    """Fill in the half of each claim that its file does not state."""
+    ids = tokenizer.ids_of(claim.token for claim in claims if claim.token)
+    return tuple(
+        msgspec.structs.replace(claim, token=tokenizer.name_at(claim.id))
+        if claim.by_id and claim.id is not None
+        else msgspec.structs.replace(claim, id=ids.get(claim.token or "", claim.id))
+        for claim in claims
+    )
+
+
+def with_wrapping(tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profile, config: Config) -> Tokenizer:
+    """Give a format with no post-processor the BOS and EOS that its class and config add."""
+    if tokenizer.format in ("tokenizer.json", "gguf"):
+        return tokenizer
+    holders: dict[str, tuple[str, int]] = {}
+    for claim in claims:
+        if claim.token and claim.id is not None:
+            holders.setdefault(claim.role, (claim.token, claim.id))
+    sides = (_side(profile.before, "bos", config.add_bos_token), _side(profile.after, "eos", config.add_eos_token))
+    before, after = ([holders[role] for role in side if role in holders] for side in sides)
+    if not (before or after or profile.roles):
+        return tokenizer
+    return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(post_processor=template(before, after)))
+
+
+def _side(by_class: tuple[str, ...], role: str, is_added: bool | None) -> tuple[str, ...]:
+    if is_added is None or by_class not in ((), (role,)):
+        return by_class
+    return (role,) if is_added else ()

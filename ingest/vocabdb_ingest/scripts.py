@@ -1,0 +1,41 @@
+"""The Unicode script of each token: that of its first character which belongs to one."""
+
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import regex
+
+from vocabdb_ingest.columns import code_points
+
+_NAMED = """Latin Han Cyrillic Arabic Hangul Hiragana Katakana Greek Hebrew Thai Devanagari Bengali Tamil
+Telugu Kannada Malayalam Gujarati Gurmukhi Oriya Sinhala Khmer Lao Myanmar Tibetan Georgian Armenian Ethiopic
+Mongolian Bopomofo Syriac Thaana Cherokee Canadian_Aboriginal Tifinagh Nko Yi Coptic Runic Braille"""
+SCRIPTS = ("Common", *_NAMED.split(), "Other")
+_COMMON, _OTHER = 0, len(SCRIPTS) - 1
+
+
+@cache
+def _script_pattern() -> "regex.Pattern[str]":
+    groups = [r"([\p{Script=Common}\p{Script=Inherited}])"]
+    return regex.compile("|".join(groups + [rf"(\p{{Script={name}}})" for name in SCRIPTS[1:_OTHER]]))
+
+
+@cache
+def _script_number(point: int) -> int:
+    match = _script_pattern().match(chr(point))
+    return match.lastindex - 1 if match and match.lastindex else _OTHER
+
+
+def scripts_of(texts: pa.Array) -> pa.Array:
+    """`Common` for digits, spaces and symbols; null where the text is null."""
+    points, offsets = code_points(texts.fill_null(""))
+    is_used = np.bincount(points, minlength=1) > 0
+    number_by_point = np.zeros(len(is_used), np.uint8)
+    number_by_point[is_used] = [_script_number(point) for point in np.flatnonzero(is_used).tolist()]
+    # A sentinel past the end gives every token a "next letter" to compare with its own end.
+    numbers = np.append(number_by_point[points], _OTHER)
+    letters = np.flatnonzero(numbers != _COMMON)
+    first_letter = letters[np.searchsorted(letters, offsets[:-1])]
+    chosen = np.where(first_letter < offsets[1:], numbers[first_letter], _COMMON)
+    return pa.array(SCRIPTS).take(pa.array(chosen, mask=texts.is_null().to_numpy(zero_copy_only=False)))

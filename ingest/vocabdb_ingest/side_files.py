@@ -1,0 +1,189 @@
+"""The small files beside a vocabulary. They are known by name, and each claim stays with its file."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from vocabdb_ingest.added import declaration_from
+from vocabdb_ingest.errors import InputError, malformed
+from vocabdb_ingest.formats.stubs import refuse_stub
+from vocabdb_ingest.records import ChatTemplate, Claim, Config, Declaration, Details, Problem, Reading
+from vocabdb_ingest.text import decode, enforce_nesting, parse_json
+
+FORMAT = "config"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+SPECIAL_TOKENS_MAP = "special_tokens_map.json"
+ADDED_TOKENS = "added_tokens.json"
+MODEL_CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+TEMPLATE_FOLDER = "additional_chat_templates"
+_NAMES = (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, MODEL_CONFIG, GENERATION_CONFIG)
+_TEMPLATE_NAME = re.compile(rf"chat_template\.(jinja|json)|{TEMPLATE_FOLDER}/[^/]+\.jinja")
+_TEXT_CONFIG_KEYS = (
+    *("text_config", "llm_config", "language_config", "thinker_config"),
+    *("decoder", "generator", "text_encoder"),
+)
+_OTHER_MODALITY = re.compile(r"audio|codebook|codec|speech|vq_|image_(vocab|token_size)|vocabulary_map|mel_")
+_ID_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start")
+Result = TypeVar("Result")
+
+
+def is_side_file(name: str) -> bool:
+    return name in _NAMES or _TEMPLATE_NAME.fullmatch(name) is not None
+
+
+def read_side_file(content: bytes) -> Reading:
+    """Only the text is kept by hash, because what it means depends on the file's name."""
+    refuse_stub(content[:256])
+    return Reading(FORMAT, details=Details(text=decode(content)))
+
+
+class SideFiles:
+    """The side files of one model, read with the precedence that transformers gives them."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.problems: list[Problem] = []
+        self._texts = texts
+        self._documents = {
+            name: self._guarded(name, _parse_object, text) or {}
+            for name, text in texts.items()
+            if name.endswith(".json")
+        }
+        self.tokenizer_config = self._document(TOKENIZER_CONFIG)
+        self._model_config = _text_config(self._document(MODEL_CONFIG))
+
+    def _document(self, name: str) -> dict[str, Any]:
+        return self._documents.get(name, {})
+
+    def _guarded(self, name: str, read: Callable[[Any], Result], source: Any) -> Result | None:
+        """A broken side file is reported, and costs the model nothing else."""
+        try:
+            return read(source)
+        except InputError as error:
+            self.problems.append(Problem(name, error.reason, error.message))
+            return None
+
+    @property
+    def has_added_tokens_decoder(self) -> bool:
+        return "added_tokens_decoder" in self.tokenizer_config
+
+    def declarations(self) -> list[Declaration]:
+        """Every added token that a side file lists with an id."""
+        decoder = self._guarded(TOKENIZER_CONFIG, _decoder_declarations, self.tokenizer_config)
+        legacy = self._guarded(ADDED_TOKENS, _legacy_declarations, self._document(ADDED_TOKENS))
+        return sorted([*(decoder or ()), *(legacy or ())], key=lambda declaration: declaration.id or 0)
+
+    @property
+    def role_files(self) -> list[str]:
+        """The files that name special tokens: first the one that wins. The loader may ignore the second."""
+        names = [TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP]
+        return names if self.has_added_tokens_decoder else names[::-1]
+
+    def named_specials(self, file: str) -> list[tuple[str | None, Declaration]]:
+        """Each special token that the file names, with its role if it has one."""
+        return self._guarded(file, lambda found: list(_named_specials(found, file)), self._document(file)) or []
+
+    def mentions_role(self, role: str) -> bool:
+        return any(f"{role}_token" in self._document(file) for file in self.role_files)
+
+    def id_claims(self) -> list[Claim]:
+        sources = {GENERATION_CONFIG: self._document(GENERATION_CONFIG), MODEL_CONFIG: self._model_config}
+        return [
+            Claim(role, None, token_id, file, by_id=True)
+            for file, document in sources.items()
+            for role in _ID_ROLES
+            for token_id in _as_list(document.get(f"{role}_token_id"))
+            if type(token_id) is int and abs(token_id) < 2**31
+        ]
+
+    def templates(self) -> list[ChatTemplate]:
+        files = [
+            ChatTemplate(name.removesuffix(".jinja").partition("/")[2] or "default", _unix_text(text), name)
+            for name, text in sorted(self._texts.items())
+            if name.endswith(".jinja")
+        ]
+        embedded = (_embedded_templates(self._document(n), n) for n in (TOKENIZER_CONFIG, "chat_template.json"))
+        return files or next(filter(None, embedded), [])
+
+    def configured_rows(self) -> int | None:
+        keys = ("padded_vocab_size", "vocab_size")
+        sizes = (self._model_config.get(key) for key in keys)
+        return next((size for size in sizes if type(size) is int and 0 < size < 2**31), None)
+
+    def config(self) -> Config:
+        own, model = self.tokenizer_config, self._model_config
+        flags = ("clean_up_tokenization_spaces", "add_bos_token", "add_eos_token", "add_prefix_space")
+        return Config(
+            tokenizer_class=_string(own.get("tokenizer_class")) or _string(model.get("tokenizer_class")),
+            model_type=_string(model.get("model_type")),
+            has_custom_code="AutoTokenizer" in str(own.get("auto_map")) or isinstance(own.get("auto_map"), list),
+            has_other_modalities=any(_OTHER_MODALITY.search(key) for key in self._document(MODEL_CONFIG)),
+            has_generation_config=GENERATION_CONFIG in self._documents,
+            lists_extra_special_tokens=isinstance(own.get("extra_special_tokens"), list),
+            **{name: own[name] for name in flags if isinstance(own.get(name), bool)},
+        )
+
+
+def _parse_object(text: str) -> dict[str, Any]:
+    document = parse_json(text)
+    if not isinstance(document, dict):
+        raise malformed("the file does not hold a JSON object")
+    enforce_nesting(document)
+    return document
+
+
+def _text_config(config: dict[str, Any]) -> dict[str, Any]:
+    """A multimodal or encoder-decoder model nests its language model's settings, which then win."""
+    nested = next((config[key] for key in _TEXT_CONFIG_KEYS if isinstance(config.get(key), dict)), None)
+    if nested is None:
+        return config
+    stated = {key: value for key, value in _text_config(nested).items() if value is not None}
+    own_ids = {key: value for key, value in config.items() if key.endswith("_token_id") and value is not None}
+    return config | stated | own_ids
+
+
+def _decoder_declarations(config: dict[str, Any]) -> list[Declaration]:
+    decoder = config.get("added_tokens_decoder") or {}
+    if not isinstance(decoder, dict) or not all(re.fullmatch(r"[0-9]{1,12}", key) for key in decoder):
+        raise malformed("`added_tokens_decoder` is not a map from id to token")
+    return [declaration_from(entry, int(key), TOKENIZER_CONFIG) for key, entry in decoder.items()]
+
+
+def _legacy_declarations(document: dict[str, Any]) -> list[Declaration]:
+    return [declaration_from(content, token_id, ADDED_TOKENS) for content, token_id in document.items()]
+
+
+def _named_specials(document: dict[str, Any], file: str) -> Iterator[tuple[str | None, Declaration]]:
+    extra = document.get("extra_special_tokens")
+    named = document | (extra if isinstance(extra, dict) else {})
+    # Loaders append missing special tokens in this order, whatever the order in the file.
+    customary = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+    for key in customary + sorted(set(named) - set(customary)):
+        # hf_token and its like are credentials that old releases saved by mistake.
+        is_role = key.endswith("_token") and key not in ("hf_token", "use_auth_token", "auth_token")
+        if is_role and isinstance(named.get(key), str | dict):
+            yield key.removesuffix("_token"), declaration_from(named[key], None, file, special=True)
+    for listed in (document.get("additional_special_tokens"), extra):
+        for entry in listed if isinstance(listed, list) else ():
+            yield None, declaration_from(entry, None, file, special=True)
+
+
+def _embedded_templates(document: dict[str, Any], file: str) -> list[ChatTemplate]:
+    value = document.get("chat_template")
+    if isinstance(value, list):
+        value = {str(entry.get("name")): entry.get("template") for entry in value if isinstance(entry, dict)}
+    by_name = value if isinstance(value, dict) else {"default": value}
+    return [ChatTemplate(name, text, file) for name, text in by_name.items() if text and isinstance(text, str)]
+
+
+def _unix_text(text: str) -> str:
+    """As Jinja reads a template file: with LF line ends, and without one newline at the end."""
+    return text.replace("\r\n", "\n").removesuffix("\n")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _string(value: Any) -> str | None:
+    return value if isinstance(value, str) else None

@@ -1,0 +1,73 @@
+"""What every source gives: folders of files that can be read whole or in part."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import IO
+
+from vocabdb_ingest.errors import InputError
+
+
+@dataclass(frozen=True)
+class SourceFile(ABC):
+    """`sha256` and `git_id` are hashes that the source announces, before anything is read."""
+
+    name: str
+    size: int
+    sha256: str | None
+    git_id: str | None
+
+    @property
+    def is_remote(self) -> bool:
+        return False
+
+    @abstractmethod
+    def open(self) -> IO[bytes]:
+        """A seekable stream."""
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+    def head(self, count: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(count)
+
+
+@dataclass(frozen=True)
+class LocalFile(SourceFile):
+    path: Path
+
+    @classmethod
+    def at(cls, path: Path, name: str | None = None) -> "LocalFile":
+        """A dangling link counts as a file, so that reading it reports the cause."""
+        return cls(name or path.name, path.stat().st_size if path.exists() else 0, None, None, path)
+
+    def open(self) -> IO[bytes]:
+        if self.path.exists() and not self.path.is_file():
+            raise InputError("unreadable", "this is a pipe or a device; save its content to a file")
+        return self.path.open("rb")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a folder is from, and what its source says of it."""
+
+    source: str  # path, hub, hf-cache, ollama or example
+    origin: str  # tells two sources of one name apart: an absolute path, or `hub:` and a repo id
+    revision: str | None = None  # None where the content is the only identity
+    modified_at: datetime | None = None
+    is_latest: bool = True
+    title: str | None = None
+    base_model: str | None = None
+    downloads: int | None = None
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    provenance: Provenance
+    files: tuple[SourceFile, ...]
+    named: str | None = None  # the one file that the user asked for
+    is_partial: bool = False  # a cache holds only what someone downloaded

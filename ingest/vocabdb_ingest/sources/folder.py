@@ -1,0 +1,58 @@
+"""A file, a folder or a tree of folders on disk."""
+
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from vocabdb_ingest.side_files import TEMPLATE_FOLDER
+from vocabdb_ingest.sources.base import Folder, LocalFile, Provenance, SourceFile
+from vocabdb_ingest.sources.tree import files_by_folder
+
+_SKIPPED_FOLDERS = ("__pycache__", "node_modules")
+
+
+def printable(name: str) -> str:
+    """A file name as valid text, whatever bytes the file system holds."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def folders_at(path: Path) -> Iterator[Folder]:
+    """Under a tree each folder has its relative path for a name; a lone file or folder has its own."""
+    path = Path(os.path.abspath(path))  # not resolve(): a cache's links lead to nameless blobs
+    if not path.is_dir():
+        files = files_by_folder(walk(path.parent, recursive=False)).get("", [])
+        name = printable(path.name)
+        files = [file for file in files if file.name != name] + [LocalFile.at(path, name)]
+        yield Folder(name, _provenance(path, files), tuple(files), named=name)
+        return
+    for relative, files in files_by_folder(walk(path)).items():
+        yield Folder(relative or printable(path.name), _provenance(path / relative, files), tuple(files))
+
+
+def walk(root: Path, recursive: bool = True) -> Iterator[LocalFile]:
+    """The files under `root`, named by their relative paths. Links to folders are followed, except loops."""
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        if os.path.islink(folder) and _is_loop(Path(folder), root):
+            subfolders.clear()
+            continue
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith(".") and name not in _SKIPPED_FOLDERS
+            if recursive or name == TEMPLATE_FOLDER
+        ]
+        prefix = Path(folder).relative_to(root)
+        for name in names:
+            yield LocalFile.at(Path(folder, name), printable((prefix / name).as_posix()))
+
+
+def _is_loop(link: Path, root: Path) -> bool:
+    target = link.resolve()
+    return link != root and any(parent.resolve() == target for parent in link.parents)
+
+
+def _provenance(path: Path, files: list[SourceFile]) -> Provenance:
+    times = [file.path.stat().st_mtime for file in files if isinstance(file, LocalFile) and file.size]
+    modified_at = datetime.fromtimestamp(max(times), UTC) if times else None
+    return Provenance("path", printable(os.path.realpath(path) if path.is_dir() else str(path)), None, modified_at)

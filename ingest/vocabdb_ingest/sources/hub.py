@@ -1,0 +1,102 @@
+"""A Hub repo at one revision, or through its history."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from vocabdb_ingest.errors import SourceError
+from vocabdb_ingest.side_files import GENERATION_CONFIG, MODEL_CONFIG
+from vocabdb_ingest.sources.base import Folder, Provenance
+from vocabdb_ingest.sources.hub_client import HubClient
+from vocabdb_ingest.sources.hub_file import HubFile
+from vocabdb_ingest.sources.repo import repo_folders
+from vocabdb_ingest.sources.selection import select_files
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`repo` is the current name, which differs from the one asked for after a rename."""
+
+    repo: str
+    provenance: Provenance
+    folders: list[Folder]
+
+
+def snapshot(client: HubClient, repo: str, revision: str | None = None) -> Snapshot:
+    """One API call, or two where a mirror's model info has no hashes."""
+    pinned = f"/revision/{quote(revision, safe='')}" if revision else ""
+    info = client.api(f"models/{quote(repo)}{pinned}", blobs="true")
+    if not isinstance(info, dict):
+        raise SourceError("server-error", "the Hub's model info is not an object; check HF_ENDPOINT")
+    if info.get("disabled"):
+        raise SourceError("disabled", "the Hub has disabled this repo; use a copy that you have")
+    repo, commit = str(info.get("id") or repo), str(info.get("sha") or revision or "main")
+    entries = info.get("siblings") or []
+    if not entries or any("size" not in entry for entry in entries):
+        tree = client.items(f"models/{quote(repo)}/tree/{quote(commit, safe='')}", recursive="true")
+        entries = [entry for entry in tree if entry.get("type") == "file"]
+    provenance = Provenance(
+        "hub",
+        f"hub:{repo}",
+        commit,
+        parse_time(info.get("lastModified")),
+        is_latest=revision in (None, "main"),
+        base_model=base_model_of(info),
+        downloads=info.get("downloads"),
+    )
+    files = (_hub_file(client, repo, commit, entry) for entry in entries)
+    return Snapshot(repo, provenance, repo_folders(repo, files, provenance))
+
+
+def history(client: HubClient, repo: str, revision: str | None = None) -> Iterator[Folder]:
+    """The folders of each commit that changed a tokenizer file, oldest first, and those of the newest."""
+    commits = list(client.items(f"models/{quote(repo)}/commits/{quote(revision or 'main', safe='')}", limit=1000))
+    seen: dict[str, list[tuple[str, str | None]]] = {}
+    for commit in reversed(commits):
+        is_newest = commit is commits[0]
+        for folder in snapshot(client, repo, commit["id"]).folders:
+            hashes = [
+                (file.name, file.sha256 or file.git_id)
+                for file in select_files(folder).readable
+                if file.name not in (MODEL_CONFIG, GENERATION_CONFIG)
+            ]
+            if seen.get(folder.name) != hashes or is_newest:
+                seen[folder.name] = hashes
+                facts = {"modified_at": parse_time(commit.get("date")), "title": commit.get("title")}
+                is_latest = is_newest and revision in (None, "main")
+                yield replace(folder, provenance=replace(folder.provenance, is_latest=is_latest, **facts))
+
+
+def _hub_file(client: HubClient, repo: str, commit: str, entry: dict[str, Any]) -> HubFile:
+    """From an entry of either call: model info and the tree name the same things differently."""
+    path = entry.get("rfilename") or entry["path"]
+    lfs = entry.get("lfs") or {}
+    # The blob id of an LFS file is that of its pointer, so it says nothing of the content.
+    git_id = None if lfs else _hex(entry.get("blobId") or entry.get("oid"))
+    url = f"{client.endpoint}/{quote(repo)}/resolve/{quote(commit, safe='')}/{quote(path)}"
+    size = int(lfs.get("size") or entry.get("size") or 0)
+    return HubFile(path, size, _hex(lfs.get("sha256") or lfs.get("oid")), git_id, url, client)
+
+
+def _hex(value: Any) -> str | None:
+    """A gated repo masks its hashes with asterisks; as keys they would make all its files one."""
+    return value if isinstance(value, str) and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", value) else None
+
+
+def parse_time(value: Any) -> datetime | None:
+    try:
+        return datetime.fromisoformat(value).astimezone(UTC)
+    except (TypeError, ValueError):
+        return None
+
+
+def base_model_of(info: dict[str, Any]) -> str | None:
+    """From the model card, or the `base_model:[relation:]id` tag that the Hub makes of it."""
+    card = info.get("cardData")
+    declared = card.get("base_model") if isinstance(card, dict) else None
+    tags = (tag.rpartition(":")[2] for tag in info.get("tags") or () if str(tag).startswith("base_model:"))
+    names = [*(declared if isinstance(declared, list) else [declared]), *tags]
+    return next((name for name in names if name and isinstance(name, str)), None)

@@ -1,0 +1,149 @@
+"""Requests to the Hub through huggingface_hub's session, with the time-outs, pacing and retries that it lacks."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from huggingface_hub import constants, get_session
+from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # type: ignore[attr-defined]
+
+from vocabdb_ingest.errors import InputError, SourceError
+from vocabdb_ingest.sources.hub_errors import classify
+from vocabdb_ingest.text import parse_json
+
+_RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
+_MAX_API_BYTES = 256 << 20
+# A server that ignores Range sends a file from its start. That serves for a header, and not beyond.
+_MAX_SKIPPED_BYTES = 32 << 20
+_LONGEST_WAIT_SECONDS = 330  # a rate-limit window, and a little more
+# Requests that other threads have in flight are not in the last "remaining" figure yet.
+_QUOTA_RESERVE = 8
+
+
+@dataclass(frozen=True)
+class Patience:
+    attempts: int = 5
+    first_wait: float = 1.0
+    timeout: float = 30.0
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    content: bytes
+    headers: Mapping[str, str]
+    next_page: str | None
+
+
+class HubClient:
+    """Safe to share between threads. `spent` counts requests by quota bucket, and bytes."""
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        patience: Patience | None = None,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self.endpoint = (endpoint or constants.ENDPOINT).rstrip("/")
+        self.spent: Counter[str] = Counter()
+        self.sleep = sleep
+        self._patience = patience or Patience()
+        self._resume_at = {"api": 0.0, "resolvers": 0.0}
+        self._lock = threading.Lock()
+
+    def api(self, path: str, **params: Any) -> Any:
+        return _json_of(self.get(f"{self.endpoint}/api/{path}", _MAX_API_BYTES, params=params))
+
+    def pages(self, url: str, **params: Any) -> Iterator[tuple[list[Any], str | None]]:
+        """Each page of a listing, with the address of the next."""
+        next_url: str | None = url
+        while next_url is not None:
+            reply = self.get(next_url, _MAX_API_BYTES, params=params)
+            next_url, params = reply.next_page, {}
+            if next_url is not None:
+                # A mirror may pass the Hub's own links on, and the token must stay with the chosen endpoint.
+                next_url = f"{self.endpoint}/api/{next_url.partition('/api/')[2]}"
+            page = _json_of(reply)
+            if not isinstance(page, list):
+                raise SourceError("server-error", "the Hub's listing is not a list; try again later")
+            yield page, next_url
+
+    def items(self, path: str, **params: Any) -> Iterator[Any]:
+        for page, _ in self.pages(f"{self.endpoint}/api/{path}", **params):
+            yield from page
+
+    def get(
+        self, url: str, max_bytes: int, params: Mapping[str, Any] | None = None, start: int | None = None
+    ) -> Reply:
+        """At most `max_bytes` of the body, whatever the server sends. With `start`, a Range request."""
+        bucket = "resolvers" if "/resolve/" in url else "api"
+        failure = ""
+        for attempt in range(self._patience.attempts):
+            if (pause := self._resume_at[bucket] - time.monotonic()) > 0:
+                self.sleep(pause)
+            wait = self._patience.first_wait * 2**attempt
+            try:
+                reply = self._send(url, bucket, max_bytes, params, start)
+            except httpx2.HTTPError as error:
+                failure = f"the Hub did not answer ({type(error).__name__})"
+            else:
+                if reply.status < 300:
+                    return reply
+                if reply.status not in _RETRIED_STATUSES:
+                    raise classify(reply.status, reply.headers)
+                failure = f"the Hub answered {reply.status}"
+                wait = max(wait, _retry_after(reply.headers))
+            if attempt + 1 < self._patience.attempts:
+                self.sleep(wait)
+        raise SourceError("unreachable", f"{failure}; check the network and HF_ENDPOINT, then try again")
+
+    def _send(
+        self, url: str, bucket: str, max_bytes: int, params: Mapping[str, Any] | None, start: int | None
+    ) -> Reply:
+        headers = build_hf_headers(library_name="vocabdb")
+        if start is not None:
+            headers |= {"Range": f"bytes={start}-{start + max_bytes - 1}", "Accept-Encoding": "identity"}
+        self._count(bucket, 1)
+        options: dict[str, Any] = {"params": params or None, "timeout": self._patience.timeout}
+        with get_session().stream("GET", url, headers=headers, **options) as response:
+            for hop in (*response.history, response):
+                self._pace(bucket, hop.headers)
+            skipped = start if start and response.status_code == 200 else 0
+            wanted = max_bytes + skipped if skipped <= _MAX_SKIPPED_BYTES else 0
+            content = _read_up_to(response, wanted) if response.is_success else b""
+            self._count("bytes", len(content))
+            return Reply(response.status_code, content, response.headers, response.links.get("next", {}).get("url"))
+
+    def _count(self, name: str, amount: int) -> None:
+        with self._lock:
+            self.spent[name] += amount
+
+    def _pace(self, bucket: str, headers: Mapping[str, str]) -> None:
+        quota = parse_ratelimit_headers(headers)
+        if quota is not None and quota.remaining <= min(_QUOTA_RESERVE, (quota.limit or 0) // 50):
+            self._resume_at[bucket] = time.monotonic() + min(quota.reset_in_seconds + 1, _LONGEST_WAIT_SECONDS)
+
+
+def _read_up_to(response: httpx2.Response, count: int) -> bytes:
+    content = bytearray()
+    for chunk in response.iter_bytes():
+        content += chunk
+        if len(content) > count:
+            break
+    return bytes(content[:count])
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    value = headers.get("Retry-After", "")
+    return min(int(value), _LONGEST_WAIT_SECONDS) if value.isdecimal() else 0
+
+
+def _json_of(reply: Reply) -> Any:
+    try:
+        return parse_json(reply.content)
+    except InputError:
+        raise SourceError("server-error", "the Hub's answer is not JSON; check HF_ENDPOINT") from None

@@ -1,0 +1,61 @@
+"""The models in an Ollama store."""
+
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from vocabdb_ingest.errors import InputError, SourceError, malformed
+from vocabdb_ingest.sources.base import Folder, LocalFile, Provenance
+from vocabdb_ingest.text import parse_json
+
+_SERVICE_ROOT = Path("/usr/share/ollama/.ollama/models")
+_MODEL_LAYER = "application/vnd.ollama.image.model"
+
+
+def default_root() -> Path:
+    if configured := os.environ.get("OLLAMA_MODELS"):
+        return Path(configured)
+    own = Path.home() / ".ollama" / "models"
+    return _SERVICE_ROOT if not own.is_dir() and _SERVICE_ROOT.is_dir() else own
+
+
+def ollama_folders(root: Path) -> Iterator[Folder | tuple[str, InputError]]:
+    """A folder for each manifest, or its name and what is wrong with it."""
+    if not (root / "manifests").is_dir():
+        raise SourceError("not-found", f"there is no Ollama store at {root}; set OLLAMA_MODELS")
+    for manifest in sorted(root.glob("manifests/*/*/*/[!.]*")):
+        name = _short_name(*manifest.parts[-4:])
+        try:
+            files = tuple(_layer_files(parse_json(manifest.read_bytes()), root))
+        except InputError as error:
+            yield name, error
+        except OSError as error:
+            yield name, InputError("unreadable", f"{error.strerror}; check the manifest's permissions")
+        else:
+            modified_at = datetime.fromtimestamp(manifest.stat().st_mtime, UTC)
+            yield Folder(name, Provenance("ollama", f"ollama:{name}", None, modified_at), files)
+
+
+def _short_name(host: str, namespace: str, model: str, tag: str) -> str:
+    """As `ollama list` prints it: without its own registry and the default namespace."""
+    is_default_host = host.endswith(".ollama.ai")
+    parts = [namespace, model] if is_default_host else [host, namespace, model]
+    return "/".join(parts[1:] if is_default_host and namespace == "library" else parts) + f":{tag}"
+
+
+def _layer_files(manifest: Any, root: Path) -> Iterator[LocalFile]:
+    layers = (manifest.get("layers") or []) if isinstance(manifest, dict) else None
+    if not isinstance(layers, list) or not all(isinstance(layer, dict) for layer in layers):
+        raise malformed("the manifest has no list of layers")
+    for layer in layers:
+        media_type = str(layer.get("mediaType"))
+        is_json = media_type.endswith(".json") and layer.get("name")
+        if media_type != _MODEL_LAYER and not is_json:
+            continue
+        digest = str(layer.get("digest"))
+        if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
+            raise malformed(f"the manifest names the digest {digest[:80]!r}")
+        yield LocalFile.at(root / "blobs" / digest.replace(":", "-"), str(is_json or "model.gguf"))

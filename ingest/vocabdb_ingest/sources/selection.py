@@ -1,0 +1,84 @@
+"""Which of a folder's files are worth reading."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vocabdb_ingest.drafts import is_customary
+from vocabdb_ingest.errors import InputError
+from vocabdb_ingest.formats import HEAD_BYTES, looks_like_vocabulary
+from vocabdb_ingest.side_files import TOKENIZER_CONFIG, is_side_file
+from vocabdb_ingest.sources.base import Folder, SourceFile
+
+_VOCABULARY_NAME = re.compile(
+    r".*(tokenizer|tekken|vocab).*(?<!config)\.json|.*(vocab|merges).*\.txt|.*\.(tiktoken|spm|gguf|bpe)"
+    r"|.*(token|piece|spm|vocab).*\.model|.*\.model\.v\d+\w*",
+    re.IGNORECASE,
+)
+_LATER_GGUF = re.compile(r".*(mmproj.*|-(?!00001)\d{5}-of-\d{5})\.gguf", re.IGNORECASE)
+_NEVER_VOCABULARY = re.compile(
+    r"\..*|.*\.(safetensors|pth?|ckpt|onnx|h5|msgpack|npy|npz|py|md|ipynb|jsonl|csv|tsv|log|inp|out|parquet"
+    r"|index\.json|png|jpe?g|vocab)|(trainer_state|.*_config|.*results?)\.json|(.*[_-])?(label|id)2\w+\.json"
+)
+# In order of preference; one kind is enough.
+_WEIGHT_NAMES = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?",
+        r"pytorch_model(-\d+-of-\d+)?\.bin(\.index\.json)?",
+        r"consolidated\.safetensors",
+    )
+)
+_ANY_WEIGHTS = re.compile(r"(?!adapter|optimizer|scheduler|training_args|rng_state).*\.(safetensors|pth|pt|bin)")
+
+
+@dataclass(frozen=True)
+class Selection:
+    readable: list[SourceFile]  # vocabularies, merges and side files
+    weights: list[SourceFile]
+
+
+def should_be_vocabulary(name: str) -> bool:
+    """By the name alone, which is all that a remote listing shows."""
+    is_hinted = "/" not in name and not name.startswith(".") and _VOCABULARY_NAME.fullmatch(name) is not None
+    return is_customary(name) or (is_hinted and not _LATER_GGUF.fullmatch(name))
+
+
+def is_weights_name(name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in (*_WEIGHT_NAMES, _ANY_WEIGHTS))
+
+
+def select_files(folder: Folder) -> Selection:
+    named = [file for file in folder.files if file.name == folder.named]
+    if named and folder.named and folder.named.endswith(".gguf"):
+        return Selection(named, [])
+    vocabularies = [file for file in folder.files if file in named or _is_candidate(file, folder.named)]
+    if not vocabularies:
+        return Selection([file for file in folder.files if file.name == TOKENIZER_CONFIG], [])
+    sides = [file for file in folder.files if is_side_file(file.name) and file not in named]
+    return Selection(vocabularies + sides, _weights(folder.files))
+
+
+def _is_candidate(file: SourceFile, named: str | None) -> bool:
+    if is_side_file(file.name) or _LATER_GGUF.fullmatch(file.name):
+        return False
+    if named is not None and not is_customary(file.name):
+        # Of the strays beside a named file, only its merges can matter.
+        return re.search(r"merges|\.bpe$|\.codes$", file.name) is not None
+    if should_be_vocabulary(file.name):
+        return True
+    if file.is_remote or _NEVER_VOCABULARY.fullmatch(file.name):
+        return False
+    try:
+        return looks_like_vocabulary(file.head(HEAD_BYTES))
+    except (OSError, InputError):
+        return False
+
+
+def _weights(files: Sequence[SourceFile]) -> list[SourceFile]:
+    for pattern in _WEIGHT_NAMES:
+        if matches := [file for file in files if pattern.fullmatch(file.name)]:
+            return matches
+    # With several checkpoints of other names, nothing says which one goes with the tokenizer.
+    others = [file for file in files if _ANY_WEIGHTS.fullmatch(file.name)]
+    return others if len(others) == 1 else []

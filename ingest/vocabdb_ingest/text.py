@@ -1,0 +1,70 @@
+"""Reading JSON and line files the way their loaders do."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from vocabdb_ingest import limits
+from vocabdb_ingest.errors import InputError, cut_off, malformed
+
+
+class ObjectWithRepeats(dict[str, Any]):
+    """A JSON object in which a key came twice. The last value wins; `lost` holds the earlier pairs."""
+
+    lost: list[tuple[str, Any]]
+
+
+def _build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    plain = dict(pairs)
+    if len(plain) == len(pairs):
+        return plain
+    repeated = ObjectWithRepeats(plain)
+    repeated.lost = [(key, value) for key, value in pairs if plain[key] != value]
+    return repeated
+
+
+def parse_json(content: bytes | str) -> Any:
+    try:
+        return json.loads(content, object_pairs_hook=_build_object)
+    except RecursionError:
+        raise limits.NESTING.refusal("in the hundreds or more") from None
+    except json.JSONDecodeError as error:
+        if error.msg.startswith("Unterminated") or not error.doc.rstrip().endswith(("}", "]")) or (
+            error.pos >= len(error.doc.rstrip())
+        ):
+            raise cut_off(f"the JSON is still open at line {error.lineno}") from None
+        raise malformed(f"invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except UnicodeDecodeError as error:
+        raise _not_utf8(error) from None
+    except ValueError as error:
+        raise malformed(f"invalid JSON: {error}") from None
+
+
+def enforce_nesting(value: Any, depth: int = 1) -> None:
+    if isinstance(value, dict | list):
+        limits.NESTING.enforce(depth)
+        children: Iterable[Any] = value.values() if isinstance(value, dict) else value
+        for child in children:
+            enforce_nesting(child, depth + 1)
+
+
+def decode(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(error) from None
+
+
+def split_lines(content: bytes) -> list[str]:
+    """Lines without their ends, and without blank ones at the end of the file.
+
+    Only LF and CRLF end a line: U+2028, U+0085 and the like can be tokens.
+    """
+    limits.TOKEN_COUNT.enforce(content.count(b"\n"))
+    return decode(content).replace("\r\n", "\n").rstrip("\n").split("\n")
+
+
+def _not_utf8(error: UnicodeDecodeError) -> InputError:
+    if error.reason == "unexpected end of data":
+        return cut_off("it ends inside a character")
+    return InputError("not-utf8", f"byte {error.start:,} is not UTF-8; save the file as UTF-8")

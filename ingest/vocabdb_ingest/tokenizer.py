@@ -1,0 +1,173 @@
+"""A tokenizer in no particular format: a shared base vocabulary under a small layer of its own."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb_ingest.digests import value_key
+from vocabdb_ingest.parts import Duplicate, Merges, Vocabulary, drop_ids, with_text
+from vocabdb_ingest.pipeline import Pipeline
+from vocabdb_ingest.spelling import Scheme
+
+Kind = Literal["normal", "byte", "special", "added", "unknown", "unused"]
+ORDINARY_KINDS = ("normal", "byte")
+
+
+class LayerToken(msgspec.Struct, frozen=True):
+    """A token that is neither normal nor byte. It hides any base token with the same id."""
+
+    id: int
+    token: str
+    bytes: bytes
+    kind: Kind
+    score: float | None = None
+    in_model: bool = True  # an entry of the model's own vocabulary, as well as or instead of an added token
+    is_appended: bool = False  # a side file put it on an id that the vocabulary file does not have
+    is_filler: bool = False  # GGUF's [PAD<id>]
+    # The rest describes an added token, which is cut out of the text before the model runs.
+    declared_in: str | None = None
+    declared_id: int | None = None
+    special: bool = False
+    normalized: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+
+
+class Shadowed(msgspec.Struct, frozen=True):
+    """An entry that the file holds and the loader loses."""
+
+    token: str
+    id: int
+    cause: Literal["repeated-key", "shared-id"]
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """What it takes, beside tokens and pipeline, to run the tokenizer and to judge its file."""
+
+    engine: Literal["tokenizers", "sentencepiece", "tiktoken", "rwkv"] = "tokenizers"
+    cannot_encode: str | None = None  # why the files do not hold enough to encode exactly
+    family: str | None = None  # a known rank file, or a family whose ids are offset
+    id_offset: int = 0  # a SentencePiece piece's id less its position
+    native: dict[str, Any] = {}  # the format's own settings, by their own names
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    format: str
+    scheme: Scheme
+    vocabulary: Vocabulary
+    layer: tuple[LayerToken, ...]
+    pipeline: Pipeline
+    merges: Merges | None = None
+    charsmaps: dict[str, bytes] = field(default_factory=dict)  # by the key that a Precompiled stage names
+    shadowed: tuple[Shadowed, ...] = ()
+    settings: Settings = field(default_factory=Settings)
+
+    @cached_property
+    def key(self) -> str:
+        parts = [self.vocabulary.key, self.merges and self.merges.key]
+        small = [self.format, self.scheme, self.layer, self.pipeline.stages, self.shadowed, self.settings]
+        return value_key(parts + small)
+
+    @property
+    def algorithm(self) -> str:
+        return self.pipeline.model.type
+
+    @cached_property
+    def tokens(self) -> pa.Table:
+        """Every id, in order, as TOKEN_SCHEMA."""
+        base = drop_ids(self.vocabulary.table, [token.id for token in self.layer])
+        return pa.concat_tables([base, self.layer_table]).sort_by("id").combine_chunks()
+
+    @cached_property
+    def layer_table(self) -> pa.Table:
+        types = {"id": "int32", "token": "string", "bytes": "binary", "kind": "string", "score": "float64"}
+        columns = {
+            name: pa.array([getattr(token, name) for token in self.layer], pa.type_for_alias(alias))
+            for name, alias in types.items()
+        }
+        return with_text(pa.table(columns))
+
+    @cached_property
+    def used_tokens(self) -> pa.Table:
+        """`tokens` without GGUF filler."""
+        filler = [token.id for token in self.layer if token.is_filler]
+        return drop_ids(self.tokens, filler) if filler else self.tokens
+
+    @property
+    def size(self) -> int:
+        return len(self.used_tokens)
+
+    @property
+    def highest_id(self) -> int:
+        return int(self.used_tokens["id"][-1].as_py()) if self.size else -1
+
+    @property
+    def added_tokens(self) -> list[LayerToken]:
+        return [token for token in self.layer if token.declared_in is not None]
+
+    @cached_property
+    def model_entries(self) -> pa.Table:
+        """The id, token and score of what the model itself holds, hidden entries included."""
+        own = self.layer_table.filter(pa.array([token.in_model for token in self.layer], pa.bool_()))
+        base = drop_ids(self.vocabulary.table, own["id"].to_pylist())
+        return pa.concat_tables([base, own]).sort_by("id").combine_chunks()
+
+    def ids_of(self, names: Iterable[str]) -> dict[str, int]:
+        """The id that a loader gives each name which it knows; a repeated spelling has its last id."""
+        wanted = set(names)
+        column = "text" if self.scheme.raw else "token"
+        base = self.vocabulary.table.select([column, "id"])
+        rows = base.filter(pc.is_in(base[column], pa.array(list(wanted), pa.string())))
+        found = dict(zip(rows[column].to_pylist(), rows["id"].to_pylist(), strict=True))
+        return found | {token.token: token.id for token in self.layer if token.token in wanted}
+
+    def id_of(self, name: str) -> int | None:
+        return self.ids_of([name]).get(name)
+
+    def rows_at(self, ids: Iterable[int]) -> dict[int, dict[str, Any]]:
+        """The row of `tokens` for each of these ids that is in use."""
+        is_wanted = np.isin(self.tokens["id"].to_numpy(), [i for i in ids if 0 <= i < 2**31])
+        return {row["id"]: row for row in self.tokens.filter(is_wanted).to_pylist()}
+
+    def name_at(self, token_id: int) -> str | None:
+        row = self.rows_at([token_id]).get(token_id)
+        return None if row is None else str((self.scheme.raw and row["text"]) or row["token"])
+
+    @cached_property
+    def duplicates(self) -> tuple[Duplicate, ...]:
+        """The base's groups, changed by what the layer adds and hides."""
+        base = self.vocabulary.table.select(["bytes", "id"])
+        twins = base.filter(pc.is_in(base["bytes"], self.layer_table["bytes"]))
+        groups = {group.bytes: set(group.ids) for group in self.vocabulary.summary.duplicates}
+        for twin in twins.to_pylist():
+            groups.setdefault(twin["bytes"], set()).add(twin["id"])
+        hidden = {token.id for token in self.layer}
+        groups = {value: ids - hidden for value, ids in groups.items()}
+        for token in self.layer:
+            groups.setdefault(token.bytes, set()).add(token.id)
+        shared = (Duplicate(value, tuple(sorted(ids))) for value, ids in groups.items() if len(ids) > 1)
+        return tuple(sorted(shared, key=lambda group: group.ids))
+
+    @cached_property
+    def missing_bytes(self) -> tuple[int, ...]:
+        """The bytes that no token holds alone."""
+        values = self.tokens["bytes"]
+        present = values.filter(pc.equal(pc.binary_length(values), 1)).to_pylist()
+        return tuple(sorted(set(range(256)) - {value[0] for value in present}))
+
+    @property
+    def unknown_token(self) -> str | None:
+        """What the model emits for text that it has no token for."""
+        model = self.pipeline.model.config
+        if isinstance(model.get("unk_id"), int):
+            return self.name_at(model["unk_id"])
+        name = model.get("unk_token")
+        return name if isinstance(name, str) else None

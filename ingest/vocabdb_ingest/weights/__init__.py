@@ -1,0 +1,81 @@
+"""The number of embedding rows, from checkpoint headers alone."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import IO
+
+from vocabdb_ingest import limits
+from vocabdb_ingest.errors import InputError, SourceError, malformed
+from vocabdb_ingest.formats import gguf, gguf_header
+from vocabdb_ingest.formats.stubs import refuse_stub
+from vocabdb_ingest.records import Details
+from vocabdb_ingest.sources.base import SourceFile
+from vocabdb_ingest.text import parse_json
+from vocabdb_ingest.weights import safetensors, torch_checkpoint
+
+# In order of trust. An output layer has the same rows, and stands in where there is no embedding.
+_EMBEDDING_NAMES = (
+    *("embed_tokens", "wte", "word_embeddings", "shared", "tok_embeddings", "token_embedding", "embed_in"),
+    *("emb", "embeddings", "embedding", "tokens_embed", "word_embedding", "embed", "lm_head", "head"),
+)
+_NOT_TEXT = re.compile(r"vision|visual|audio|talker|speech|code_predictor|depth|quantiz|vqmodel|pos")
+_MAX_FILES_TRIED = 3
+
+Remember = Callable[[SourceFile, Callable[[], Details]], Details]
+
+
+def embedding_name(names: Iterable[str]) -> str | None:
+    ranked = [
+        (_EMBEDDING_NAMES.index(parts[-2]), len(name), name)
+        for name in names
+        if len(parts := name.split(".")) >= 2 and parts[-1] == "weight" and parts[-2] in _EMBEDDING_NAMES
+        if not _NOT_TEXT.search(name)
+    ]
+    return min(ranked)[2] if ranked else None
+
+
+def read_embedding_rows(stream: IO[bytes]) -> int | None:
+    """From a safetensors, GGUF or PyTorch file."""
+    head = stream.read(256)
+    stream.seek(0)
+    refuse_stub(head)
+    if gguf.recognises(head):
+        return gguf.embedding_rows(gguf_header.read_header(stream))
+    reader = next((module for module in (safetensors, torch_checkpoint) if module.recognises(head)), None)
+    if reader is None:
+        raise InputError("unknown-format", "this is no safetensors, GGUF or PyTorch file; give --rows instead")
+    shapes: dict[str, tuple[int, ...]] = reader.read_shapes(stream)
+    name = embedding_name(name for name, shape in shapes.items() if len(shape) == 2 and 0 < shape[0] < 2**31)
+    return shapes[name][0] if name else None
+
+
+def find_embedding_rows(files: Sequence[SourceFile], remember: Remember) -> tuple[int, str] | None:
+    """The rows, and the file that shows them. Weights that cannot be read are no fault of the tokenizer."""
+    try:
+        index = next((file for file in files if file.name.endswith(".index.json")), None)
+        shard = index and remember(index, partial(_shard_with_embedding, index)).text
+        candidates = [file for file in files if file.name == shard] or [f for f in files if f is not index]
+        for file in candidates[:_MAX_FILES_TRIED]:
+            if rows := remember(file, partial(_measure, file)).embedding_rows:
+                return rows, file.name
+    except SourceError:
+        raise
+    except (InputError, OSError):
+        pass
+    return None
+
+
+def _measure(file: SourceFile) -> Details:
+    with file.open() as stream:
+        return Details(embedding_rows=read_embedding_rows(stream))
+
+
+def _shard_with_embedding(index: SourceFile) -> Details:
+    limits.SIDE_FILE_BYTES.enforce(index.size)
+    document = parse_json(index.read())
+    shards = document.get("weight_map") if isinstance(document, dict) else None
+    if not isinstance(shards, dict):
+        raise malformed("the index has no `weight_map`")
+    name = embedding_name(shards)
+    return Details(text=str(shards[name]) if name else None)
