@@ -1,0 +1,16 @@
+"""What ships with vocabdb: example models, probe texts, known families, saved queries and a starter list."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parent
+EXAMPLES = ROOT / "examples"
+
+
+def starter_models() -> list[str]:
+    """The Hub models that `vocabdb demo` takes in."""
+    return (ROOT / "starter.txt").read_text(encoding="utf-8").split()
+
+
+def saved_queries() -> dict[str, str]:
+    """By name. Each opens with a one-line comment that says what it answers."""
+    return {path.stem: path.read_text(encoding="utf-8") for path in sorted((ROOT / "queries").glob("*.sql"))}

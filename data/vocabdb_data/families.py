@@ -1,0 +1,96 @@
+"""Facts that tokenizer files leave to code, read from families.toml."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from vocabdb_data import ROOT
+
+
+@dataclass(frozen=True)
+class RankFamily:
+    name: str
+    ranks: int
+    landmarks: dict[int, str]
+    pattern: str
+    special_tokens: dict[str, int]
+    roles: dict[str, str]
+
+
+@dataclass(frozen=True)
+class GgufPre:
+    patterns: tuple[str, ...]
+    ignore_merges: bool
+    adds_bos: bool
+
+
+@dataclass(frozen=True)
+class KnownVocabulary:
+    name: str
+    ids: int
+    rows: int
+    bytes_hash: str | None = None
+    pattern: str | None = None
+
+
+@cache
+def _facts() -> dict[str, Any]:
+    return tomllib.loads((ROOT / "families.toml").read_text(encoding="utf-8"))
+
+
+def split_patterns() -> dict[str, str]:
+    return dict(_facts()["patterns"])
+
+
+def language_codes() -> dict[str, list[str]]:
+    return {family: codes.split() for family, codes in _facts()["language_codes"].items()}
+
+
+def known_vocabularies() -> list[KnownVocabulary]:
+    return [KnownVocabulary(**entry) for entry in _facts()["vocabularies"]]
+
+
+@cache
+def gguf_pre_tokenizers() -> dict[str, GgufPre]:
+    patterns = split_patterns()
+    return {
+        name: GgufPre(
+            tuple(patterns.get(pattern, pattern) for pattern in entry["patterns"]),
+            entry.get("ignore_merges", False),
+            entry.get("adds_bos", False),
+        )
+        for entry in _facts()["gguf_pre"]
+        for name in entry["names"].split()
+    }
+
+
+@cache
+def rank_families() -> list[RankFamily]:
+    return [
+        RankFamily(
+            entry["name"],
+            entry["ranks"],
+            {int(rank): token for rank, token in entry["landmarks"].items()},
+            split_patterns()[entry["pattern"]],
+            _special_ids(entry["specials"]),
+            entry["roles"],
+        )
+        for entry in _facts()["rank_families"]
+    ]
+
+
+def _special_ids(runs: list[dict[str, Any]]) -> dict[str, int]:
+    ids: dict[str, int] = {}
+    next_id = 0
+    for run in runs:
+        next_id = run.get("at", next_id)
+        if "numbers" in run:
+            first, last = run["numbers"]
+            words = [run.get("step", 1) * number for number in range(first, last + 1)]
+        else:
+            words = run["words"].split()
+        for word in words:
+            ids[run.get("form", "<|{}|>").format(word)] = next_id
+            next_id += 1
+    return ids
