@@ -1,0 +1,61 @@
+"""Showing strangers' text safely: nothing in it can move the cursor, hide, or reorder a line."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+_NAMED_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
+_RIGHT_TO_LEFT = ("R", "AL", "AN")
+# Letters and marks by category that still draw nothing: fillers, the grapheme joiner, variation selectors.
+_BLANK_RANGES = (
+    *((0x034F, 0x034F), (0x115F, 0x1160), (0x17B4, 0x17B5), (0x180B, 0x180F), (0x2800, 0x2800)),
+    *((0x3164, 0x3164), (0xFE00, 0xFE0F), (0xFFA0, 0xFFA0), (0xE0100, 0xE01EF)),
+)
+
+
+def _escape(character: str) -> str:
+    point = ord(character)
+    if 0xDC80 <= point <= 0xDCFF:  # a byte that is not UTF-8, as surrogateescape carries it
+        return f"\\x{point - 0xDC00:02x}"
+    is_blank = any(first <= point <= last for first, last in _BLANK_RANGES)
+    if character.isprintable() and not is_blank and unicodedata.bidirectional(character) not in _RIGHT_TO_LEFT:
+        return character
+    if point < 0x80:
+        return _NAMED_ESCAPES.get(character, f"\\x{point:02x}")
+    return f"\\u{point:04x}" if point <= 0xFFFF else f"\\U{point:08x}"
+
+
+def visible(value: str | bytes) -> str:
+    """One line, with control, invisible and right-to-left characters and stray bytes escaped."""
+    text = value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+    return text if text.isascii() and text.isprintable() else "".join(map(_escape, text))
+
+
+def visible_lines(text: str) -> str:
+    return "\n".join(map(visible, text.split("\n")))
+
+
+def quoted(value: str | bytes, limit: int = 60) -> str:
+    """In quotes, so that spaces at the ends show, and with backslashes doubled, so that escapes are sure."""
+    text = value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+    shown = visible(text[:limit].replace("\\", "\\\\"))
+    return f"'{shown}'" + ("…" if len(text) > limit else "")
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], limit: int = 3) -> str:
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest
+
+
+def id_ranges(ids: Iterable[int], limit: int = 4, form: str = "{}") -> str:
+    """[1, 2, 3, 7] is `1-3, 7`."""
+    runs: list[list[int]] = []
+    for token_id in sorted(set(ids)):
+        if runs and runs[-1][1] + 1 == token_id:
+            runs[-1][1] = token_id
+        else:
+            runs.append([token_id, token_id])
+    return listed(["-".join(form.format(end) for end in dict.fromkeys(run)) for run in runs], limit)

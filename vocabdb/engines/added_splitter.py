@@ -1,0 +1,28 @@
+"""Cutting added tokens out of a text, for the libraries that do not do it themselves."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from vocabdb_ingest.tokenizer import LayerToken
+
+
+class AddedSplitter:
+    def __init__(self, tokens: Iterable[LayerToken]) -> None:
+        self._tokens = {token.token: token for token in tokens if token.token}
+        longest_first = sorted(self._tokens, key=len, reverse=True)
+        self._pattern = re.compile("(" + "|".join(map(re.escape, longest_first)) + ")") if self._tokens else None
+
+    def encode(self, text: str, encode_plain: Callable[[str, bool], list[int]]) -> list[int]:
+        """`encode_plain` gets each stretch between added tokens, and whether it opens the text."""
+        parts = self._pattern.split(text) if self._pattern else [text]
+        tokens = [self._tokens[content] for content in parts[1::2]]
+        ids: list[int] = []
+        for position, plain in enumerate(parts[::2]):
+            if position > 0 and tokens[position - 1].rstrip:
+                plain = plain.lstrip()
+            following = tokens[position] if position < len(tokens) else None
+            if following and following.lstrip:
+                plain = plain.rstrip()
+            ids += encode_plain(plain, position == 0) if plain else []
+            ids += [following.id] if following else []
+        return ids

@@ -1,0 +1,63 @@
+"""What every engine offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from vocabdb.errors import CannotEncodeError, VocabdbError
+from vocabdb_ingest.tokenizer import Tokenizer
+
+# A stage's name, and the text after it in one or more pieces.
+Step = tuple[str, list[str]]
+
+
+@contextmanager
+def library_errors(library: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (VocabdbError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # a Rust panic is no Exception
+        raise CannotEncodeError(f"the {library} library {what}: {str(error)[:300]}") from error
+
+
+class Encoder(ABC):
+    """`entries` are the model's own tokens: all of them, or a skeleton's few."""
+
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
+        self.tokenizer = tokenizer
+        self.is_whole = len(entries) == len(tokenizer.model_entries)
+
+    def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
+        """Saved truncation and padding are not applied, as transformers does not apply them unasked."""
+        before, after = self.tokenizer.pipeline.wrapping() if add_special_tokens else ([], [])
+        return before + self.encode_each([text])[0] + after
+
+    def encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        with library_errors(self.tokenizer.settings.engine, "fails on this text"):
+            return self._encode_each(texts)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """With special tokens kept."""
+        with library_errors(self.tokenizer.settings.engine, "fails on these ids"):
+            return self._decode(ids)
+
+    def steps(self, text: str) -> list[Step]:
+        """The text after each stage that comes before the model."""
+        with library_errors(self.tokenizer.settings.engine, "fails on this text"):
+            return self._steps(text)
+
+    def joined_bytes(self, ids: Sequence[int]) -> bytes:
+        rows = self.tokenizer.rows_at(ids)
+        return b"".join(rows[token_id]["bytes"] for token_id in ids if token_id in rows)
+
+    @abstractmethod
+    def _encode_each(self, texts: Sequence[str]) -> list[list[int]]: ...
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        return self.joined_bytes(ids).decode(errors="replace")
+
+    def _steps(self, text: str) -> list[Step]:
+        return []

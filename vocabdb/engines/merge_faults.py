@@ -1,0 +1,35 @@
+"""Merges that no BPE implementation can load."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb_ingest.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class BrokenMerge:
+    rank: int
+    left: str
+    right: str | None
+    missing: str | None  # the part or result that is no token; None if the merge is malformed
+
+
+def broken_merges(tokenizer: Tokenizer) -> list[BrokenMerge]:
+    if tokenizer.merges is None:
+        return []
+    table = tokenizer.merges.table
+    left, right = table["left_token"].combine_chunks(), table["right_token"].combine_chunks()
+    tail = pc.utf8_slice_codeunits(right, len(tokenizer.scheme.continuing_prefix))
+    parts = pa.concat_arrays([left, right, pc.binary_join_element_wise(left, tail, "")])
+    hidden = pa.array([lost.token for lost in tokenizer.shadowed], pa.string())
+    known = pa.concat_arrays([tokenizer.model_entries["token"].combine_chunks(), hidden])
+    is_known = pc.is_in(parts, known).to_numpy(zero_copy_only=False).reshape(3, len(table))
+    broken = []
+    for rank in np.flatnonzero(~is_known.all(axis=0)).tolist():
+        missing = parts[int(is_known[:, rank].argmin()) * len(table) + rank].as_py()
+        second = right[rank].as_py()
+        broken.append(BrokenMerge(rank, left[rank].as_py(), second, None if second is None else missing))
+    return broken

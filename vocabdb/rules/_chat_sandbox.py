@@ -1,0 +1,39 @@
+"""The program that `_chat` runs: a JSON request on stdin, the rendered text on stdout.
+
+Fuel bounds the steps, but one step can double a string, so memory is bounded too. Templates see only plain data.
+"""
+
+import json
+import re
+import sys
+from typing import NoReturn
+
+import minijinja
+
+FUEL = 200_000
+MEMORY_BYTES = 512 << 20
+OUTPUT_CHARACTERS = 100_000
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    request = json.load(sys.stdin)
+    environment = minijinja.Environment(fuel=FUEL, trim_blocks=True, lstrip_blocks=True)
+    environment.add_function("raise_exception", _raise_exception)
+    environment.add_function("strftime_now", lambda _format: "1 January 2000")
+    # transformers' own tag marks the assistant's words for training, and renders nothing.
+    source = re.sub(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})", r"\1with\2", request["template"])
+    text = environment.render_str(source, **request["variables"])
+    sys.stdout.buffer.write(text[:OUTPUT_CHARACTERS].encode())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Which releases of tokenizers read which features of tokenizer.json."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from vocabdb_ingest.pipeline import Stage
+from vocabdb_ingest.tokenizer import Tokenizer
+
+_ENUMS = {
+    "model": "ModelWrapper",
+    "pre_tokenizer": "PyPreTokenizerTypeWrapper",
+    "normalizer": "PyNormalizerTypeWrapper",
+    "decoder": "PyDecoderWrapper",
+    "post_processor": "PostProcessorWrapper",
+}
+_FIRST_RELEASE = {
+    ("model", "Unigram"): "0.9.0",
+    ("post_processor", "TemplateProcessing"): "0.9.0",
+    ("normalizer", "Precompiled"): "0.9.0",
+    ("normalizer", "Replace"): "0.9.0",
+    ("pre_tokenizer", "Digits"): "0.9.0",
+    ("pre_tokenizer", "Split"): "0.10.0",
+    ("normalizer", "Prepend"): "0.13.3",
+    **{("decoder", name): "0.13.3" for name in ("Fuse", "Strip", "Replace", "ByteFallback")},
+    ("normalizer", "ByteLevel"): "0.20.0",
+    ("pre_tokenizer", "FixedLength"): "0.21.2",
+}
+_FIRST_SEQUENCE = {"pre_tokenizer": "0.9.0", "decoder": "0.13.0", "post_processor": "0.13.0"}
+# transformers releases below the first version accept only tokenizers releases below the second.
+TRANSFORMERS_CAPS = (("4.34", "0.14"), ("4.35.2", "0.15"), ("4.40", "0.19"), ("4.45", "0.20"), ("4.47", "0.21"))
+
+
+@dataclass(frozen=True)
+class Need:
+    feature: str
+    section: str
+    release: str  # the first that reads the feature; with `is_upper_bound`, the first that does not
+    is_silent: bool = False  # other releases load the file, ignore the feature, and give other ids
+    is_upper_bound: bool = False
+
+    def fails_under(self, version: Version) -> bool:
+        return (version >= Version(self.release)) == self.is_upper_bound
+
+    @property
+    def symptom(self) -> str:
+        if self.is_silent:
+            return "silently ignores it, and gives wrong ids"
+        if self.is_upper_bound:
+            return "fails to load it"
+        return f'fails with "data did not match any variant of untagged enum {_ENUMS[self.section]}"'
+
+
+def needs_of(tokenizer: Tokenizer) -> list[Need]:
+    """The newest first."""
+    native = tokenizer.settings.native
+    needs = [need for stage in tokenizer.pipeline.stages for need in _stage_needs(stage)]
+    needs += [Need(f"a Sequence {s}", s, _FIRST_SEQUENCE[s]) for s in native["sequences"] if s in _FIRST_SEQUENCE]
+    if native["merges_as_pairs"]:
+        needs.append(Need("merges saved as pairs", "model", "0.20.0"))
+    return sorted(dict.fromkeys(needs), key=lambda need: Version(need.release), reverse=True)
+
+
+def _stage_needs(stage: Stage) -> Iterator[Need]:
+    config, section = stage.config, stage.stage
+    if release := _FIRST_RELEASE.get((section, stage.type)):
+        yield Need(f"the {stage.type} {section}", section, release)
+    if (section, stage.type) == ("pre_tokenizer", "ByteLevel") and config.get("use_regex") is False:
+        yield Need("ByteLevel use_regex: false", section, "0.12.0", is_silent=True)
+    if section == "model" and config.get("byte_fallback"):
+        release = "0.14.0" if stage.type == "Unigram" else "0.13.3"
+        yield Need(f"{stage.type} byte_fallback", section, release, is_silent=True)
+    if section == "model" and config.get("ignore_merges"):
+        yield Need("ignore_merges: true", section, "0.19.1", is_silent=True)
+    if section == "model" and config.get("dropout") == 0:
+        yield Need("dropout: 0.0", section, "0.20.0")
+    if stage.type == "Metaspace":
+        yield from _metaspace_needs(stage)
+
+
+def _metaspace_needs(stage: Stage) -> Iterator[Need]:
+    config, section = stage.config, stage.stage
+    if "add_prefix_space" not in config:
+        yield Need("Metaspace with no add_prefix_space key", section, "0.19.0")
+    elif config["add_prefix_space"] is False and config.get("prepend_scheme") != "never":
+        yield Need("Metaspace add_prefix_space: false", section, "0.19.0", is_upper_bound=True)
+    if section == "pre_tokenizer" and config.get("prepend_scheme") == "first":
+        yield Need("Metaspace prepend_scheme: first", section, "0.15.0", is_silent=True)
+    if section == "pre_tokenizer" and config.get("split") is False:
+        yield Need("Metaspace split: false", section, "0.19.0", is_silent=True)

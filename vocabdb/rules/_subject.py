@@ -1,0 +1,108 @@
+"""What a rule looks at, and what it says."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+from packaging.version import InvalidVersion, Version
+
+from vocabdb.display import listed, quoted
+from vocabdb.engines import Encoder, build_encoder, build_skeleton
+from vocabdb.errors import UsageError
+from vocabdb.findings import Severity
+from vocabdb.rules._chat import Conversation, render_conversation
+from vocabdb_ingest.records import Bundle, ModelFile
+from vocabdb_ingest.tokenizer import LayerToken, Tokenizer
+
+EXAMPLES_KEPT = 20  # of each list in the evidence, beside the full list of ids
+
+
+@dataclass(frozen=True)
+class Report:
+    severity: Severity
+    message: str
+    hurts: str
+    fix: str
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Library:
+    """The release that is going to read the files."""
+
+    name: str
+    version: Version
+
+    @classmethod
+    def parse(cls, text: str) -> "Library":
+        match = re.fullmatch(r"\s*(tokenizers|transformers)\s*==\s*(\S+)\s*", text)
+        try:
+            return cls(match[1], Version(match[2])) if match else cls("", Version(""))
+        except InvalidVersion:
+            raise UsageError(f"cannot read {text!r}; write tokenizers==0.19.1 or transformers==4.44.2") from None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+class Peers(Protocol):
+    """The other models that a rule may consult."""
+
+    def fitting(self, rows: int) -> list[str]:
+        """Stored models whose ids nearly fill this many rows."""
+
+    def base_model(self) -> tuple[str, Tokenizer] | None: ...
+
+
+@dataclass
+class Subject:
+    """Where a tokenizer cannot be rebuilt, `encoder` and `skeleton` raise, and the rule that asked ends quietly."""
+
+    bundle: Bundle
+    libraries: Sequence[Library] = ()
+    peers: Peers | None = None
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        if self.bundle.tokenizer is None:
+            raise LookupError("only stub-file runs on a model with no vocabulary")
+        return self.bundle.tokenizer
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """Slow to build: ask `skeleton` first."""
+        return build_encoder(self.tokenizer)
+
+    @cached_property
+    def skeleton(self) -> Encoder:
+        return build_skeleton(self.tokenizer)
+
+    @cached_property
+    def conversation(self) -> Conversation | None:
+        """A short chat, rendered by the default template."""
+        templates = sorted(self.bundle.templates, key=lambda template: template.name != "default")
+        roles = {claim.role: claim.token for claim in reversed(self.bundle.claims) if claim.token}
+        return render_conversation(templates[0], roles) if templates else None
+
+    def vocabulary_files(self, *formats: str) -> list[tuple[ModelFile, Tokenizer]]:
+        """Of these formats or of all, the primary first."""
+        files = sorted(self.bundle.files, key=lambda file: not file.is_primary)
+        return [(f, f.tokenizer) for f in files if f.tokenizer and (not formats or f.format in formats)]
+
+    def in_template(self, token: str) -> bool:
+        return bool(token) and any(token in template.template for template in self.bundle.templates)
+
+    @property
+    def stop_ids(self) -> set[int]:
+        claims = self.bundle.claims
+        return {claim.id for claim in claims if claim.role in ("eos", "eot", "eom") and claim.id is not None}
+
+
+def token_list(tokens: Sequence[LayerToken]) -> str:
+    return listed([f"{quoted(token.token)} ({token.id})" for token in tokens])
+
+
+def token_evidence(tokens: Sequence[LayerToken]) -> dict[str, Any]:
+    return {"ids": [token.id for token in tokens], "tokens": [token.token for token in tokens[:EXAMPLES_KEPT]]}

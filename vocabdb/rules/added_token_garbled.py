@@ -1,0 +1,39 @@
+"""Under ByteLevel, an added token decodes to other bytes than it matches.
+
+Added tokens are matched as plain text, but decoded through the byte table. If every character of the token is in
+that table, `café` comes back with a broken last byte, and `Ġx` as a space and an x.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from vocabdb.display import counted, quoted
+from vocabdb.rules._subject import Report, Subject, token_evidence
+from vocabdb_ingest.spelling import from_byte_level
+from vocabdb_ingest.tokenizer import LayerToken, Tokenizer
+
+ERROR_TEXTS = ("\ufffd", "replacement character")
+
+
+def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:
+    """Each with the bytes that it decodes to."""
+    if tokenizer.format not in ("tokenizer.json", "vocab.json") or not tokenizer.pipeline.find("ByteLevel", "decoder"):
+        return []
+    added = tokenizer.added_tokens
+    decoded = from_byte_level(pa.array([token.token for token in added], pa.string())).to_pylist()
+    return [(token, value) for token, value in zip(added, decoded, strict=True) if value != token.bytes]
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    if garbled := garbled_tokens(subject.tokenizer):
+        token, value = garbled[0]
+        decoded = value.decode(errors="replace")
+        yield Report(
+            "warning",
+            f"{counted(len(garbled), 'added token decodes', 'added tokens decode')} to other bytes than the text "
+            f"matched: {quoted(token.token)} ({token.id}) comes back as {quoted(decoded)}.",
+            hurts="Anyone who decodes these tokens: accented letters turn into replacement characters.",
+            fix="Put such words in the model's vocabulary and merges, in byte-level spelling, instead of adding them.",
+            evidence=token_evidence([token for token, _ in garbled]) | {"text": token.token, "decoded": decoded},
+        )

@@ -1,0 +1,179 @@
+"""Records to rows. Whatever has a content key is written only if the store lacks it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb.findings import Check
+from vocabdb.store.writer import Writer
+from vocabdb_ingest.digests import value_key
+from vocabdb_ingest.drafts import ReadFile
+from vocabdb_ingest.parts import Merges, Vocabulary
+from vocabdb_ingest.records import READER_VERSION, Bundle
+from vocabdb_ingest.tokenizer import Tokenizer
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.to_builtins(value, builtin_types=(bytes,))
+
+
+def _keyed(table: pa.Table, column: str, key: str) -> pa.Table:
+    return table.append_column(column, pa.repeat(key, len(table)))
+
+
+def hidden_ids(tokenizer: Tokenizer) -> list[int]:
+    """The base's ids that the layer takes over."""
+    layer_ids = tokenizer.layer_table["id"]
+    return list(layer_ids.filter(pc.is_in(layer_ids, tokenizer.vocabulary.table["id"])).to_pylist())
+
+
+def bundle_facts(bundle: Bundle, tokenizer: Tokenizer) -> dict[str, Any]:
+    """The columns of `revisions` that follow from the bundle. They are repeated there to spare views a join."""
+    return {
+        "bundle_hash": bundle.key,
+        "tokenizer_hash": tokenizer.key,
+        "vocab_hash": tokenizer.vocabulary.key,
+        "hidden_ids": hidden_ids(tokenizer),
+        "format": tokenizer.format,
+        "algorithm": tokenizer.algorithm,
+        "vocab_size": tokenizer.size,
+        "embedding_rows": bundle.embedding_rows,
+        "exact_bytes": tokenizer.scheme.is_exact,
+        "duplicate_groups": len(tokenizer.duplicates),
+        "missing_bytes": len(tokenizer.missing_bytes),
+    }
+
+
+class Saver:
+    """`decompile` turns a character map into rules. It is native code on a stranger's bytes, so a worker runs it."""
+
+    def __init__(self, writer: Writer, run: int, decompile: Callable[[bytes], pa.Table]) -> None:
+        self._decompile = decompile
+        self._writer = writer
+        self._run = run
+        self._present: set[tuple[str, str]] = set()
+
+    def _is_new(self, table: str, column: str, key: str) -> bool:
+        """True once for a key that the store lacks: the caller must then write it."""
+        if (table, key) in self._present:
+            return False
+        self._present.add((table, key))
+        if not self._writer.manifest.files(table):
+            return True
+        return not self._writer.reader.column(f"SELECT 1 FROM _stored_{table} WHERE {column} = ? LIMIT 1", [key])
+
+    def reading(self, file: ReadFile) -> None:
+        reading = file.reading
+        row = _plain(file.identity) | {
+            "reader_version": READER_VERSION,
+            "format": reading.format,
+            "tokenizer_hash": self.tokenizer(reading.tokenizer),
+            "merges_hash": self._merges(reading.merges),
+            "details": _json(reading.details),
+        }
+        self._writer.add_row("readings", row)
+
+    def bundle(self, bundle: Bundle, facts: dict[str, Any]) -> None:
+        if not self._is_new("bundles", "bundle_hash", bundle.key):
+            return
+        files = [
+            _plain(file.identity)
+            | {"file": file.name, "format": file.format, "is_primary": file.is_primary}
+            | {"tokenizer_hash": self.tokenizer(file.tokenizer)}
+            for file in bundle.files
+        ]
+        templates = [
+            {"name": template.name, "file": template.file, "template_hash": self._template(template.template)}
+            for template in bundle.templates
+        ]
+        row = {
+            "bundle_hash": bundle.key,
+            "tokenizer_hash": self.tokenizer(bundle.tokenizer),
+            "embedding_rows": bundle.embedding_rows,
+            "rows_source": bundle.rows_source,
+            "files": files,
+            "claims": _plain(bundle.claims),
+            "templates": templates,
+            "config": _json(bundle.config),
+            "declarations": _json(bundle.declarations),
+            "problems": _json(bundle.problems),
+            "facts": _json(facts),
+        }
+        self._writer.add_row("bundles", row)
+
+    def check(self, facts: dict[str, Any], check: Check, replaces: Sequence[int]) -> int:
+        """Store a bundle's findings in place of the rows with these ids, and return the new row's id."""
+        self._writer.retire(replaces)
+        severities = [finding.severity for finding in check.findings]
+        row = {
+            "bundle_hash": facts["bundle_hash"],
+            "tokenizer_hash": facts["tokenizer_hash"],
+            "rules_version": check.rules_version,
+            "rules": check.rules,
+            **{f"{severity}s": severities.count(severity) for severity in ("error", "warning", "note")},
+            "findings": [vars(finding) | {"evidence": _json(finding.evidence)} for finding in check.findings],
+        }
+        return self._writer.add_row("checks", row)
+
+    def tokenizer(self, tokenizer: Tokenizer | None) -> str | None:
+        if tokenizer is None or not self._is_new("tokenizers", "tokenizer_hash", tokenizer.key):
+            return tokenizer and tokenizer.key
+        self._vocabulary(tokenizer.vocabulary)
+        for key, content in tokenizer.charsmaps.items():
+            self._charsmap(key, content)
+        for token, script in zip(tokenizer.layer, tokenizer.layer_table["script"].to_pylist(), strict=True):
+            row = msgspec.structs.asdict(token) | {"tokenizer_hash": tokenizer.key, "script": script}
+            self._writer.add_row("layers", row)
+        stages = [_plain(stage) | {"config": _json(stage.config)} for stage in tokenizer.pipeline.stages]
+        row = {
+            "tokenizer_hash": tokenizer.key,
+            "format": tokenizer.format,
+            "vocab_hash": tokenizer.vocabulary.key,
+            "merges_hash": self._merges(tokenizer.merges),
+            "charsmap_hashes": list(tokenizer.charsmaps),
+            "scheme": _json(tokenizer.scheme),
+            "settings": _json(tokenizer.settings),
+            "shadowed": _json(tokenizer.shadowed),
+            "stages": stages,
+            "hidden_ids": hidden_ids(tokenizer),
+            "duplicates": _plain(tokenizer.duplicates),
+            "missing_bytes": tokenizer.missing_bytes,
+            "missing_effect": "dropped" if tokenizer.unknown_token is None else "unknown token",
+        }
+        self._writer.add_row("tokenizers", row)
+        return tokenizer.key
+
+    def _vocabulary(self, vocabulary: Vocabulary) -> None:
+        if not self._is_new("vocabularies", "vocab_hash", vocabulary.key):
+            return
+        summary = _plain(vocabulary.summary) | {"vocab_hash": vocabulary.key, "first_run": self._run}
+        self._writer.add_row("vocabularies", summary)
+        tokens = _keyed(vocabulary.table, "vocab_hash", vocabulary.key)
+        raw = pc.if_else(pc.is_null(tokens["text"]), tokens["bytes"], pa.scalar(None, pa.binary()))
+        self._writer.add_table("vocab_tokens", tokens.append_column("raw", raw))
+        self._writer.add_table("token_index", tokens)
+
+    def _merges(self, merges: Merges | None) -> str | None:
+        if merges is not None and self._is_new("merges", "merges_hash", merges.key):
+            ranked = merges.table.append_column("rank", pa.array(np.arange(len(merges.table), dtype=np.int32)))
+            self._writer.add_table("merges", _keyed(ranked, "merges_hash", merges.key))
+        return merges and merges.key
+
+    def _charsmap(self, key: str, content: bytes) -> None:
+        if self._is_new("charsmaps", "charsmap_hash", key):
+            self._writer.add_row("charsmaps", {"charsmap_hash": key, "content": content})
+            self._writer.add_table("charsmap_rules", _keyed(self._decompile(content), "charsmap_hash", key))
+
+    def _template(self, template: str) -> str:
+        key = value_key(template)
+        if self._is_new("templates", "template_hash", key):
+            self._writer.add_row("templates", {"template_hash": key, "template": template})
+        return key

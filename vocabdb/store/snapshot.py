@@ -1,0 +1,78 @@
+"""An in-memory DuckDB over one manifest's files."""
+
+import glob
+import re
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+
+from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
+from vocabdb.store.tables import TABLES, Table
+from vocabdb.views import load_views
+
+STORED_PREFIX = "_stored_"
+SAFE_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_community_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+def sql_string(text: str) -> str:
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def scan_sql(root: Path, table: Table, files: Sequence[DataFile]) -> str:
+    if not files:
+        return table.empty_select
+    paths = ", ".join(sql_string(glob.escape(str(root / DATA_FOLDER / file.name))) for file in files)
+    return f"SELECT * FROM read_parquet([{paths}], hive_partitioning = false)"
+
+
+def live_rows_sql(root: Path, manifest: Manifest, table: Table) -> str:
+    scan = scan_sql(root, table, manifest.files(table.name))
+    if not table.is_mutable or not manifest.files("retired"):
+        return scan
+    retired = scan_sql(root, TABLES["retired"], manifest.files("retired"))
+    return f"SELECT * FROM ({scan}) ANTI JOIN ({retired}) USING (row_id)"
+
+
+class Snapshot:
+    """Views are made when a query first names them: binding all of them would triple a short command's time."""
+
+    def __init__(self, root: Path, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self._definitions = {name: view.sql for name, view in load_views().items()} | {
+            STORED_PREFIX + name: f"CREATE VIEW {STORED_PREFIX}{name} AS {live_rows_sql(root, manifest, table)}"
+            for name, table in TABLES.items()
+        }
+        self._made: set[str] = set()
+        self._lock = threading.Lock()
+        self._connection = duckdb.connect(config=SAFE_SETTINGS)
+        data = str(root / DATA_FOLDER)
+        readable = ", ".join(sql_string(path) for path in {data, glob.escape(data)})
+        self._connection.execute(
+            f"""SET allowed_directories = [{readable}]; SET parquet_metadata_cache = true;
+            SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true"""
+        )
+
+    def cursor(self, query: str) -> duckdb.DuckDBPyConnection:
+        """A cursor on which every view that the query names exists."""
+        with self._lock:
+            lists_catalog = re.search(r"(?i)\b(show|describe|information_schema|duckdb_\w+|query\w*)\b", query)
+            self._make_named_in(" ".join(self._definitions) if lists_catalog else query)
+            return self._connection.cursor()
+
+    def _make_named_in(self, text: str, within: frozenset[str] = frozenset()) -> None:
+        for name in sorted(set(re.findall(r"\w+", text.lower())) & self._definitions.keys() - within):
+            if name in self._made:
+                continue
+            definition = self._definitions[name]
+            if not name.startswith(STORED_PREFIX):
+                # Only what follows FROM or JOIN: columns such as `files` share their names with views.
+                self._make_named_in(" ".join(re.findall(r"(?:FROM|JOIN)\s+(\w+)", definition)), within | {name})
+            self._connection.execute(definition)
+            self._made.add(name)

@@ -1,0 +1,143 @@
+"""The stored tables. Users see the views in vocabdb/views, which name these with a `_stored_` prefix."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: str  # as in CREATE TABLE
+    # The sort order within a file, which lets a lookup skip row groups. Without one, the table is a pack:
+    # each part is appended as row groups of its own.
+    order: tuple[str, ...] = ()
+    row_group_rows: int = 4096
+    encodings: dict[str, str] = field(default_factory=dict)  # the other columns use a dictionary
+
+    @property
+    def is_mutable(self) -> bool:
+        """A mutable row is changed by listing its `row_id` in `retired` and appending another."""
+        return self.columns.startswith("row_id") and self.name != "retired"
+
+    @property
+    def empty_select(self) -> str:
+        return f"SELECT unnest(NULL::STRUCT({self.columns})) WHERE false"
+
+
+_RISING = "DELTA_BINARY_PACKED"
+_STRINGS = "DELTA_LENGTH_BYTE_ARRAY"
+_SORTED_STRINGS = "DELTA_BYTE_ARRAY"
+_PACK_ROWS = 262_144
+_DUPLICATES = "STRUCT(bytes BLOB, ids INTEGER[])[]"
+
+_ALL = (
+    Table(
+        "revisions",
+        """row_id BIGINT, model VARCHAR, revision VARCHAR, is_latest BOOLEAN, source VARCHAR, origin VARCHAR,
+        title VARCHAR, modified_at TIMESTAMP, ingested_at TIMESTAMP, run BIGINT, base_model VARCHAR,
+        inherited BOOLEAN, downloads BIGINT, bundle_hash VARCHAR, tokenizer_hash VARCHAR, vocab_hash VARCHAR,
+        hidden_ids INTEGER[], format VARCHAR, algorithm VARCHAR, vocab_size INTEGER, embedding_rows INTEGER,
+        exact_bytes BOOLEAN, duplicate_groups INTEGER, missing_bytes INTEGER""",
+        ("model", "row_id"),
+        row_group_rows=16_384,
+    ),
+    Table(
+        "bundles",
+        """bundle_hash VARCHAR, tokenizer_hash VARCHAR, embedding_rows INTEGER, rows_source VARCHAR,
+        files STRUCT(file VARCHAR, format VARCHAR, content_key VARCHAR, size BIGINT, sha256 VARCHAR,
+            git_id VARCHAR, is_primary BOOLEAN, tokenizer_hash VARCHAR)[],
+        claims STRUCT(role VARCHAR, token VARCHAR, id INTEGER, claimed_by VARCHAR, by_id BOOLEAN)[],
+        templates STRUCT(name VARCHAR, template_hash VARCHAR, file VARCHAR)[],
+        config VARCHAR, declarations VARCHAR, problems VARCHAR, facts VARCHAR""",
+        ("bundle_hash",),
+        row_group_rows=2048,
+    ),
+    Table(
+        "readings",
+        """content_key VARCHAR, reader_version INTEGER, size BIGINT, sha256 VARCHAR, git_id VARCHAR,
+        format VARCHAR, tokenizer_hash VARCHAR, merges_hash VARCHAR, details VARCHAR""",
+        ("content_key",),
+        row_group_rows=2048,
+    ),
+    Table(
+        "tokenizers",
+        f"""tokenizer_hash VARCHAR, format VARCHAR, vocab_hash VARCHAR, merges_hash VARCHAR,
+        charsmap_hashes VARCHAR[], scheme VARCHAR, settings VARCHAR, shadowed VARCHAR,
+        stages STRUCT(stage VARCHAR, position INTEGER, type VARCHAR, config VARCHAR)[], hidden_ids INTEGER[],
+        duplicates {_DUPLICATES}, missing_bytes INTEGER[], missing_effect VARCHAR""",
+        ("tokenizer_hash",),
+        row_group_rows=2048,
+    ),
+    Table(
+        "layers",
+        """tokenizer_hash VARCHAR, id INTEGER, token VARCHAR, bytes BLOB, kind VARCHAR, score DOUBLE,
+        script VARCHAR, in_model BOOLEAN, is_appended BOOLEAN, is_filler BOOLEAN, declared_in VARCHAR,
+        declared_id INTEGER, special BOOLEAN, normalized BOOLEAN, lstrip BOOLEAN, rstrip BOOLEAN,
+        single_word BOOLEAN""",
+        ("tokenizer_hash", "id"),
+        row_group_rows=65_536,
+        encodings={"id": _RISING, "declared_id": _RISING},
+    ),
+    Table(
+        "vocabularies",
+        f"""vocab_hash VARCHAR, bytes_hash VARCHAR, size INTEGER, sketch UINTEGER[], duplicates {_DUPLICATES},
+        scripts STRUCT(script VARCHAR, tokens INTEGER)[], first_run BIGINT""",
+        ("vocab_hash",),
+    ),
+    Table(
+        # `raw` holds the bytes only where they are not valid UTF-8, and `text` holds them otherwise.
+        "vocab_tokens",
+        """vocab_hash VARCHAR, id INTEGER, token VARCHAR, text VARCHAR, raw BLOB, kind VARCHAR, score DOUBLE,
+        script VARCHAR""",
+        row_group_rows=_PACK_ROWS,
+        encodings={"id": _RISING, "token": _STRINGS, "text": _STRINGS, "raw": _STRINGS, "score": "BYTE_STREAM_SPLIT"},
+    ),
+    Table(
+        "token_index",
+        "bytes BLOB, vocab_hash VARCHAR, id INTEGER, token VARCHAR, kind VARCHAR",
+        ("bytes",),
+        row_group_rows=65_536,
+        encodings={"bytes": _SORTED_STRINGS, "token": _SORTED_STRINGS, "id": "BYTE_STREAM_SPLIT"},
+    ),
+    Table(
+        "merges",
+        "merges_hash VARCHAR, rank INTEGER, left_token VARCHAR, right_token VARCHAR",
+        row_group_rows=_PACK_ROWS,
+        encodings={"rank": _RISING, "left_token": _STRINGS, "right_token": _STRINGS},
+    ),
+    Table("charsmaps", "charsmap_hash VARCHAR, content BLOB", ("charsmap_hash",), row_group_rows=16),
+    Table(
+        "charsmap_rules",
+        "charsmap_hash VARCHAR, source VARCHAR, target VARCHAR",
+        row_group_rows=_PACK_ROWS,
+        encodings={"source": _SORTED_STRINGS, "target": _SORTED_STRINGS},
+    ),
+    Table("templates", "template_hash VARCHAR, template VARCHAR", ("template_hash",), row_group_rows=2048),
+    Table(
+        "checks",
+        """row_id BIGINT, bundle_hash VARCHAR, tokenizer_hash VARCHAR, rules_version INTEGER, rules VARCHAR[],
+        errors INTEGER, warnings INTEGER, notes INTEGER,
+        findings STRUCT(rule VARCHAR, severity VARCHAR, message VARCHAR, hurts VARCHAR, fix VARCHAR,
+            evidence VARCHAR)[]""",
+        ("bundle_hash",),
+        row_group_rows=2048,
+    ),
+    Table(
+        "runs",
+        """row_id BIGINT, run BIGINT, command VARCHAR, started_at TIMESTAMP, finished_at TIMESTAMP,
+        stored INTEGER, skipped INTEGER, failed INTEGER, api_requests INTEGER, file_requests INTEGER,
+        bytes BIGINT, stopped VARCHAR""",
+        ("run",),
+    ),
+    Table("failures", "run BIGINT, source VARCHAR, file VARCHAR, reason VARCHAR, message VARCHAR", ("run",)),
+    Table(
+        # The nightly job's queue and its memory of every repo that it has seen.
+        "repos",
+        """row_id BIGINT, repo VARCHAR, sha VARCHAR, state VARCHAR, reason VARCHAR, attempts INTEGER,
+        retry_at TIMESTAMP, downloads BIGINT, modified_at TIMESTAMP, base_model VARCHAR, hub_id VARCHAR,
+        scope VARCHAR""",
+        ("repo",),
+        row_group_rows=16_384,
+    ),
+    Table("retired", "row_id BIGINT", ("row_id",), row_group_rows=_PACK_ROWS, encodings={"row_id": _RISING}),
+)
+TABLES = {table.name: table for table in _ALL}

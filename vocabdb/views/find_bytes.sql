@@ -1,0 +1,9 @@
+-- The models that have a token with exactly these bytes, found by the index.
+CREATE MACRO find_bytes(wanted) AS TABLE
+SELECT m.model, i.id, i.token, i.bytes, try(decode(wanted)) AS text, i.kind
+FROM _stored_token_index i JOIN _latest m USING (vocab_hash)
+WHERE i.bytes = wanted AND NOT list_contains(m.hidden_ids, i.id)
+UNION ALL
+SELECT m.model, l.id, l.token, l.bytes, l.text, l.kind
+FROM _layer_tokens l JOIN _latest m USING (tokenizer_hash)
+WHERE l.bytes = wanted

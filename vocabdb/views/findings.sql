@@ -1,0 +1,10 @@
+-- What the rules found when each model was stored. `checks` says which rules ran.
+-- rule: The rule's name; `vocabdb explain RULE` says more.
+-- severity: error, warning or note.
+-- message: What is wrong.
+-- hurts: Whom it hurts.
+-- fix: What to do.
+-- evidence: Files, ids, tokens and texts.
+CREATE VIEW findings AS
+SELECT model, found.rule, found.severity, found.message, found.fix, found.evidence::JSON AS evidence, found.hurts
+FROM (SELECT model, unnest(c.findings) AS found FROM _latest JOIN _stored_checks c USING (bundle_hash))
