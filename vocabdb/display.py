@@ -17,7 +17,11 @@ def _escape(character: str) -> str:
     if 0xDC80 <= point <= 0xDCFF:  # a byte that is not UTF-8, as surrogateescape carries it
         return f"\\x{point - 0xDC00:02x}"
     is_blank = any(first <= point <= last for first, last in _BLANK_RANGES)
-    if character.isprintable() and not is_blank and unicodedata.bidirectional(character) not in _RIGHT_TO_LEFT:
+    if (
+        character.isprintable()
+        and not is_blank
+        and unicodedata.bidirectional(character) not in _RIGHT_TO_LEFT
+    ):
         return character
     if point < 0x80:
         return _NAMED_ESCAPES.get(character, f"\\x{point:02x}")

@@ -4,7 +4,7 @@ PROBES = {
     "plain": "The quick brown fox jumps over the lazy dog.",
     "one word": "hello",
     "contractions": "I'm sure they'll say it's fine, but DON'T ask what we've done.",
-    "punctuation": "Wait , what ? No . (Really!) \"Yes\" -- it's [sic] a/b; 50% & more...",
+    "punctuation": 'Wait , what ? No . (Really!) "Yes" -- it\'s [sic] a/b; 50% & more...',
     "case": "camelCase HTTPServer iPhone snake_case McDonald",
     "leading space": " indented by one",
     "runs of spaces": "a  b   c    d        e",

@@ -36,7 +36,9 @@ def _cannot_encode(tokenizer: Tokenizer, reason: str | None) -> Tokenizer:
     return replace(tokenizer, settings=msgspec.structs.replace(tokenizer.settings, cannot_encode=reason))
 
 
-def _with_merges(tokenizer: Tokenizer, merges: Merges, profile: Profile, options: dict[str, Any]) -> Tokenizer:
+def _with_merges(
+    tokenizer: Tokenizer, merges: Merges, profile: Profile, options: dict[str, Any]
+) -> Tokenizer:
     scheme = tokenizer.scheme
     model = {"type": "BPE", "end_of_word_suffix": scheme.word_suffix or None}
     reason = None
@@ -58,13 +60,19 @@ def _byte_level_sections(family: str, options: dict[str, Any]) -> dict[str, Any]
     unsplit = stages.byte_level(use_regex=False)
     sections: dict[str, Any] = {"decoder": stages.byte_level()}
     if family == "clip":
-        sections["normalizer"] = [{"type": "NFC"}, stages.replace(r"\s+", " ", "Regex"), {"type": "Lowercase"}]
+        sections["normalizer"] = [
+            {"type": "NFC"},
+            stages.replace(r"\s+", " ", "Regex"),
+            {"type": "Lowercase"},
+        ]
         sections["pre_tokenizer"] = [stages.split(split_patterns()["clip"], "Removed", invert=True), unsplit]
     elif family == "qwen2":
         sections["normalizer"] = {"type": "NFC"}
         sections["pre_tokenizer"] = [stages.split(split_patterns()["qwen"]), unsplit]
     else:
-        sections["pre_tokenizer"] = stages.byte_level(add_prefix_space=options.get("add_prefix_space") is True)
+        sections["pre_tokenizer"] = stages.byte_level(
+            add_prefix_space=options.get("add_prefix_space") is True
+        )
     return sections
 
 

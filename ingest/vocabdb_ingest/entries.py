@@ -51,7 +51,9 @@ class Entries:
             "token": spellings,
             "bytes": token_bytes if values is None else pa.array(values, pa.binary()),
             "kind": pc.if_else(is_byte, "byte", "normal"),
-            "score": pa.nulls(len(tokens), pa.float64()) if scores is None else pa.array(scores, pa.float64()),
+            "score": pa.nulls(len(tokens), pa.float64())
+            if scores is None
+            else pa.array(scores, pa.float64()),
         }
         self.table = self._one_row_an_id(pa.table(columns).sort_by("id"))
         self._mark_rows(pc.match_substring_regex(self.table["token"], r"^\[unused\d+\]$"), "unused")

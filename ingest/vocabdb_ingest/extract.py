@@ -94,9 +94,13 @@ class Extraction:
     def _named_draft(self, own: Draft, strays: list[Draft], named: str) -> Draft:
         for draft in (own, *strays):
             if any(file.name == named for file in draft.files) and draft.has_vocabulary:
-                related = tuple(p for p in draft.problems if is_customary(p.file) or side_files.is_side_file(p.file))
+                related = tuple(
+                    p for p in draft.problems if is_customary(p.file) or side_files.is_side_file(p.file)
+                )
                 return replace(draft, named=named, problems=related, suffix="")
-        message = "this file holds no vocabulary, and none is beside it; name the vocabulary file or its folder"
+        message = (
+            "this file holds no vocabulary, and none is beside it; name the vocabulary file or its folder"
+        )
         problems = [problem for problem in self._problems if problem.file == named]
         return Draft((), tuple(problems or [Problem(named, "no-tokenizer", message)]))
 
@@ -106,7 +110,9 @@ class Extraction:
         except InputError as error:
             self._note(file, error)
         except OSError as error:
-            self._note(file, InputError("unreadable", f"{error.strerror or error}; check the file and its link"))
+            self._note(
+                file, InputError("unreadable", f"{error.strerror or error}; check the file and its link")
+            )
         return None
 
     def _note(self, file: SourceFile, error: InputError) -> None:
@@ -134,7 +140,9 @@ class Extraction:
         def parse() -> tuple[FileIdentity, Reading]:
             identity, content = found.identity, found.content or b""
             if identity.sha256 == identity.content_key:
-                identity = FileIdentity(identity.content_key, identity.size, identity.sha256, git_blob_id(content))
+                identity = FileIdentity(
+                    identity.content_key, identity.size, identity.sha256, git_blob_id(content)
+                )
             return identity, self._parse(content, found.file.name)
 
         def read(file: SourceFile) -> ReadFile:
@@ -149,7 +157,9 @@ class Extraction:
         if key is None:
             return measure()
         identity = FileIdentity(key, file.size, file.sha256, file.git_id)
-        return self._memory.reading(key, lambda: (identity, Reading("weights", details=measure()))).reading.details
+        return self._memory.reading(
+            key, lambda: (identity, Reading("weights", details=measure()))
+        ).reading.details
 
 
 def _absent_vocabulary(draft: Draft) -> list[Draft]:

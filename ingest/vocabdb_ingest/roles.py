@@ -26,10 +26,14 @@ def apply_roles(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> tup
     tokenizer = with_named(tokenizer, [*winners.values(), *unnamed])
     tokenizer = with_kinds(tokenizer, _kinds(tokenizer, winners, unnamed))
     everything = [*by_file[0], *by_file[1], *defaults]
-    return tokenizer, [Claim(role, special.content, None, special.file) for role, special in everything if role]
+    return tokenizer, [
+        Claim(role, special.content, None, special.file) for role, special in everything if role
+    ]
 
 
-def _class_defaults(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> list[tuple[str, Declaration]]:
+def _class_defaults(
+    tokenizer: Tokenizer, sides: SideFiles, profile: Profile
+) -> list[tuple[str, Declaration]]:
     present = tokenizer.ids_of(profile.roles.values())
     return [
         (role, Declaration(name, None, CLASS_DEFAULT, special=True))
@@ -38,7 +42,9 @@ def _class_defaults(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) ->
     ]
 
 
-def _kinds(tokenizer: Tokenizer, winners: dict[str, Declaration], unnamed: list[Declaration]) -> dict[str, Kind]:
+def _kinds(
+    tokenizer: Tokenizer, winners: dict[str, Declaration], unnamed: list[Declaration]
+) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict.fromkeys((s.content for s in [*winners.values(), *unnamed]), "special")
     ends = {winners[role].content for role in ("bos", "eos") if role in winners}
     for name in (tokenizer.unknown_token, winners["unk"].content if "unk" in winners else None):
@@ -59,7 +65,9 @@ def resolve(claims: Sequence[Claim], tokenizer: Tokenizer) -> tuple[Claim, ...]:
     )
 
 
-def with_wrapping(tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profile, config: Config) -> Tokenizer:
+def with_wrapping(
+    tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profile, config: Config
+) -> Tokenizer:
     """Give a format with no post-processor the BOS and EOS that its class and config add."""
     if tokenizer.format in ("tokenizer.json", "gguf"):
         return tokenizer
@@ -67,7 +75,10 @@ def with_wrapping(tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profil
     for claim in claims:
         if claim.token and claim.id is not None:
             holders.setdefault(claim.role, (claim.token, claim.id))
-    sides = (_side(profile.before, "bos", config.add_bos_token), _side(profile.after, "eos", config.add_eos_token))
+    sides = (
+        _side(profile.before, "bos", config.add_bos_token),
+        _side(profile.after, "eos", config.add_eos_token),
+    )
     before, after = ([holders[role] for role in side if role in holders] for side in sides)
     if not (before or after or profile.roles):
         return tokenizer

@@ -29,8 +29,10 @@ def parse_json(content: bytes | str) -> Any:
     except RecursionError:
         raise limits.NESTING.refusal("in the hundreds or more") from None
     except json.JSONDecodeError as error:
-        if error.msg.startswith("Unterminated") or not error.doc.rstrip().endswith(("}", "]")) or (
-            error.pos >= len(error.doc.rstrip())
+        if (
+            error.msg.startswith("Unterminated")
+            or not error.doc.rstrip().endswith(("}", "]"))
+            or (error.pos >= len(error.doc.rstrip()))
         ):
             raise cut_off(f"the JSON is still open at line {error.lineno}") from None
         raise malformed(f"invalid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from None

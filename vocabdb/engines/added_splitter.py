@@ -10,7 +10,9 @@ class AddedSplitter:
     def __init__(self, tokens: Iterable[LayerToken]) -> None:
         self._tokens = {token.token: token for token in tokens if token.token}
         longest_first = sorted(self._tokens, key=len, reverse=True)
-        self._pattern = re.compile("(" + "|".join(map(re.escape, longest_first)) + ")") if self._tokens else None
+        self._pattern = (
+            re.compile("(" + "|".join(map(re.escape, longest_first)) + ")") if self._tokens else None
+        )
 
     def encode(self, text: str, encode_plain: Callable[[str, bool], list[int]]) -> list[int]:
         """`encode_plain` gets each stretch between added tokens, and whether it opens the text."""

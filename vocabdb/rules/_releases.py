@@ -29,7 +29,13 @@ _FIRST_RELEASE = {
 }
 _FIRST_SEQUENCE = {"pre_tokenizer": "0.9.0", "decoder": "0.13.0", "post_processor": "0.13.0"}
 # transformers releases below the first version accept only tokenizers releases below the second.
-TRANSFORMERS_CAPS = (("4.34", "0.14"), ("4.35.2", "0.15"), ("4.40", "0.19"), ("4.45", "0.20"), ("4.47", "0.21"))
+TRANSFORMERS_CAPS = (
+    ("4.34", "0.14"),
+    ("4.35.2", "0.15"),
+    ("4.40", "0.19"),
+    ("4.45", "0.20"),
+    ("4.47", "0.21"),
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,9 @@ def needs_of(tokenizer: Tokenizer) -> list[Need]:
     """The newest first."""
     native = tokenizer.settings.native
     needs = [need for stage in tokenizer.pipeline.stages for need in _stage_needs(stage)]
-    needs += [Need(f"a Sequence {s}", s, _FIRST_SEQUENCE[s]) for s in native["sequences"] if s in _FIRST_SEQUENCE]
+    needs += [
+        Need(f"a Sequence {s}", s, _FIRST_SEQUENCE[s]) for s in native["sequences"] if s in _FIRST_SEQUENCE
+    ]
     if native["merges_as_pairs"]:
         needs.append(Need("merges saved as pairs", "model", "0.20.0"))
     return sorted(dict.fromkeys(needs), key=lambda need: Version(need.release), reverse=True)

@@ -41,7 +41,9 @@ class Library:
         try:
             return cls(match[1], Version(match[2])) if match else cls("", Version(""))
         except InvalidVersion:
-            raise UsageError(f"cannot read {text!r}; write tokenizers==0.19.1 or transformers==4.44.2") from None
+            raise UsageError(
+                f"cannot read {text!r}; write tokenizers==0.19.1 or transformers==4.44.2"
+            ) from None
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -105,4 +107,7 @@ def token_list(tokens: Sequence[LayerToken]) -> str:
 
 
 def token_evidence(tokens: Sequence[LayerToken]) -> dict[str, Any]:
-    return {"ids": [token.id for token in tokens], "tokens": [token.token for token in tokens[:EXAMPLES_KEPT]]}
+    return {
+        "ids": [token.id for token in tokens],
+        "tokens": [token.token for token in tokens[:EXAMPLES_KEPT]],
+    }

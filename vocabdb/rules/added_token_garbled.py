@@ -18,7 +18,9 @@ ERROR_TEXTS = ("\ufffd", "replacement character")
 
 def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:
     """Each with the bytes that it decodes to."""
-    if tokenizer.format not in ("tokenizer.json", "vocab.json") or not tokenizer.pipeline.find("ByteLevel", "decoder"):
+    if tokenizer.format not in ("tokenizer.json", "vocab.json") or not tokenizer.pipeline.find(
+        "ByteLevel", "decoder"
+    ):
         return []
     added = tokenizer.added_tokens
     decoded = from_byte_level(pa.array([token.token for token in added], pa.string())).to_pylist()
@@ -35,5 +37,6 @@ def check(subject: Subject) -> Iterator[Report]:
             f"matched: {quoted(token.token)} ({token.id}) comes back as {quoted(decoded)}.",
             hurts="Anyone who decodes these tokens: accented letters turn into replacement characters.",
             fix="Put such words in the model's vocabulary and merges, in byte-level spelling, instead of adding them.",
-            evidence=token_evidence([token for token, _ in garbled]) | {"text": token.token, "decoded": decoded},
+            evidence=token_evidence([token for token, _ in garbled])
+            | {"text": token.token, "decoded": decoded},
         )

@@ -27,7 +27,11 @@ def check(subject: Subject) -> Iterator[Report]:
         if broken := broken_merges(tokenizer):
             first = broken[0]
             merge = quoted(first.left if first.right is None else f"{first.left} {first.right}")
-            why = "is not two parts" if first.missing is None else f"needs {quoted(first.missing)}, which is no token"
+            why = (
+                "is not two parts"
+                if first.missing is None
+                else f"needs {quoted(first.missing)}, which is no token"
+            )
             yield Report(
                 "error",
                 f"{file.name} has {counted(len(broken), 'broken merge')}: merge {first.rank}, {merge}, {why}.",

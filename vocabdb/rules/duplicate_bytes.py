@@ -15,7 +15,12 @@ from vocabdb.errors import CannotEncodeError
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
 from vocabdb_ingest.parts import Duplicate
 
-ERROR_TEXTS = ("Duplicate word in vocabulary", "Byte decoder is missing bytes", "duplicate token", "byte_decoder")
+ERROR_TEXTS = (
+    "Duplicate word in vocabulary",
+    "Byte decoder is missing bytes",
+    "duplicate token",
+    "byte_decoder",
+)
 
 
 def check(subject: Subject) -> Iterator[Report]:

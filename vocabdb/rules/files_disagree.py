@@ -115,7 +115,9 @@ def _against_declarations(own: Tokenizer, declarations: list[Declaration]) -> li
 def _between_declarations(first: list[Declaration], second: list[Declaration]) -> list[Conflict]:
     names, ids = {d.id: d.content for d in first}, {d.content: d.id or 0 for d in first}
     return [
-        Conflict(d.id or 0, names.get(d.id), d.content, (d.content, other, d.id or 0) if other else None, False)
+        Conflict(
+            d.id or 0, names.get(d.id), d.content, (d.content, other, d.id or 0) if other else None, False
+        )
         for d in second
         if names.get(d.id) != d.content and ((other := ids.get(d.content)) is not None or d.id in names)
     ]
@@ -137,7 +139,7 @@ def _report(first: str, second: str, conflicts: list[Conflict], reported: set[in
         + (f" So {listed(moves, 2)}." if moves else ""),
         hurts="Anyone who loads the file that the weights were not trained with."
         if is_error
-        else f"Tools that read only one of the files: they cut the other's names into pieces.",
+        else "Tools that read only one of the files: they cut the other's names into pieces.",
         fix="Keep the file that matches the weights, usually the base model's, and make the other from it.",
         evidence={
             "files": [first, second],

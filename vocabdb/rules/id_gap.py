@@ -25,7 +25,9 @@ def check(subject: Subject) -> Iterator[Report]:
         return
     is_missing = np.ones(ids[-1] + 1, bool)
     is_missing[: ids[0]] = is_missing[ids] = False
-    is_missing[[lost.id for lost in tokenizer.shadowed if 0 <= lost.id <= ids[-1]]] = False  # repeated-token's
+    is_missing[[lost.id for lost in tokenizer.shadowed if 0 <= lost.id <= ids[-1]]] = (
+        False  # repeated-token's
+    )
     missing = np.flatnonzero(is_missing)
     if len(missing):
         first = missing[:_IDS_KEPT].tolist()

@@ -15,7 +15,11 @@ ERROR_TEXTS = ("clean_up_tokenization_spaces", "space before punctuation")
 
 def check(subject: Subject) -> Iterator[Report]:
     tokenizer = subject.tokenizer
-    if subject.bundle.config.clean_up_tokenization_spaces and tokenizer.algorithm == "BPE" and tokenizer.scheme.is_exact:
+    if (
+        subject.bundle.config.clean_up_tokenization_spaces
+        and tokenizer.algorithm == "BPE"
+        and tokenizer.scheme.is_exact
+    ):
         yield Report(
             "warning",
             "tokenizer_config.json has clean_up_tokenization_spaces on, so 'x != y' decodes as 'x!= y'.",

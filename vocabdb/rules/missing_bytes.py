@@ -40,7 +40,9 @@ def check(subject: Subject) -> Iterator[Report]:
         return
     facts = f"{counted(len(missing), 'byte has', 'bytes have')} no token ({id_ranges(missing, 6, '{:02X}')})"
     needed = [byte for byte in missing if occurs_in_utf8(byte)]
-    declares_fallback = bool(tokenizer.pipeline.model.config.get("byte_fallback")) and not tokenizer.scheme.byte_level
+    declares_fallback = (
+        bool(tokenizer.pipeline.model.config.get("byte_fallback")) and not tokenizer.scheme.byte_level
+    )
     lost = _lost_text(needed, subject) if declares_fallback or tokenizer.unknown_token is None else None
     evidence = {"bytes": missing} | ({"text": lost[0], "decoded": lost[1]} if lost else {})
     shown = f": {quoted(lost[0])} comes back as {quoted(lost[1])}." if lost else "."
@@ -81,8 +83,14 @@ def _lost_text(needed: list[int], subject: Subject) -> tuple[str, str] | None:
             text = f"{frame}{character_with(byte)}{frame}"
             ids = encoder.encode(text)
             # A character that the normalizer rewrites or removes is not lost for want of a token.
-            normalised = next((p[0] for name, p in reversed(encoder.steps(text)) if "normalizer" in name), text)
-            if character_with(byte) in normalised and byte not in encoder.joined_bytes(ids) and not text.isspace():
+            normalised = next(
+                (p[0] for name, p in reversed(encoder.steps(text)) if "normalizer" in name), text
+            )
+            if (
+                character_with(byte) in normalised
+                and byte not in encoder.joined_bytes(ids)
+                and not text.isspace()
+            ):
                 return text, encoder.decode(ids)
     except CannotEncodeError:
         pass

@@ -42,7 +42,9 @@ def check(subject: Subject) -> Iterator[Report]:
     yield Report(
         "error" if is_needed else "note",
         f"{file} names {named} as its unknown token, and the model's vocabulary has no such entry.",
-        hurts="Everyone: encoding fails on any text that needs it." if is_needed else "Nobody: every byte has a token.",
+        hurts="Everyone: encoding fails on any text that needs it."
+        if is_needed
+        else "Nobody: every byte has a token.",
         fix="Name a token that is in the vocabulary, or add this one to it.",
         evidence={"file": file, "unk_token": name, "unk_id": position},
     )

@@ -25,7 +25,10 @@ ERROR_TEXTS = (
 def check(subject: Subject) -> Iterator[Report]:
     for file, tokenizer in subject.vocabulary_files():
         if hidden := _hidden(tokenizer):
-            examples = [f"{quoted(token)} shares id {i} with {quoted(tokenizer.name_at(i) or '')}" for token, i in hidden[:3]]
+            examples = [
+                f"{quoted(token)} shares id {i} with {quoted(tokenizer.name_at(i) or '')}"
+                for token, i in hidden[:3]
+            ]
             yield Report(
                 "error",
                 f"{file.name} hides {counted(len(hidden), 'token')} behind another's id: {listed(examples)}.",
@@ -61,7 +64,9 @@ def _repeats(tokenizer: Tokenizer) -> dict[str, list[int]]:
     winners = tokenizer.ids_of(entry.token for entry in lost)
     repeats = {entry.token: [entry.id, winners.get(entry.token, entry.id)] for entry in lost}
     # Equal spellings have equal bytes, unless their kinds differ, so the search can stay among few rows.
-    suspects = [i for group in tokenizer.duplicates for i in group.ids] + [token.id for token in tokenizer.layer]
+    suspects = [i for group in tokenizer.duplicates for i in group.ids] + [
+        token.id for token in tokenizer.layer
+    ]
     tokens = tokenizer.tokens
     names = tokens.filter(pc.is_in(tokens["id"], pa.array(suspects, pa.int32())))["token"]
     return repeats | ids_by_repeated_value(tokens.filter(pc.is_in(tokens["token"], names)), "token")

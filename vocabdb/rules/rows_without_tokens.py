@@ -12,7 +12,12 @@ from vocabdb.display import counted
 from vocabdb.rules._rows import is_mostly_another_vocabulary, rows_evidence, spare_rows
 from vocabdb.rules._subject import Report, Subject
 
-ERROR_TEXTS = ("Vocab size mismatch", "size mismatch for", "piece id is out of range", "expected str instance, NoneType")
+ERROR_TEXTS = (
+    "Vocab size mismatch",
+    "size mismatch for",
+    "piece id is out of range",
+    "expected str instance, NoneType",
+)
 
 
 def check(subject: Subject) -> Iterator[Report]:
@@ -21,7 +26,9 @@ def check(subject: Subject) -> Iterator[Report]:
         return
     rows = subject.bundle.embedding_rows or 0
     is_round = rows % 8 == 0 or rows % 100 == 0
-    facts = f"The embedding has {rows:,} rows ({subject.bundle.rows_source}), {spare:,} more than there are ids"
+    facts = (
+        f"The embedding has {rows:,} rows ({subject.bundle.rows_source}), {spare:,} more than there are ids"
+    )
     if is_round or config.has_other_modalities or config.has_custom_code:
         yield Report(
             "note",

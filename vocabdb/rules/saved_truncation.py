@@ -21,7 +21,9 @@ def check(subject: Subject) -> Iterator[Report]:
             effects.append(f"cuts every text at {saved['truncation'].get('max_length')} tokens")
         if "padding" in saved:
             strategy = saved["padding"].get("strategy")
-            length = f"{strategy.get('Fixed')} tokens" if isinstance(strategy, dict) else "the longest of a batch"
+            length = (
+                f"{strategy.get('Fixed')} tokens" if isinstance(strategy, dict) else "the longest of a batch"
+            )
             effects.append(f"pads to {length}")
         if effects:
             yield Report(

@@ -60,7 +60,9 @@ def _is_out_of_range(claim: Claim, subject: Subject) -> bool:
     config, token_id = subject.bundle.config, claim.id or 0
     # Such models define ids that no tokenizer file lists, as RWKV does with 0.
     has_own_ids = config.has_custom_code or config.has_other_modalities or subject.tokenizer.scheme.raw
-    return claim.token is None and not (has_own_ids and token_id < (subject.bundle.embedding_rows or token_id + 1))
+    return claim.token is None and not (
+        has_own_ids and token_id < (subject.bundle.embedding_rows or token_id + 1)
+    )
 
 
 def _contradicted_holder(claim: Claim, id_claims: list[Claim], subject: Subject) -> Claim | None:
@@ -69,7 +71,9 @@ def _contradicted_holder(claim: Claim, id_claims: list[Claim], subject: Subject)
     listed_with_it = {c.id for c in id_claims if (c.role, c.claimed_by) == (claim.role, claim.claimed_by)}
     if holder is None or claim.token is None or holder.id in listed_with_it:
         return None
-    is_marker = any(token.id == claim.id for token in subject.tokenizer.layer) and subject.in_template(claim.token)
+    is_marker = any(token.id == claim.id for token in subject.tokenizer.layer) and subject.in_template(
+        claim.token
+    )
     return None if is_marker and claim.role != "pad" else holder
 
 

@@ -11,16 +11,32 @@ from collections.abc import Iterator
 from vocabdb.display import listed, quoted
 from vocabdb.rules._subject import Report, Subject
 
-ERROR_TEXTS = ("never stops generating", "does not stop", "doesn't stop", "keeps generating", "special_eos_id is not in")
+ERROR_TEXTS = (
+    "never stops generating",
+    "does not stop",
+    "doesn't stop",
+    "keeps generating",
+    "special_eos_id is not in",
+)
 # llama.cpp stops at these by name, whatever the GGUF says.
-_LLAMA_CPP_STOPS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|eom_id|>", "<EOT>")
+_LLAMA_CPP_STOPS = (
+    "<|eot_id|>",
+    "<|im_end|>",
+    "<|end|>",
+    "<end_of_turn>",
+    "<|endoftext|>",
+    "<|eom_id|>",
+    "<EOT>",
+)
 
 
 def check(subject: Subject) -> Iterator[Report]:
     if subject.conversation is None:
         return
     tail = subject.conversation.after_answer.lstrip()
-    candidates = [token for token in subject.tokenizer.layer if token.token.strip() and tail.startswith(token.token)]
+    candidates = [
+        token for token in subject.tokenizer.layer if token.token.strip() and tail.startswith(token.token)
+    ]
     marker = max(candidates, key=lambda token: len(token.token), default=None)
     if marker is None or marker.id in subject.stop_ids or _opens_user_turn(marker.token, subject):
         return

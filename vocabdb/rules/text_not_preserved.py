@@ -23,7 +23,17 @@ from vocabdb_ingest.spelling import METASPACE
 from vocabdb_ingest.tokenizer import Tokenizer
 
 ERROR_TEXTS = ("no spaces", "missing spaces", "extra space", "newlines are lost", "indentation is lost", "Ġ")
-_DECLARED = ("NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Precompiled", "Nmt", "BertNormalizer")
+_DECLARED = (
+    "NFC",
+    "NFD",
+    "NFKC",
+    "NFKD",
+    "Lowercase",
+    "StripAccents",
+    "Precompiled",
+    "Nmt",
+    "BertNormalizer",
+)
 
 
 def check(subject: Subject) -> Iterator[Report]:
@@ -34,7 +44,11 @@ def check(subject: Subject) -> Iterator[Report]:
     for text in PROBES.values():
         is_explained = set(text.encode()) & set(tokenizer.missing_bytes) or any(t in text for t in garbled)
         # The skeleton finds suspects quickly; only the whole tokenizer's word counts.
-        if not is_explained and not _survives(text, subject.skeleton) and not _survives(text, subject.encoder):
+        if (
+            not is_explained
+            and not _survives(text, subject.skeleton)
+            and not _survives(text, subject.encoder)
+        ):
             decoded, culprit = _round_trip(text, subject.encoder), _culprit(text, subject)
             yield Report(
                 "warning",
@@ -60,7 +74,9 @@ def _equal_but_for_prefix(decoded: str, expected: str) -> bool:
 
 
 def _as_declared(text: str, encoder: Encoder) -> str:
-    declared = [stage for stage in encoder.tokenizer.pipeline.section("normalizer") if stage.type in _DECLARED]
+    declared = [
+        stage for stage in encoder.tokenizer.pipeline.section("normalizer") if stage.type in _DECLARED
+    ]
     if declared and isinstance(encoder, HuggingFaceEncoder):
         return encoder.normalize(text, declared)
     return encoder.steps(text)[0][1][0].replace(METASPACE, " ").removeprefix(" ") if declared else text
@@ -84,7 +100,10 @@ def _variants(tokenizer: Tokenizer, used_ids: set[int]) -> Iterator[tuple[str, T
     used = [token for token in tokenizer.added_tokens if token.id in used_ids]
     for suspects in [[token] for token in used[:5]] + [used] * (len(used) > 1):
         layer = tuple(token for token in tokenizer.layer if token not in suspects)
-        yield f"the added token {quoted(suspects[0].token)} ({suspects[0].id})", replace(tokenizer, layer=layer)
+        yield (
+            f"the added token {quoted(suspects[0].token)} ({suspects[0].id})",
+            replace(tokenizer, layer=layer),
+        )
     stages = tokenizer.pipeline.stages
     for stage in stages:
         if stage.stage in ("normalizer", "pre_tokenizer", "decoder"):

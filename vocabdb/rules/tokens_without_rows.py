@@ -24,7 +24,9 @@ ERROR_TEXTS = (
     "size mismatch for",
     "check_tensor_dims: tensor 'token_embd.weight' has wrong shape",
 )
-_NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)
+_NEVER_LOOKED_UP = re.compile(
+    r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE
+)
 
 
 def check(subject: Subject) -> Iterator[Report]:
@@ -55,6 +57,8 @@ def check(subject: Subject) -> Iterator[Report]:
 def _essential_ids(subject: Subject) -> set[int]:
     claims = subject.bundle.claims
     before, after = subject.tokenizer.pipeline.wrapping()
-    roles = {claim.id for claim in claims if claim.role in ("bos", "eos", "pad", "unk") and claim.id is not None}
+    roles = {
+        claim.id for claim in claims if claim.role in ("bos", "eos", "pad", "unk") and claim.id is not None
+    }
     in_template = {token.id for token in subject.tokenizer.layer if subject.in_template(token.token)}
     return roles | in_template | {*before, *after}

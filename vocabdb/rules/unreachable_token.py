@@ -56,7 +56,9 @@ def check(subject: Subject) -> Iterator[Report]:
 
 
 def _unreached(texts: dict[int, str], encoder: Encoder) -> dict[int, str]:
-    contexts = [(before, "") for before in _BEFORE] + [(b, after) for after in _AFTER[1:] for b in _BEFORE[:5]]
+    contexts = [(before, "") for before in _BEFORE] + [
+        (b, after) for after in _AFTER[1:] for b in _BEFORE[:5]
+    ]
     for before, after in contexts:
         if not texts:
             break

@@ -50,7 +50,9 @@ def read_manifest(root: Path) -> Manifest:
                 f"{root} has store format {version}, and this vocabdb reads up to {FORMAT_VERSION}; "
                 "upgrade vocabdb"
             )
-        tables = {name: [DataFile(**file) for file in files] for name, files in document.pop("tables").items()}
+        tables = {
+            name: [DataFile(**file) for file in files] for name, files in document.pop("tables").items()
+        }
         return Manifest(tables=tables, **document)
     except FileNotFoundError:
         return Manifest()

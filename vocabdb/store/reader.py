@@ -83,7 +83,11 @@ class Reader:
         raise StoreError(f"{self.root} was compacted again and again during the query; run it once more")
 
     def _run_on(
-        self, snapshot: Snapshot, query: str, params: Params, fetch: Callable[[duckdb.DuckDBPyConnection], Result]
+        self,
+        snapshot: Snapshot,
+        query: str,
+        params: Params,
+        fetch: Callable[[duckdb.DuckDBPyConnection], Result],
     ) -> Result:
         with snapshot.cursor(query) as cursor:
             _require_one_select(cursor, query)

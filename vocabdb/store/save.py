@@ -68,7 +68,9 @@ class Saver:
         self._present.add((table, key))
         if not self._writer.manifest.files(table):
             return True
-        return not self._writer.reader.column(f"SELECT 1 FROM _stored_{table} WHERE {column} = ? LIMIT 1", [key])
+        return not self._writer.reader.column(
+            f"SELECT 1 FROM _stored_{table} WHERE {column} = ? LIMIT 1", [key]
+        )
 
     def reading(self, file: ReadFile) -> None:
         reading = file.reading
@@ -163,7 +165,9 @@ class Saver:
 
     def _merges(self, merges: Merges | None) -> str | None:
         if merges is not None and self._is_new("merges", "merges_hash", merges.key):
-            ranked = merges.table.append_column("rank", pa.array(np.arange(len(merges.table), dtype=np.int32)))
+            ranked = merges.table.append_column(
+                "rank", pa.array(np.arange(len(merges.table), dtype=np.int32))
+            )
             self._writer.add_table("merges", _keyed(ranked, "merges_hash", merges.key))
         return merges and merges.key
 

@@ -89,7 +89,13 @@ _ALL = (
         """vocab_hash VARCHAR, id INTEGER, token VARCHAR, text VARCHAR, raw BLOB, kind VARCHAR, score DOUBLE,
         script VARCHAR""",
         row_group_rows=_PACK_ROWS,
-        encodings={"id": _RISING, "token": _STRINGS, "text": _STRINGS, "raw": _STRINGS, "score": "BYTE_STREAM_SPLIT"},
+        encodings={
+            "id": _RISING,
+            "token": _STRINGS,
+            "text": _STRINGS,
+            "raw": _STRINGS,
+            "score": "BYTE_STREAM_SPLIT",
+        },
     ),
     Table(
         "token_index",

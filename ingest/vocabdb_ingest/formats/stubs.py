@@ -12,7 +12,8 @@ _HUB_REFUSAL = re.compile(
 
 def error_page(text: str) -> InputError:
     return InputError(
-        "error-page", f"this is a server's error message ({text[:60]!r}); check your access and download it again"
+        "error-page",
+        f"this is a server's error message ({text[:60]!r}); check your access and download it again",
     )
 
 

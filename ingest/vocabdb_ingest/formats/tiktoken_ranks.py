@@ -29,7 +29,9 @@ def read(content: bytes) -> Reading:
     entries = Entries(tokens, Scheme(raw=True), ids=ranks, values=values)
     family = _family_of(dict(zip(ranks, tokens, strict=True)))
     if family is None:
-        settings = Settings("tiktoken", "this rank file is of no known family, so its split pattern is unknown")
+        settings = Settings(
+            "tiktoken", "this rank file is of no known family, so its split pattern is unknown"
+        )
         return Reading(FORMAT, entries.finish(FORMAT, rank_pipeline(None), settings=settings))
     for token, token_id in family.special_tokens.items():
         entries.layer[token_id] = control_token(token_id, token, KNOWN_FAMILY)

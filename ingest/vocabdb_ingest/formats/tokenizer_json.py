@@ -40,7 +40,11 @@ def read(document: dict[str, Any]) -> Reading:
         "sequences": [name for name, key in SEQUENCE_KEYS.items() if key in (document.get(name) or {})],
     }
     tokenizer = entries.finish(
-        FORMAT, pipeline, merges=_read_merges(raw_merges), charsmaps=charsmaps, settings=Settings(native=native)
+        FORMAT,
+        pipeline,
+        merges=_read_merges(raw_merges),
+        charsmaps=charsmaps,
+        settings=Settings(native=native),
     )
     return Reading(FORMAT, tokenizer)
 

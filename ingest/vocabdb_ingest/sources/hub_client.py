@@ -116,7 +116,9 @@ class HubClient:
             wanted = max_bytes + skipped if skipped <= _MAX_SKIPPED_BYTES else 0
             content = _read_up_to(response, wanted) if response.is_success else b""
             self._count("bytes", len(content))
-            return Reply(response.status_code, content, response.headers, response.links.get("next", {}).get("url"))
+            return Reply(
+                response.status_code, content, response.headers, response.links.get("next", {}).get("url")
+            )
 
     def _count(self, name: str, amount: int) -> None:
         with self._lock:
@@ -125,7 +127,9 @@ class HubClient:
     def _pace(self, bucket: str, headers: Mapping[str, str]) -> None:
         quota = parse_ratelimit_headers(headers)
         if quota is not None and quota.remaining <= min(_QUOTA_RESERVE, (quota.limit or 0) // 50):
-            self._resume_at[bucket] = time.monotonic() + min(quota.reset_in_seconds + 1, _LONGEST_WAIT_SECONDS)
+            self._resume_at[bucket] = time.monotonic() + min(
+                quota.reset_in_seconds + 1, _LONGEST_WAIT_SECONDS
+            )
 
 
 def _read_up_to(response: httpx2.Response, count: int) -> bytes:
