@@ -1,0 +1,46 @@
+"""An offline database of tokenizers. Start with `vocabdb.connect()`.
+
+Names resolve on first use, so that `vocabdb --help` loads none of the heavy libraries.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vocabdb.checking import Checked as Checked
+    from vocabdb.compare.results import Change as Change
+    from vocabdb.compare.results import Diff as Diff
+    from vocabdb.compare.results import LogEntry as LogEntry
+    from vocabdb.compare.results import Match as Match
+    from vocabdb.compare.results import TokenChange as TokenChange
+    from vocabdb.database import Database as Database
+    from vocabdb.database import connect as connect
+    from vocabdb.encoding import Encoding as Encoding
+    from vocabdb.errors import VocabdbError as VocabdbError
+    from vocabdb.findings import Finding as Finding
+    from vocabdb.intake.results import Failure as Failure
+    from vocabdb.intake.results import IngestResult as IngestResult
+    from vocabdb.overview import Overview as Overview
+    from vocabdb.sync.report import RunReport as RunReport
+    from vocabdb.sync.scope import Scope as Scope
+
+_NAMES_BY_MODULE = {
+    "checking": ("Checked",),
+    "compare.results": ("Change", "Diff", "LogEntry", "Match", "TokenChange"),
+    "database": ("Database", "connect"),
+    "encoding": ("Encoding",),
+    "errors": ("VocabdbError",),
+    "findings": ("Finding",),
+    "intake.results": ("Failure", "IngestResult"),
+    "overview": ("Overview",),
+    "sync.report": ("RunReport",),
+    "sync.scope": ("Scope",),
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'vocabdb' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"vocabdb.{_MODULES[name]}"), name)

@@ -1,7 +1,10 @@
 """Showing strangers' text safely: nothing in it can move the cursor, hide, or reorder a line."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
 _NAMED_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _RIGHT_TO_LEFT = ("R", "AL", "AN")
@@ -63,3 +66,52 @@ def id_ranges(ids: Iterable[int], limit: int = 4, form: str = "{}") -> str:
         else:
             runs.append([token_id, token_id])
     return listed(["-".join(form.format(end) for end in dict.fromkeys(run)) for run in runs], limit)
+
+
+def markdown_text(text: str) -> str:
+    """One line in which nothing is markup, HTML or the edge of a table cell."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", visible(text))
+
+
+def cell_text(value: object) -> str:
+    """A value of any type on one line. Text is quoted where its ends would not show."""
+    if isinstance(value, str | bytes):
+        shown = visible(value)
+        return shown if shown and shown == shown.strip() else f"'{shown}'"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(cell_text, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{cell_text(key)}: {cell_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, float):
+        return f"{value:.8g}"
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else visible(str(value))
+
+
+def spreadsheet_text(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+
+
+def stage_text(type_name: str, config: Mapping[str, Any]) -> str:
+    """A pipeline component with the settings that are switched on."""
+    if type_name == "TemplateProcessing":
+        pieces = (
+            next(iter(piece.items()))
+            for piece in config.get("single", ())
+            if isinstance(piece, dict) and piece
+        )
+        names = (str(value.get("id")) if kind == "SpecialToken" else "$text" for kind, value in pieces)
+        return visible(f"{type_name} {' '.join(names)}")
+    settings = (
+        key if value is True else f"{key}={cell_text(_unwrapped(value))}"
+        for key, value in config.items()
+        if key != "type" and value is not None and value is not False
+    )
+    return visible(" ".join([type_name, *settings]).strip())
+
+
+def _unwrapped(value: Any) -> Any:
+    """{"Regex": "a+"} is shown as a+."""
+    return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value

@@ -1,5 +1,7 @@
 """What `check` reports."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,7 +11,7 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 @dataclass(frozen=True)
 class Finding:
-    """An error means that the model fails or gets wrong ids; a warning harms a named use; a note is healthy."""
+    """An error: the model fails or gets wrong ids. A warning harms a named use. A note is healthy."""
 
     model: str
     rule: str
@@ -18,6 +20,11 @@ class Finding:
     hurts: str
     fix: str
     evidence: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Finding":
+        """From a row of the `findings` view, where the evidence is JSON text."""
+        return cls(**{"model": "", **row, "evidence": json.loads(row["evidence"])})
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,12 @@
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol, TypeVar
+
+import msgspec
 
 from vocabdb_ingest import limits, side_files
 from vocabdb_ingest.digests import git_blob_id
@@ -25,16 +29,22 @@ Result = TypeVar("Result")
 class Memory(Protocol):
     """What is known already of files, by their hashes."""
 
-    def identify(self, file: SourceFile) -> FileIdentity | None:
+    def identify(self, file: SourceFile) -> ReadFile | None:
         """A known file with a hash that the source has announced."""
+
+    def exclusive(self, key: str) -> AbstractContextManager[object]:
+        """Keeps other threads from working on the same content meanwhile."""
 
     def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, Reading]]) -> ReadFile:
         """The known reading of this content, or else what `parse` gives, which is then known."""
 
 
 class NoMemory:
-    def identify(self, file: SourceFile) -> FileIdentity | None:
+    def identify(self, file: SourceFile) -> ReadFile | None:
         return None
+
+    def exclusive(self, key: str) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, Reading]]) -> ReadFile:
         return ReadFile("", *parse())
@@ -51,7 +61,7 @@ def parse_file(content: bytes, name: str) -> Reading:
 class _Fetched:
     file: SourceFile
     identity: FileIdentity
-    content: bytes | None  # None where the hash was enough
+    content: bytes | ReadFile  # already read, where the source announces hashes
 
 
 class Extraction:
@@ -63,7 +73,8 @@ class Extraction:
         self._parse = parse
         self._problems: list[Problem] = []
         selection = select_files(folder)
-        self._fetched = [found for file in selection.readable if (found := self._try(file, self._fetch))]
+        attempts = (self._try(file, partial(self._fetch, file)) for file in selection.readable)
+        self._fetched = [found for found in attempts if found]
         self._weights = find_embedding_rows(selection.weights, self._remembered)
 
     @property
@@ -75,7 +86,8 @@ class Extraction:
 
     def drafts(self) -> list[Draft]:
         """A draft for each model in the folder, and one with no vocabulary if only problems were found."""
-        files = [read for found in self._fetched if (read := self._try(found.file, self._reader(found)))]
+        attempts = (self._try(found.file, partial(self._read, found)) for found in self._fetched)
+        files = [read for read in attempts if read]
         main, *others = group_files(files, any(is_customary(problem.file) for problem in self._problems))
         folder = self._folder
         own = Draft(tuple(main), tuple(self._problems), None, self._weights, folder.is_partial)
@@ -104,9 +116,9 @@ class Extraction:
         problems = [problem for problem in self._problems if problem.file == named]
         return Draft((), tuple(problems or [Problem(named, "no-tokenizer", message)]))
 
-    def _try(self, file: SourceFile, step: Callable[[SourceFile], Result]) -> Result | None:
+    def _try(self, file: SourceFile, step: Callable[[], Result]) -> Result | None:
         try:
-            return step(file)
+            return step()
         except InputError as error:
             self._note(file, error)
         except OSError as error:
@@ -124,8 +136,15 @@ class Extraction:
             self._problems.append(Problem(file.name, error.reason, error.message))
 
     def _fetch(self, file: SourceFile) -> _Fetched:
-        if known := self._memory.identify(file):
-            return _Fetched(file, known, None)
+        announced = file.sha256 or file.git_id
+        if announced is None:
+            return self._download(file)
+        # Parsed at once, so that the next repo with this file finds it known, and does not download it.
+        with self._memory.exclusive(f"download {announced}"):
+            read = self._memory.identify(file) or self._read(self._download(file))
+        return _Fetched(file, read.identity, read)
+
+    def _download(self, file: SourceFile) -> _Fetched:
         if (file.is_remote and file.name.endswith(".gguf")) or (
             file.size > _WHOLE_GGUF_BYTES and not file.is_remote and file.head(len(MAGIC)) == MAGIC
         ):
@@ -136,20 +155,16 @@ class Extraction:
         digest = hashlib.sha256(content).hexdigest()
         return _Fetched(file, FileIdentity(digest, len(content), digest), content)
 
-    def _reader(self, found: _Fetched) -> Callable[[SourceFile], ReadFile]:
+    def _read(self, found: _Fetched) -> ReadFile:
+        file, identity, content = found.file, found.identity, found.content
+        if isinstance(content, ReadFile):
+            return replace(content, name=file.name)
+
         def parse() -> tuple[FileIdentity, Reading]:
-            identity, content = found.identity, found.content or b""
-            if identity.sha256 == identity.content_key:
-                identity = FileIdentity(
-                    identity.content_key, identity.size, identity.sha256, git_blob_id(content)
-                )
-            return identity, self._parse(content, found.file.name)
+            git_id = file.git_id or (git_blob_id(content) if len(content) == identity.size else None)
+            return msgspec.structs.replace(identity, git_id=git_id), self._parse(content, file.name)
 
-        def read(file: SourceFile) -> ReadFile:
-            known = self._memory.reading(found.identity.content_key, parse)
-            return ReadFile(file.name, known.identity, known.reading)
-
-        return read
+        return replace(self._memory.reading(identity.content_key, parse), name=file.name)
 
     def _remembered(self, file: SourceFile, measure: Callable[[], Details]) -> Details:
         """What a checkpoint or its index says, read once for each hash that the source announces."""
@@ -174,4 +189,6 @@ def _absent_vocabulary(draft: Draft) -> list[Draft]:
 def _fetch_header(file: SourceFile) -> _Fetched:
     with file.open() as stream:
         header = read_header(stream).raw
-    return _Fetched(file, FileIdentity(hashlib.sha256(header).hexdigest(), file.size, file.sha256), header)
+    # Fine-tunes can share a header, and each must keep its own size and hash.
+    key = hashlib.sha256(header + f"{file.size} {file.sha256}".encode()).hexdigest()
+    return _Fetched(file, FileIdentity(key, file.size, file.sha256), header)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
@@ -49,13 +49,12 @@ class Library:
         return f"{self.name} {self.version}"
 
 
-class Peers(Protocol):
-    """The other models that a rule may consult."""
+@dataclass(frozen=True)
+class Peers:
+    """What the database adds to `check`. Stored findings go without it, so they depend on the files alone."""
 
-    def fitting(self, rows: int) -> list[str]:
-        """Stored models whose ids nearly fill this many rows."""
-
-    def base_model(self) -> tuple[str, Tokenizer] | None: ...
+    fitting: tuple[str, ...] = ()  # stored models whose ids nearly fill the embedding's rows
+    base_model: tuple[str, Tokenizer] | None = None
 
 
 @dataclass
@@ -64,7 +63,7 @@ class Subject:
 
     bundle: Bundle
     libraries: Sequence[Library] = ()
-    peers: Peers | None = None
+    peers: Peers = field(default_factory=Peers)
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -59,7 +59,7 @@ def _reference(tokenizer: Tokenizer, subject: Subject) -> tuple[str, list[str]] 
     for known in known_vocabularies():
         if known.pattern and known.bytes_hash == tokenizer.vocabulary.summary.bytes_hash:
             return known.name, [split_patterns()[known.pattern]]
-    base = subject.peers.base_model() if subject.peers else None
+    base = subject.peers.base_model
     if base and base[1].merges and tokenizer.merges and base[1].merges.key == tokenizer.merges.key:
         return None if base[1].settings.cannot_encode else (f"its base model {base[0]}", patterns_of(base[1]))
     return None

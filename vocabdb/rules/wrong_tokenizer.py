@@ -24,7 +24,7 @@ def check(subject: Subject) -> Iterator[Report]:
     rows, spare = subject.bundle.embedding_rows or 0, spare_rows(subject)
     near = [known for known in known_vocabularies() if rows * FILLED_SHARE <= known.ids <= rows]
     known = [entry.name for entry in near if entry.rows == rows] or [entry.name for entry in near]
-    stored = subject.peers.fitting(rows) if subject.peers else []
+    stored = subject.peers.fitting
     fits = f" {listed(known)} would fit." if known else ""
     fits += f" Stored models that would fit: {listed(stored)}." if stored else ""
     yield Report(

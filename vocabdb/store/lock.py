@@ -11,8 +11,6 @@ import filelock
 
 from vocabdb.errors import LockedError
 
-DEFAULT_WAIT_SECONDS = 60.0
-
 
 @contextmanager
 def writer_lock(root: Path, command: str, wait: float, notify: Callable[[str], None]) -> Iterator[None]:

@@ -19,6 +19,7 @@ class DataFile:
     rows: int
     size: int
     sha256: str
+    is_compacted: bool = False
 
 
 @dataclass

@@ -41,6 +41,7 @@ class FileWriter:
         self._table = table
         self._path = root / DATA_FOLDER / f"{table.name}-{secrets.token_hex(8)}.parquet"
         self._schema = arrow_schema(table)
+        self._is_compacted = level == SMALL
         self.rows = 0
         plain = [name for name in self._schema.names if name not in table.encodings]
         self._writer = pq.ParquetWriter(
@@ -67,7 +68,8 @@ class FileWriter:
             self._path.unlink()
             return []
         sync_to_disk(self._path)
-        return [DataFile(self._path.name, self.rows, self._path.stat().st_size, sha256_of(self._path))]
+        size = self._path.stat().st_size
+        return [DataFile(self._path.name, self.rows, size, sha256_of(self._path), self._is_compacted)]
 
     def abandon(self) -> None:
         try:

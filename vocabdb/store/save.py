@@ -1,6 +1,6 @@
 """Records to rows. Whatever has a content key is written only if the store lacks it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -36,7 +36,7 @@ def hidden_ids(tokenizer: Tokenizer) -> list[int]:
 
 
 def bundle_facts(bundle: Bundle, tokenizer: Tokenizer) -> dict[str, Any]:
-    """The columns of `revisions` that follow from the bundle. They are repeated there to spare views a join."""
+    """The columns of `revisions` that follow from the bundle, repeated there to spare views a join."""
     return {
         "bundle_hash": bundle.key,
         "tokenizer_hash": tokenizer.key,
@@ -53,7 +53,7 @@ def bundle_facts(bundle: Bundle, tokenizer: Tokenizer) -> dict[str, Any]:
 
 
 class Saver:
-    """`decompile` turns a character map into rules. It is native code on a stranger's bytes, so a worker runs it."""
+    """`decompile` is native code on a stranger's character map, so the caller runs it in a worker."""
 
     def __init__(self, writer: Writer, run: int, decompile: Callable[[bytes], pa.Table]) -> None:
         self._decompile = decompile
@@ -61,7 +61,11 @@ class Saver:
         self._run = run
         self._present: set[tuple[str, str]] = set()
 
-    def _is_new(self, table: str, column: str, key: str) -> bool:
+    def forget(self) -> None:
+        """After a commit the store can answer, so a long run need not remember every key."""
+        self._present.clear()
+
+    def _is_new(self, table: str, column: str, key: str, condition: str = "true") -> bool:
         """True once for a key that the store lacks: the caller must then write it."""
         if (table, key) in self._present:
             return False
@@ -69,10 +73,13 @@ class Saver:
         if not self._writer.manifest.files(table):
             return True
         return not self._writer.reader.column(
-            f"SELECT 1 FROM _stored_{table} WHERE {column} = ? LIMIT 1", [key]
+            f"SELECT 1 FROM _stored_{table} WHERE {column} = ? AND {condition} LIMIT 1", [key]
         )
 
     def reading(self, file: ReadFile) -> None:
+        is_current = f"reader_version = {READER_VERSION}"
+        if not self._is_new("readings", "content_key", file.identity.content_key, is_current):
+            return
         reading = file.reading
         row = _plain(file.identity) | {
             "reader_version": READER_VERSION,
@@ -83,9 +90,10 @@ class Saver:
         }
         self._writer.add_row("readings", row)
 
-    def bundle(self, bundle: Bundle, facts: dict[str, Any]) -> None:
+    def bundle(self, bundle: Bundle, facts: dict[str, Any], model: str, origin: str) -> bool:
+        """Say whether it was new. The name and origin let `verify` tell what a lost `revisions` file held."""
         if not self._is_new("bundles", "bundle_hash", bundle.key):
-            return
+            return False
         files = [
             _plain(file.identity)
             | {"file": file.name, "format": file.format, "is_primary": file.is_primary}
@@ -108,12 +116,21 @@ class Saver:
             "declarations": _json(bundle.declarations),
             "problems": _json(bundle.problems),
             "facts": _json(facts),
+            "first_model": model,
+            "first_origin": origin,
         }
         self._writer.add_row("bundles", row)
+        return True
 
-    def check(self, facts: dict[str, Any], check: Check, replaces: Sequence[int]) -> int:
-        """Store a bundle's findings in place of the rows with these ids, and return the new row's id."""
-        self._writer.retire(replaces)
+    def check(self, facts: dict[str, Any], check: Check, is_new_bundle: bool) -> None:
+        """Store a bundle's findings, in place of any that it has."""
+        key = facts["bundle_hash"]
+        if ("checks", key) in self._present:
+            return
+        self._present.add(("checks", key))
+        if not is_new_bundle:
+            query = "SELECT row_id FROM _stored_checks WHERE bundle_hash = ?"
+            self._writer.retire(self._writer.reader.column(query, [key]))
         severities = [finding.severity for finding in check.findings]
         row = {
             "bundle_hash": facts["bundle_hash"],
@@ -123,7 +140,7 @@ class Saver:
             **{f"{severity}s": severities.count(severity) for severity in ("error", "warning", "note")},
             "findings": [vars(finding) | {"evidence": _json(finding.evidence)} for finding in check.findings],
         }
-        return self._writer.add_row("checks", row)
+        self._writer.add_row("checks", row)
 
     def tokenizer(self, tokenizer: Tokenizer | None) -> str | None:
         if tokenizer is None or not self._is_new("tokenizers", "tokenizer_hash", tokenizer.key):

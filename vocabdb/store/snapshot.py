@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 
+from vocabdb.search import sql_string
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
 from vocabdb.store.tables import TABLES, Table
 from vocabdb.views import load_views
@@ -19,10 +20,6 @@ SAFE_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "allow_community_extensions": False,
     "python_enable_replacements": False,
 }
-
-
-def sql_string(text: str) -> str:
-    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
 def scan_sql(root: Path, table: Table, files: Sequence[DataFile]) -> str:
@@ -41,7 +38,7 @@ def live_rows_sql(root: Path, manifest: Manifest, table: Table) -> str:
 
 
 class Snapshot:
-    """Views are made when a query first names them: binding all of them would triple a short command's time."""
+    """Views are made when a query first names them: binding them all would triple a short command's time."""
 
     def __init__(self, root: Path, manifest: Manifest) -> None:
         self.manifest = manifest

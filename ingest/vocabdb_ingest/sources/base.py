@@ -71,3 +71,4 @@ class Folder:
     files: tuple[SourceFile, ...]
     named: str | None = None  # the one file that the user asked for
     is_partial: bool = False  # a cache holds only what someone downloaded
+    subfolder: str = ""  # its path under the tree that the user named

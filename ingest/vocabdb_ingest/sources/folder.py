@@ -27,7 +27,8 @@ def folders_at(path: Path) -> Iterator[Folder]:
         yield Folder(name, _provenance(path, files), tuple(files), named=name)
         return
     for relative, files in files_by_folder(walk(path)).items():
-        yield Folder(relative or printable(path.name), _provenance(path / relative, files), tuple(files))
+        name = relative or printable(path.name)
+        yield Folder(name, _provenance(path / relative, files), tuple(files), subfolder=relative)
 
 
 def walk(root: Path, recursive: bool = True) -> Iterator[LocalFile]:

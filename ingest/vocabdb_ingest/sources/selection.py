@@ -58,7 +58,7 @@ def select_files(folder: Folder) -> Selection:
     if not vocabularies:
         return Selection([file for file in folder.files if file.name == TOKENIZER_CONFIG], [])
     sides = [file for file in folder.files if is_side_file(file.name) and file not in named]
-    return Selection(vocabularies + sides, _weights(folder.files))
+    return Selection(vocabularies + sides, weight_files(folder.files))
 
 
 def _is_candidate(file: SourceFile, named: str | None) -> bool:
@@ -77,7 +77,7 @@ def _is_candidate(file: SourceFile, named: str | None) -> bool:
         return False
 
 
-def _weights(files: Sequence[SourceFile]) -> list[SourceFile]:
+def weight_files(files: Sequence[SourceFile]) -> list[SourceFile]:
     for pattern in _WEIGHT_NAMES:
         if matches := [file for file in files if pattern.fullmatch(file.name)]:
             return matches

@@ -1,0 +1,5 @@
+"""`python -m vocabdb`."""
+
+from vocabdb.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""The `vocabdb` command. It is thin: each answer is computed in the API, and only shown here."""
+
+import io
+import os
+import sys
+
+import click
+
+from vocabdb.cli import browse, check, compare, demo, encode, nightly, query, store
+from vocabdb.cli.common import CANNOT_RUN, on_terminal, open_database, report_error, shared_options
+from vocabdb.errors import VocabdbError
+
+_SECTIONS = {
+    "Start": (demo.demo, demo.tui, store.ingest),
+    "Find a fault": (check.check, check.explain),
+    "Compare": (compare.diff, compare.log, compare.similar, encode.encode),
+    "Look around": (browse.ls, browse.show, browse.tokens, browse.find, query.sql, query.schema),
+    "Keep it current": (nightly.sync, nightly.runs, store.recheck),
+    "Look after the store": (store.export, store.rm, store.verify, store.compact),
+}
+
+
+class _Sectioned(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{command.name:8}", command.get_short_help_str(70)) for command in commands]
+                )
+
+
+@click.group(
+    "vocabdb",
+    cls=_Sectioned,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@shared_options
+@click.version_option(package_name="vocabdb")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """An offline database of tokenizers: find the cause of a fault, then who else has it.
+
+    A TARGET is a path, a stored NAME[@REVISION][:FILE] or a Hub id, tried in that order.
+    With no command, a terminal gets the explorer.
+
+    Exit 0: done or clean. Exit 1: faults found, or some sources failed. Exit 2: could not run.
+    """
+    if context.invoked_subcommand is None and on_terminal():
+        demo.start_app(open_database())
+    elif context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # NumPy's thread pool is of no use here, and takes time to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        cli.main(arguments)
+    except VocabdbError as error:
+        report_error(str(error))
+        sys.exit(CANNOT_RUN)
+    except OSError as error:
+        report_error(
+            f"{error.filename or 'cannot go on'}: {error.strerror or error}; check the path and the free space"
+        )
+        sys.exit(CANNOT_RUN)

@@ -1,0 +1,174 @@
+"""`ls`, `show`, `tokens` and `find`."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vocabdb.cli.common import notice, open_database, shared_options
+from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import table_lines, wrapped
+from vocabdb.display import cell_text, counted, id_ranges, listed, quoted, stage_text, visible
+from vocabdb.errors import UsageError
+from vocabdb.search import MODES, Mode, find_query, sql_string
+
+if TYPE_CHECKING:
+    from vocabdb.overview import Overview
+
+_KINDS = ("normal", "byte", "special", "added", "unknown", "unused")
+_SORTS = {
+    "name": "model",
+    "size": "vocab_size DESC",
+    "downloads": "downloads DESC",
+    "errors": "errors DESC, warnings DESC",
+}
+
+
+@click.command()
+@click.argument("pattern", default="")
+@click.option("--sort", type=click.Choice(list(_SORTS)), default="name", show_default=True, help="The order.")
+@output_options(has_limit=True)
+@shared_options
+def ls(pattern: str, sort: str, output: Output) -> None:
+    """List the stored models.
+
+    PATTERN narrows the list to the names that contain it, in any case.
+    """
+    columns = "model, format, algorithm, vocab_size, errors, warnings, notes" if output.is_for_people else "*"
+    condition = f"contains(lower(model), lower({sql_string(pattern)}))"
+    query = f"SELECT {columns} FROM models WHERE {condition} ORDER BY {_SORTS[sort]}, model"
+    if not output.query(open_database(), query) and not pattern:
+        notice("the database is empty; try `vocabdb demo`, or `vocabdb ingest` with a path or a Hub id")
+
+
+@click.command()
+@click.argument("target")
+@output_options()
+@shared_options
+def show(target: str, output: Output) -> None:
+    """Describe one model: its files, pipeline and special tokens."""
+    overview = open_database().overview(target)
+    if output.is_for_people:
+        output.lines(_overview_lines(overview))
+    else:
+        output.records(type(overview), [overview])
+
+
+def _overview_lines(model: "Overview") -> Iterator[str]:
+    yield click.style(visible(model.model), bold=True) + (
+        f" @ {model.revision[:12]}" if model.revision else ""
+    )
+    for label, text in _facts(model).items():
+        if text:
+            yield wrapped(visible(text), f"  {label:15}")
+    sections: dict[str, list[dict[str, Any]]] = {
+        "Files": [file | {"is_primary": "yes" if file["is_primary"] else None} for file in model.files],
+        "Pipeline": [
+            {"stage": s["stage"], "component": stage_text(s["type"], s["config"])} for s in model.pipeline
+        ],
+        "Special tokens": [
+            row | {"disputed": "yes" if row["disputed"] else None} for row in model.special_tokens
+        ],
+    }
+    for title, rows in sections.items():
+        if rows:
+            yield "\n" + click.style(title, bold=True, underline=True)
+            yield from (
+                f"  {line}" for line in table_lines(list(rows[0]), [list(row.values()) for row in rows])
+            )
+
+
+def _facts(model: "Overview") -> dict[str, str | None]:
+    missing = model.missing_bytes
+    return {
+        "format": f"{model.format}, {model.algorithm}"
+        + (f", {model.merges:,} merges" if model.merges else ""),
+        "ids": f"{model.vocab_size:,}: " + ", ".join(f"{n:,} {kind}" for kind, n in model.kinds.items()),
+        "rows": f"{model.embedding_rows:,}" if model.embedding_rows else None,
+        "bytes": "exact" if model.exact_bytes else "not exact: a space stands for a word boundary",
+        "duplicates": counted(model.duplicate_groups, "byte string has", "byte strings have")
+        + " several ids",
+        "missing bytes": f"{len(missing)} ({id_ranges(missing, 6, '{:02X}')})" if missing else "none",
+        "scripts": listed([f"{script} {n:,}" for script, n in model.scripts.items()], 6),
+        "templates": ", ".join(model.chat_templates),
+        "base model": model.base_model,
+        "cannot encode": model.cannot_encode,
+        "vocab_hash": model.vocab_hash,
+    }
+
+
+def _mode_options(command: Any) -> Any:
+    meanings = (
+        "the whole token",
+        "a part of the token",
+        "a regular expression (RE2)",
+        "the token's bytes in hex",
+    )
+    for mode, meaning in reversed(list(zip(MODES, meanings, strict=True))):
+        command = click.option(
+            f"--{mode}", "mode", flag_value=mode, default=None, help=f"The text is {meaning}."
+        )(command)
+    return command
+
+
+@click.command()
+@click.argument("target")
+@click.argument("text", required=False)
+@_mode_options
+@click.option("--kind", "kinds", type=click.Choice(_KINDS), multiple=True, help="Only these kinds.")
+@click.option("--id", "ids", metavar="N[-M]", help="Only this id or range of ids.")
+@click.option("--duplicates", is_flag=True, help="Only tokens that share their bytes with another.")
+@output_options(has_limit=True)
+@shared_options
+def tokens(
+    target: str,
+    text: str | None,
+    mode: Mode | None,
+    kinds: tuple[str, ...],
+    ids: str | None,
+    duplicates: bool,
+    output: Output,
+) -> None:
+    """List one model's tokens.
+
+    TEXT narrows the list to the tokens that contain it.
+    """
+    id_range = None if ids is None else _parse_range(ids)
+    table = open_database().tokens(
+        target, text, mode or "substring", kinds=kinds, ids=id_range, duplicates=duplicates
+    )
+    output.arrow(table.drop_columns("text") if output.is_for_people else table)
+
+
+def _parse_range(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text)
+    if match is None:
+        raise UsageError(f"cannot read --id {text}; write 108 or 100-120")
+    return int(match[1]), int(match[2] or match[1])
+
+
+@click.command()
+@click.argument("text")
+@_mode_options
+@click.option("--model", metavar="NAME", help="Search only this stored model.")
+@output_options(has_limit=True)
+@shared_options
+def find(text: str, mode: Mode | None, model: str | None, output: Output) -> None:
+    """Find the stored models that have a token.
+
+    The match is exact unless an option says otherwise, and a leading space counts:
+
+    \b
+        vocabdb find " hello"
+        vocabdb find --hex 0a
+    """
+    database = open_database()
+    if model is not None:
+        database.require_stored(model)
+    query = find_query(text, mode or "exact", model)
+    if not output.query(
+        database, f"SELECT * EXCLUDE (text) FROM ({query})" if output.is_for_people else query
+    ):
+        hint = f"; try {cell_text(' ' + text)} or --substring" if mode is None else ""
+        notice(f"no stored token matches {quoted(text)}{hint}")

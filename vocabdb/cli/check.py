@@ -1,0 +1,167 @@
+"""`check` and `explain`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from vocabdb.cli.common import (
+    CANNOT_RUN,
+    FAULTS,
+    notice,
+    open_database,
+    read_text,
+    report_error,
+    shared_options,
+)
+from vocabdb.cli.findings import annotation_lines, finding_lines, tally
+from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import wrapped
+from vocabdb.errors import InputError, TargetError
+from vocabdb.findings import SEVERITIES, Finding
+
+if TYPE_CHECKING:
+    from vocabdb.checking import Checked
+    from vocabdb.explain import Explanation
+
+
+def _names(values: Sequence[str]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+@click.command()
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
+@click.option(
+    "--weights", metavar="FILE", help="The checkpoint that it is paired with. Only its header is read."
+)
+@click.option("--rows", type=click.IntRange(1), metavar="N", help="The rows of that model's embedding.")
+@click.option(
+    "--for",
+    "libraries",
+    multiple=True,
+    metavar="LIBRARY==VERSION",
+    help="The tokenizers or transformers release that will read it.",
+)
+@click.option("--select", multiple=True, metavar="RULE,...", help="Run only these rules.")
+@click.option("--ignore", multiple=True, metavar="RULE,...", help="Leave these rules out.")
+@click.option(
+    "--fail-on",
+    type=click.Choice([*SEVERITIES, "never"]),
+    default="error",
+    show_default=True,
+    help="Exit 1 from this severity up.",
+)
+@click.option("-v", "--verbose", is_flag=True, help="Unfold the notes.")
+@output_options("github")
+@shared_options
+def check(
+    targets: tuple[str, ...],
+    weights: str | None,
+    rows: int | None,
+    libraries: tuple[str, ...],
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    fail_on: str,
+    verbose: bool,
+    output: Output,
+) -> None:
+    """Name the cause of a tokenizer fault. No ingest is needed.
+
+    \b
+        vocabdb check ./my-finetune
+        vocabdb check ./tokenizer.json --weights model.pth
+        vocabdb check owner/model --for tokenizers==0.19.1
+    """
+    database = open_database()
+    checked: list[Checked] = []
+    has_failed = False
+
+    def each_model() -> "Iterator[Checked]":
+        nonlocal has_failed
+        for target in targets:
+            models = database.check_each(
+                target,
+                weights=weights,
+                rows=rows,
+                libraries=libraries,
+                select=_names(select),
+                ignore=_names(ignore),
+            )
+            try:
+                for model in models:
+                    if model.error is not None:
+                        report_error(model.error)
+                        has_failed = True
+                    else:
+                        checked.append(model)
+                        yield model
+            except (InputError, TargetError) as error:
+                report_error(str(error))
+                has_failed = True
+
+    if output.is_for_people:
+        unfolds = verbose or bool(select)
+        output.lines(
+            line
+            for model in each_model()
+            for line in ["", *finding_lines(model, unfolds)][len(checked) == 1 :]
+        )
+    elif output.format == "github":
+        output.lines(line for model in each_model() for line in annotation_lines(model))
+    else:
+        output.records(Finding, [finding for model in each_model() for finding in model.findings])
+    findings = [finding for model in checked for finding in model.findings]
+    if output.is_for_people and len(checked) > 1:
+        notice(f"{len(checked):,} models: {tally(findings)}")
+    failing = () if fail_on == "never" else SEVERITIES[: [*map(str, SEVERITIES)].index(fail_on) + 1]
+    sys.exit(CANNOT_RUN if has_failed else FAULTS if any(f.severity in failing for f in findings) else 0)
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar='[RULE | "ERROR"]')
+@output_options()
+@shared_options
+def explain(words: tuple[str, ...], output: Output) -> None:
+    """Explain a rule, or find the rules behind an error message.
+
+    A whole traceback can come on stdin. With no argument, it lists the rules.
+
+    \b
+        vocabdb explain files-disagree
+        vocabdb explain "piece id is out of range"
+    """
+    from vocabdb.explain import Explanation, explain
+
+    is_piped = words == ("-",) or (not words and not sys.stdin.isatty())
+    text = (read_text("-") if is_piped else " ".join(words)).strip() or None
+    found = explain(text)
+    if not output.is_for_people:
+        output.records(Explanation, found)
+    elif text is None:
+        output.rows(["rule", "summary"], [(entry.rule, entry.summary) for entry in found])
+    elif found:
+        output.lines(_rule_lines(found[0]) if found[0].matched is None else _cause_lines(found))
+    if not found:
+        notice("no rule is known for that text; `vocabdb check MODEL` runs them all")
+        sys.exit(FAULTS)
+
+
+def _rule_lines(rule: "Explanation") -> Iterator[str]:
+    yield wrapped(rule.summary, click.style(rule.rule, bold=True) + ": ", "")
+    for paragraph in rule.explanation.split("\n\n"):
+        yield "\n" + wrapped(" ".join(paragraph.split()))
+    yield "\n" + wrapped("; ".join(f'"{text}"' for text in rule.error_texts), "Seen as:   ")
+    yield f"Check:     {rule.command}"
+    yield f"Who else:  vocabdb sql who-else -p rule={rule.rule}"
+
+
+def _cause_lines(rules: "list[Explanation]") -> Iterator[str]:
+    from vocabdb.explain import settling_command
+
+    yield "Likely causes, the likeliest first:"
+    for rule in rules:
+        yield "\n" + wrapped(rule.summary, click.style(rule.rule, bold=True) + ": ", "  ")
+        yield wrapped(" ".join(rule.explanation.split("\n\n")[0].split()), "  ")
+        yield click.style(f'  matched "{rule.matched}"', dim=True)
+    yield f"\nThis settles it:\n  {settling_command([rule.rule for rule in rules])}"

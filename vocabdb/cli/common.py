@@ -1,0 +1,109 @@
+"""What every command shares: the database's options, stderr and the exit codes."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from vocabdb.display import visible, visible_lines
+from vocabdb.errors import UsageError
+
+if TYPE_CHECKING:
+    from vocabdb.database import Database
+    from vocabdb.intake.results import IngestResult, Progress
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FAULTS, CANNOT_RUN = 1, 2
+_SETTINGS = "vocabdb.settings"
+_FAILURES_SHOWN = 50
+
+
+def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    if value is not None and value is not False:
+        context.meta.setdefault(_SETTINGS, {})[option.name] = value
+
+
+def _setting(*names: str, **details: Any) -> Callable[[Command], Command]:
+    """An option of `connect`. It may come before the command's name or after it."""
+    return click.option(*names, expose_value=False, callback=_remember, **details)
+
+
+def shared_options(command: Command) -> Command:
+    command = _setting("--offline", is_flag=True, help="Never contact the Hub.")(command)
+    described = "The database. Default: VOCABDB_DB, else your data folder."
+    return _setting("--db", "path", metavar="DIR", help=described)(command)
+
+
+def wait_option(command: Command) -> Command:
+    described = "How long to wait for another writer. Default: 60."
+    return _setting("--wait", type=click.FloatRange(0), metavar="SECONDS", help=described)(command)
+
+
+def open_database() -> "Database":
+    from vocabdb.database import connect
+
+    context = click.get_current_context()
+    return context.with_resource(connect(**context.meta.get(_SETTINGS, {}), notify=notice))
+
+
+def on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def notice(message: str) -> None:
+    click.echo(visible(message), file=sys.stderr)
+
+
+def report_error(message: str) -> None:
+    click.echo(click.style("error: ", fg="red", bold=True) + visible_lines(message), file=sys.stderr)
+
+
+def read_text(path: str) -> str:
+    """A file's text, or that of stdin for `-`."""
+    content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{'stdin' if path == '-' else path} is not UTF-8; save it as UTF-8") from None
+
+
+@contextmanager
+def progress_bar(verb: str) -> "Iterator[Progress]":
+    """A bar on a terminal. A log gets a line at each tenth of a long run."""
+    if not sys.stderr.isatty():
+        yield (
+            lambda done, total, _: (
+                notice(f"{verb} {done:,}/{total:,}") if _is_milestone(done, total) else None
+            )
+        )
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TextColumn
+    from rich.progress import Progress as Bar
+
+    columns = (
+        SpinnerColumn(),
+        verb,
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Bar(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total, source: bar.update(
+            task, completed=done, total=total, description=visible(source[-40:])
+        )
+
+
+def _is_milestone(done: int, total: int) -> bool:
+    return total >= 20 and done * 10 // total > (done - 1) * 10 // total
+
+
+def report_failures(result: "IngestResult") -> None:
+    for failure in result.failures[:_FAILURES_SHOWN]:
+        report_error(visible(str(failure)))
+    if len(result.failures) > _FAILURES_SHOWN:
+        notice(f"cut to {_FAILURES_SHOWN} failures; for all, query: FROM failures WHERE run = {result.run}")

@@ -1,0 +1,156 @@
+"""`diff`, `log` and `similar`."""
+
+import sys
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import click
+
+from vocabdb.cli.common import FAULTS, notice, open_database, read_text, shared_options
+from vocabdb.cli.output import Output, json_text, output_options
+from vocabdb.cli.table import table_lines, wrapped
+from vocabdb.display import counted, markdown_text, visible
+
+if TYPE_CHECKING:
+    from vocabdb.compare.results import Diff, Match
+
+_LINES_SHOWN = 5
+_MODELS_SHOWN = 10
+_VERDICT_COLOURS = {"same": "green", "incompatible": "red"}
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--all", "shows_all", is_flag=True, help="List every change, not the first few of each kind.")
+@click.option(
+    "--text-file",
+    "text_files",
+    multiple=True,
+    metavar="FILE",
+    help="Also compare how this file's text, and each of its lines, encodes.",
+)
+@click.option("--exit-code", is_flag=True, help="Exit 1 if anything differs.")
+@output_options()
+@shared_options
+def diff(
+    a: str, b: str, shows_all: bool, text_files: tuple[str, ...], exit_code: bool, output: Output
+) -> None:
+    """Say whether weights trained with A work with B, and what changed.
+
+    A and B are targets in any two formats. JSON is one object with every list in full;
+    CSV and Parquet hold the token changes.
+
+    \b
+        vocabdb diff model.gguf owner/model
+        vocabdb diff mine:tokenizer.json mine:tokenizer.model
+    """
+    from vocabdb.compare.results import TokenChange
+
+    contents = [read_text(path) for path in text_files]
+    texts = [text for content in contents for text in (*content.splitlines(), content) if text]
+    result = open_database().diff(a, b, texts=texts)
+    limit = None if shows_all else _LINES_SHOWN
+    if output.format in ("json", "jsonl"):
+        output.lines([json_text(result)])
+    elif output.format in ("table", "markdown"):
+        output.lines((_diff_lines if output.is_for_people else _markdown_lines)(result, limit))
+    else:
+        output.records(TokenChange, result.tokens)
+    if exit_code and result.differs:
+        sys.exit(FAULTS)
+
+
+def _sections(result: "Diff", limit: int | None) -> Iterator[tuple[str, list[str]]]:
+    from vocabdb.compare.wording import sections_of
+
+    for section in sections_of(result):
+        lines = [section.describe(item) for item in section.items[:limit]]
+        rest = len(section.items) - len(lines)
+        yield section.title, lines + [f"... and {rest:,} more (--all lists them)"] * (rest > 0)
+
+
+def _counts(result: "Diff") -> str:
+    return ", ".join(f"{getattr(result, name):,} {name}" for name in ("shared", "moved", "added", "removed"))
+
+
+def _diff_lines(result: "Diff", limit: int | None) -> Iterator[str]:
+    yield click.style(wrapped(visible(result.summary)), bold=True)
+    verdict = click.style(result.verdict, fg=_VERDICT_COLOURS.get(result.verdict, "yellow"), bold=True)
+    yield f"\nVerdict: {verdict} ({_counts(result)})"
+    for title, lines in _sections(result, limit):
+        yield "\n" + click.style(title, bold=True)
+        for line in "\n".join(lines).split("\n"):
+            yield click.style(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
+
+
+def _markdown_lines(result: "Diff", limit: int | None) -> Iterator[str]:
+    yield f"{markdown_text(result.summary)}\n\nVerdict: **{result.verdict}** ({_counts(result)})"
+    for title, lines in _sections(result, limit):
+        yield f"\n### {markdown_text(title)}\n"
+        yield from (f"    {line}" for line in "\n".join(lines).split("\n"))
+
+
+@click.command()
+@click.argument("model")
+@output_options()
+@shared_options
+def log(model: str, output: Output) -> None:
+    """List a model's stored revisions, and what each did to the tokenizer.
+
+    `ingest --history` takes in a Hub repo's past. Folders ingested under one --name form a history too.
+    """
+    entries = open_database().log(model)
+    if not output.is_for_people:
+        output.records(type(entries[0]), entries)
+        return
+    rows = [
+        (e.revision[:12], (e.modified_at or e.ingested_at).date(), e.verdict, e.change, e.title)
+        for e in entries
+    ]
+    names = ["revision", "date", "verdict", "change", "title"][: 5 if any(e.title for e in entries) else 4]
+    output.rows(names, [row[: len(names)] for row in rows])
+
+
+@click.command()
+@click.argument("target")
+@click.option("--draft", is_flag=True, help="List the models that llama.cpp accepts as its draft model.")
+@click.option(
+    "--limit",
+    type=click.IntRange(0),
+    default=12,
+    show_default=True,
+    metavar="N",
+    help="Compare the nearest N vocabularies; 0 for all.",
+)
+@output_options()
+@shared_options
+def similar(target: str, draft: bool, limit: int, output: Output) -> None:
+    """Find stored models with the same, an extended or a near vocabulary.
+
+    This identifies an unlabelled file. Each verdict is that of `diff TARGET MODEL`.
+    """
+    from vocabdb.compare.results import Match
+
+    matches = open_database().similar(target, draft=draft, limit=limit)
+    if output.is_for_people:
+        output.lines(_group_lines(matches))
+    else:
+        output.records(Match, matches)
+    if not matches:
+        notice(
+            f"no stored model {'can draft for' if draft else 'is near'} {target}; `vocabdb sync --top 1000` adds some"
+        )
+
+
+def _group_lines(matches: "list[Match]") -> Iterator[str]:
+    for position, (key, members) in enumerate(groupby(matches, key=lambda match: match.vocab_hash)):
+        group = list(members)
+        rows = [(m.model, m.verdict, f"{m.overlap:.1%}", m.vocab_size) for m in group[:_MODELS_SHOWN]]
+        yield "\n" * (position > 0) + click.style(
+            f"Vocabulary {key[:12]}: {counted(len(group), 'model')}", underline=True
+        )
+        yield from (f"  {line}" for line in table_lines(["model", "verdict", "overlap", "vocab_size"], rows))
+        if len(group) > _MODELS_SHOWN:
+            yield f"  ... and {len(group) - _MODELS_SHOWN:,} more (--format csv lists them)"

@@ -1,0 +1,81 @@
+"""Findings as text for people, and as annotations for GitHub Actions."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from vocabdb.cli.table import prose_width, wrapped
+from vocabdb.display import counted, visible
+from vocabdb.findings import SEVERITIES, Finding
+
+if TYPE_CHECKING:
+    from vocabdb.checking import Checked
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = {severity: sum(finding.severity == severity for finding in findings) for severity in SEVERITIES}
+    return ", ".join(counted(count, severity) for severity, count in counts.items() if count) or "no findings"
+
+
+def finding_lines(model: "Checked", unfolds_notes: bool) -> Iterator[str]:
+    worst = model.findings[0].severity if model.findings else "note"
+    state = tally(model.findings) if worst != "note" else f"healthy, {tally(model.findings)}"
+    colour = "green" if worst == "note" else _COLOURS[worst]
+    name = click.style(visible(model.model), bold=True)
+    yield f"{name} ({visible(model.description)}): {click.style(state, fg=colour, bold=True)}"
+    folded = [finding for finding in model.findings if finding.severity == "note" and not unfolds_notes]
+    for finding in model.findings:
+        if finding not in folded:
+            yield from ["", *full_finding(finding)]
+    if folded and len(folded) < len(model.findings):
+        yield ""
+    yield from map(_folded_note, folded)
+
+
+def _label(finding: Finding) -> str:
+    return f"{click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)} {click.style(finding.rule, bold=True)}"
+
+
+def full_finding(finding: Finding) -> list[str]:
+    return [
+        _label(finding),
+        wrapped(visible(finding.message), "  "),
+        wrapped(visible(finding.hurts), click.style("  Hurts: ", dim=True)),
+        wrapped(visible(finding.fix), click.style("  Fix:   ", dim=True)),
+    ]
+
+
+def _folded_note(finding: Finding) -> str:
+    message = visible(finding.message)
+    room = (
+        max(prose_width(), os.get_terminal_size().columns) - len(f"note {finding.rule}: ")
+        if sys.stdout.isatty()
+        else 0
+    )
+    return f"{_label(finding)}: {message[: room - 1] + '…' if 0 < room < len(message) else message}"
+
+
+def annotation_lines(model: "Checked") -> Iterator[str]:
+    for finding in model.findings:
+        properties = {"title": f"{finding.rule} ({model.model})"}
+        file = finding.evidence.get("file") or next(
+            iter(finding.evidence.get("files", ())), model.primary_file
+        )
+        if model.folder is not None and file:
+            own = file if (model.folder / file).exists() else model.primary_file or file
+            properties = {"file": os.path.relpath(model.folder / own)} | properties
+        listed = ",".join(
+            f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
+            for key, value in properties.items()
+        )
+        level = "notice" if finding.severity == "note" else finding.severity
+        yield f"::{level} {listed}::{_escaped(finding.message)}%0AFix: {_escaped(finding.fix)}"
+
+
+def _escaped(text: str) -> str:
+    return visible(text).replace("%", "%25")

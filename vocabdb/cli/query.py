@@ -1,0 +1,108 @@
+"""`sql` and `schema`."""
+
+import re
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vocabdb.cli.common import open_database, read_text, shared_options
+from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import wrapped
+from vocabdb.errors import UsageError, suggestion
+from vocabdb_data import saved_queries
+
+if TYPE_CHECKING:
+    from vocabdb.api.querying import Column
+
+
+@click.command()
+@click.argument("query", required=False)
+@click.option("--file", metavar="FILE", help="Read the query from a file.")
+@click.option(
+    "-p",
+    "--param",
+    "params",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A value for $NAME; a bare VALUE fills the next ?.",
+)
+@click.option("--saved", metavar="NAME", help="Run a saved query. Its name also works as QUERY.")
+@click.option("--list", "lists_saved", is_flag=True, help="List the saved queries.")
+@output_options(has_limit=True)
+@shared_options
+def sql(
+    query: str | None,
+    file: str | None,
+    params: tuple[str, ...],
+    saved: str | None,
+    lists_saved: bool,
+    output: Output,
+) -> None:
+    """Run a SELECT over the views that `vocabdb schema` lists.
+
+    The query comes from QUERY, --file or stdin:
+
+    \b
+        vocabdb sql "SELECT * FROM duplicates WHERE model = 'gemma'"
+        vocabdb sql who-else -p rule=duplicate-bytes
+    """
+    if lists_saved:
+        summaries = [
+            (name, text.splitlines()[0].removeprefix("-- ")) for name, text in saved_queries().items()
+        ]
+        output.rows(["name", "answers"], summaries)
+        return
+    text = _query_text(query, file, saved)
+    output.query(open_database(), text, _parameters(params, text))
+
+
+def _query_text(query: str | None, file: str | None, saved: str | None) -> str:
+    if sum(source is not None for source in (query, file, saved)) > 1:
+        raise UsageError("give only one of QUERY, --file and --saved")
+    name = saved or (query if query and re.fullmatch(r"[a-z]+(-[a-z]+)*", query) else None)
+    if name is not None:
+        if name not in saved_queries():
+            hint = suggestion(name, saved_queries()) or " `vocabdb sql --list` lists them."
+            raise UsageError(f"there is no saved query named {name}.{hint}")
+        return saved_queries()[name]
+    if query is None and file is None and sys.stdin.isatty():
+        raise UsageError('give a query, as in: vocabdb sql "SELECT * FROM models"')
+    return read_text(file or "-") if query in (None, "-") else str(query)
+
+
+def _parameters(params: tuple[str, ...], query: str) -> dict[str, Any] | list[Any] | None:
+    """Values stay text, and DuckDB casts them where a number is due."""
+    names = set(re.findall(r"\$([A-Za-z_]\w*)", query))
+    pairs = [param.partition("=") for param in params]
+    if names and params and all(sign for _, sign, _ in pairs):
+        return {name: value for name, _, value in pairs}
+    return list(params) or None
+
+
+@click.command()
+@click.argument("view", required=False)
+@output_options()
+@shared_options
+def schema(view: str | None, output: Output) -> None:
+    """Describe the SQL views and their columns."""
+    columns = open_database().schema(view)
+    if output.is_for_people:
+        output.lines(_schema_lines(columns))
+    else:
+        output.records(type(columns[0]), columns)
+
+
+def _schema_lines(columns: "list[Column]") -> Iterator[str]:
+    from vocabdb.views import public_views
+
+    for position, column in enumerate(columns):
+        if position == 0 or columns[position - 1].view != column.view:
+            view = public_views()[column.view]
+            yield "\n" * (position > 0) + wrapped(
+                view.description, click.style(view.signature, bold=True) + "  ", "  "
+            )
+        yield wrapped(
+            column.description, f"  {column.column:17} " + click.style(f"{column.type:10} ", dim=True)
+        )

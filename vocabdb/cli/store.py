@@ -1,0 +1,187 @@
+"""The commands that change or copy the store."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from vocabdb.cli.common import (
+    CANNOT_RUN,
+    FAULTS,
+    notice,
+    open_database,
+    progress_bar,
+    report_failures,
+    shared_options,
+    wait_option,
+)
+from vocabdb.cli.output import Output, output_options
+from vocabdb.display import counted, listed, visible
+from vocabdb.errors import UsageError
+
+if TYPE_CHECKING:
+    from vocabdb.intake.results import IngestResult
+    from vocabdb.store.verify import Damage
+
+deep_option = click.option("--deep", is_flag=True, help="Also run the costly rules, once for each tokenizer.")
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Parse and check on this Dask cluster."
+)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, metavar="SOURCE...")
+@click.option(
+    "--name", metavar="NAME", help="Store it under this name. New content under a name is a new revision."
+)
+@click.option("--hf-cache", is_flag=True, help="Every revision in your Hugging Face cache.")
+@click.option("--ollama", is_flag=True, help="Every model in your Ollama store.")
+@click.option("--history", is_flag=True, help="Each Hub commit that changed a tokenizer file.")
+@deep_option
+@scheduler_option
+@output_options()
+@wait_option
+@shared_options
+def ingest(
+    sources: tuple[str, ...],
+    name: str | None,
+    hf_cache: bool,
+    ollama: bool,
+    history: bool,
+    deep: bool,
+    scheduler: str | None,
+    output: Output,
+) -> None:
+    """Store tokenizers from files, folders, trees or the Hub.
+
+    Formats are recognised by content: tokenizer.json, SentencePiece, vocab.json (with or without merges.txt),
+    vocab.txt, fairseq dictionaries, tiktoken ranks, tekken.json, RWKV World and GGUF.
+
+    \b
+        vocabdb ingest ~/models
+        vocabdb ingest openai-community/gpt2 owner/model@v2
+    """
+    with progress_bar("ingesting") as progress:
+        result = open_database().ingest(
+            *sources,
+            name=name,
+            hf_cache=hf_cache,
+            ollama=ollama,
+            history=history,
+            deep=deep,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    report_failures(result)
+    if output.is_for_people:
+        output.lines([ingest_summary(result)])
+    else:
+        output.records(type(result), [result])
+    if result.failures:
+        sys.exit(FAULTS if result.stored or result.skipped else CANNOT_RUN)
+
+
+def ingest_summary(result: "IngestResult") -> str:
+    names = f" ({visible(listed(list(dict.fromkeys(result.stored))))})" if result.stored else ""
+    return f"{len(result.stored):,} stored{names}, {len(result.skipped):,} unchanged, {len(result.failures):,} failed"
+
+
+@click.command()
+@deep_option
+@wait_option
+@shared_options
+def recheck(deep: bool) -> None:
+    """Bring stored findings up to date, without the source files."""
+    with progress_bar("checking") as progress:
+        result = open_database().recheck(deep=deep, progress=progress)
+    report_failures(result)
+    click.echo(
+        f"{len(result.stored):,} checked again; all findings are {'not ' * bool(result.failures)}up to date"
+    )
+    sys.exit(FAULTS if result.failures else 0)
+
+
+@click.command()
+@click.argument("target", required=False)
+@output_options("duckdb")
+@shared_options
+def export(target: str | None, output: Output) -> None:
+    """Write a model's id-to-bytes table, or the whole database as a DuckDB file.
+
+    The table has a row for every id from 0 to the highest, with null bytes where an id has no token.
+    It is JSON unless --format or the file's suffix says otherwise.
+
+    \b
+        vocabdb export gemma -o gemma.parquet
+        vocabdb export -o all.duckdb
+    """
+    database = open_database()
+    if target is not None and output.format != "duckdb" and not target.endswith(".duckdb"):
+        if output.path is not None and output.path.suffix == ".duckdb":
+            raise UsageError(
+                "a .duckdb file holds the whole database; drop the model's name, or use .parquet"
+            )
+        Output("json" if output.is_for_people else output.format, output.path).arrow(
+            database.byte_table(target)
+        )
+        return
+    path = output.path or target
+    if path is None or output.format not in ("table", "duckdb") or (output.path and target):
+        raise UsageError("name a model to export, or the file for the whole database: -o all.duckdb")
+    database.export(path)
+    notice(f"wrote {path}")
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, metavar="NAME[@REVISION]...")
+@wait_option
+@shared_options
+def rm(names: tuple[str, ...]) -> None:
+    """Remove stored models, or single revisions."""
+    count = open_database().remove(*names)
+    click.echo(f"removed {counted(count, 'revision')}; `vocabdb compact` frees the space")
+
+
+@click.command()
+@click.option("--repair", is_flag=True, help="Drop what is damaged, so that it can be ingested again.")
+@output_options()
+@wait_option
+@shared_options
+def verify(repair: bool, output: Output) -> None:
+    """Check every file of the store against its hash."""
+    from vocabdb.store.verify import Damage
+
+    damage = open_database().verify(repair=repair)
+    if output.is_for_people:
+        output.lines(map(visible, _damage_lines(damage, repair)) if damage else ["every file is intact"])
+    else:
+        output.records(Damage, damage)
+    sys.exit(FAULTS if damage else 0)
+
+
+def _damage_lines(damage: "list[Damage]", is_repaired: bool) -> list[str]:
+    models = {model: origin for entry in damage for model, origin in entry.models.items()}
+    lines = [f"{entry.file} is {entry.problem}" for entry in damage]
+    step = "It is dropped" if is_repaired else "Run `vocabdb verify --repair` to drop it"
+    lines.append(f"{step}. Then ingest again:" if models else f"{step}. No model needs to be ingested again.")
+    if any(entry.table == "revisions" for entry in damage):
+        lines.append("  (a list of names was lost, so exact copies of these models may be gone too)")
+    return lines + [f"  {model}  (from {origin.removeprefix('hub:')})" for model, origin in models.items()]
+
+
+@click.command()
+@click.option(
+    "--grace",
+    type=click.FloatRange(0),
+    default=0,
+    metavar="SECONDS",
+    help="Keep superseded files this long, for copies or backups in progress.",
+)
+@wait_option
+@shared_options
+def compact(grace: float) -> None:
+    """Merge the store's files, and free the space of removed models."""
+    done = open_database().compact(grace)
+    click.echo(
+        f"{done.files_before:,} files, {done.bytes_before:,} bytes → {done.files_after:,} files, {done.bytes_after:,} bytes"
+    )

@@ -1,0 +1,1 @@
+"""Comparing models by bytes, whatever their formats."""

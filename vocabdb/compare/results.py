@@ -1,0 +1,110 @@
+"""What `diff`, `log` and `similar` give. The fields are those of the JSON."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+NO_CHANGE = "no change to the tokenizer"
+
+
+@dataclass(frozen=True, slots=True)
+class TokenChange:
+    """`change` is moved, added, removed or relabelled. A relabelled id has `bytes` in a and `bytes_b` in b."""
+
+    change: str
+    bytes: bytes
+    id_a: int | None
+    id_b: int | None
+    token_a: str | None
+    token_b: str | None
+    kind_a: str | None
+    kind_b: str | None
+    bytes_b: "bytes | None" = None
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Tokens whose ids all moved by one offset, between these ids of a."""
+
+    offset: int
+    count: int
+    first_id: int
+    last_id: int
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference outside the tokens. `a` and `b` are None where that side lacks the thing."""
+
+    name: str
+    a: Any
+    b: Any
+
+
+@dataclass(frozen=True)
+class Diff:
+    """`shared` counts the tokens that both sides have, at any id; `moved` is those of them with another id.
+
+    So a has `shared + removed` tokens, and b `shared + added`. `relabelled` counts ids.
+    `not_recorded` maps each section that could not be compared to the reason.
+    """
+
+    a: str
+    b: str
+    verdict: str
+    summary: str
+    shared: int
+    moved: int
+    added: int
+    removed: int
+    relabelled: int
+    shifts: list[Shift] = field(default_factory=list)
+    tokens: list[TokenChange] = field(default_factory=list)
+    merges: list[Change] = field(default_factory=list)
+    pipeline: list[Change] = field(default_factory=list)
+    normalizer_rules: list[Change] = field(default_factory=list)
+    roles: list[Change] = field(default_factory=list)
+    flags: list[Change] = field(default_factory=list)
+    chat_templates: list[Change] = field(default_factory=list)
+    template_diff: str = ""
+    findings: list[Change] = field(default_factory=list)
+    behaviour: list[Change] = field(default_factory=list)
+    not_recorded: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def sections(self) -> dict[str, list[Change]]:
+        names = ("merges", "pipeline", "normalizer_rules", "roles", "flags", "chat_templates", "findings")
+        return {name: getattr(self, name) for name in (*names, "behaviour")}
+
+    @property
+    def differs(self) -> bool:
+        """Findings alone do not count: they also speak of how a file is saved."""
+        return self.verdict != "same" or any(c for name, c in self.sections.items() if name != "findings")
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """`verdict` and `change` compare a revision with the one before; the first has no verdict."""
+
+    model: str
+    revision: str
+    modified_at: datetime | None
+    ingested_at: datetime
+    title: str | None
+    is_latest: bool
+    vocab_size: int
+    verdict: str | None
+    change: str
+
+
+@dataclass(frozen=True)
+class Match:
+    """A stored model. `verdict` is that of diff(target, model); `overlap` is shared tokens over all of both."""
+
+    model: str
+    verdict: str
+    overlap: float
+    shared: int
+    vocab_size: int
+    vocab_hash: str
+    downloads: int | None

@@ -1,0 +1,191 @@
+"""The differences outside the tokens. Each function gives changes, or why the two cannot be compared."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from vocabdb.compare.results import Change
+from vocabdb.targets import Model
+from vocabdb_data.families import split_patterns
+from vocabdb_ingest.charsmap import decompile
+from vocabdb_ingest.pipeline import SECTIONS, Stage
+from vocabdb_ingest.side_files import TOKENIZER_CONFIG
+from vocabdb_ingest.tokenizer import Tokenizer
+
+_FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
+# Settings that change no id, or that files write out or leave out at will when they have these values.
+_IGNORED_KEYS = ("trim_offsets", "fuse_unk", "str_rep", "dropout")
+_DEFAULTS = {"use_regex": True, "prepend_scheme": "always", "split": True, "max_input_chars_per_word": 100}
+
+
+class NotRecordedError(Exception):
+    """One side's files cannot express the thing, so its absence there says nothing."""
+
+
+def changed(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[Change]:
+    names = dict.fromkeys([*first, *second])
+    return [
+        Change(name, first.get(name), second.get(name))
+        for name in names
+        if first.get(name) != second.get(name)
+    ]
+
+
+def _require(a: Model, b: Model, records: Callable[[Model], object], what: str) -> None:
+    """Where neither side records a thing, there is nothing to say."""
+    if bool(records(a)) != bool(records(b)):
+        raise NotRecordedError(f"{b.name if records(a) else a.name} does not record {what}")
+
+
+def merge_changes(a: Model, b: Model) -> list[Change]:
+    """Merges that came or went, with their ranks; or else the first whose place in the order differs."""
+    _require(a, b, lambda model: model.tokenizer.merges, "a list of merges")
+    if (
+        a.tokenizer.merges is None
+        or b.tokenizer.merges is None
+        or a.tokenizer.merges.key == b.tokenizer.merges.key
+    ):
+        return []
+    first, second = _ranks(a.tokenizer.merges.table), _ranks(b.tokenizer.merges.table)
+    changes = [change for change in changed(first, second) if change.a is None or change.b is None]
+    order_a, order_b = [m for m in first if m in second], [m for m in second if m in first]
+    reordered = [merge for merge, other in zip(order_a, order_b, strict=True) if merge != other]
+    displaced = {*reordered}
+    return changes + [Change(merge, first[merge], second[merge]) for merge in order_a if merge in displaced]
+
+
+def _ranks(merges: pa.Table) -> dict[str, int]:
+    pairs = zip(merges["left_token"].to_pylist(), merges["right_token"].to_pylist(), strict=True)
+    return {f"{left} {right or ''}": rank for rank, (left, right) in enumerate(pairs)}
+
+
+def recorded_stages(tokenizer: Tokenizer) -> set[str]:
+    if tokenizer.format == "tokenizer.json":
+        return set(SECTIONS)
+    stated = {stage.stage for stage in tokenizer.pipeline.stages}
+    has_normalizer = tokenizer.format == "sentencepiece" or "pre_tokenizer" in stated
+    return stated | (
+        {"normalizer", "pre_tokenizer"} if has_normalizer and not tokenizer.scheme.raw else set()
+    )
+
+
+def stage_changes(a: Model, b: Model, section: str) -> list[Change]:
+    first, second = (_described(model.tokenizer, section) for model in (a, b))
+    if first == second:
+        return []
+    _require(a, b, lambda model: section in recorded_stages(model.tokenizer), f"its {section}")
+    if section == "model" and a.tokenizer.format != b.tokenizer.format:
+        # Each format has options that the other has no word for.
+        shared = ("type", "byte_fallback")
+        first, second = ([{k: v for k, v in side[0].items() if k in shared}] for side in (first, second))
+    return [] if first == second else [Change(section, first or None, second or None)]
+
+
+def _described(tokenizer: Tokenizer, section: str) -> list[dict[str, Any]]:
+    if section == "post_processor":
+        before, after = ([tokenizer.name_at(i) for i in ids] for ids in tokenizer.pipeline.wrapping())
+        return [{"type": "adds", "before": before, "after": after}] if before or after else []
+    stages = tokenizer.pipeline.section(section)
+    return [component for stage in stages for component in _plain_components(stage)]
+
+
+def _plain_components(stage: Stage) -> list[dict[str, Any]]:
+    if stage.type == "ByteLevel" and stage.stage == "decoder":
+        return [{"type": "ByteLevel"}]  # it ignores its settings
+    config = {
+        key: value
+        for key, value in stage.config.items()
+        if key not in _IGNORED_KEYS and value != _DEFAULTS.get(key, False) and value not in (None, "")
+    }
+    if stage.type == "Metaspace" and config.get("add_prefix_space"):
+        del config["add_prefix_space"]  # the older spelling of the default
+    if (stage.stage, stage.type) != ("pre_tokenizer", "ByteLevel"):
+        return [{"type": stage.type, **config} if stage.type else config]
+    # ByteLevel's own regex is a Split by another name, which is how the other formats have it.
+    split = {"type": "Split", "pattern": {"Regex": split_patterns()["gpt2"]}, "behavior": "Isolated"}
+    has_regex = config.pop("use_regex", True)
+    return [*([split] if has_regex else []), {"type": "ByteLevel", **config}]
+
+
+def normalizer_rule_changes(a: Model, b: Model) -> list[Change]:
+    if _described(a.tokenizer, "normalizer") == _described(b.tokenizer, "normalizer"):
+        return []
+    _require(a, b, lambda model: "normalizer" in recorded_stages(model.tokenizer), "normalizer rules")
+    maps = a.tokenizer.charsmaps.keys() ^ b.tokenizer.charsmaps.keys()
+    return changed(*(_normalizer_rules(model.tokenizer, maps) for model in (a, b)))
+
+
+def _normalizer_rules(tokenizer: Tokenizer, maps: set[str]) -> dict[str, str]:
+    rules = {
+        s.pattern or "": str(s.config.get("content"))
+        for s in tokenizer.pipeline.find("Replace", "normalizer")
+    }
+    for key in maps & tokenizer.charsmaps.keys():
+        rules |= zip(
+            *(column.to_pylist() for column in decompile(tokenizer.charsmaps[key]).columns), strict=True
+        )
+    return rules
+
+
+def role_changes(a: Model, b: Model) -> list[Change]:
+    _require(a, b, lambda model: model.bundle.claims, "special-token roles")
+    first, second = _roles(a), _roles(b)
+    can_lack = _has_config(a) and _has_config(b)
+    return [change for change in changed(first, second) if can_lack or (change.a and change.b)]
+
+
+def _has_config(model: Model) -> bool:
+    return any(file.name == TOKENIZER_CONFIG for file in model.bundle.files)
+
+
+def _roles(model: Model) -> dict[str, Any]:
+    claims = [claim for claim in model.bundle.claims if claim.id is None or claim.id >= 0]
+    roles: dict[str, Any] = {c.role: {"token": c.token, "id": c.id} for c in reversed(claims)}
+    stops = sorted({claim.id for claim in claims if claim.role == "eos" and claim.id is not None})
+    return dict(sorted(roles.items())) | ({"stop ids": stops} if len(stops) > 1 else {})
+
+
+def flag_changes(a: Model, b: Model) -> list[Change]:
+    """Of the added tokens that both sides have."""
+    _require(
+        a, b, lambda model: model.tokenizer.format == "tokenizer.json" or _has_config(model), "token flags"
+    )
+    first, second = (
+        {
+            token.token: [flag for flag in _FLAGS if getattr(token, flag)]
+            for token in model.tokenizer.added_tokens
+        }
+        for model in (a, b)
+    )
+    return [change for change in changed(first, second) if change.a is not None and change.b is not None]
+
+
+def template_changes(a: Model, b: Model) -> list[Change]:
+    first, second = ({t.name: t.template for t in model.bundle.templates} for model in (a, b))
+    if first != second:
+        _require(
+            a,
+            b,
+            lambda m: m.bundle.templates or _has_config(m) or m.tokenizer.format == "gguf",
+            "chat templates",
+        )
+    return changed(first, second)
+
+
+def text_diff(templates: list[Change]) -> str:
+    lines: list[str] = []
+    for change in templates:
+        sides = (_template_lines(text or "") for text in (change.a, change.b))
+        lines += difflib.unified_diff(*sides, f"a/{change.name}", f"b/{change.name}", lineterm="", n=2)
+    return "\n".join(lines)
+
+
+def _template_lines(template: str) -> list[str]:
+    """Most templates are saved as one line, which is cut at each tag so that a diff can show a part."""
+    if not template:
+        return []
+    return (
+        template if template.count("\n") > template.count("{%") // 2 else template.replace("%}", "%}\n")
+    ).split("\n")

@@ -1,0 +1,78 @@
+"""The verdict on two vocabularies, from what each id means on either side."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vocabdb_ingest.tokenizer import ORDINARY_KINDS
+
+Verdict = Literal["same", "extended", "reduced", "relabelled", "incompatible"]
+VERDICTS: tuple[Verdict, ...] = ("same", "extended", "reduced", "relabelled", "incompatible")
+NO_TOKEN, FOREIGN = -1, -2
+
+
+@dataclass(frozen=True)
+class IdMap:
+    """By id: a number that stands for the token's bytes, and whether the token is normal or byte."""
+
+    codes: NDArray[np.int32]
+    is_ordinary: NDArray[np.bool_]
+
+    def padded(self, length: int) -> "IdMap":
+        more = (0, max(0, length - len(self.codes)))
+        return IdMap(np.pad(self.codes, more, constant_values=NO_TOKEN), np.pad(self.is_ordinary, more))
+
+    def with_tokens(self, ids: NDArray[np.int32], codes: NDArray[np.int32], is_ordinary: object) -> "IdMap":
+        result = self.padded(int(ids.max(initial=-1)) + 1)
+        result.codes[ids], result.is_ordinary[ids] = codes, is_ordinary
+        return result
+
+
+class Reference:
+    """One side of many comparisons. Bytes are coded by their first row here, so comparing is arithmetic."""
+
+    def __init__(self, tokens: pa.Table) -> None:
+        self._values = tokens["bytes"].combine_chunks()
+        self.own = self.map_of(tokens)
+
+    def codes_of(self, values: pa.ChunkedArray) -> NDArray[np.int32]:
+        codes: NDArray[np.int32] = pc.index_in(values, self._values).fill_null(FOREIGN).to_numpy()
+        return codes
+
+    def map_of(self, tokens: pa.Table) -> IdMap:
+        is_ordinary = pc.is_in(tokens["kind"], pa.array(ORDINARY_KINDS)).to_numpy()
+        empty = IdMap(np.zeros(0, np.int32), np.zeros(0, bool))
+        return empty.with_tokens(tokens["id"].to_numpy(), self.codes_of(tokens["bytes"]), is_ordinary)
+
+
+@dataclass(frozen=True)
+class IdChanges:
+    verdict: Verdict
+    relabelled: NDArray[np.intp]  # ids that differ, where one side at least is neither normal nor byte
+    conflicting: int  # ids that hold different ordinary tokens
+
+
+def compare_ids(first: IdMap, second: IdMap) -> IdChanges:
+    first, second = first.padded(len(second.codes)), second.padded(len(first.codes))
+    in_first, in_second = first.codes != NO_TOKEN, second.codes != NO_TOKEN
+    differs = in_first & in_second & (first.codes != second.codes)
+    is_conflict = differs & first.is_ordinary & second.is_ordinary
+    loses, gains = bool((in_first & ~in_second).any()), bool((in_second & ~in_first).any())
+    verdict: Verdict = "incompatible"
+    if differs.any():
+        verdict = "incompatible" if is_conflict.any() else "relabelled"
+    elif not (loses and gains):
+        verdict = "extended" if gains else "reduced" if loses else "same"
+    return IdChanges(verdict, np.flatnonzero(differs & ~is_conflict), int(is_conflict.sum()))
+
+
+def count_shared(first: IdMap, second: IdMap) -> int:
+    """The tokens that both have, at any id. Duplicates pair one to one."""
+    counts = [
+        np.bincount(side.codes[side.codes >= 0], minlength=len(first.codes)) for side in (first, second)
+    ]
+    return int(np.minimum(*counts).sum())

@@ -1,0 +1,141 @@
+"""A diff as titled lists of lines, for the CLI and the explorer. Lines are worded only when they are shown."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vocabdb.compare.results import Change, Diff, Shift, TokenChange
+from vocabdb.display import cell_text, counted, quoted, stage_text, visible
+
+_IDS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Section:
+    """`describe` gives an item's text, which is safe to show and may run to several lines."""
+
+    name: str
+    title: str
+    items: Sequence[Any]
+    describe: Callable[[Any], str]
+
+
+def sections_of(diff: Diff) -> list[Section]:
+    """Only those that have something to say."""
+    template_lines = diff.template_diff.split("\n") if diff.template_diff else []
+    others = [
+        _section("merges", "Merges", diff.merges, _merge),
+        _section("pipeline", "Pipeline", diff.pipeline, _stage),
+        _section("normalizer_rules", "Normalizer rules", diff.normalizer_rules, _rule),
+        _section("roles", "Special-token roles", diff.roles, _role),
+        _section("flags", "Token flags", diff.flags, _flags),
+        Section("chat_templates", "Chat template", _hunks(template_lines), str),
+        _section("findings", "Findings gained (+) and lost (-)", diff.findings, _finding),
+        _section("behaviour", "Texts that encode differently", diff.behaviour, _behaviour),
+        Section(
+            "not_recorded",
+            "Not recorded",
+            list(diff.not_recorded.items()),
+            lambda pair: visible(": ".join(pair)),
+        ),
+    ]
+    return [section for section in (*_token_sections(diff), *others) if section.items]
+
+
+def _section(name: str, title: str, items: Sequence[Any], describe: Callable[[Any], str]) -> Section:
+    return Section(name, f"{title} ({len(items):,})", items, describe)
+
+
+def _token_sections(diff: Diff) -> Iterator[Section]:
+    by_change: dict[str, list[TokenChange]] = {"relabelled": [], "moved": [], "added": [], "removed": []}
+    # Where ids merely changed their names, that says it all, and they are not listed again as added and removed.
+    renamed = (
+        {c.id_a for c in diff.tokens if c.change == "relabelled"} if diff.verdict == "relabelled" else set()
+    )
+    for change in diff.tokens:
+        is_repeat = change.change in ("added", "removed") and {change.id_a, change.id_b} - {None} <= renamed
+        by_change[change.change] += [] if is_repeat else [change]
+    yield Section("shifts", "Runs of moved tokens", diff.shifts, _shift)
+    for name, changes in by_change.items():
+        yield _section(
+            name, f"{name.capitalize()} {'ids' if name == 'relabelled' else 'tokens'}", changes, _token
+        )
+
+
+def _shift(shift: Shift) -> str:
+    return (
+        f"{counted(shift.count, 'token')} moved by {shift.offset:+,} (ids {shift.first_id}-{shift.last_id})"
+    )
+
+
+def _token(change: TokenChange) -> str:
+    token = quoted(change.bytes)
+    if change.change == "relabelled":
+        return f"{change.id_a}: {token} → {quoted(change.bytes_b or b'')}"
+    if change.change == "moved":
+        return f"{token}: {change.id_a} → {change.id_b}"
+    if change.change == "added":
+        return f"+ {change.id_b} {token} ({change.kind_b})"
+    return f"- {change.id_a} {token} ({change.kind_a})"
+
+
+def _merge(change: Change) -> str:
+    if change.a is not None and change.b is not None:
+        return f"{quoted(change.name)}: rank {change.a} → {change.b}"
+    return (
+        f"+ {quoted(change.name)} (rank {change.b})"
+        if change.a is None
+        else f"- {quoted(change.name)} (rank {change.a})"
+    )
+
+
+def _stage(change: Change) -> str:
+    a, b = (
+        ", ".join(stage_text(c.get("type", ""), c) for c in side or ()) or "none"
+        for side in (change.a, change.b)
+    )
+    return f"{change.name}\n- {a}\n+ {b}"
+
+
+def _rule(change: Change) -> str:
+    a, b = ("kept" if side is None else quoted(side) for side in (change.a, change.b))
+    return f"{quoted(change.name)}: {a} → {b}"
+
+
+def _role(change: Change) -> str:
+    def holder(side: Any) -> str:
+        return (
+            f"{quoted(side['token'] or '')} ({side['id']})"
+            if isinstance(side, dict)
+            else cell_text(side or "none")
+        )
+
+    return f"{visible(change.name)}: {holder(change.a)} → {holder(change.b)}"
+
+
+def _flags(change: Change) -> str:
+    return f"{quoted(change.name)}: {', '.join(change.a) or 'none'} → {', '.join(change.b) or 'none'}"
+
+
+def _hunks(lines: list[str]) -> list[str]:
+    hunks: list[list[str]] = []
+    for line in lines:
+        if not hunks or (line.startswith("@@") and not hunks[-1][-1].startswith("+++ b/")):
+            hunks.append([])
+        hunks[-1].append(visible(line))
+    return ["\n".join(hunk) for hunk in hunks]
+
+
+def _finding(change: Change) -> str:
+    return visible(f"{'+' if change.a is None else '-'} {change.name}: {change.a or change.b}")
+
+
+def _behaviour(change: Change) -> str:
+    """The ids from the first that differs."""
+    start = next((i for i, pair in enumerate(zip(change.a, change.b, strict=False)) if pair[0] != pair[1]), 0)
+
+    def ids(side: list[int]) -> str:
+        shown = " ".join(map(str, side[start : start + _IDS_SHOWN]))
+        return f"{'… ' * (start > 0)}{shown}{' …' * (len(side) > start + _IDS_SHOWN)} ({counted(len(side), 'token')})"
+
+    return f"{quoted(change.name)}\n- {ids(change.a)}\n+ {ids(change.b)}"

@@ -1,0 +1,39 @@
+"""The way to the Hub: what names a repo, and whether it may be asked."""
+
+import os
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from vocabdb.errors import SourceError
+
+if TYPE_CHECKING:
+    from vocabdb_ingest.sources.hub_client import HubClient, Patience
+
+_REPO = re.compile(r"(?P<repo>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>[^\s:]+))?", re.ASCII)
+_FILE_NAME = re.compile(r".*\.(json|model|txt|gguf|tiktoken|spm|safetensors|pth|bin)")
+
+
+def parse_repo(text: str) -> tuple[str, str | None] | None:
+    """The repo id and revision, if the text can be one and does not look like a mistyped path."""
+    match = _REPO.fullmatch(text.removeprefix("https://huggingface.co/").removeprefix("hub:"))
+    return (match["repo"], match["revision"]) if match and not _FILE_NAME.fullmatch(text) else None
+
+
+def is_offline() -> bool:
+    value = os.environ.get("HF_HUB_OFFLINE") or os.environ.get("TRANSFORMERS_OFFLINE") or ""
+    return value.upper() in ("1", "ON", "YES", "TRUE")
+
+
+def open_client(
+    offline: bool = False, patience: "Patience | None" = None, spent: Counter[str] | None = None
+) -> "HubClient":
+    """`spent` is the tally that the client adds its requests to."""
+    if offline or is_offline():
+        raise SourceError("offline", "the Hub is off limits; drop --offline and HF_HUB_OFFLINE to fetch it")
+    from vocabdb_ingest.sources.hub_client import HubClient
+
+    # huggingface_hub reads the variable only when it is imported.
+    client = HubClient(os.environ.get("HF_ENDPOINT"), patience)
+    client.spent = client.spent if spent is None else spent
+    return client

@@ -1,0 +1,1 @@
+"""From sources to committed revisions: threads fetch, worker processes parse and check, one thread writes."""

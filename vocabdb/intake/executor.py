@@ -1,0 +1,117 @@
+"""Worker processes that can crash or hang without harm to the other tasks.
+
+The standard process pool fails every task when one worker dies, has no time limit for a task, and
+imports the caller's script again in each worker.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from vocabdb.errors import InputError
+
+TASK_SECONDS = 180.0
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class WorkerLostError(InputError):
+    """The process that ran a task died, or was stopped for taking too long."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Worker:
+    def __init__(self) -> None:
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # a Rust panic prints a backtrace before it is raised
+            env=environment,
+        )
+
+    def call(self, request: bytes, seconds: float) -> tuple[Any, Exception | None]:
+        assert self.process.stdin and self.process.stdout
+        deadline = threading.Timer(seconds, self.process.kill)
+        deadline.start()
+        try:
+            self.process.stdin.write(request)
+            self.process.stdin.flush()
+            outcome: tuple[Any, Exception | None] = pickle.load(self.process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self.stop()
+            raise _lost(seconds if deadline.finished.wait(0.1) else None) from None
+        finally:
+            deadline.cancel()
+        return outcome
+
+    def stop(self) -> None:
+        with suppress(OSError), self.process:
+            self.process.kill()
+
+
+def _lost(seconds: float | None) -> WorkerLostError:
+    step = "check that the file is what it should be, and report it if so"
+    if seconds is None:
+        return WorkerLostError("crashed", f"a native library crashed on it, or memory ran out; {step}")
+    return WorkerLostError("timed-out", f"the work on it was stopped after {seconds:g} s; {step}")
+
+
+class IsolatedExecutor(Executor):
+    """Processes start when they are first needed."""
+
+    def __init__(self, workers: int | None = None, task_seconds: float = TASK_SECONDS) -> None:
+        self.workers = workers or usable_cores()
+        self._threads = ThreadPoolExecutor(self.workers)
+        self._task_seconds = task_seconds
+        self._idle: list[_Worker] = []
+        self._started: set[_Worker] = set()
+        self._lock = threading.Lock()
+
+    def submit(
+        self, function: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Future[Result]:
+        # Pickled here, since that may read the store, and the caller may go on to change the arguments.
+        return self._threads.submit(
+            self._call, pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL)
+        )
+
+    def warm_up(self) -> None:
+        """Start a process now, so that it loads its libraries while the caller prepares the first task."""
+        with self._lock:
+            if not self._started:
+                self._idle.append(_Worker())
+                self._started.update(self._idle)
+
+    def _call(self, request: bytes) -> Any:
+        with self._lock:
+            worker = self._idle.pop() if self._idle else _Worker()
+            self._started.add(worker)
+        try:
+            result, error = worker.call(request, self._task_seconds)
+        except WorkerLostError:
+            self._started.discard(worker)
+            raise
+        self._idle.append(worker)
+        if error is not None:
+            raise error
+        return result
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._threads.shutdown(wait, cancel_futures=cancel_futures)
+        with self._lock:
+            for worker in list(self._started):
+                worker.process.kill()
+            for worker in self._idle:
+                worker.stop()

@@ -1,0 +1,44 @@
+"""What a run takes and gives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from vocabdb_ingest.sources.base import Folder
+
+# Called with the sources done, their total, and the one just done.
+Progress = Callable[[int, int, str], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One source. `folders` runs in a thread, so it may use the network."""
+
+    source: str
+    folders: "Callable[[], Iterable[Folder]]"
+    is_named: bool = False  # the user chose the model's name, so new content under it is a new revision
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A row of the `failures` view."""
+
+    source: str
+    file: str | None
+    reason: str
+    message: str
+
+    def __str__(self) -> str:
+        is_whole = self.file is None or self.source.endswith(self.file)
+        return f"{self.source if is_whole else f'{self.source}/{self.file}'}: {self.message}"
+
+
+@dataclass
+class IngestResult:
+    """`stored` and `skipped` name models: with a new revision, and unchanged."""
+
+    run: int
+    stored: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)

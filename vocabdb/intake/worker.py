@@ -1,0 +1,31 @@
+"""The program that `IsolatedExecutor` runs: pickled calls on stdin, pickled results on stdout.
+
+Both ends of the pipe are vocabdb's own. No model file is ever unpickled.
+"""
+
+import importlib
+import os
+import pickle
+import sys
+
+
+def main() -> None:
+    results = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not land among the results
+    importlib.import_module("vocabdb.intake.tasks")  # now, not when the first task is waiting
+    while True:
+        try:
+            function, arguments, options = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        try:
+            outcome = (function(*arguments, **options), None)
+        except Exception as error:
+            outcome = (None, error)
+        pickle.dump(outcome, results, pickle.HIGHEST_PROTOCOL)
+        results.flush()
+        del arguments, outcome
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""The whole database as one DuckDB file: the stored tables as they are, and the views over them."""
+
+import os
+import re
+import tempfile
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import duckdb
+
+from vocabdb.errors import StoreError
+from vocabdb.search import sql_string
+from vocabdb.store.manifest import Manifest
+from vocabdb.store.snapshot import SAFE_SETTINGS, STORED_PREFIX, live_rows_sql
+from vocabdb.store.tables import TABLES
+from vocabdb.views import load_views
+
+_OLDEST_READER = "v1.0.0"
+
+
+def export_database(root: Path, manifest: Manifest, output: Path) -> None:
+    """The file appears whole or not at all."""
+    settings = SAFE_SETTINGS | {"storage_compatibility_version": _OLDEST_READER}
+    try:
+        with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+            draft = Path(scratch, "export.duckdb")
+            with duckdb.connect(draft, config=settings) as connection:
+                for table in TABLES.values():
+                    rows = live_rows_sql(root, manifest, table)
+                    connection.execute(f"CREATE TABLE {STORED_PREFIX}{table.name} AS {rows}")
+                _create_views(connection)
+            os.replace(draft, output)
+    except (OSError, duckdb.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise StoreError(
+            f"cannot export to {output}: {cause}; check the path, or run `vocabdb verify`"
+        ) from error
+
+
+def _create_views(connection: duckdb.DuckDBPyConnection) -> None:
+    views = load_views()
+    sources = {
+        name: set(re.findall(r"(?:FROM|JOIN)\s+(\w+)", view.sql)) & views.keys()
+        for name, view in views.items()
+    }
+    for name in TopologicalSorter(sources).static_order():
+        connection.execute(views[name].sql)
+        if not views[name].parameters:
+            connection.execute(f"COMMENT ON VIEW {name} IS {sql_string(views[name].description)}")

@@ -1,0 +1,86 @@
+"""`rm` and `compact`."""
+
+from dataclasses import dataclass
+
+from vocabdb.store import compaction
+from vocabdb.store.manifest import DATA_FOLDER
+from vocabdb.store.tables import TABLES
+from vocabdb.store.writer import Writer
+
+_BUNDLES = "SELECT * FROM _stored_bundles SEMI JOIN _stored_revisions USING (bundle_hash)"
+_FILES = f"SELECT unnest(files, recursive := true) FROM ({_BUNDLES})"
+# Checkpoint headers belong to no bundle. They are tiny, and each saves the nightly job a request.
+_READINGS = f"""SELECT * FROM _stored_readings
+    WHERE format = 'weights' OR content_key IN (SELECT content_key FROM ({_FILES}))"""
+_TOKENIZERS = f"""SELECT * FROM _stored_tokenizers WHERE tokenizer_hash IN (
+    SELECT tokenizer_hash FROM ({_BUNDLES}) UNION SELECT tokenizer_hash FROM ({_FILES})
+    UNION SELECT tokenizer_hash FROM ({_READINGS}))"""
+# For each key column: the tables that it keys, and the query for the keys that some revision still needs.
+_NEEDED = {
+    "bundle_hash": (("bundles", "checks"), "SELECT bundle_hash FROM _stored_revisions"),
+    "content_key": (("readings",), f"SELECT content_key FROM ({_READINGS})"),
+    "tokenizer_hash": (("tokenizers", "layers"), f"SELECT tokenizer_hash FROM ({_TOKENIZERS})"),
+    "vocab_hash": (
+        ("vocabularies", "vocab_tokens", "token_index"),
+        f"SELECT vocab_hash FROM ({_TOKENIZERS})",
+    ),
+    "merges_hash": (
+        ("merges",),
+        f"SELECT merges_hash FROM ({_TOKENIZERS}) UNION SELECT merges_hash FROM ({_READINGS})",
+    ),
+    "charsmap_hash": (
+        ("charsmaps", "charsmap_rules"),
+        f"SELECT unnest(charsmap_hashes) FROM ({_TOKENIZERS})",
+    ),
+    "template_hash": (
+        ("templates",),
+        f"SELECT template_hash FROM (SELECT unnest(templates, recursive := true) FROM ({_BUNDLES}))",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Compaction:
+    files_before: int
+    files_after: int
+    bytes_before: int
+    bytes_after: int
+
+
+def remove_revisions(writer: Writer, rows: list[dict[str, object]]) -> None:
+    """If a model's latest revision goes and others stay, the newest of those takes its place."""
+    gone = [row["row_id"] for row in rows]
+    heirs = writer.reader.dicts(
+        """SELECT * FROM _stored_revisions WHERE model IN (SELECT unnest($models)) AND NOT row_id IN $gone
+        QUALIFY row_number() OVER (PARTITION BY model ORDER BY is_latest DESC, ingested_at DESC) = 1""",
+        {"models": [row["model"] for row in rows], "gone": gone},
+    )
+    writer.retire(int(str(row_id)) for row_id in gone)
+    for heir in heirs:
+        if not heir["is_latest"]:
+            writer.retire([heir["row_id"]])
+            writer.add_row("revisions", heir | {"is_latest": True})
+    writer.commit()
+
+
+def compact(writer: Writer, grace: float) -> Compaction:
+    """Merge each table's files, drop what no revision needs, and delete the files that this frees."""
+    before = list((writer.root / DATA_FOLDER).iterdir())
+    bytes_before = sum(path.stat().st_size for path in before)
+    keep = {}
+    for column, (tables, query) in _NEEDED.items():
+        needed = set(writer.reader.column(f"SELECT DISTINCT * FROM ({query})")) - {None}
+        stored = f"SELECT DISTINCT {column} FROM _stored_{{}}"
+        if any(set(writer.reader.column(stored.format(table))) - needed for table in tables):
+            keep |= dict.fromkeys(tables, (column, needed))
+    manifest = writer.manifest
+    if manifest.files("retired"):
+        compaction.drop_retired(writer.root, manifest)
+    for table in TABLES.values():
+        for batch in list(compaction.batches_to_merge(manifest.files(table.name))):
+            if len(batch) > 1 or table.name in keep or not batch[0].is_compacted:
+                compaction.rewrite(writer.root, manifest, table, batch, keep=keep.get(table.name))
+    writer.publish()
+    writer.sweep(grace)
+    after = list((writer.root / DATA_FOLDER).iterdir())
+    return Compaction(len(before), len(after), bytes_before, sum(path.stat().st_size for path in after))

@@ -1,0 +1,157 @@
+"""Reading the Hub's listing, and deciding from it alone which repos are worth a request."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from vocabdb.errors import SourceError
+from vocabdb.intake.revisions import utc
+from vocabdb.store.reader import Reader
+from vocabdb.sync.repos import Repo, repos_where
+from vocabdb.sync.scope import Scope
+from vocabdb_ingest.sources.hub import base_model_of, parse_time
+from vocabdb_ingest.sources.hub_client import HubClient
+from vocabdb_ingest.sources.repo import has_tokenizer_name
+
+Entry = dict[str, Any]
+Mark = dict[str, Any]  # a scope's entry in the manifest's state
+
+_FIELDS = ("sha", "lastModified", "siblings", "gated", "private", "disabled", "downloads", "tags", "cardData")
+_PAGE_SIZE = 1000
+_TRUSTED_SIBLINGS = 1000  # a longer list of files may be cut short
+_FIRST_RUN = timedelta(days=1)
+_OVERLAP = timedelta(hours=6)  # a change can reach the listing later than its own timestamp
+_BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+def changed_pages(client: HubClient, scope: Scope, mark: Mark) -> Iterator[tuple[list[Entry], Mark]]:
+    """Each page down to the watermark, with the mark to save beside it. The watermark moves with the last."""
+    if scan := mark.get("scan"):
+        try:
+            for page, mark in _scan(client, scope, mark, scan):  # noqa: B020
+                yield page, mark
+        except SourceError as error:
+            if error.reason == "unreachable":
+                raise
+            # The cursor has expired. The watermark has not moved, so starting afresh loses nothing.
+    start = _start_of(scope, mark)
+    floor = min(filter(None, (start, parse_time(mark.get("floor")))))
+    scan = {"until": start.isoformat(), "cursor": None, "newest": None}
+    yield from _scan(client, scope, mark | {"floor": floor.isoformat()}, scan)
+
+
+def _start_of(scope: Scope, mark: Mark) -> datetime:
+    floor, watermark = parse_time(mark.get("floor")), parse_time(mark.get("watermark"))
+    if scope.since is not None:
+        return scope.since.astimezone(UTC)
+    if floor is not None:
+        return floor if watermark is None else max(floor, watermark - _OVERLAP)
+    return _BEGINNING if scope.backfill else datetime.now(UTC) - _FIRST_RUN
+
+
+def _scan(client: HubClient, scope: Scope, mark: Mark, scan: Mark) -> Iterator[tuple[list[Entry], Mark]]:
+    until, started_at = datetime.fromisoformat(scan["until"]), datetime.now(UTC)
+    pages = (
+        client.pages(f"{client.endpoint}{scan['cursor']}")
+        if scan["cursor"]
+        else _listing(client, scope, "lastModified", _FIELDS)
+    )
+    for page, next_url in pages:
+        times = [parse_time(entry.get("lastModified")) or started_at for entry in page]
+        # A repo that is edited during the scan jumps ahead of it, so the mark is the first row's time.
+        newest = scan["newest"] or min(started_at, max([until, *times])).isoformat()
+        fresh = [entry for entry, time in zip(page, times, strict=True) if time >= until]
+        if next_url is None or len(fresh) < len(page):
+            yield fresh, _finished(mark, until, newest)
+            return
+        scan = scan | {"newest": newest, "cursor": next_url.removeprefix(client.endpoint)}
+        yield fresh, mark | {"scan": scan}
+
+
+def _finished(mark: Mark, until: datetime, newest: str) -> Mark:
+    covered_to = parse_time(mark.get("watermark") or mark["floor"]) or until
+    # A `--since` after the watermark leaves a gap, which the next plain run must still cover.
+    watermark = newest if until <= covered_to else mark.get("watermark")
+    return {"floor": mark["floor"], "watermark": watermark}
+
+
+def top_pages(client: HubClient, scope: Scope) -> Iterator[list[Entry]]:
+    left = scope.top or 0
+    for page, _ in _listing(client, scope, "downloads", _FIELDS, min(left, _PAGE_SIZE)):
+        yield page[:left]
+        if (left := left - len(page)) <= 0:
+            return
+
+
+def commit_pages(client: HubClient, scope: Scope) -> Iterator[list[Entry]]:
+    """The whole scope, with only each repo's commit. The order of creation does not shift under a long scan."""
+    return (page for page, _ in _listing(client, scope, "createdAt", ("sha",)))
+
+
+def _listing(
+    client: HubClient, scope: Scope, sort: str, fields: tuple[str, ...], size: int = _PAGE_SIZE
+) -> Iterator[tuple[list[Entry], str | None]]:
+    return client.pages(
+        f"{client.endpoint}/api/models", sort=sort, limit=size, expand=list(fields), **scope.filters
+    )
+
+
+@dataclass
+class Plan:
+    """The rows that a page changes. `renames` maps old ids to new."""
+
+    rows: list[Repo] = field(default_factory=list)
+    renames: dict[str, str] = field(default_factory=dict)
+    skipped: int = 0
+
+
+def plan_page(reader: Reader, scope: Scope, page: list[Entry]) -> Plan:
+    wanted = (
+        e for e in page if isinstance(e.get("id"), str) and (e.get("downloads") or 0) >= scope.min_downloads
+    )
+    entries = {entry["id"]: entry for entry in wanted}
+    plan = Plan()
+    if not entries:
+        return plan
+    names_by_hub_id = {str(entry["_id"]): name for name, entry in entries.items() if entry.get("_id")}
+    condition = "repo IN (SELECT unnest(?)) OR hub_id IN (SELECT unnest(?::VARCHAR[]))"
+    known = {
+        repo.repo: repo for repo in repos_where(reader, condition, [list(entries), list(names_by_hub_id)])
+    }
+    for old in known.values():
+        if old.repo not in entries and old.state != "renamed":
+            plan.renames[old.repo] = names_by_hub_id[old.hub_id or ""]
+            plan.rows.append(old.settled("renamed", plan.renames[old.repo]))
+    for name, entry in entries.items():
+        repo = _as_listed(known.get(name), entry).in_scope(scope.key)
+        plan.rows += [repo] if repo != known.get(name) else []
+        plan.skipped += repo.state != "queued"
+    return plan
+
+
+def _as_listed(old: Repo | None, entry: Entry) -> Repo:
+    is_disabled = bool(entry.get("disabled"))
+    if old is not None and old.sha is not None and old.sha == entry.get("sha"):
+        is_back = old.state == "renamed" or old.reason in ("deleted", "not-found")
+        is_opened = (old.reason == "gated" and entry.get("gated") is False) or (
+            old.reason == "private" and entry.get("private") is False
+        )
+        if not (is_back or is_opened or is_disabled != (old.reason == "disabled")):
+            return old
+    repo = replace(
+        old or Repo(entry["id"]),
+        sha=entry.get("sha"),
+        downloads=entry.get("downloads"),
+        modified_at=utc(parse_time(entry.get("lastModified"))),
+        base_model=base_model_of(entry),
+        hub_id=entry.get("_id") and str(entry["_id"]),
+    ).settled("queued", "private" if entry.get("private") else None)
+    if is_disabled:
+        return repo.failed("disabled")
+    names = [str(sibling.get("rfilename")) for sibling in entry.get("siblings") or ()]
+    return (
+        repo.without_tokenizer()
+        if 0 < len(names) <= _TRUSTED_SIBLINGS and not has_tokenizer_name(names)
+        else repo
+    )

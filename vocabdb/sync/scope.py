@@ -1,0 +1,69 @@
+"""Which of the Hub's models a sync covers."""
+
+import json
+import os
+import tomllib
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from vocabdb.errors import UsageError
+from vocabdb.hub import parse_repo
+
+
+@dataclass(frozen=True)
+class Scope:
+    """With no field set: every model that is new or changed since the last run, or in the last day at first.
+
+    `backfill` starts from the Hub's oldest model instead. `reconcile` lists the whole scope to find the stored
+    repos that were deleted, renamed or changed unnoticed. `watch` names repos, and needs no listing.
+    """
+
+    since: datetime | None = None
+    top: int | None = None
+    author: str | None = None
+    task: str | None = None
+    min_downloads: int = 0
+    backfill: bool = False
+    reconcile: bool = False
+    watch: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        starts = (self.since, self.top, self.backfill, self.reconcile, self.watch)
+        if sum(map(bool, starts)) > 1:
+            raise UsageError("give only one of --since, --top, --all, --reconcile and --watch")
+        if self.watch and (self.author or self.task or self.min_downloads):
+            raise UsageError(
+                "a watch list names its own repos; sync --author, --task or --min-downloads apart"
+            )
+
+    @property
+    def key(self) -> str:
+        """Names the scope's watermark and its share of the queue."""
+        parts = {"author": self.author, "task": self.task, "min_downloads": self.min_downloads}
+        parts |= {"top": self.top, "all": self.backfill, "watch": bool(self.watch)}
+        return json.dumps({name: value for name, value in parts.items() if value})
+
+    @property
+    def filters(self) -> dict[str, str]:
+        """The listing's own parameters for it."""
+        return {
+            name: value for name, value in (("author", self.author), ("pipeline_tag", self.task)) if value
+        }
+
+
+def read_watch_list(path: str | os.PathLike[str]) -> tuple[str, ...]:
+    """From a TOML file with `models = ["owner/name", ...]`."""
+    try:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"{path}: {getattr(error, 'strerror', None) or error}; mend the watch list"
+        ) from error
+    models = document.get("models")
+    if not isinstance(models, list) or not models or len(document) > 1:
+        raise UsageError(f'{path}: a watch list has one key; write models = ["owner/name", ...]')
+    for entry in models:
+        if not isinstance(entry, str) or parse_repo(entry) != (entry, None):
+            raise UsageError(f"{path}: {entry!r} is no repo id; write owner/name, with no revision")
+    return tuple(dict.fromkeys(models))
