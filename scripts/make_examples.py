@@ -20,11 +20,44 @@ from tokenizers import (
 
 from vocabdb_data import EXAMPLES
 
-SUBJECTS = (
-    ["the model", "a token", "the reader", "my script", "the engine", "this file", "our team", "the sampler", "it", "someone"]
-)
-VERBS = ["reads", "writes", "splits", "merges", "loses", "keeps", "counts", "decodes", "checks", "finds", "loads", "trains on"]
-OBJECTS = ["the text", "every byte", "a space", "it", "the world", "new words", "the weights", "long lines", "the answer", "hello"]
+SUBJECTS = [
+    "the model",
+    "a token",
+    "the reader",
+    "my script",
+    "the engine",
+    "this file",
+    "our team",
+    "the sampler",
+    "it",
+    "someone",
+]
+VERBS = [
+    "reads",
+    "writes",
+    "splits",
+    "merges",
+    "loses",
+    "keeps",
+    "counts",
+    "decodes",
+    "checks",
+    "finds",
+    "loads",
+    "trains on",
+]
+OBJECTS = [
+    "the text",
+    "every byte",
+    "a space",
+    "it",
+    "the world",
+    "new words",
+    "the weights",
+    "long lines",
+    "the answer",
+    "hello",
+]
 ENDINGS = [". ", " again.", " today.", " with care.", " in order.", " at 10:45.", " for 2 days.", "!", "?"]
 TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
 ROLES = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}

@@ -115,7 +115,7 @@ def tokens_where(
     query = f"SELECT * FROM tokens WHERE ({') AND ('.join(conditions)}) ORDER BY id"
     with duckdb.connect(config=SAFE_SETTINGS | {"enable_external_access": False}) as connection:
         try:
-            return connection.register("tokens", tokens).execute(query).to_arrow_table()
+            return connection.register("tokens", tokens).sql(query).to_arrow_table()
         except duckdb.Error as error:
             raise QueryError(f"the search cannot be run: {error}") from error
 

@@ -65,7 +65,7 @@ def _primary(draft: Draft, profile: Profile) -> ReadFile | None:
         order.insert(1, "vocab.json")
 
     def preference(file: ReadFile) -> tuple[bool, int]:
-        return file.name != draft.named, (order + [file.reading.format]).index(file.reading.format)
+        return file.name != draft.named, ([*order, file.reading.format]).index(file.reading.format)
 
     return min(vocabularies, key=preference, default=None)
 

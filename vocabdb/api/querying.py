@@ -59,11 +59,11 @@ class Querying:
             nonlocal has_started
             if has_started:
                 raise QueryError("the store was compacted while the rows were read; run the query again")
-            first = cursor.fetchmany(_ROWS_A_FETCH)
+            first = cursor.execute(query, params).fetchmany(_ROWS_A_FETCH)
             has_started = True
             return consume([column[0] for column in cursor.description], _all_rows(first, cursor))
 
-        return self._reader.run(query, params, fetch)
+        return self._reader.run(query, fetch)
 
     def interrupt(self, thread_id: int) -> None:
         """Cancel the query that this thread is running, if any. It raises QueryError there."""

@@ -99,7 +99,7 @@ def progress_bar(verb: str) -> "Iterator[Progress]":
 
 
 def _is_milestone(done: int, total: int) -> bool:
-    return total >= 20 and done * 10 // total > (done - 1) * 10 // total
+    return total >= 100 and done * 10 // total > (done - 1) * 10 // total
 
 
 def report_failures(result: "IngestResult") -> None:

@@ -45,9 +45,11 @@ def _parse_duration(context: click.Context, option: click.Parameter, text: str |
 
 
 def _parse_moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
     try:
-        if text is None or (not text.isdigit() and (seconds := _seconds(text)) is not None):
-            return None if text is None else datetime.now(UTC) - timedelta(seconds=seconds)
+        if not text.isdigit() and (seconds := _seconds(text)) is not None:
+            return datetime.now(UTC) - timedelta(seconds=seconds)
         moment = datetime.fromisoformat(text)
     except (ValueError, OverflowError):
         raise click.BadParameter("write a date such as 2026-01-31, or an age such as 7d") from None

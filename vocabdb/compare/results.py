@@ -1,5 +1,6 @@
 """What `diff`, `log` and `similar` give. The fields are those of the JSON."""
 
+import builtins
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -19,7 +20,7 @@ class TokenChange:
     token_b: str | None
     kind_a: str | None
     kind_b: str | None
-    bytes_b: "bytes | None" = None
+    bytes_b: builtins.bytes | None = None
 
 
 @dataclass(frozen=True)

@@ -177,8 +177,8 @@ def template_changes(a: Model, b: Model) -> list[Change]:
 def text_diff(templates: list[Change]) -> str:
     lines: list[str] = []
     for change in templates:
-        sides = (_template_lines(text or "") for text in (change.a, change.b))
-        lines += difflib.unified_diff(*sides, f"a/{change.name}", f"b/{change.name}", lineterm="", n=2)
+        old, new = (_template_lines(text or "") for text in (change.a, change.b))
+        lines += difflib.unified_diff(old, new, f"a/{change.name}", f"b/{change.name}", lineterm="", n=2)
     return "\n".join(lines)
 
 

@@ -1,5 +1,6 @@
 """Applying split patterns that come from model files."""
 
+import itertools
 from collections.abc import Sequence
 
 import regex
@@ -23,4 +24,4 @@ def split_by(patterns: Sequence[str], text: str) -> list[str]:
 def _cut(pattern: str, text: str) -> list[str]:
     ends = (end for match in regex.finditer(pattern, text, timeout=_SECONDS) for end in match.span())
     cuts = sorted({0, len(text), *ends})
-    return [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [text[start:end] for start, end in itertools.pairwise(cuts)]

@@ -18,6 +18,7 @@ def main() -> None:
             function, arguments, options = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
+        outcome: tuple[object, Exception | None]
         try:
             outcome = (function(*arguments, **options), None)
         except Exception as error:

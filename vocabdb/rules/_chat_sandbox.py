@@ -26,9 +26,8 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     request = json.load(sys.stdin)
-    environment = minijinja.Environment(fuel=FUEL, trim_blocks=True, lstrip_blocks=True)
-    environment.add_function("raise_exception", _raise_exception)
-    environment.add_function("strftime_now", lambda _format: "1 January 2000")
+    functions = {"raise_exception": _raise_exception, "strftime_now": lambda _format: "1 January 2000"}
+    environment = minijinja.Environment(fuel=FUEL, trim_blocks=True, lstrip_blocks=True, globals=functions)
     # transformers' own tag marks the assistant's words for training, and renders nothing.
     source = re.sub(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})", r"\1with\2", request["template"])
     text = environment.render_str(source, **request["variables"])

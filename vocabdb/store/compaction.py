@@ -124,6 +124,6 @@ def _sorted_rows(
     if retired:
         source += f" ANTI JOIN ({scan_sql(root, TABLES['retired'], retired)}) USING (row_id)"
     with _sorter(root) as connection:
-        connection.execute(f"SELECT * FROM {source} ORDER BY {', '.join(table.order)}")
-        for batch in connection.to_arrow_reader(table.row_group_rows):
+        rows = connection.sql(f"SELECT * FROM {source} ORDER BY {', '.join(table.order)}")
+        for batch in rows.to_arrow_reader(table.row_group_rows):
             yield pa.Table.from_batches([batch])

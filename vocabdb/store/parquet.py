@@ -20,9 +20,7 @@ FAST, SMALL = 3, 9
 @cache
 def _schemas() -> dict[str, pa.Schema]:
     with duckdb.connect(config=SAFE_SETTINGS) as connection:
-        return {
-            name: connection.execute(t.empty_select).to_arrow_table().schema for name, t in TABLES.items()
-        }
+        return {name: connection.sql(t.empty_select).to_arrow_table().schema for name, t in TABLES.items()}
 
 
 def arrow_schema(table: Table) -> pa.Schema:

@@ -56,27 +56,27 @@ class Reader:
             cursor.interrupt()
 
     def arrow(self, query: str, params: Params = None) -> "pa.Table":
-        return self.run(query, params, lambda cursor: cursor.to_arrow_table())
+        return self.run(query, lambda cursor: cursor.sql(query, params=params).to_arrow_table())
 
     def dicts(self, query: str, params: Params = None) -> list[dict[str, Any]]:
         def fetch(cursor: duckdb.DuckDBPyConnection) -> list[dict[str, Any]]:
-            names = [column[0] for column in cursor.description]
+            names = [column[0] for column in cursor.execute(query, params).description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
-        return self.run(query, params, fetch)
+        return self.run(query, fetch)
 
     def first(self, query: str, params: Params = None) -> dict[str, Any] | None:
         return next(iter(self.dicts(query, params)), None)
 
     def column(self, query: str, params: Params = None) -> list[Any]:
-        return self.run(query, params, lambda cursor: [row[0] for row in cursor.fetchall()])
+        return self.run(query, lambda cursor: [row[0] for row in cursor.execute(query, params).fetchall()])
 
-    def run(self, query: str, params: Params, fetch: Callable[[duckdb.DuckDBPyConnection], Result]) -> Result:
-        """If compaction takes a file away in mid-query, the query starts again on the newer commit."""
+    def run(self, query: str, fetch: Callable[[duckdb.DuckDBPyConnection], Result]) -> Result:
+        """`fetch` runs the query on a cursor. If compaction takes a file away, it runs again on the new commit."""
         for _ in range(_COMMITS_OUTRUN):
             snapshot = self._current()
             try:
-                return self._run_on(snapshot, query, params, fetch)
+                return self._run_on(snapshot, query, fetch)
             except (duckdb.Error, OSError) as error:
                 if isinstance(error, duckdb.InterruptException) or self._current() is snapshot:
                     raise _explain(error, self.root) from error
@@ -86,14 +86,13 @@ class Reader:
         self,
         snapshot: Snapshot,
         query: str,
-        params: Params,
         fetch: Callable[[duckdb.DuckDBPyConnection], Result],
     ) -> Result:
         with snapshot.cursor(query) as cursor:
             _require_one_select(cursor, query)
             self._running[threading.get_ident()] = cursor
             try:
-                return fetch(cursor.execute(query, params))
+                return fetch(cursor)
             finally:
                 del self._running[threading.get_ident()]
 

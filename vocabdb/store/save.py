@@ -144,7 +144,7 @@ class Saver:
 
     def tokenizer(self, tokenizer: Tokenizer | None) -> str | None:
         if tokenizer is None or not self._is_new("tokenizers", "tokenizer_hash", tokenizer.key):
-            return tokenizer and tokenizer.key
+            return tokenizer.key if tokenizer else None
         self._vocabulary(tokenizer.vocabulary)
         for key, content in tokenizer.charsmaps.items():
             self._charsmap(key, content)
@@ -186,7 +186,7 @@ class Saver:
                 "rank", pa.array(np.arange(len(merges.table), dtype=np.int32))
             )
             self._writer.add_table("merges", _keyed(ranked, "merges_hash", merges.key))
-        return merges and merges.key
+        return merges.key if merges else None
 
     def _charsmap(self, key: str, content: bytes) -> None:
         if self._is_new("charsmaps", "charsmap_hash", key):

@@ -67,7 +67,7 @@ def compact(writer: Writer, grace: float) -> Compaction:
     """Merge each table's files, drop what no revision needs, and delete the files that this frees."""
     before = list((writer.root / DATA_FOLDER).iterdir())
     bytes_before = sum(path.stat().st_size for path in before)
-    keep = {}
+    keep: dict[str, compaction.Keep] = {}
     for column, (tables, query) in _NEEDED.items():
         needed = set(writer.reader.column(f"SELECT DISTINCT * FROM ({query})")) - {None}
         stored = f"SELECT DISTINCT {column} FROM _stored_{{}}"

@@ -114,7 +114,7 @@ def _query(
     root: Path, manifest: Manifest, query: str, params: dict[str, bool] | None = None
 ) -> list[dict[str, Any]]:
     with Snapshot(root, manifest).cursor(query) as cursor:
-        return list(cursor.execute(query, params).to_arrow_table().to_pylist())
+        return list(cursor.sql(query, params=params).to_arrow_table().to_pylist())
 
 
 def _incomplete(

@@ -1,5 +1,6 @@
 """The morning report: what one run changed."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -128,7 +129,7 @@ def report_of(reader: Reader, resolver: Resolver, run: dict[str, Any]) -> RunRep
 
 def _changes(reader: Reader, resolver: Resolver, model: str, run: int) -> list[dict[str, Any]]:
     rows = revision_rows(reader, model)
-    pairs = zip(rows, rows[1:], strict=False)
+    pairs = itertools.pairwise(rows)
     entries = [log_entry(resolver, previous, row) for previous, row in pairs if row["run"] == run]
     return [
         {"model": model, "revision": entry.revision[:12], "verdict": entry.verdict, "change": entry.change}

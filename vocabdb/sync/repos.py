@@ -1,7 +1,7 @@
 """The `repos` table: the queue, and the memory of every repo that was listed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -36,9 +36,7 @@ class Repo:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Repo":
-        return cls(
-            **{field.name: row[field.name] for field in fields(cls)} | {"scopes": tuple(row["scopes"])}
-        )
+        return replace(cls(**row), scopes=tuple(row["scopes"]))
 
     def settled(self, state: str, reason: str | None = None) -> "Repo":
         return replace(self, state=state, reason=reason, attempts=0, retry_at=None)
