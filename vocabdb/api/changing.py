@@ -62,7 +62,7 @@ class Changing(Examining):
         from vocabdb.intake.ingest import ingest
 
         with self._run("ingest", deep, scheduler) as run:
-            client = cache(lambda: open_client(self._offline, spent=run.spent))
+            client = cache(lambda: open_client(self.offline, spent=run.spent))
             jobs = [(os.fspath(s), found.jobs_for(s, name, client, history, self._notify)) for s in sources]
             jobs += [("--hf-cache", found.cache_jobs())] if hf_cache else []
             jobs += [("--ollama", found.ollama_jobs())] if ollama else []
@@ -75,7 +75,7 @@ class Changing(Examining):
         from vocabdb.intake.ingest import ingest
 
         with self._run("demo", deep=False) as run:
-            ingest(run, [("demo", demo_jobs(self._offline, run.spent, self._notify))], progress)
+            ingest(run, [("demo", demo_jobs(self.offline, run.spent, self._notify))], progress)
         return run.result
 
     def recheck(self, *, deep: bool = False, progress: Progress | None = None) -> IngestResult:
@@ -102,7 +102,7 @@ class Changing(Examining):
         from vocabdb.sync.scope import Scope
 
         scope, budget = scope or Scope(), Budget(limit, max_seconds)
-        client = open_client(self._offline)
+        client = open_client(self.offline)
         client.sleep = budget.sleep
         if dry_run:
             return preview(self._reader, client, scope, budget)

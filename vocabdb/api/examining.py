@@ -29,14 +29,14 @@ SIMILAR_VOCABULARIES = 12
 class Examining(Querying):
     def __init__(self, path: Path, offline: bool, notify: Callable[[str], None]) -> None:
         super().__init__(path)
-        self._offline = offline
+        self.offline = offline
         self._notify = notify
 
     @cached_property
     def _resolver(self) -> "Resolver":
         from vocabdb.targets import Resolver
 
-        return Resolver(self._reader, self._offline, self._notify)
+        return Resolver(self._reader, self.offline, self._notify)
 
     @cached_property
     def _executor(self) -> "IsolatedExecutor":
