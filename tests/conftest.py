@@ -9,7 +9,7 @@ from vocabdb.intake.executor import IsolatedExecutor
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
-pytest_plugins = ["tests.support.command"]
+pytest_plugins = ["tests.support.command", "tests.support.hub_fixtures"]
 
 
 @pytest.fixture(autouse=True)

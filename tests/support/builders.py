@@ -72,3 +72,11 @@ def write_gguf(path, tokens, model="llama", types=None, merges=None, pre=None, r
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def example_files(name):
+    return {path.name: path.read_bytes() for path in sorted((EXAMPLES / name).iterdir())}
+
+
+def column(database, query, params=None):
+    return database.sql(query, params).column(0).to_pylist()

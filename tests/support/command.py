@@ -2,11 +2,14 @@
 
 import io
 import json
+import sys
 from dataclasses import dataclass
 
 import pytest
 
 from vocabdb.cli import main
+
+VOCABDB = (sys.executable, "-m", "vocabdb")
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Every revision in the local Hugging Face cache."""
 
+import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +14,8 @@ from vocabdb_ingest.sources.repo import repo_folders
 def default_root() -> Path:
     from huggingface_hub import constants
 
-    return Path(constants.HF_HUB_CACHE)
+    # huggingface_hub reads the variable only when it is imported.
+    return Path(os.environ.get("HF_HUB_CACHE") or constants.HF_HUB_CACHE).expanduser()
 
 
 def cached_folders(root: Path) -> Iterator[Folder]:

@@ -1,4 +1,4 @@
-"""Requests to the Hub through huggingface_hub's session, with the time-outs, pacing and retries that it lacks."""
+"""Requests through huggingface_hub's session, with the time-outs, pacing and retries that it lacks."""
 
 import threading
 import time
@@ -21,7 +21,7 @@ _MAX_API_BYTES = 256 << 20
 _MAX_SKIPPED_BYTES = 32 << 20
 _LONGEST_WAIT_SECONDS = 330  # a rate-limit window, and a little more
 # Requests that other threads have in flight are not in the last "remaining" figure yet.
-_QUOTA_RESERVE = 8
+_QUOTA_RESERVE = 16
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,9 @@ class Patience:
     attempts: int = 5
     first_wait: float = 1.0
     timeout: float = 30.0
+
+
+DEFAULT_PATIENCE = Patience()
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class HubClient:
         self.endpoint = (endpoint or constants.ENDPOINT).rstrip("/")
         self.spent: Counter[str] = Counter()
         self.sleep = sleep
-        self._patience = patience or Patience()
+        self._patience = patience or DEFAULT_PATIENCE
         self._resume_at = {"api": 0.0, "resolvers": 0.0}
         self._lock = threading.Lock()
 
@@ -126,7 +129,7 @@ class HubClient:
 
     def _pace(self, bucket: str, headers: Mapping[str, str]) -> None:
         quota = parse_ratelimit_headers(headers)
-        if quota is not None and quota.remaining <= min(_QUOTA_RESERVE, (quota.limit or 0) // 50):
+        if quota is not None and quota.remaining <= min(_QUOTA_RESERVE, (quota.limit or 0) // 2):
             self._resume_at[bucket] = time.monotonic() + min(
                 quota.reset_in_seconds + 1, _LONGEST_WAIT_SECONDS
             )

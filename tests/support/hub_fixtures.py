@@ -1,0 +1,27 @@
+import pytest
+
+import vocabdb
+from tests.support.mock_hub import MockHub
+from vocabdb_ingest.sources import hub_client
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """The mock Hub, which the real client reaches through HF_ENDPOINT."""
+    mock = MockHub()
+    monkeypatch.setenv("HF_ENDPOINT", mock.url)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "no-token"))
+    monkeypatch.setattr(hub_client, "DEFAULT_PATIENCE", hub_client.Patience(3, first_wait=0.01, timeout=10))
+    yield mock
+    mock.close()
+
+
+@pytest.fixture
+def hub_db(hub, tmp_path):
+    """An empty database that may contact the mock Hub."""
+    with vocabdb.connect(tmp_path / "db") as database:
+        yield database
