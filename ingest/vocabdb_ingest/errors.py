@@ -38,3 +38,7 @@ def malformed(what: str) -> InputError:
 
 def unknown_format(what: str) -> InputError:
     return InputError("unknown-format", f"{what}; `vocabdb ingest --help` lists the formats")
+
+
+def lone_surrogate() -> InputError:
+    return malformed("a string holds half of a surrogate pair, which no loader accepts")

@@ -1,11 +1,12 @@
 """The small files beside a vocabulary. They are known by name, and each claim stays with its file."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from vocabdb_ingest.added import declaration_from
-from vocabdb_ingest.errors import InputError, malformed
+from vocabdb_ingest.errors import InputError, lone_surrogate, malformed
 from vocabdb_ingest.formats.stubs import refuse_stub
 from vocabdb_ingest.records import ChatTemplate, Claim, Config, Declaration, Details, Problem, Reading
 from vocabdb_ingest.text import decode, enforce_nesting, parse_json
@@ -134,6 +135,8 @@ def _parse_object(text: str) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise malformed("the file does not hold a JSON object")
     enforce_nesting(document)
+    if re.search("[\ud800-\udfff]", json.dumps(document, ensure_ascii=False)):
+        raise lone_surrogate()
     return document
 
 

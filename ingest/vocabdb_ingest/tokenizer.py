@@ -76,6 +76,15 @@ class Tokenizer:
         small = [self.format, self.scheme, self.layer, self.pipeline.stages, self.shadowed, self.settings]
         return value_key(parts + small)
 
+    def settle(self) -> None:
+        """Compute what the store keeps, so that the work, and any fault in the file, falls on the caller."""
+        for answer in ("key", "duplicates", "missing_bytes", "unknown_token"):
+            getattr(self, answer)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # These repeat the vocabulary, and are quicker to rebuild than to send.
+        return {k: v for k, v in vars(self).items() if k not in ("tokens", "used_tokens", "model_entries")}
+
     @property
     def algorithm(self) -> str:
         return self.pipeline.model.type
@@ -163,7 +172,7 @@ class Tokenizer:
         present = values.filter(pc.equal(pc.binary_length(values), 1)).to_pylist()
         return tuple(sorted(set(range(256)) - {value[0] for value in present}))
 
-    @property
+    @cached_property
     def unknown_token(self) -> str | None:
         """What the model emits for text that it has no token for."""
         model = self.pipeline.model.config

@@ -41,6 +41,7 @@ VARIANTS = {
 
 def meaning(database, folder):
     facts = vars(database.overview(folder)) | {"model": None, "files": None}
+    facts["special_tokens"] = [(claim["role"], claim["id"]) for claim in facts["special_tokens"]]
     return facts, database.tokens(folder).to_pylist()
 
 

@@ -15,7 +15,7 @@ from tests.support.command import VOCABDB
 from tests.support.mock_hub import GOOD_TOKEN, Refusal
 from vocabdb.intake import examine
 from vocabdb.intake.executor import IsolatedExecutor
-from vocabdb.sync import repos
+from vocabdb.sync import nightly, repos
 from vocabdb_ingest.sources import hub_client
 
 _VIEWS = {
@@ -152,7 +152,8 @@ def test_a_gated_repo_is_tried_again_after_a_week(hub, hub_db, monkeypatch):
     hub.push("org/m", example_files("base"), age=timedelta(days=5), gated=True)
     with monkeypatch.context() as patch:
         week_ago = repos.now() - timedelta(days=8)
-        patch.setattr(repos, "now", lambda: week_ago)
+        for module in (repos, nightly):
+            patch.setattr(module, "now", lambda: week_ago)
         hub_db.sync(vocabdb.Scope(backfill=True))
     hub.repos["org/m"].gated = False
     hub.fail(r"^/api/models\?", b"[]")

@@ -39,6 +39,7 @@ def test_three_nights(hub, hub_db):
     assert hub_db.sync().stored == []
     assert (hub.count(INFO_CALLS), hub.count(DOWNLOADS)) == (0, 0)
 
+    hub.requests.clear()
     hub.push("org/edited", {"tokenizer.json": with_added(example_json("base"), "<x>")})
     hub.push("org/readme", {"README.md": "better"})
     hub.push("org/new", example_files("no-spaces"))

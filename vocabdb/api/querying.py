@@ -1,5 +1,6 @@
 """SQL over the store."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,7 @@ class Querying:
     def stream(
         self, query: str, params: Params, consume: Callable[[list[str], Iterator[tuple[Any, ...]]], Result]
     ) -> Result:
-        """Hand the column names and the rows to `consume`, without holding the whole result."""
+        """Hand the column names and the rows to `consume`, without holding them all. JSON comes parsed."""
         has_started = False
 
         def fetch(cursor: duckdb.DuckDBPyConnection) -> Result:
@@ -88,6 +89,13 @@ class Querying:
 
 
 def _all_rows(batch: list[tuple[Any, ...]], cursor: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
+    is_json = [str(column[1]) == "JSON" for column in cursor.description]
     while batch:
-        yield from batch
+        yield from (_with_json_parsed(row, is_json) for row in batch) if any(is_json) else batch
         batch = cursor.fetchmany(_ROWS_A_FETCH)
+
+
+def _with_json_parsed(row: tuple[Any, ...], is_json: list[bool]) -> tuple[Any, ...]:
+    return tuple(
+        json.loads(v) if parses and v is not None else v for v, parses in zip(row, is_json, strict=True)
+    )

@@ -145,7 +145,7 @@ def similar(target: str, draft: bool, limit: int, output: Output) -> None:
 
 
 def _group_lines(matches: "list[Match]") -> Iterator[str]:
-    for position, (key, members) in enumerate(groupby(matches, key=lambda match: match.vocab_hash)):
+    for position, (key, members) in enumerate(groupby(matches, key=lambda match: match.vocabulary)):
         group = list(members)
         rows = [(m.model, m.verdict, f"{m.overlap:.1%}", m.vocab_size) for m in group[:_MODELS_SHOWN]]
         yield "\n" * (position > 0) + click.style(

@@ -25,7 +25,7 @@ from vocabdb_data.faults import FAULTS
 if TYPE_CHECKING:
     from vocabdb.database import Database
 
-_THINGS_TO_TRY = (
+THINGS_TO_TRY = (
     "vocabdb check example/no-spaces",
     "vocabdb diff example/base example/added-words",
     'vocabdb encode "Hello, world" example/base example/byte-level',
@@ -74,7 +74,7 @@ def _tour(database: "Database", models: list[str]) -> Iterator[str]:
         query, [models], lambda names, rows: table_lines(names, list(rows), sys.stdout.isatty())
     )
     yield _heading("Try next")
-    yield from (f"  {command}" for command in _THINGS_TO_TRY)
+    yield from (f"  {command}" for command in THINGS_TO_TRY)
 
 
 @click.command()

@@ -100,12 +100,16 @@ class LogEntry:
 
 @dataclass(frozen=True)
 class Match:
-    """A stored model. `verdict` is that of diff(target, model); `overlap` is shared tokens over all of both."""
+    """A stored model. `verdict` is that of diff(target, model); `overlap` is shared tokens over all of both.
+
+    `vocabulary` is the group: it is equal where the ordinary tokens have the same ids and bytes, in any format.
+    """
 
     model: str
     verdict: str
     overlap: float
     shared: int
     vocab_size: int
+    vocabulary: str
     vocab_hash: str
     downloads: int | None

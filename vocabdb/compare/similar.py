@@ -18,51 +18,39 @@ from vocabdb_ingest.sketch import resemblance
 NEAR = 0.5  # the overlap from which an incompatible vocabulary is worth listing
 _SHORTLISTED = 0.4  # the estimated overlap; lower than NEAR, since an estimate is off by about 0.04
 _CONTAINED = 0.7  # the estimated share of the smaller vocabulary that the larger has, as when it extends it
+_CANDIDATES = """SELECT bytes_hash, size, sketch FROM _stored_vocabularies
+WHERE list_has_any(sketch, ?::UINTEGER[]) AND vocab_hash IN (SELECT vocab_hash FROM _latest)"""
+_MEMBERS = """SELECT model, bytes_hash AS vocabulary, vocab_hash, tokenizer_hash, bundle_hash, vocab_size,
+    embedding_rows, downloads
+FROM _latest JOIN _stored_vocabularies USING (vocab_hash) WHERE list_contains(?, bytes_hash) AND model <> ?"""
 
 
 def shortlist(reader: Reader, model: Model) -> list[str]:
-    """The keys of the base vocabularies that may be near, the nearest first."""
+    """The `bytes_hash` of each vocabulary that may be near, the nearest first."""
     own = model.tokenizer.vocabulary.summary
-    rows = reader.dicts(
-        """SELECT vocab_hash, bytes_hash, size, sketch FROM _stored_vocabularies
-        WHERE list_has_any(sketch, ?::UINTEGER[]) AND vocab_hash IN (SELECT vocab_hash FROM _latest)""",
-        [list(own.sketch)],
-    )
-    ranked = []
-    for row in rows:
+    rank_by_key = {}
+    for row in reader.dicts(_CANDIDATES, [list(own.sketch)]):
         overlap = resemblance(own.sketch, row["sketch"])
         contained = overlap * (own.size + row["size"]) / (1 + overlap) / min(own.size, row["size"])
         if overlap >= _SHORTLISTED or contained >= _CONTAINED:
-            ranked.append(
-                (
-                    row["bytes_hash"] != own.bytes_hash,
-                    -round(min(contained, 1), 1),
-                    -overlap,
-                    row["vocab_hash"],
-                )
-            )
-    return [entry[-1] for entry in sorted(ranked)]
+            is_identical = row["bytes_hash"] == own.bytes_hash
+            rank_by_key[row["bytes_hash"]] = (is_identical, round(min(contained, 1), 1), overlap)
+    return sorted(sorted(rank_by_key), key=rank_by_key.__getitem__, reverse=True)
 
 
 def find_similar(
     reader: Reader, loader: Loader, model: Model, vocabularies: list[str], draft: bool
 ) -> list[Match]:
-    """Grouped by base vocabulary, the best group first."""
+    """Grouped by vocabulary, the best group first."""
     reference = Reference(model.tokenizer.used_tokens)
     rule = DraftRule(model, reference.own, loader) if draft else None
+    itself = model.stored["model"] if model.stored and model.stored["is_latest"] else ""
     members: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    columns = "model, vocab_hash, tokenizer_hash, bundle_hash, vocab_size, embedding_rows, downloads"
-    for row in (
-        reader.dicts(f"SELECT {columns} FROM _latest WHERE vocab_hash IN ?", [vocabularies])
-        if vocabularies
-        else ()
-    ):
-        if model.stored is None or not model.stored["is_latest"] or row["model"] != model.stored["model"]:
-            members[row["vocab_hash"]].append(row)
+    for row in reader.dicts(_MEMBERS, [vocabularies, itself]):
+        members[row["vocabulary"]].append(row)
     groups = [sorted(_matches(reader, reference, rows, rule), key=_rank) for rows in members.values()]
-    return [
-        match for group in sorted(filter(None, groups), key=lambda group: _rank(group[0])) for match in group
-    ]
+    best_first = sorted(filter(None, groups), key=lambda group: _rank(group[0]))
+    return [match for group in best_first for match in group]
 
 
 def _rank(match: Match) -> tuple[int, float, int, str]:
@@ -81,7 +69,7 @@ def _matches(
         for row in by_tokenizer[key]:
             overlap = shared / (own_size + row["vocab_size"] - shared)
             if rule.accepts(row, ids) if rule else verdict != "incompatible" or overlap >= NEAR:
-                facts = {name: row[name] for name in ("vocab_size", "vocab_hash", "downloads")}
+                facts = {name: row[name] for name in ("vocab_size", "vocabulary", "vocab_hash", "downloads")}
                 yield Match(row["model"], verdict, round(overlap, 4), shared, **facts)
 
 

@@ -73,11 +73,17 @@ class Reader:
 
     def run(self, query: str, fetch: Callable[[duckdb.DuckDBPyConnection], Result]) -> Result:
         """`fetch` runs the query on a cursor. If compaction takes a file away, it runs again on the new commit."""
+        if not query.isascii() and re.search("[\ud800-\udfff]", query):
+            raise QueryError("the query holds bytes that are not UTF-8; write them as from_hex('ff')")
         for _ in range(_COMMITS_OUTRUN):
             snapshot = self._current()
             try:
                 return self._run_on(snapshot, query, fetch)
             except (duckdb.Error, OSError) as error:
+                if getattr(
+                    error, "errno", None
+                ):  # not Arrow's report of a query, but the caller's own output
+                    raise
                 if isinstance(error, duckdb.InterruptException) or self._current() is snapshot:
                     raise _explain(error, self.root) from error
         raise StoreError(f"{self.root} was compacted again and again during the query; run it once more")

@@ -37,7 +37,8 @@ def link_heirs(run: Run) -> None:
     for _ in range(_LONGEST_CHAIN):
         while rows := run.writer.reader.dicts(_STALE_HEIRS):
             for row in rows:
-                _link(run, Repo.from_row(row), json.loads(row["facts"]))
+                facts = json.loads(row.pop("facts"))
+                _link(run, Repo.from_row(row), facts)
             run.commit()
             if len(rows) < _BATCH:
                 break

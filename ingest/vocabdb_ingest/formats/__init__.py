@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from vocabdb_ingest.errors import InputError, malformed, unknown_format
+from vocabdb_ingest.errors import InputError, lone_surrogate, malformed, unknown_format
 from vocabdb_ingest.formats import (
     fairseq_dict,
     gguf,
@@ -55,9 +55,12 @@ def read_vocabulary_file(content: bytes, name: str = "") -> Reading:
     head = content[:HEAD_BYTES]
     stubs.refuse_stub(head)
     try:
-        return _choose_reader(head, name)(content)
+        reading = _choose_reader(head, name)(content)
+        if reading.tokenizer is not None:
+            reading.tokenizer.settle()
+        return reading
     except UnicodeEncodeError:
-        raise malformed("a string holds half of a surrogate pair, which no loader accepts") from None
+        raise lone_surrogate() from None
     except (pa.ArrowException, struct.error, TypeError, ValueError, LookupError, OverflowError) as error:
         # Readers check the shapes that real files get wrong; this names the rest.
         raise malformed(f"a value has the wrong type or shape ({error})") from None
