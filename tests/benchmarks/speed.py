@@ -1,0 +1,131 @@
+"""Whole processes on the corpus, against what users run today."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+
+from tests.benchmarks.measuring import VOCABDB, Figure, best_of, ratio, run, run_with_peak, size_of
+from tests.support.builders import word_level, write
+
+TODAYS_SCRIPT = """
+import pathlib, sys, pyarrow as pa, pyarrow.parquet as pq
+from transformers import AutoTokenizer
+for folder in pathlib.Path(sys.argv[1]).iterdir():
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    vocab = tokenizer.get_vocab()
+    texts = [tokenizer.decode([i]) for i in vocab.values()]
+    pq.write_table(pa.table({"id": list(vocab.values()), "token": list(vocab), "text": texts}), sys.argv[2])
+"""
+HASHING_SCRIPT = """
+import hashlib, pathlib, sys
+for path in pathlib.Path(sys.argv[1]).glob("*/*"):
+    hashlib.sha256(path.read_bytes()).hexdigest()
+"""
+EMPTY_APP = "import click; click.command()(lambda: None)()"
+LOADING_SCRIPT = (
+    "import sys; from transformers import AutoTokenizer; AutoTokenizer.from_pretrained(sys.argv[1])"
+)
+
+
+def distinct_models(corpus, tree):
+    """A folder for each distinct tokenizer.json, with its tokenizer_config.json where it has one."""
+    files = {
+        hashlib.sha256(path.read_bytes()).digest(): path for path in sorted(corpus.glob("*/*tokenizer.json"))
+    }
+    for path in files.values():
+        config = path.with_name("tokenizer_config.json")
+        default = {"tokenizer_class": "PreTrainedTokenizerFast"}
+        contents = {
+            "tokenizer.json": path.read_bytes(),
+            config.name: config.read_bytes() if config.exists() else default,
+        }
+        write(tree / path.parent.name, contents)
+    return tree
+
+
+def ingest_afresh(scratch, source, database=None):
+    def action():
+        with tempfile.TemporaryDirectory(dir=scratch) as root:
+            if database is not None:
+                shutil.copytree(database, root, dirs_exist_ok=True, copy_function=os.link)
+            run(VOCABDB, "--db", root, "ingest", source)
+
+    return action
+
+
+def figures(scratch, corpus):
+    tree, database = distinct_models(corpus, scratch / "distinct"), scratch / "db"
+    shutil.rmtree(database, ignore_errors=True)
+    times = best_of(
+        3,
+        lambda: run(sys.executable, "-c", TODAYS_SCRIPT, tree, scratch / "out"),
+        ingest_afresh(scratch, tree),
+    )
+    yield ratio(
+        f"Today's script against `ingest`, {len(os.listdir(tree))} tokenizer.json models", *times, at_least=4
+    )
+    run(VOCABDB, "--db", database, "ingest", tree)
+    sizes = size_of(database), sum(path.stat().st_size for path in tree.glob("*/tokenizer.json"))
+    raw = f"{sizes[0] / 1e6:.1f} MB against {sizes[1] / 1e6:.1f} MB"
+    yield Figure("Their store, index included, against their files", sizes[0] / sizes[1], raw, at_most=2 / 3)
+    yield _copies(scratch, tree, database)
+    yield from _start_up(corpus, database)
+    yield _large_vocabulary(scratch)
+    with tempfile.TemporaryDirectory(dir=scratch) as root:
+        seconds, peak = run_with_peak(VOCABDB, "--db", root, "ingest", corpus)
+    yield Figure(
+        "Peak memory of ingesting the whole corpus", peak, f"{seconds:.1f} s", at_most=2000, unit=" MB"
+    )
+
+
+def _copies(scratch, tree, database):
+    copies, originals = scratch / "copies", sorted(tree.iterdir())
+    shutil.rmtree(copies, ignore_errors=True)
+    for number in range(1000):
+        shutil.copytree(originals[number % len(originals)], copies / f"copy-{number}", copy_function=os.link)
+    times = best_of(
+        3, ingest_afresh(scratch, copies, database), lambda: run(sys.executable, "-c", HASHING_SCRIPT, copies)
+    )
+    return ratio("1,000 folders that copy stored tokenizers, against hashing them", *times, at_most=3)
+
+
+def _start_up(corpus, database):
+    times = best_of(
+        20, lambda: run(VOCABDB, "--help"), lambda: run(sys.executable, "-c", EMPTY_APP, "--help")
+    )
+    yield ratio("`--help` against an empty Click app", *times, at_most=1.5)
+    sql, ls, bare = best_of(
+        10,
+        lambda: run(VOCABDB, "--db", database, "sql", "SELECT count(*) FROM models"),
+        lambda: run(VOCABDB, "--db", database, "ls"),
+        lambda: run(sys.executable, "-c", "import duckdb"),
+    )
+    yield ratio("A simple `sql` against `import duckdb`", sql, bare, at_most=3)
+    yield ratio("`ls` against `import duckdb`", ls, bare, at_most=3)
+    times = best_of(
+        3,
+        lambda: run(VOCABDB, "--db", database, "check", corpus / "llama2"),
+        lambda: run(sys.executable, "-c", LOADING_SCRIPT, corpus / "llama2"),
+    )
+    yield ratio("`check` on llama2 against loading it with `AutoTokenizer`", *times, at_most=1)
+
+
+def _large_vocabulary(scratch):
+    folders = [
+        write(
+            scratch / f"words-{size}", {"tokenizer.json": word_level(f"w{i * 7919:x}" for i in range(size))}
+        )
+        for size in (2_500_000, 250_000)
+    ]
+    times = best_of(2, *(ingest_afresh(scratch, folder) for folder in folders))
+    return ratio("Ingest of 2.5 million tokens against 250,000", *times, at_most=12)
+
+
+def explorer_figures(scratch, corpus):
+    from tests.benchmarks import tui
+
+    run(VOCABDB, "--db", scratch / "db", "ingest", corpus)
+    for name, value, target, raw in tui.measure(scratch / "db"):
+        yield Figure(name, value, raw, at_most=target, unit=" MB" if target > 100 else "x")
