@@ -1,0 +1,99 @@
+"""Write the reference pages in docs/ from the commands, views, rules and limits. A test fails if they are stale."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import click
+
+import vocabdb
+from vocabdb.cli import cli
+from vocabdb.rules import all_rules
+from vocabdb.views import public_views
+
+DOCS = Path(__file__).parent.parent / "docs"
+NOTICE = "<!-- Written by scripts/make_docs.py. Change the source, then run it again. -->"
+CLI_INTRODUCTION = """
+A **target** is a path, a stored `NAME[@REVISION][:FILE]` or a Hub id, tried in that order. A whole name such as
+`llama3:8b` matches first, and a revision may be shortened. `check`, `diff`, `encode`, `show`, `tokens`, `similar` and
+`export` take any target and store nothing. A Hub fetch is announced on stderr; `--offline` or `HF_HUB_OFFLINE`
+forbids it. The database is `--db DIR`, else `VOCABDB_DB`, else your data folder.
+
+| Exit | Meaning |
+|---|---|
+| 0 | Done, or clean |
+| 1 | Faults found, or some sources failed while the rest were stored |
+| 2 | Could not run, as when every source failed |
+
+Results go to stdout and notices to stderr. JSON is an array of row objects with BLOBs as hex; `diff` and a run's
+report are one object. JSON and Parquet are exact. Tables and Markdown escape control, invisible and right-to-left
+characters. CSV puts an apostrophe before a text that a spreadsheet would run as a formula.
+"""
+SCHEMA_INTRODUCTION = """
+Views show each model's latest revision and primary file, unless they have a `revision` or `file` column.
+Join on `model`. Only a single SELECT can run, and it reads nothing outside the store.
+The [cookbook](cookbook.md) has queries to start from.
+"""
+RULES_INTRODUCTION = """
+An **error** means that the model fails or gets wrong ids. A **warning** harms a named use. A **note** is healthy,
+but some consumers trip on it. `vocabdb explain "ERROR TEXT"` finds a rule by the texts listed under it.
+
+Ingest stores the findings of every rule that is not marked costly; `ingest --deep` and `recheck --deep` add those.
+Stored findings depend on a model's own files alone. `check` runs every rule and also consults the database: for
+the stored models that would fit some weights, and for the split pattern of a stored base model.
+"""
+
+
+def cli_page():
+    lines = ["# Command line", "", NOTICE, CLI_INTRODUCTION]
+    root = click.Context(cli, info_name="vocabdb", terminal_width=100, max_content_width=100)
+    for name, command in cli.commands.items():
+        text = command.get_help(click.Context(command, info_name=name, parent=root))
+        lines += [f"## {name}", "", "```text", text, "```", ""]
+    return lines
+
+
+def schema_page():
+    lines = ["# SQL views", "", NOTICE, SCHEMA_INTRODUCTION]
+    with tempfile.TemporaryDirectory() as empty, vocabdb.connect(empty) as database:
+        for view in public_views().values():
+            lines += [
+                f"## {view.signature}",
+                "",
+                view.description,
+                "",
+                "| Column | Type | Meaning |",
+                "|---|---|---|",
+            ]
+            lines += [f"| `{c.column}` | `{c.type}` | {c.description} |" for c in database.schema(view.name)]
+            lines.append("")
+    return lines
+
+
+def rules_page():
+    lines = ["# Rules", "", NOTICE, RULES_INTRODUCTION, "| Rule | Finds |", "|---|---|"]
+    lines += [f"| [{rule.name}](#{rule.name}) | {rule.summary} |" for rule in all_rules()]
+    for rule in all_rules():
+        texts = ", ".join(f"`` {text} ``" if "`" in text else f"`{text}`" for text in rule.error_texts)
+        cost = " This rule is costly." if rule.is_costly else ""
+        lines += [
+            "",
+            f"## {rule.name}",
+            "",
+            rule.summary + cost,
+            "",
+            rule.explanation,
+            "",
+            f"Seen as: {texts}",
+        ]
+    return lines
+
+
+def pages():
+    made = {"cli.md": cli_page(), "schema.md": schema_page(), "rules.md": rules_page()}
+    return {name: re.sub(r" +\n", "\n", "\n".join(lines)).rstrip() + "\n" for name, lines in made.items()}
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        (DOCS / name).write_text(text, encoding="utf-8")
