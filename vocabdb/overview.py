@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.errors import QueryError
-from vocabdb.store.snapshot import SAFE_SETTINGS
+from vocabdb.store.snapshot import open_duckdb
 from vocabdb.targets import Model
 from vocabdb_ingest.records import Claim
 
@@ -113,7 +113,7 @@ def tokens_where(
     if not conditions:
         return tokens
     query = f"SELECT * FROM tokens WHERE ({') AND ('.join(conditions)}) ORDER BY id"
-    with duckdb.connect(config=SAFE_SETTINGS | {"enable_external_access": False}) as connection:
+    with open_duckdb(enable_external_access=False) as connection:
         try:
             return connection.register("tokens", tokens).sql(query).to_arrow_table()
         except duckdb.Error as error:

@@ -55,7 +55,9 @@ class Entries:
             if scores is None
             else pa.array(scores, pa.float64()),
         }
-        self.table = self._one_row_an_id(pa.table(columns).sort_by("id"))
+        table = pa.table(columns)
+        is_rising = (np.diff(columns["id"].to_numpy()) > 0).all()
+        self.table = table if is_rising else self._one_row_an_id(table.sort_by("id"))
         self._mark_rows(pc.match_substring_regex(self.table["token"], r"^\[unused\d+\]$"), "unused")
 
     @classmethod

@@ -8,12 +8,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from vocabdb_ingest.columns import text_or_null
 from vocabdb_ingest.digests import columns_key
 from vocabdb_ingest.scripts import scripts_of
 from vocabdb_ingest.sketch import sketch_of
 
+_MOST_SLICES = 8
 TOKEN_SCHEMA = pa.schema(
     {
         "id": pa.int32(),
@@ -87,13 +89,29 @@ class Vocabulary(Part):
 
 
 def drop_ids(tokens: pa.Table, ids: Collection[int]) -> pa.Table:
-    return tokens.filter(pc.invert(pc.is_in(tokens["id"], pa.array(list(ids), pa.int32()))))
+    """`tokens` are in id order."""
+    is_kept = ~np.isin(tokens["id"].to_numpy(), list(ids))
+    return _rows_at(tokens, np.flatnonzero(is_kept))
+
+
+def overlaid(base: pa.Table, layer: pa.Table) -> pa.Table:
+    """The rows of both in id order, without those of the base whose ids the layer takes."""
+    both = pa.concat_tables([drop_ids(base, layer["id"].to_pylist()), layer])
+    return _rows_at(both, np.argsort(both["id"].to_numpy(), kind="stable"))
+
+
+def _rows_at(table: pa.Table, positions: NDArray[np.intp]) -> pa.Table:
+    """Layers lie in a few runs of ids, and slices between those copy nothing."""
+    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1)[:_MOST_SLICES] + 1)
+    if len(runs) > _MOST_SLICES or not len(positions):
+        return table.take(positions)
+    return pa.concat_tables([table.slice(run[0], len(run)) for run in runs])
 
 
 def with_text(entries: pa.Table) -> pa.Table:
     """Complete a table of id, token, bytes, kind and score with the columns that follow from the bytes."""
     text = text_or_null(entries["bytes"].combine_chunks())
-    columns = {name: entries[name] for name in entries.column_names}
+    columns = {name: entries[name].combine_chunks() for name in entries.column_names}
     return pa.table(columns | {"text": text, "script": scripts_of(text)}, schema=TOKEN_SCHEMA)
 
 

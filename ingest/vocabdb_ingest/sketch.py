@@ -23,7 +23,8 @@ def sketch_of(byte_strings: pa.Array | pa.ChunkedArray) -> tuple[int, ...]:
     data, offsets = flat_bytes(byte_strings)
     positions = np.arange(len(data)) - np.repeat(offsets[:-1], np.diff(offsets))
     sums = np.zeros(len(data) + 1, np.uint64)
-    np.cumsum(_mix((positions * 256 + data + 1).astype(np.uint64)), out=sums[1:])
+    mixed = _mix(np.arange(1, (positions.max(initial=0) + 1) * 256 + 1, dtype=np.uint64))
+    np.cumsum(mixed[positions * 256 + data], out=sums[1:])
     hashes = np.sort((_mix(np.diff(sums[offsets])) >> np.uint64(32)).astype(np.uint32))
     is_new = np.diff(hashes, prepend=-1) != 0
     return tuple(hashes[is_new][:SKETCH_SIZE].tolist())

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb_ingest.digests import value_key
-from vocabdb_ingest.parts import Duplicate, Merges, Vocabulary, drop_ids, with_text
+from vocabdb_ingest.parts import Duplicate, Merges, Vocabulary, drop_ids, overlaid, with_text
 from vocabdb_ingest.pipeline import Pipeline
 from vocabdb_ingest.spelling import Scheme
 
@@ -78,7 +78,7 @@ class Tokenizer:
 
     def settle(self) -> None:
         """Compute what the store keeps, so that the work, and any fault in the file, falls on the caller."""
-        for answer in ("key", "duplicates", "missing_bytes", "unknown_token"):
+        for answer in ("key", "duplicates", "missing_bytes", "unknown_token", "hidden_ids"):
             getattr(self, answer)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,8 +92,13 @@ class Tokenizer:
     @cached_property
     def tokens(self) -> pa.Table:
         """Every id, in order, as TOKEN_SCHEMA."""
-        base = drop_ids(self.vocabulary.table, [token.id for token in self.layer])
-        return pa.concat_tables([base, self.layer_table]).sort_by("id").combine_chunks()
+        return overlaid(self.vocabulary.table, self.layer_table)
+
+    @cached_property
+    def hidden_ids(self) -> list[int]:
+        """The base's ids that the layer takes over."""
+        ids = self.layer_table["id"].to_numpy()
+        return list(ids[np.isin(ids, self.vocabulary.table["id"].to_numpy())].tolist())
 
     @cached_property
     def layer_table(self) -> pa.Table:
@@ -126,17 +131,19 @@ class Tokenizer:
     def model_entries(self) -> pa.Table:
         """The id, token and score of what the model itself holds, hidden entries included."""
         own = self.layer_table.filter(pa.array([token.in_model for token in self.layer], pa.bool_()))
-        base = drop_ids(self.vocabulary.table, own["id"].to_pylist())
-        return pa.concat_tables([base, own]).sort_by("id").combine_chunks()
+        return overlaid(self.vocabulary.table, own)
 
     def ids_of(self, names: Iterable[str]) -> dict[str, int]:
         """The id that a loader gives each name which it knows; a repeated spelling has its last id."""
         wanted = set(names)
+        in_layer = {token.token: token.id for token in self.layer if token.token in wanted}
+        if len(in_layer) == len(wanted):
+            return in_layer
         column = "text" if self.scheme.raw else "token"
         base = self.vocabulary.table.select([column, "id"])
         rows = base.filter(pc.is_in(base[column], pa.array(list(wanted), pa.string())))
         found = dict(zip(rows[column].to_pylist(), rows["id"].to_pylist(), strict=True))
-        return found | {token.token: token.id for token in self.layer if token.token in wanted}
+        return found | in_layer
 
     def id_of(self, name: str) -> int | None:
         return self.ids_of([name]).get(name)

@@ -14,9 +14,10 @@ import pyarrow.parquet as pq
 
 from vocabdb.findings import Check, Finding
 from vocabdb.intake.revisions import now
+from vocabdb.intake.tasks import bundle_facts
 from vocabdb.rules import RULE_NAMES, RULES_VERSION
 from vocabdb.store.reader import Reader
-from vocabdb.store.save import Saver, bundle_facts
+from vocabdb.store.save import Saver
 from vocabdb.store.writer import open_writer
 from vocabdb_ingest.charsmap import decompile
 from vocabdb_ingest.drafts import ReadFile

@@ -58,6 +58,7 @@ class Changing(Examining):
             raise UsageError(
                 "--name takes printable text and one source; ingest revisions one by one, oldest first"
             )
+        self._executor.warm_up(0 if scheduler else 2)
         from vocabdb.intake import sources as found
         from vocabdb.intake.ingest import ingest
 

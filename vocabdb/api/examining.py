@@ -82,7 +82,7 @@ class Examining(Querying):
         ignore: Sequence[str] = (),
     ) -> "Iterator[Checked]":
         """As `check`, but a result for each model under the target, the healthy ones too."""
-        self._executor.warm_up()
+        self._executor.warm_up(1)
         from vocabdb.checking import Checker, paired_rows
         from vocabdb.rules._run import choose_rules
         from vocabdb.rules._subject import Library

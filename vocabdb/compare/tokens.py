@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.compare.results import Shift, TokenChange
-from vocabdb.store.snapshot import SAFE_SETTINGS
+from vocabdb.store.snapshot import open_duckdb
 from vocabdb.views import load_views
 
 _COLUMNS = ["id", "token", "bytes", "kind"]
@@ -16,7 +15,7 @@ _COLUMNS = ["id", "token", "bytes", "kind"]
 
 def paired_changes(first: pa.Table, second: pa.Table) -> list[TokenChange]:
     """By the macro under the SQL `diff`, so that the two always agree."""
-    with duckdb.connect(config=SAFE_SETTINGS) as connection:
+    with open_duckdb() as connection:
         connection.execute(load_views()["_token_changes"].sql)
         connection.register("side_a", first.select(_COLUMNS)).register("side_b", second.select(_COLUMNS))
         query = "SELECT * FROM _token_changes('side_a', 'side_b') ORDER BY change, id_a, id_b"

@@ -18,6 +18,7 @@ from typing import Any, ParamSpec, TypeVar
 from vocabdb.errors import InputError
 
 TASK_SECONDS = 180.0
+_PIPE_BYTES = 1 << 20  # tasks are megabytes, and the default would take hundreds of turns for each
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -39,6 +40,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # a Rust panic prints a backtrace before it is raised
             env=environment,
+            pipesize=_PIPE_BYTES,
         )
 
     def call(self, request: bytes, seconds: float) -> tuple[Any, Exception | None]:
@@ -87,10 +89,10 @@ class IsolatedExecutor(Executor):
             self._call, pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL)
         )
 
-    def warm_up(self) -> None:
-        """Start a process now, so that it loads its libraries while the caller prepares the first task."""
+    def warm_up(self, count: int) -> None:
+        """Start processes now, so that they load their libraries while the caller prepares the first tasks."""
         with self._lock:
-            if not self._started:
+            for _ in range(min(count, self.workers) - len(self._started)):
                 self._idle.append(_Worker())
                 self._started.update(self._idle)
 

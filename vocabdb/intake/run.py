@@ -91,11 +91,10 @@ class Run:
         for file in self.examiner.memory.take_unsaved():
             self._saver.reading(file)
 
-    def _decompile(self, charsmap: bytes) -> pa.Table:
-        try:
-            return self._executor.submit(decompile, charsmap).result()
-        except WorkerLostError:
-            return decompile(b"")  # a map that crashes SentencePiece has no rules to show
+    def _decompile(self, charsmap: bytes) -> Callable[[], pa.Table]:
+        """In a worker, since it is native code on a stranger's bytes. A map that crashes it has no rules."""
+        rules = self._executor.submit(decompile, charsmap)
+        return lambda: decompile(b"") if isinstance(rules.exception(), WorkerLostError) else rules.result()
 
     def commit_if_due(self) -> None:
         if (
@@ -119,8 +118,7 @@ class Run:
         self._row_ids = [
             self.writer.add_row("runs", self._row | tally | spent | {"bytes": self.spent["bytes"]})
         ]
-        self.writer.commit()
-        self._saver.forget()
+        self._saver.commit()
         self.examiner.forget()
         self._committed_at = time.monotonic()
 

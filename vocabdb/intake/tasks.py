@@ -7,10 +7,27 @@ from vocabdb.findings import Check
 from vocabdb.rules import rule_named
 from vocabdb.rules._run import run_rules
 from vocabdb.rules._subject import Subject
-from vocabdb.store.save import bundle_facts
 from vocabdb_ingest.assemble import assemble
 from vocabdb_ingest.drafts import Draft
 from vocabdb_ingest.records import Bundle
+from vocabdb_ingest.tokenizer import Tokenizer
+
+
+def bundle_facts(bundle: Bundle, tokenizer: Tokenizer) -> dict[str, Any]:
+    """The columns of `revisions` that follow from the bundle, repeated there to spare views a join."""
+    return {
+        "bundle_hash": bundle.key,
+        "tokenizer_hash": tokenizer.key,
+        "vocab_hash": tokenizer.vocabulary.key,
+        "hidden_ids": tokenizer.hidden_ids,
+        "format": tokenizer.format,
+        "algorithm": tokenizer.algorithm,
+        "vocab_size": tokenizer.size,
+        "embedding_rows": bundle.embedding_rows,
+        "exact_bytes": tokenizer.scheme.is_exact,
+        "duplicate_groups": len(tokenizer.duplicates),
+        "missing_bytes": len(tokenizer.missing_bytes),
+    }
 
 
 def check_subject(subject: Subject, rules: Sequence[str], model: str = "") -> Check:
@@ -20,4 +37,5 @@ def check_subject(subject: Subject, rules: Sequence[str], model: str = "") -> Ch
 def assemble_and_check(draft: Draft, rules: Sequence[str]) -> tuple[Bundle, dict[str, Any], Check]:
     """The draft has a vocabulary."""
     subject = Subject(assemble(draft))
+    subject.tokenizer.settle()
     return subject.bundle, bundle_facts(subject.bundle, subject.tokenizer), check_subject(subject, rules)

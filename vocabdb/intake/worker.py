@@ -3,6 +3,7 @@
 Both ends of the pipe are vocabdb's own. No model file is ever unpickled.
 """
 
+import gc
 import importlib
 import os
 import pickle
@@ -13,6 +14,9 @@ def main() -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not land among the results
     importlib.import_module("vocabdb.intake.tasks")  # now, not when the first task is waiting
+    # Parsing makes millions of objects and no cycles, so collecting between tasks is enough.
+    gc.freeze()
+    gc.disable()
     while True:
         try:
             function, arguments, options = pickle.load(sys.stdin.buffer)
@@ -26,6 +30,7 @@ def main() -> None:
         pickle.dump(outcome, results, pickle.HIGHEST_PROTOCOL)
         results.flush()
         del arguments, outcome
+        gc.collect()
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
 from vocabdb.store.parquet import FAST, SMALL, FileWriter
-from vocabdb.store.snapshot import SAFE_SETTINGS, scan_sql
+from vocabdb.store.snapshot import open_duckdb, scan_sql
 from vocabdb.store.tables import TABLES, Table
 
 # Files of one size class merge when there are this many, so a row is rewritten a few times in its life.
@@ -32,8 +32,7 @@ Keep = tuple[str, Collection[str]]
 def _sorter(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     spill = root / "spill"
     try:
-        settings = SAFE_SETTINGS | {"memory_limit": _SORT_MEMORY, "temp_directory": str(spill)}
-        with duckdb.connect(config=settings) as connection:
+        with open_duckdb(memory_limit=_SORT_MEMORY, temp_directory=str(spill)) as connection:
             yield connection
     finally:
         shutil.rmtree(spill, ignore_errors=True)
@@ -42,7 +41,7 @@ def _sorter(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 def in_order(rows: pa.Table, table: Table) -> pa.Table:
     if len(rows) < table.row_group_rows:
         return rows.sort_by([(column, "ascending") for column in table.order])
-    with duckdb.connect(config=SAFE_SETTINGS) as connection:  # several times faster on strings
+    with open_duckdb() as connection:  # several times faster on strings
         return connection.from_arrow(rows).order(", ".join(table.order)).to_arrow_table()
 
 

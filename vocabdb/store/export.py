@@ -11,7 +11,7 @@ import duckdb
 from vocabdb.errors import StoreError
 from vocabdb.search import sql_string
 from vocabdb.store.manifest import Manifest
-from vocabdb.store.snapshot import SAFE_SETTINGS, STORED_PREFIX, live_rows_sql
+from vocabdb.store.snapshot import STORED_PREFIX, live_rows_sql, open_duckdb
 from vocabdb.store.tables import TABLES
 from vocabdb.views import load_views
 
@@ -20,11 +20,10 @@ _OLDEST_READER = "v1.0.0"
 
 def export_database(root: Path, manifest: Manifest, output: Path) -> None:
     """The file appears whole or not at all."""
-    settings = SAFE_SETTINGS | {"storage_compatibility_version": _OLDEST_READER}
     try:
         with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
             draft = Path(scratch, "export.duckdb")
-            with duckdb.connect(draft, config=settings) as connection:
+            with open_duckdb(draft, storage_compatibility_version=_OLDEST_READER) as connection:
                 for table in TABLES.values():
                     rows = live_rows_sql(root, manifest, table)
                     connection.execute(f"CREATE TABLE {STORED_PREFIX}{table.name} AS {rows}")

@@ -5,26 +5,30 @@ import secrets
 from functools import cache
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, sync_to_disk
-from vocabdb.store.snapshot import SAFE_SETTINGS
+from vocabdb.store.snapshot import open_duckdb
 from vocabdb.store.tables import TABLES, Table
 
-# Level 3 keeps up with the parsers; compaction has the time for more.
-FAST, SMALL = 3, 9
+# Level 1 keeps up with the parsers; compaction has the time for more.
+FAST, SMALL = 1, 9
 
 
 @cache
 def _schemas() -> dict[str, pa.Schema]:
-    with duckdb.connect(config=SAFE_SETTINGS) as connection:
+    with open_duckdb() as connection:
         return {name: connection.sql(t.empty_select).to_arrow_table().schema for name, t in TABLES.items()}
 
 
 def arrow_schema(table: Table) -> pa.Schema:
-    return _schemas()[table.name]
+    """A part's key is the same in all its rows. As a dictionary it is not hashed again for each of them."""
+    schema = _schemas()[table.name]
+    if table.part_key is None:
+        return schema
+    key = pa.field(table.part_key, pa.dictionary(pa.int32(), pa.string()))
+    return schema.set(schema.get_field_index(table.part_key), key)
 
 
 def sha256_of(path: Path) -> str:

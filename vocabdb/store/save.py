@@ -26,43 +26,27 @@ def _plain(value: Any) -> Any:
 
 
 def _keyed(table: pa.Table, column: str, key: str) -> pa.Table:
-    return table.append_column(column, pa.repeat(key, len(table)))
-
-
-def hidden_ids(tokenizer: Tokenizer) -> list[int]:
-    """The base's ids that the layer takes over."""
-    layer_ids = tokenizer.layer_table["id"]
-    return list(layer_ids.filter(pc.is_in(layer_ids, tokenizer.vocabulary.table["id"])).to_pylist())
-
-
-def bundle_facts(bundle: Bundle, tokenizer: Tokenizer) -> dict[str, Any]:
-    """The columns of `revisions` that follow from the bundle, repeated there to spare views a join."""
-    return {
-        "bundle_hash": bundle.key,
-        "tokenizer_hash": tokenizer.key,
-        "vocab_hash": tokenizer.vocabulary.key,
-        "hidden_ids": hidden_ids(tokenizer),
-        "format": tokenizer.format,
-        "algorithm": tokenizer.algorithm,
-        "vocab_size": tokenizer.size,
-        "embedding_rows": bundle.embedding_rows,
-        "exact_bytes": tokenizer.scheme.is_exact,
-        "duplicate_groups": len(tokenizer.duplicates),
-        "missing_bytes": len(tokenizer.missing_bytes),
-    }
+    return table.append_column(column, pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), [key]))
 
 
 class Saver:
-    """`decompile` is native code on a stranger's character map, so the caller runs it in a worker."""
+    """`decompile` starts on a character map's rules, and gives a function that waits for them."""
 
-    def __init__(self, writer: Writer, run: int, decompile: Callable[[bytes], pa.Table]) -> None:
+    def __init__(
+        self, writer: Writer, run: int, decompile: Callable[[bytes], Callable[[], pa.Table]]
+    ) -> None:
         self._decompile = decompile
         self._writer = writer
         self._run = run
         self._present: set[tuple[str, str]] = set()
+        self._awaited_rules: dict[str, Callable[[], pa.Table]] = {}
 
-    def forget(self) -> None:
-        """After a commit the store can answer, so a long run need not remember every key."""
+    def commit(self) -> None:
+        while self._awaited_rules:
+            key, wait = self._awaited_rules.popitem()
+            self._writer.add_table("charsmap_rules", _keyed(wait(), "charsmap_hash", key))
+        self._writer.commit()
+        # Now the store can answer, so a long run need not remember every key.
         self._present.clear()
 
     def _is_new(self, table: str, column: str, key: str, condition: str = "true") -> bool:
@@ -162,7 +146,7 @@ class Saver:
             "settings": _json(tokenizer.settings),
             "shadowed": _json(tokenizer.shadowed),
             "stages": stages,
-            "hidden_ids": hidden_ids(tokenizer),
+            "hidden_ids": tokenizer.hidden_ids,
             "duplicates": _plain(tokenizer.duplicates),
             "missing_bytes": tokenizer.missing_bytes,
             "missing_effect": "dropped" if tokenizer.unknown_token is None else "unknown token",
@@ -191,7 +175,7 @@ class Saver:
     def _charsmap(self, key: str, content: bytes) -> None:
         if self._is_new("charsmaps", "charsmap_hash", key):
             self._writer.add_row("charsmaps", {"charsmap_hash": key, "content": content})
-            self._writer.add_table("charsmap_rules", _keyed(self._decompile(content), "charsmap_hash", key))
+            self._awaited_rules[key] = self._decompile(content)
 
     def _template(self, template: str) -> str:
         key = value_key(template)

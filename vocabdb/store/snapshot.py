@@ -14,12 +14,19 @@ from vocabdb.store.tables import TABLES, Table
 from vocabdb.views import load_views
 
 STORED_PREFIX = "_stored_"
-SAFE_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+_SAFE_SETTINGS = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
     "python_enable_replacements": False,
 }
+
+
+def open_duckdb(path: str | Path = ":memory:", **settings: str | bool) -> duckdb.DuckDBPyConnection:
+    """A connection that loads no extension and prints nothing."""
+    connection = duckdb.connect(path, config={**_SAFE_SETTINGS, **settings})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 def scan_sql(root: Path, table: Table, files: Sequence[DataFile]) -> str:
@@ -49,7 +56,7 @@ class Snapshot:
         }
         self._made: set[str] = set()
         self._lock = threading.Lock()
-        self._connection = duckdb.connect(config=SAFE_SETTINGS)
+        self._connection = open_duckdb()
         data = str(root / DATA_FOLDER)
         readable = ", ".join(sql_string(path) for path in {data, glob.escape(data)})
         self._connection.execute(

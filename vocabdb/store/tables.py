@@ -12,6 +12,7 @@ class Table:
     order: tuple[str, ...] = ()
     row_group_rows: int = 4096
     encodings: dict[str, str] = field(default_factory=dict)  # the other columns use a dictionary
+    part_key: str | None = None  # in a pack, the column that says whose row it is
 
     @property
     def is_mutable(self) -> bool:
@@ -89,6 +90,7 @@ _ALL = (
         "vocab_tokens",
         """vocab_hash VARCHAR, id INTEGER, token VARCHAR, text VARCHAR, raw BLOB, kind VARCHAR, score DOUBLE,
         script VARCHAR""",
+        part_key="vocab_hash",
         row_group_rows=_PACK_ROWS,
         encodings={
             "id": _RISING,
@@ -108,6 +110,7 @@ _ALL = (
     Table(
         "merges",
         "merges_hash VARCHAR, rank INTEGER, left_token VARCHAR, right_token VARCHAR",
+        part_key="merges_hash",
         row_group_rows=_PACK_ROWS,
         encodings={"rank": _RISING, "left_token": _STRINGS, "right_token": _STRINGS},
     ),
@@ -115,6 +118,7 @@ _ALL = (
     Table(
         "charsmap_rules",
         "charsmap_hash VARCHAR, source VARCHAR, target VARCHAR",
+        part_key="charsmap_hash",
         row_group_rows=_PACK_ROWS,
         encodings={"source": _SORTED_STRINGS, "target": _SORTED_STRINGS},
     ),

@@ -21,7 +21,7 @@ from vocabdb_ingest.formats import (
     vocab_txt,
 )
 from vocabdb_ingest.records import Reading
-from vocabdb_ingest.text import decode, parse_json
+from vocabdb_ingest.text import decode, parse_large_json
 
 HEAD_BYTES = 8192
 Reader = Callable[[bytes], Reading]
@@ -83,7 +83,7 @@ def _choose_reader(head: bytes, name: str) -> Reader:
 
 
 def _read_json(content: bytes) -> Reading:
-    document = parse_json(content)
+    document = parse_large_json(content)
     for module in _JSON_FORMATS:
         if module.recognises(document):
             reading: Reading = module.read(document)

@@ -39,6 +39,8 @@ def merges_from_strings(lines: pa.Array) -> Merges:
 
 def merges_from_pairs(pairs: pa.Array) -> Merges:
     is_pair = pc.equal(pc.list_value_length(pairs), 2).fill_null(False)
+    if len(pairs) and pc.all(is_pair).as_py() and not (parts := pairs.flatten()).null_count:
+        return Merges.from_columns(parts[::2], parts[1::2])
     whole = pc.binary_join(pairs, " ").fill_null("")
     pairs = pc.if_else(is_pair, pairs, pa.scalar([None, None], pairs.type))
     left = pc.coalesce(pc.list_element(pairs, 0), whole)
