@@ -1,0 +1,65 @@
+"""An ingest that was started in the app. It outlives its dialog."""
+
+import os
+from dataclasses import dataclass, field
+
+import vocabdb
+from vocabdb import Database, IngestResult
+
+OFFERS = {
+    "demo": "the demo",
+    "hf-cache": "the local Hub cache",
+    "ollama": "Ollama's models",
+}
+
+
+@dataclass
+class Addition:
+    """`source` is a path or a Hub id, unless `offer` is one of OFFERS. `run` fills in the progress."""
+
+    source: str = ""
+    name: str | None = None
+    offer: str | None = None
+    done: int = 0
+    total: int | None = None
+    latest: str = ""
+    notices: list[str] = field(default_factory=list)
+    result: IngestResult | None = None
+    error: str | None = None
+    _is_abandoned: bool = False
+
+    @property
+    def title(self) -> str:
+        return OFFERS[self.offer] if self.offer else self.source
+
+    @property
+    def is_running(self) -> bool:
+        return self.result is None and self.error is None
+
+    def run(self, shown: Database) -> IngestResult:
+        """On a connection of its own, whose worker processes end with it."""
+        with vocabdb.connect(shown.path, offline=shown.offline, notify=self.notices.append) as db:
+            if self.offer == "demo":
+                return db.demo(self._advance)
+            return db.ingest(
+                *([] if self.offer else [os.path.expanduser(self.source)]),
+                name=self.name,
+                hf_cache=self.offer == "hf-cache",
+                ollama=self.offer == "ollama",
+                progress=self._advance,
+            )
+
+    def abandon(self) -> None:
+        """Stop after the source in hand. What has been committed stays."""
+        self._is_abandoned = True
+
+    def _advance(self, done: int, total: int, latest: str) -> None:
+        self.done, self.total, self.latest = done, total, latest
+        if self._is_abandoned:
+            raise vocabdb.VocabdbError("the explorer was closed")
+
+
+def summary_of(result: IngestResult) -> str:
+    return (
+        f"{len(result.stored):,} stored, {len(result.skipped):,} unchanged, {len(result.failures):,} failed"
+    )

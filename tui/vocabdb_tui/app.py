@@ -1,0 +1,142 @@
+"""The app: the connection, the marks, and the ways from one screen to another."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from textual import events
+from textual.app import App, SystemCommand
+from textual.binding import BindingType
+from textual.notifications import SeverityLevel
+from textual.screen import Screen
+
+import vocabdb
+from vocabdb.display import visible_lines
+from vocabdb_tui.jobs import Jobs
+from vocabdb_tui.keys import quiet_key
+from vocabdb_tui.palette import ModelCommands
+from vocabdb_tui.screens.models import ModelsScreen
+from vocabdb_tui.screens.page import Page
+from vocabdb_tui.state import State
+
+if TYPE_CHECKING:
+    from vocabdb_tui.adding import Addition
+    from vocabdb_tui.side import Side
+
+_POLL_SECONDS = 1.0
+_QUIT_SECONDS = 3.0
+
+
+class Explorer(App[None]):
+    TITLE = "vocabdb"
+    CSS_PATH = "app.tcss"
+    COMMANDS = App.COMMANDS | {ModelCommands}
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [quiet_key("ctrl+q", "quit", "Quit")]
+
+    def __init__(self, database: vocabdb.Database, state_path: Path | None = None) -> None:
+        super().__init__()
+        # A connection of its own, since the caller's prints its notices over the screen.
+        self.db = vocabdb.connect(database.path, offline=database.offline, notify=self.tell)
+        self.jobs = Jobs(self.db, self.complain)
+        self.state = State(state_path)
+        self.marks: list[Side] = []
+        self.addition: Addition | None = None
+        self.draft_query = ""
+        self.draft_text: str | None = None
+        self._generation: int | None = None
+        if self.state.theme in self.available_themes:
+            self.theme = self.state.theme
+
+    def get_default_screen(self) -> Screen[None]:
+        return ModelsScreen()
+
+    def on_mount(self) -> None:
+        self.look_for_commits()
+        self.set_interval(_POLL_SECONDS, self.look_for_commits)
+        self.watch(self, "theme", self.state.keep_theme, init=False)
+
+    async def on_event(self, event: events.Event) -> None:
+        """A key that is typed ahead waits for the screen that it is meant for."""
+        is_new_key = isinstance(event, events.Key) and not event.is_forwarded
+        if is_new_key and self.screen_stack and isinstance(self.screen, Page):
+            await self.screen.is_ready.wait()
+        await super().on_event(event)
+
+    def close(self) -> None:
+        if self.addition is not None:
+            self.addition.abandon()
+        self.db.close()
+        self.jobs.wait(_QUIT_SECONDS)
+
+    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
+        """Any thread may call it."""
+        self.notify(visible_lines(message), severity=severity, markup=False)
+
+    def complain(self, message: str) -> None:
+        self.tell(message, "error")
+
+    def look_for_commits(self) -> None:
+        # A store that cannot be read says so in the lists; a toast each second would bury them.
+        self.jobs.start(self, "poll", lambda: self.db.generation, self._note_generation, lambda _: None)
+
+    def _note_generation(self, generation: int) -> None:
+        previous, self._generation = self._generation, generation
+        if previous not in (None, generation):
+            for screen in self.screen_stack:
+                if isinstance(screen, Page):
+                    screen.note_commit()
+
+    def toggle_mark(self, side: "Side") -> None:
+        self.marks = [mark for mark in self.marks if mark != side] + [side] * (side not in self.marks)
+
+    def diff_marks(self, current: "Side | None") -> None:
+        """The last two marks, or the only mark against what the cursor is on."""
+        sides = self.marks[-2:] if len(self.marks) > 1 else list(dict.fromkeys([*self.marks, current]))
+        if len(sides) == 2 and sides[0] and sides[1]:
+            self.open_diff(sides[0], sides[1])
+        else:
+            self.tell("Mark one model or revision with space, then press d on another.")
+
+    def open_model(self, model: str, token_id: int | None = None, tab: str = "overview") -> None:
+        from vocabdb_tui.model.screen import ModelScreen
+
+        self.push_screen(ModelScreen(model, tab if token_id is None else "tokens", token_id))
+
+    def open_diff(self, a: "Side", b: "Side") -> None:
+        from vocabdb_tui.screens.diff import DiffScreen
+
+        self.push_screen(DiffScreen(a, b))
+
+    def open_sql(self, query: str | None = None) -> None:
+        from vocabdb_tui.sql.screen import SqlScreen
+
+        self.push_screen(SqlScreen(query))
+
+    def open_playground(self, models: Sequence[str], text: str | None = None) -> None:
+        from vocabdb_tui.screens.playground import PlaygroundScreen
+
+        self.push_screen(PlaygroundScreen(models, text))
+
+    def open_runs(self) -> None:
+        from vocabdb_tui.screens.runs import RunsScreen
+
+        self.push_screen(RunsScreen())
+
+    def open_add(self, offer: str | None = None) -> None:
+        from vocabdb_tui.screens.add import AddDialog
+
+        self.push_screen(AddDialog(offer))
+
+    def switch_brightness(self) -> None:
+        self.theme = "textual-light" if self.current_theme.dark else "textual-dark"
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        if isinstance(screen, Page):
+            yield SystemCommand("Playground", "Watch several models split a text", screen.action_playground)
+            yield SystemCommand("SQL", "Query the database", self.open_sql)
+            yield SystemCommand("Runs", "What each ingest and nightly sync changed", self.open_runs)
+            yield SystemCommand("Add a model", "From a path, the Hub or a local cache", self.open_add)
+            yield SystemCommand("Help", "The keys of this screen", screen.action_help)
+        yield SystemCommand("Light or dark", "Switch between the two", self.switch_brightness)
+        yield from (c for c in super().get_system_commands(screen) if c.title not in ("Keys", "Maximize"))

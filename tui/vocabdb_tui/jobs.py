@@ -1,0 +1,102 @@
+"""Database work off the event loop."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from textual.dom import DOMNode
+from textual.worker import WorkType
+
+from vocabdb import Database, VocabdbError
+
+Result = TypeVar("Result")
+_SECONDS_BETWEEN_INTERRUPTS = 0.02
+
+
+class Jobs:
+    """Each job is a Textual worker with a daemon thread.
+
+    Textual's own thread workers cannot be stopped, and the process would wait for them after a quit.
+    """
+
+    def __init__(self, db: Database, report: Callable[[str], None]) -> None:
+        self._db = db
+        self._report = report
+        self._threads: set[threading.Thread] = set()
+
+    def start(
+        self,
+        owner: DOMNode,
+        name: str,
+        work: Callable[[], Result],
+        done: Callable[[Result], object],
+        failed: Callable[[str], object] | None = None,
+        delay: float = 0,
+    ) -> None:
+        """Cancel the owner's job of that name, and run `work`. `done` and `failed` run on the event loop.
+
+        With a `delay`, a job that is replaced at once, as under a held key, never reaches the database.
+        """
+        # Not a coroutine yet: one that is cancelled before it starts would warn that it was never awaited.
+        job: WorkType[None] = partial(self._run, work, done, failed or self._report, delay)
+        owner.run_worker(job, name=name, group=name, description=name, exclusive=True)
+
+    def cancel(self, owner: DOMNode, name: str) -> None:
+        owner.workers.cancel_group(owner, name)
+
+    def wait(self, seconds: float) -> None:
+        """Let cancelled jobs leave native code, which may abort if the interpreter ends under it."""
+        deadline = time.monotonic() + seconds
+        for thread in list(self._threads):
+            thread.join(max(0, deadline - time.monotonic()))
+
+    async def _run(
+        self,
+        work: Callable[[], Result],
+        done: Callable[[Result], object],
+        failed: Callable[[str], object],
+        delay: float,
+    ) -> None:
+        await asyncio.sleep(delay)
+        outcome: Future[Result] = Future()
+        outcome.set_running_or_notify_cancel()
+        thread = threading.Thread(target=self._settle, args=(work, outcome), daemon=True)
+        self._threads.add(thread)
+        thread.start()
+        try:
+            result = await asyncio.wrap_future(outcome)
+        except asyncio.CancelledError:
+            threading.Thread(target=self._interrupt, args=(thread,), daemon=True).start()
+            raise
+        except Exception as error:
+            failed(_message_of(error))
+        else:
+            done(result)
+
+    def _settle(self, work: Callable[[], Result], outcome: Future[Result]) -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+        finally:
+            self._threads.discard(threading.current_thread())
+
+    def _interrupt(self, thread: threading.Thread) -> None:
+        """Again and again, since an interrupt is lost if it comes before or between the job's queries."""
+        while thread.is_alive() and thread.ident is not None:
+            with suppress(Exception):  # the query's cursor may close at this very moment
+                self._db.interrupt(thread.ident)
+            thread.join(_SECONDS_BETWEEN_INTERRUPTS)
+
+
+def _message_of(error: Exception) -> str:
+    if isinstance(error, VocabdbError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename or 'cannot go on'}: {error.strerror or error}"
+    return f"unexpected {type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""The screen of one model: a module for each tab."""

@@ -1,0 +1,29 @@
+"""What the tabs of a model have in common."""
+
+from textual.containers import Vertical
+
+from vocabdb_tui.context import InExplorer
+from vocabdb_tui.rows import literal
+from vocabdb_tui.widgets.search import SearchBox
+
+
+class Pane(InExplorer, Vertical):
+    """`ABOUT` opens the help while the tab is shown."""
+
+    ABOUT = ""
+    search: SearchBox | None = None
+
+    def __init__(self, model: str) -> None:
+        super().__init__()
+        self.model = model
+        self.is_own = f"model = {literal(model)}"
+
+    def reload(self) -> None:
+        """Runs when the tab is first shown, and after each commit."""
+        raise NotImplementedError
+
+    def take_focus(self) -> None:
+        raise NotImplementedError
+
+    def step_back(self) -> bool:
+        return self.search is not None and self.search.step_back()

@@ -1,0 +1,98 @@
+"""Small windows over a screen."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+
+from vocabdb import VocabdbError
+from vocabdb.display import cell_text
+from vocabdb_tui.context import InExplorer
+from vocabdb_tui.keys import key
+from vocabdb_tui.text import HEADING, MUTED, lines, styled
+from vocabdb_tui.widgets.prose import Prose, Words
+from vocabdb_tui.widgets.search import Field
+
+_LONGEST_VALUE = 20_000
+
+
+class Dialog(InExplorer, ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [key("escape", "close", "close")]
+
+    def __init__(self, heading: str, hint: str) -> None:
+        super().__init__()
+        self._heading = heading
+        self._hint = hint
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="dialog") as frame:
+            frame.border_title = styled(self._heading, "bold")
+            frame.border_subtitle = styled(self._hint)
+            yield from self.compose_body()
+
+    def compose_body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss()
+
+
+class TextDialog(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [key("enter,question_mark,f1,q", "close", "close")]
+
+    def __init__(self, heading: str, content: Content) -> None:
+        super().__init__(heading, "j/k scroll · esc close")
+        self.prose = Prose(content)
+
+    def compose_body(self) -> ComposeResult:
+        yield self.prose
+
+
+def record_dialog(heading: str, values: Iterable[tuple[str, object]]) -> TextDialog:
+    """A row in full, where a table could only show the start of each value."""
+    parts = []
+    for name, value in values:
+        text = value if isinstance(value, str) and "\n" in value.strip() else cell_text(value)
+        cut = " … (cut)" * (len(text) > _LONGEST_VALUE)
+        parts.append(styled(f"{name}  ", HEADING) + styled(text[:_LONGEST_VALUE] + cut))
+    return TextDialog(heading, lines(parts))
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    label: str
+    example: str = ""
+    value: str = ""
+
+
+class FormDialog(Dialog):
+    """`submit` gets the answers by name. If it raises, the form stays open and shows why."""
+
+    def __init__(
+        self, heading: str, questions: Sequence[Question], submit: Callable[[Mapping[str, str]], None]
+    ) -> None:
+        super().__init__(heading, "tab next · " * (len(questions) > 1) + "⏎ go · esc cancel")
+        self._fields = {question: Field(question.example, question.value) for question in questions}
+        self._submit = submit
+        self.problem = Words(id="problem")
+
+    def compose_body(self) -> ComposeResult:
+        for question, field in self._fields.items():
+            yield Words(styled(question.label, MUTED))
+            yield field
+        yield self.problem
+
+    def on_input_submitted(self) -> None:
+        try:
+            self._submit({question.name: field.value for question, field in self._fields.items()})
+        except (VocabdbError, OSError) as error:
+            self.problem.show(styled(str(error), "$text-error"))
+        else:
+            self.action_close()

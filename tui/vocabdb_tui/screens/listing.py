@@ -1,0 +1,73 @@
+"""A list of models that answers one question, such as who else has a token."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+
+from vocabdb.display import counted
+from vocabdb_tui.keys import key
+from vocabdb_tui.rows import Column, QueryRows, literal, where
+from vocabdb_tui.screens.page import Page
+from vocabdb_tui.text import MUTED, styled
+from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
+from vocabdb_tui.widgets.table import Table
+
+
+class ListingScreen(Page):
+    ABOUT = "The stored models that answer the question in the title. Enter opens one."
+    BINDINGS: ClassVar[list[BindingType]] = [key("slash", "search", "search", "Filter by the model's name")]
+
+    def __init__(
+        self,
+        heading: str,
+        columns: Sequence[Column],
+        select: str,
+        conditions: Sequence[str] = (),
+        order: str = "model",
+        tab: str = "overview",
+        empty: str = "No stored model matches.",
+    ) -> None:
+        """`tab` is where a row without an `id` opens its model."""
+        super().__init__(heading)
+        self.table = Table(columns, id="listing")
+        self.search = SearchBox(self.table, "filter by model")
+        self.status = Words(classes="status")
+        self._select, self._conditions, self._order, self._tab = select, conditions, order, tab
+        self._empty = empty
+
+    def compose_body(self) -> ComposeResult:
+        with Horizontal(classes="bar"):
+            yield self.search
+            yield self.status
+        yield self.table
+
+    async def begin(self) -> None:
+        self.set_focus(self.table)
+        self.on_input_changed()
+
+    def reload(self) -> None:
+        self.table.reload()
+
+    def on_input_changed(self) -> None:
+        words = [f"contains(lower(model), {literal(word)})" for word in self.search.value.lower().split()]
+        source = QueryRows(self.db, self._select + where([*self._conditions, *words]), self._order)
+        self.table.show(source, self._empty, delay=TYPING_PAUSE)
+
+    def on_table_loaded(self) -> None:
+        self.status.show(styled(counted(self.table.total or 0, "row"), MUTED))
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        self.explorer.open_model(event.row["model"], event.row.get("id"), self._tab)
+
+    def model_in_view(self) -> str | None:
+        return self.table.current["model"] if self.table.current else None
+
+    def step_back(self) -> bool:
+        return self.search.step_back()
+
+    def action_search(self) -> None:
+        self.search.begin()

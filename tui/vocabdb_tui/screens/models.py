@@ -1,0 +1,192 @@
+"""The first screen: every stored model."""
+
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+
+from vocabdb import Database
+from vocabdb.display import counted, listed
+from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.model_list import family_rows, folded_rows, model_rows
+from vocabdb_tui.rows import Column, Row, count_column
+from vocabdb_tui.screens.page import Page
+from vocabdb_tui.side import Side
+from vocabdb_tui.text import HEADING, MUTED, SEVERITY_STYLES, lines, severity_label, styled
+from vocabdb_tui.widgets.prose import Prose, Words
+from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
+from vocabdb_tui.widgets.table import Table
+
+
+class ModelsScreen(Page):
+    ABOUT = (
+        "Every stored model, with how many errors, warnings and notes the rules found in it. A search word "
+        "is part of a name, a format (gguf), an algorithm (unigram), or a finding (rule:missing-bytes)."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("slash", "search", "search", "Filter the list as you type"),
+        key("space", "mark", "mark", "Mark the model, for a diff or the playground"),
+        key("d", "diff", "diff", "Diff two marks, or one mark and the cursor"),
+        key("f", "fold", "fold", "Fold the models that share a vocabulary"),
+        quiet_key("u", "unmark", "Drop all marks"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__("models")
+        self.table = Table(self._columns(), id="models")
+        self.search = SearchBox(self.table, "filter by name, format or rule:NAME")
+        self.status = Words(classes="status")
+        self.preview = Prose(id="preview")
+        self.is_folded = False
+        self._family: Row | None = None
+        self._cursor_when_folded = 0
+
+    def _columns(self) -> list[Column]:
+        return [
+            Column("model", width=20, share=1, text=self._name_of, tone=self._tone_of),
+            Column("format", width=14, tone="muted"),
+            Column("algorithm", width=12, needs=88, tone="muted"),
+            count_column("vocab_size", "tokens"),
+            count_column("errors", tone="error"),
+            count_column("warnings", tone="warning"),
+            count_column("notes"),
+            count_column("downloads", needs=104),
+        ]
+
+    def _name_of(self, row: Row) -> str:
+        mark = "● " if Side(row["model"]) in self.explorer.marks else ""
+        others = row.get("sharing", 1) - 1
+        return mark + (f"▸ {row['model']} +{others:,}" if others else str(row["model"]))
+
+    def _tone_of(self, row: Row) -> str | None:
+        return "strong" if Side(row["model"]) in self.explorer.marks else None
+
+    def compose_body(self) -> ComposeResult:
+        with Horizontal(classes="bar"):
+            yield self.search
+            yield self.status
+        with Horizontal(id="models-body"):
+            yield self.table
+            yield self.preview
+
+    async def begin(self) -> None:
+        self.set_focus(self.table)
+        self._load()
+
+    def reload(self) -> None:
+        self.table.reload()
+
+    def on_screen_resume(self) -> None:
+        self._show_status()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._load_preview)
+
+    def model_in_view(self) -> str | None:
+        return self.table.current["model"] if self.table.current else None
+
+    def _load(self, cursor: int = 0, delay: float = 0) -> None:
+        search = self.search.value
+        if self._family is not None:
+            source = family_rows(self.db, search, self._family["bytes_hash"])
+        else:
+            source = (folded_rows if self.is_folded else model_rows)(self.db, search)
+        self.set_heading(f"models › like {self._family['model']}" if self._family else "models")
+        self.table.show(source, "No model matches. Esc clears the search.", cursor, delay)
+        self.refresh_bindings()
+
+    def on_input_changed(self) -> None:
+        self._load(delay=TYPING_PAUSE)
+
+    @on(Table.Loaded, "#models")
+    async def _loaded(self) -> None:
+        self._show_status()
+        is_empty = self.table.total == 0 and not self.search.value.strip() and self._family is None
+        if is_empty == self.has_class("-empty"):
+            return
+        from vocabdb_tui.widgets.welcome import Welcome
+
+        self.set_class(is_empty, "-empty")
+        if is_empty:
+            await self.mount(Welcome())
+        else:
+            await self.remove_children(Welcome)
+            self.set_focus(self.table)
+
+    def _show_status(self) -> None:
+        total, marks = self.table.total or 0, len(self.explorer.marks)
+        is_grouped = self.is_folded and self._family is None
+        count = counted(total, "vocabulary", "vocabularies") if is_grouped else counted(total, "model")
+        self.status.show(styled(f"{marks} marked · " * bool(marks), "$text-accent") + styled(count, MUTED))
+        self.table.refresh()
+
+    @on(Table.Highlighted, "#models")
+    def _load_preview(self) -> None:
+        model, db = self.model_in_view(), self.db
+        if model is None or not self.preview.display:
+            self.explorer.jobs.cancel(self, "preview")
+            self.preview.show(Content(""))
+        else:
+            self.explorer.jobs.start(
+                self, "preview", lambda: _preview_of(db, model), self.preview.show, delay=TYPING_PAUSE
+            )
+
+    @on(Table.Selected, "#models")
+    def _open(self, event: Table.Selected) -> None:
+        if event.row.get("sharing", 1) > 1:
+            self._family, self._cursor_when_folded = event.row, self.table.cursor
+            self._load()
+        else:
+            self.explorer.open_model(event.row["model"])
+
+    def step_back(self) -> bool:
+        if self._family is not None and not self.search.has_focus:
+            self._family = None
+            self._load(self._cursor_when_folded)
+            return True
+        return self.search.step_back()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "back":
+            return self.focused is self.search or bool(self.search.value) or self._family is not None
+        return not (self.has_class("-empty") and action in ("search", "mark", "diff", "fold", "unmark"))
+
+    def action_search(self) -> None:
+        self.search.begin()
+
+    def action_mark(self) -> None:
+        if model := self.model_in_view():
+            self.explorer.toggle_mark(Side(model))
+            self._show_status()
+
+    def action_unmark(self) -> None:
+        self.explorer.marks.clear()
+        self._show_status()
+
+    def action_diff(self) -> None:
+        model = self.model_in_view()
+        self.explorer.diff_marks(Side(model) if model else None)
+
+    def action_fold(self) -> None:
+        self.is_folded, self._family = not self.is_folded, None
+        self._load()
+
+
+def _preview_of(db: Database, model: str) -> Content:
+    parts = [styled(model, HEADING)]
+    family = db.rows(
+        """WITH own AS (SELECT model, bytes_hash FROM models JOIN vocabularies USING (vocab_hash))
+        SELECT list(model ORDER BY model) AS models FROM own
+        WHERE model <> $model AND bytes_hash = (SELECT bytes_hash FROM own WHERE model = $model)""",
+        {"model": model},
+    )[0]["models"]
+    if family:
+        parts.append(styled(f"Shares its vocabulary with {listed(family, 4)}.", MUTED))
+    findings = db.rows("SELECT severity, rule, message FROM findings WHERE model = ?", [model])
+    for row in findings:
+        label = styled(f"\n{severity_label(row['severity'])} ", SEVERITY_STYLES[row["severity"]])
+        parts += [label + styled(row["rule"], "bold"), styled(row["message"])]
+    return lines(parts if findings else [*parts, styled("\n✓ The rules found nothing.", "$text-success")])

@@ -1,0 +1,121 @@
+"""What every full screen has: the title bar, the footer, and the keys that work everywhere."""
+
+import asyncio
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Footer
+
+from vocabdb_tui.context import InExplorer
+from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.text import MUTED, styled
+from vocabdb_tui.widgets.choices import Choices
+from vocabdb_tui.widgets.prose import Words
+
+_PLACES = {"playground": "play", "query": "SQL", "runs": "runs", "add": "add", "help": "help"}
+
+
+class Page(InExplorer, Screen[None]):
+    """`ABOUT` opens the screen's help."""
+
+    ABOUT = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("escape", "back", "back", "Go back"),
+        quiet_key("p", "playground", "The playground, with the marked models"),
+        quiet_key("colon", "query", "The SQL editor"),
+        quiet_key("r", "runs", "Runs and their reports"),
+        quiet_key("a", "add", "Add a model"),
+        quiet_key("T", "brightness", "Light or dark"),
+        quiet_key("question_mark,f1", "help", "This help"),
+        key("ctrl+q", "app.quit", "quit", "Quit"),
+    ]
+
+    def __init__(self, heading: str) -> None:
+        super().__init__()
+        self.is_ready = asyncio.Event()
+        self._heading = Words(_breadcrumb(heading), id="heading")
+        self._is_stale = False
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="title-bar"):
+            yield self._heading
+            yield Choices(_PLACES, None, id="places", keys="p:ra?")
+        yield from self.compose_body()
+        yield Footer(compact=True)
+
+    def compose_body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    async def on_mount(self) -> None:
+        try:
+            await self.begin()
+        finally:
+            self.is_ready.set()
+
+    async def begin(self) -> None:
+        """Take the focus, and start to load."""
+
+    def set_heading(self, heading: str) -> None:
+        self._heading.show(_breadcrumb(heading))
+
+    def note_commit(self) -> None:
+        """A screen that is out of sight catches up when it is next shown."""
+        self._is_stale = not self.is_current
+        if not self._is_stale:
+            self.reload()
+
+    def on_screen_resume(self) -> None:
+        if self._is_stale:
+            self.note_commit()
+
+    def reload(self) -> None:
+        """The database has changed."""
+
+    def step_back(self) -> bool:
+        """Undo one step within the screen. False if there is none, and so the screen should close."""
+        return False
+
+    @property
+    def about(self) -> str:
+        return self.ABOUT
+
+    def model_in_view(self) -> str | None:
+        return None
+
+    @on(Choices.Clicked, "#places")
+    async def _go_to_place(self, event: Choices.Clicked) -> None:
+        await self.run_action(event.name)
+
+    async def action_back(self) -> None:
+        if not self.step_back() and len(self.app.screen_stack) > 1:
+            self.app.pop_screen()
+
+    def action_playground(self) -> None:
+        models = [mark.name_in_sql for mark in self.explorer.marks] + [self.model_in_view()]
+        self.explorer.open_playground([model for model in dict.fromkeys(models) if model])
+
+    def action_query(self) -> None:
+        self.explorer.open_sql()
+
+    def action_runs(self) -> None:
+        self.explorer.open_runs()
+
+    def action_add(self) -> None:
+        self.explorer.open_add()
+
+    def action_brightness(self) -> None:
+        self.explorer.switch_brightness()
+
+    def action_help(self) -> None:
+        from vocabdb_tui.screens.help import help_for
+
+        self.app.push_screen(help_for(self))
+
+
+def _breadcrumb(heading: str) -> Content:
+    return styled("vocabdb", "bold $text-accent") + styled(" › ", MUTED) + styled(heading, "bold")

@@ -1,0 +1,170 @@
+"""Runs, and the report of each: what the nightly job changed."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from vocabdb import RunReport
+from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.model.findings import who_has_finding
+from vocabdb_tui.rows import Column, ListRows, QueryRows, count_column
+from vocabdb_tui.screens.dialogs import record_dialog
+from vocabdb_tui.screens.page import Page
+from vocabdb_tui.side import VERDICT_TONES
+from vocabdb_tui.text import MUTED, lines, styled
+from vocabdb_tui.widgets.choices import Choices
+from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.widgets.search import TYPING_PAUSE
+from vocabdb_tui.widgets.table import Table
+
+_RUNS = "SELECT run, command, started_at, stored, skipped, failed, stopped\nFROM runs"
+_RUN_COLUMNS = (
+    Column("run", is_number=True),
+    Column("command"),
+    Column("started_at", "started (UTC)", largest_first=True, tone="muted"),
+    count_column("stored"),
+    count_column("skipped"),
+    count_column("failed", tone="error"),
+    Column("stopped", "stopped early", width=13, share=1, tone="warning"),
+)
+# By the report's own headings: a short label, the columns, and the SQL that comes nearest.
+_PARTS = {
+    "New vocabularies": (
+        "Vocabularies",
+        [
+            Column("example", width=20, share=1),
+            count_column("size"),
+            count_column("models"),
+            Column("vocab_hash"),
+        ],
+        "SELECT vocab_hash, size, list(model) AS models\nFROM vocabularies JOIN models USING (vocab_hash)\n"
+        "WHERE first_run = {run}\nGROUP BY ALL",
+    ),
+    "Changed tokenizers": (
+        "Changed",
+        [
+            Column("model"),
+            Column("revision", tone="muted"),
+            Column("verdict", tone=lambda row: VERDICT_TONES.get(row["verdict"])),
+            Column("change", width=16, share=1),
+        ],
+        "SELECT model, revision, vocab_size, title\nFROM revisions\nWHERE run = {run}\n"
+        "  AND model IN (SELECT model FROM revisions GROUP BY model HAVING count(*) > 1)",
+    ),
+    "New errors": (
+        "Errors",
+        [Column("rule", tone="error"), count_column("models"), Column("examples", width=16, share=1)],
+        "SELECT rule, list(DISTINCT model) AS models\nFROM findings JOIN revisions USING (model)\n"
+        "WHERE run = {run} AND is_latest AND severity = 'error'\nGROUP BY rule",
+    ),
+    "Failures": (
+        "Failures",
+        [
+            Column("source", width=16, share=1),
+            Column("reason", tone="error"),
+            Column("message", width=16, share=2),
+        ],
+        "SELECT source, file, reason, message\nFROM failures\nWHERE run = {run}",
+    ),
+}
+
+
+class RunsScreen(Page):
+    ABOUT = (
+        "Every ingest and nightly sync, and the report of the one under the cursor: the vocabularies that "
+        "were new, the tokenizers that changed, the errors that were new, and what could not be read."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(
+            quiet_key(str(number), f"part('{name}')", "A part of the report")
+            for number, name in enumerate(_PARTS, 1)
+        ),
+        key("right_square_bracket", "next_part(1)", "next part", "The next part of the report"),
+        quiet_key("left_square_bracket", "next_part(-1)", "The part before"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__("runs")
+        self.runs = Table(_RUN_COLUMNS, id="runs")
+        self.headline = Words(id="headline")
+        labels = {name: label for name, (label, _, _) in _PARTS.items()}
+        self.parts = Choices(labels, next(iter(_PARTS)), id="parts", keys="1234")
+        self.items = Table(id="report")
+        self.report: RunReport | None = None
+
+    def compose_body(self) -> ComposeResult:
+        yield self.runs
+        yield self.headline
+        yield self.parts
+        yield self.items
+
+    async def begin(self) -> None:
+        self.set_focus(self.runs)
+        empty = "There has been no run yet. Press a to add a model, or run `vocabdb sync`."
+        self.runs.show(QueryRows(self.db, _RUNS, "run DESC"), empty)
+
+    def reload(self) -> None:
+        self.runs.reload()
+
+    @on(Table.Loaded, "#runs")
+    def _fit_runs(self) -> None:
+        self.runs.styles.height = max(3, (self.runs.total or 0) + 1)
+
+    @on(Table.Highlighted, "#runs")
+    def _load_report(self) -> None:
+        if (row := self.runs.current) is not None:
+            work = partial(self.db.report, row["run"])
+            self.explorer.jobs.start(self, "report", work, self._take, self.items.fail, TYPING_PAUSE)
+
+    def _take(self, report: RunReport) -> None:
+        self.report, tables = report, report.tables
+        self.headline.show(lines([styled(report.title, "bold"), styled(report.headline, MUTED)]))
+        self.parts.relabel(
+            {name: f"{label} ({len(tables[name]):,})" for name, (label, _, _) in _PARTS.items()}
+        )
+        chosen = self.parts.chosen or ""
+        self.action_part(
+            chosen if tables[chosen] else next((name for name in _PARTS if tables[name]), chosen)
+        )
+
+    def action_part(self, name: str) -> None:
+        self.parts.choose(name)
+        if (report := self.report) is not None:
+            _, columns, query = _PARTS[name]
+            source = ListRows(lambda: report.tables[name], query.format(run=report.run))
+            source.columns = columns
+            self.items.show(source, f"No {name.lower()} in this run.")
+
+    def action_next_part(self, step: int) -> None:
+        self.action_part(self.parts.neighbour(step))
+
+    @on(Choices.Clicked, "#parts")
+    def _part_clicked(self, event: Choices.Clicked) -> None:
+        self.action_part(event.name)
+
+    @on(Table.Selected, "#runs")
+    def _enter_report(self) -> None:
+        self.set_focus(self.items)
+
+    @on(Table.Selected, "#report")
+    def _open_item(self, event: Table.Selected) -> None:
+        row = event.row
+        if "example" in row:
+            self.explorer.open_model(row["example"])
+        elif "model" in row:
+            self.explorer.open_model(row["model"], tab="history")
+        elif "rule" in row:
+            self.app.push_screen(who_has_finding(row["rule"]))
+        else:
+            self.app.push_screen(record_dialog("A failure", row.items()))
+
+    def step_back(self) -> bool:
+        was_inside = self.focused is self.items
+        self.set_focus(self.runs)
+        return was_inside
+
+    def action_runs(self) -> None:
+        self.set_focus(self.runs)

@@ -1,0 +1,1 @@
+"""The SQL screen and its parts."""

@@ -1,0 +1,71 @@
+"""Strangers' text on screen. It is never parsed as markup, and never reaches the terminal unescaped."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from rich.cells import cell_len, set_cell_size
+from textual.content import Content
+
+from vocabdb.display import visible, visible_lines
+
+MUTED = "$text-muted"
+HEADING = "bold $text-primary"
+SEVERITY_MARKS = {"error": "✗", "warning": "▲", "note": "·"}
+SEVERITY_STYLES = {"error": "$text-error", "warning": "$text-warning", "note": "$text-primary"}
+# Hangul vowels and finals, flag letters and skin tones: terminals differ on whether they join a neighbour.
+_JOINING_RANGES = ((0x1160, 0x11FF), (0xD7B0, 0xD7FF), (0x1F1E6, 0x1F1FF), (0x1F3FB, 0x1F3FF))
+_CONTROL_PICTURES = 0x2400
+
+
+def styled(text: str, style: str = "") -> Content:
+    shown = visible_lines(text)
+    return Content.styled(shown, style) if style else Content(shown)
+
+
+def lines(parts: Iterable[Content]) -> Content:
+    return Content("\n").join(parts)
+
+
+def labelled(label: str, text: str, width: int, style: str = "") -> Content:
+    return styled(f"{label:{width}}", MUTED) + styled(text, style)
+
+
+def severity_label(severity: str) -> str:
+    return f"{SEVERITY_MARKS[severity]} {severity}"
+
+
+def steady(text: str) -> str:
+    """As `visible`, and it also escapes what terminals draw at differing widths, so columns stay in line."""
+    shown = visible(text)
+    if shown.isascii():
+        return shown
+    pieces = [""]
+    for character in shown:
+        has_base = len(pieces[-1]) == 1 and unicodedata.category(pieces[-1])[0] in "LM"
+        pieces.append(character if _is_steady(character, has_base) else ascii(character)[1:-1])
+    return "".join(pieces)
+
+
+def _is_steady(character: str, has_base: bool) -> bool:
+    category = unicodedata.category(character)
+    if category in ("Mn", "Me"):
+        return has_base
+    is_joining = any(first <= ord(character) <= last for first, last in _JOINING_RANGES)
+    return not is_joining and cell_len(character) > 0
+
+
+def fitted(text: str, width: int, right: bool = False) -> str:
+    """Exactly `width` cells."""
+    spare = width - cell_len(text)
+    if spare < 0:
+        return set_cell_size(text, width - 1) + "…"
+    return " " * spare + text if right else text + " " * spare
+
+
+def masked(text: str) -> str:
+    """For editors, where positions must hold: one stand-in for each character that `visible` would escape."""
+    return "".join(c if c == "\t" or visible(c) == c else _stand_in(c) for c in text)
+
+
+def _stand_in(character: str) -> str:
+    return chr(_CONTROL_PICTURES + ord(character)) if character < " " else "�"

@@ -1,0 +1,64 @@
+"""A line of labels to click, of which one may be chosen: tabs, search modes and filters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+
+from vocabdb_tui.text import MUTED, styled
+
+
+class Choices(Widget):
+    ALLOW_SELECT = False
+
+    @dataclass
+    class Clicked(Message):
+        choices: "Choices"
+        name: str
+
+        @property
+        def control(self) -> "Choices":
+            return self.choices
+
+    def __init__(self, labels: Mapping[str, str], chosen: str | None, *, id: str, keys: str = "") -> None:
+        """`keys` has the key to show before each label."""
+        super().__init__(id=id)
+        self.labels = dict(labels)
+        self.chosen = chosen
+        self._keys = keys
+
+    def choose(self, name: str | None) -> None:
+        self.chosen = name
+        self.refresh(layout=True)
+
+    def relabel(self, labels: Mapping[str, str]) -> None:
+        self.labels = dict(labels)
+        self.refresh(layout=True)
+
+    def neighbour(self, step: int) -> str:
+        names = list(self.labels)
+        return names[(names.index(self.chosen) + step) % len(names)] if self.chosen in names else names[0]
+
+    def _pieces(self) -> dict[str, Content]:
+        keys = [f" {own}" for own in self._keys] or [""] * len(self.labels)
+        return {name: self._piece(name, own) for name, own in zip(self.labels, keys, strict=True)}
+
+    def _piece(self, name: str, key: str) -> Content:
+        label = f" {self.labels[name]} "
+        if name == self.chosen:  # reversed, so that it shows without colour
+            return styled(key + label, "bold reverse $text-primary")
+        return styled(key, "bold $text-accent") + styled(label, MUTED)
+
+    def render(self) -> Content:
+        return Content("").join(self._pieces().values())
+
+    def on_click(self, event: events.Click) -> None:
+        x = event.x - self.gutter.left
+        for name, piece in self._pieces().items():
+            x -= piece.cell_length
+            if x < 0:
+                self.post_message(self.Clicked(self, name))
+                return

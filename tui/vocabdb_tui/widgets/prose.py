@@ -1,0 +1,50 @@
+"""Text to read."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from vocabdb_tui.keys import quiet_key
+
+
+class Words(Static):
+    """Shows `Content`, never a string that could be taken for markup."""
+
+    def __init__(self, content: Content | None = None, *, id: str | None = None, classes: str = "") -> None:
+        self.shown = content or Content("")
+        super().__init__(self.shown, markup=False, id=id, classes=classes)
+
+    def show(self, content: Content, layout: bool = True) -> None:
+        """`layout` can be off where the size is fixed, which spares the screen a reflow."""
+        self.shown = content
+        self.update(content, layout=layout)
+
+
+class Scroller(VerticalScroll):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        quiet_key("j", "scroll_down", "Down"),
+        quiet_key("k", "scroll_up", "Up"),
+        quiet_key("g", "scroll_home", "The top"),
+        quiet_key("G", "scroll_end", "The bottom"),
+    ]
+
+
+class Prose(Scroller):
+    def __init__(self, content: Content | None = None, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._words = Words(content)
+
+    @property
+    def plain(self) -> str:
+        return self._words.shown.plain
+
+    def compose(self) -> ComposeResult:
+        yield self._words
+
+    def show(self, content: Content) -> None:
+        self._words.show(content)
+        self.scroll_home(animate=False, immediate=True)

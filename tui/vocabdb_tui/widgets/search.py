@@ -1,0 +1,56 @@
+"""One-line text boxes."""
+
+from typing import ClassVar
+
+from rich.highlighter import Highlighter
+from rich.text import Text
+from textual.binding import BindingType
+from textual.widgets import Input
+
+from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.text import masked
+from vocabdb_tui.widgets.table import Table
+
+TYPING_PAUSE = 0.03
+
+
+class _Masker(Highlighter):
+    def highlight(self, text: Text) -> None:
+        text.plain = masked(text.plain)
+
+
+class Field(Input):
+    def __init__(self, placeholder: str, value: str = "", *, id: str | None = None) -> None:
+        super().__init__(value, placeholder, _Masker(), id=id, compact=True)
+        self.cursor_blink = False
+
+
+class SearchBox(Field):
+    """The arrows move the table's cursor, so that one can type and choose without leaving the box."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "finish", "to the list", "Keep the search and go to the list"),
+        quiet_key("down", "move(1)", "Down the list"),
+        quiet_key("up", "move(-1)", "Up the list"),
+    ]
+
+    def __init__(self, table: Table, placeholder: str) -> None:
+        super().__init__(f"/ {placeholder}")
+        self._table = table
+
+    def begin(self) -> None:
+        self.screen.set_focus(self)
+
+    def step_back(self) -> bool:
+        """Drop the search. False if there was none."""
+        was_in_use = self.has_focus or bool(self.value)
+        if was_in_use:
+            self.value = ""
+            self.action_finish()
+        return was_in_use
+
+    def action_finish(self) -> None:
+        self.screen.set_focus(self._table)
+
+    def action_move(self, rows: int) -> None:
+        self._table.action_move(rows)

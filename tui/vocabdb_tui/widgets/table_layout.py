@@ -1,0 +1,58 @@
+"""Which columns of a table are shown, and how wide."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from vocabdb_tui.rows import Column, Order, Row
+from vocabdb_tui.text import fitted, steady
+
+GAP = "  "
+_WIDEST_FITTED = 48
+_LONGEST_CELL = 400  # characters; a chat template would be slow to escape and measure whole
+
+
+def cell(column: Column, row: Row) -> str:
+    return steady(column.text_of(row)[:_LONGEST_CELL])
+
+
+class Layout:
+    """Widths only grow as rows are seen, so columns do not jump about while one types or scrolls."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self.shown: list[tuple[Column, int]] = []
+        self._widths = [column.width or cell_len(steady(column.heading)) for column in columns]
+
+    @property
+    def width(self) -> int:
+        return sum(width + len(GAP) for _, width in self.shown)
+
+    def measure(self, rows: Sequence[Row]) -> None:
+        for index, column in enumerate(self.columns):
+            if column.width is None:
+                widest = max((cell_len(cell(column, row)) for row in rows), default=0)
+                self._widths[index] = max(self._widths[index], min(widest, _WIDEST_FITTED))
+
+    def arrange(self, room: int) -> None:
+        pairs = zip(self.columns, self._widths, strict=True)
+        self.shown = [(column, width) for column, width in pairs if column.needs <= room]
+        spare = max(0, room - self.width)
+        shares = sum(column.share for column, _ in self.shown) or 1
+        self.shown = [(column, width + spare * column.share // shares) for column, width in self.shown]
+
+    def header(self, order: Order | None) -> str:
+        """The arrow stands in the gap after a heading."""
+        pieces = [" "]
+        for column, width in self.shown:
+            is_sorted = order is not None and order.key == column.key
+            arrow = "↑↓"[order.descending] if order and is_sorted else " "
+            pieces.append(fitted(steady(column.heading) + arrow, width + 1, column.is_number) + GAP[1:])
+        return "".join(pieces)
+
+    def column_at(self, x: int) -> Column | None:
+        for column, width in self.shown:
+            x -= width + len(GAP)
+            if x < 0:
+                return column
+        return None
