@@ -41,7 +41,7 @@ class Encoders:
                 encoder = self._by_key.pop(tokenizer.key, None) or build_encoder(tokenizer)
             except CannotEncodeError as error:
                 raise CannotEncodeError(
-                    f"{model.name} cannot be encoded exactly: {error}; try the model's tokenizer.json"
+                    f"{model.name} cannot be encoded exactly: {error}; `vocabdb check` may say more"
                 ) from error
             self._by_key = dict([*self._by_key.items(), (tokenizer.key, encoder)][-_ENCODERS_KEPT:])
         return encoder

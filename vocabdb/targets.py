@@ -76,6 +76,8 @@ class Resolver:
         if others:
             names = listed([model.name for model in (first, *others)])
             raise TargetError(f"{target} holds several models ({names}); name one of them")
+        for problem in first.bundle.problems if first.bundle.tokenizer else ():
+            self._notify(f"{first.name} is read without {problem.file}: {problem.message}")
         return first
 
     def all(self, target: Target) -> Iterator[Model]:

@@ -74,13 +74,18 @@ def decode(content: bytes) -> str:
         raise _not_utf8(error) from None
 
 
-def split_lines(content: bytes) -> list[str]:
+def split_lines(content: bytes, spaces_are_tokens: bool = False) -> list[str]:
     """Lines without their ends, and without blank ones at the end of the file.
 
     Only LF and CRLF end a line: U+2028, U+0085 and the like can be tokens.
     """
     limits.TOKEN_COUNT.enforce(content.count(b"\n"))
-    return decode(content).replace("\r\n", "\n").rstrip("\n").split("\n")
+    if b"\r" in content.rstrip() and b"\n" not in content.rstrip():
+        raise malformed("its lines end with CR alone, where loaders expect LF or CRLF")
+    lines = decode(content).replace("\r\n", "\n").rstrip("\n").split("\n")
+    while len(lines) > 1 and not spaces_are_tokens and not lines[-1].strip(" \t"):
+        lines.pop()
+    return lines
 
 
 def _not_utf8(error: UnicodeDecodeError) -> InputError:

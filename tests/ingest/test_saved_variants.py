@@ -63,3 +63,26 @@ def test_another_file_name_reads_the_same(db, tmp_path, name):
 def test_another_encoding_is_named(db, tmp_path):
     result = db.ingest(write(tmp_path / "m", {"vocab.txt": "[UNK]\ncafé\n##s\n".encode("cp1252")}))
     assert [failure.reason for failure in result.failures] == ["not-utf8"]
+
+
+@pytest.mark.parametrize("sample", ["vocab.json and merges", "vocab.txt", "fairseq", "tiktoken", "rwkv"])
+def test_lines_that_end_with_cr_alone_are_named(db, tmp_path, sample):
+    files = {name: content.replace(b"\n", b"\r") for name, content in SAMPLES[sample].items()}
+    assert [
+        "CR alone" in failure.message for failure in db.ingest(write(tmp_path / "m", files)).failures
+    ] == [True]
+
+
+@pytest.mark.parametrize("sample", ["vocab.json and merges", "fairseq", "tiktoken", "rwkv"])
+def test_a_last_line_of_spaces_is_blank(db, tmp_path, sample):
+    padded = write(
+        tmp_path / "padded", {name: content + b"  \n" for name, content in SAMPLES[sample].items()}
+    )
+    assert meaning(db, padded) == meaning(db, write(tmp_path / "clean", SAMPLES[sample]))
+
+
+def test_an_unreadable_side_file_is_never_left_out_silently(cli, tmp_path):
+    folder = write(
+        tmp_path / "m", example_files("base") | {"tokenizer_config.json": '{"eos_token": "</s>",}'}
+    )
+    assert "without tokenizer_config.json: invalid JSON at line 1" in cli("encode", "hi", folder).err

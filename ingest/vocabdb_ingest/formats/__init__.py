@@ -79,7 +79,8 @@ def _choose_reader(head: bytes, name: str) -> Reader:
         return vocab_txt.read
     if name.endswith((".txt", ".tiktoken", ".json")):
         decode(head.rpartition(b"\n")[0])  # text in another encoding deserves that message
-    raise unknown_format("the content is in no tokenizer format")
+    start = head[:20].decode(errors="replace")
+    raise unknown_format(f"the content, which starts with {start!r}, is in no tokenizer format")
 
 
 def _read_json(content: bytes) -> Reading:
@@ -92,4 +93,4 @@ def _read_json(content: bytes) -> Reading:
         raise InputError("empty", "the file holds an empty JSON object; download it again")
     if set(document) == {"error"}:
         raise stubs.error_page(str(document["error"]))
-    raise unknown_format("this JSON is no tokenizer.json, tekken.json or vocab.json")
+    raise unknown_format("this JSON is no tokenizer.json, tekken.json or map from tokens to whole numbers")

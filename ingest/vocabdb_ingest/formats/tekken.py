@@ -5,6 +5,7 @@ from typing import Any
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.entries import Entries
+from vocabdb_ingest.errors import malformed
 from vocabdb_ingest.formats.tiktoken_ranks import control_token, rank_pipeline
 from vocabdb_ingest.records import Claim, Details, Reading
 from vocabdb_ingest.spelling import Scheme
@@ -25,6 +26,8 @@ def recognises(document: dict[str, Any]) -> bool:
 def read(document: dict[str, Any]) -> Reading:
     config = document["config"]
     special_count = config["default_num_special_tokens"]
+    if type(special_count) is not int or type(config["default_vocab_size"]) is not int:
+        raise malformed("default_vocab_size or default_num_special_tokens is not a whole number")
     limits.TOKEN_COUNT.enforce(special_count)
     # The file holds more ranks than the model uses.
     used = [
