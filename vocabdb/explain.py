@@ -30,12 +30,9 @@ def explain(text: str | None = None) -> list[Explanation]:
         return [_explanation(rule) for rule in all_rules()]
     if text.strip() in RULE_NAMES:
         return [_explanation(rule_named(text.strip()))]
-    pasted = _flattened(text)
-    found = [(rule, part) for rule in all_rules() if (part := _first_match(rule, pasted))]
+    found = _matches(_without_frames(text)) or _matches(text)
     if not found and re.fullmatch(r"[a-z]+([-_][a-z]+)+", text.strip()):
         return [_explanation(rule_named(text.strip().replace("_", "-")))]  # which suggests the near names
-    # A rule lists its most telling text first.
-    found.sort(key=lambda pair: (pair[0].error_texts.index(pair[1]) > 0, -len(pair[1])))
     return [_explanation(rule, part) for rule, part in found]
 
 
@@ -48,8 +45,18 @@ def _flattened(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _first_match(rule: Rule, pasted: str) -> str | None:
-    return next((part for part in rule.error_texts if _flattened(part) in pasted), None)
+def _without_frames(text: str) -> str:
+    """The paths and source lines of a traceback hold words, such as "streaming", that say nothing."""
+    return re.sub(r'(?m)^[ \t]*File ".*", line \d+.*\n(?:[ \t]{4,}.*\n)*', "", text)
+
+
+def _matches(text: str) -> list[tuple[Rule, str]]:
+    """The longest match first. Of two rules with one text, that which lists it earlier owns it more."""
+    pasted, found = _flattened(text), []
+    for rule in all_rules():
+        if parts := [part for part in rule.error_texts if _flattened(part) in pasted]:
+            found.append((rule, max(parts, key=len)))
+    return sorted(found, key=lambda pair: (-len(pair[1]), pair[0].error_texts.index(pair[1])))
 
 
 def _explanation(rule: Rule, matched: str | None = None) -> Explanation:

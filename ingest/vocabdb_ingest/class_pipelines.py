@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from vocabdb_data.families import split_patterns
 from vocabdb_ingest import pipeline as stages
 from vocabdb_ingest.classes import Profile
-from vocabdb_ingest.parts import Merges
+from vocabdb_ingest.parts import Merges, Vocabulary
 from vocabdb_ingest.tokenizer import Tokenizer
 
 # These classes first run a word segmenter (MeCab, Moses and the like), which no file describes.
@@ -53,7 +55,22 @@ def _with_merges(
         else:
             reason = "vocab.json and merges.txt do not say how this class cuts words"
     pipeline = stages.Pipeline.of(model=model, **sections)
+    tokenizer = _with_merged_names_as_text(tokenizer, merges)
     return _cannot_encode(replace(tokenizer, merges=merges, pipeline=pipeline), reason)
+
+
+def _with_merged_names_as_text(tokenizer: Tokenizer, merges: Merges) -> Tokenizer:
+    """A customary name that merges make, as they do `</s>` in Qwen, is text and no control token."""
+    results = pc.binary_join_element_wise(merges.table["left_token"], merges.table["right_token"], "")
+    names = tokenizer.layer_table["token"]
+    merged = set(results.filter(pc.is_in(results, names)).to_pylist())
+    if not merged or not tokenizer.scheme.byte_level:
+        return tokenizer
+    learnt = tokenizer.layer_table.filter(pc.is_in(names, pa.array(merged)))
+    learnt = learnt.set_column(learnt.column_names.index("kind"), "kind", pa.repeat("normal", len(learnt)))
+    entries = pa.concat_tables([tokenizer.vocabulary.table, learnt]).sort_by("id").combine_chunks()
+    layer = tuple(token for token in tokenizer.layer if token.token not in merged)
+    return replace(tokenizer, vocabulary=Vocabulary.from_entries(entries), layer=layer)
 
 
 def _byte_level_sections(family: str, options: dict[str, Any]) -> dict[str, Any]:

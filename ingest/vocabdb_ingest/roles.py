@@ -25,10 +25,18 @@ def apply_roles(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> tup
     unnamed = [special for role, special in in_force if role is None]
     tokenizer = with_named(tokenizer, [*winners.values(), *unnamed])
     tokenizer = with_kinds(tokenizer, _kinds(tokenizer, winners, unnamed))
+    if "unk" in winners and tokenizer.format == "vocab.txt":
+        tokenizer = _with_unknown(tokenizer, winners["unk"].content)
     everything = [*by_file[0], *by_file[1], *defaults]
     return tokenizer, [
         Claim(role, special.content, None, special.file) for role, special in everything if role
     ]
+
+
+def _with_unknown(tokenizer: Tokenizer, name: str) -> Tokenizer:
+    """For a format that cannot name its own unknown token."""
+    model = tokenizer.pipeline.model.component() | {"unk_token": name}
+    return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(model=model))
 
 
 def _class_defaults(

@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterable
 from vocabdb_ingest.tokenizer import LayerToken
 
 
+def _pattern_of(token: LayerToken) -> str:
+    literal = re.escape(token.token)
+    return rf"(?<!\w){literal}(?!\w)" if token.single_word else literal
+
+
 class AddedSplitter:
     def __init__(self, tokens: Iterable[LayerToken]) -> None:
         self._tokens = {token.token: token for token in tokens if token.token}
         longest_first = sorted(self._tokens, key=len, reverse=True)
-        self._pattern = (
-            re.compile("(" + "|".join(map(re.escape, longest_first)) + ")") if self._tokens else None
-        )
+        choices = "|".join(_pattern_of(self._tokens[content]) for content in longest_first)
+        self._pattern = re.compile(f"({choices})") if choices else None
 
     def encode(self, text: str, encode_plain: Callable[[str, bool], list[int]]) -> list[int]:
         """`encode_plain` gets each stretch between added tokens, and whether it opens the text."""

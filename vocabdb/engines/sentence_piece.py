@@ -16,7 +16,7 @@ _TYPE_BY_KIND = {"normal": _NORMAL, "byte": BYTE_TYPE, "unused": _UNUSED}
 
 
 class SentencePieceEncoder(Encoder):
-    """The library numbers pieces by position, so positions are translated to ids, which covers every offset."""
+    """The library numbers pieces by position. Translating positions to ids covers every family's offset."""
 
     def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
         super().__init__(tokenizer, entries)

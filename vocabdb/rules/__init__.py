@@ -1,7 +1,7 @@
 """The checks: a file a rule.
 
 A rule's module has a docstring, which is its explanation (a one-line summary, then paragraphs);
-`ERROR_TEXTS`, fragments of the error messages that it accounts for; and `check(subject)`, which yields reports.
+`ERROR_TEXTS`, fragments of the errors that it accounts for; and `check(subject)`, which yields reports.
 """
 
 import importlib

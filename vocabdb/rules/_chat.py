@@ -9,11 +9,11 @@ from pathlib import Path
 
 from vocabdb_ingest.records import ChatTemplate
 
-ANSWER = "Teal, I think"
 MESSAGES = (
     {"role": "user", "content": "Name a colour"},
-    {"role": "assistant", "content": ANSWER},
+    {"role": "assistant", "content": "Teal, I think"},
     {"role": "user", "content": "And another"},
+    {"role": "assistant", "content": "Ochre, then"},
 )
 SECONDS = 10
 
@@ -24,15 +24,16 @@ class Conversation:
     file: str
 
     @property
-    def after_answer(self) -> str:
-        """What the template puts between the assistant's words and the next user's."""
-        return self.text.partition(ANSWER)[2].partition(MESSAGES[2]["content"])[0]
+    def after_answers(self) -> tuple[str, str]:
+        """What the template puts after an earlier answer, and after the last one. Some tell the two apart."""
+        _, earlier, question, last = (message["content"] for message in MESSAGES)
+        return self.text.partition(earlier)[2].partition(question)[0], self.text.partition(last)[2]
 
 
 def render_conversation(template: ChatTemplate, roles: dict[str, str]) -> Conversation | None:
     """None if the template fails or passes a bound."""
     variables = {f"{role}_token": token for role, token in sorted(roles.items())}
-    variables_with_chat = {**variables, "messages": MESSAGES, "add_generation_prompt": True}
+    variables_with_chat = {**variables, "messages": MESSAGES, "add_generation_prompt": False}
     text = _render(json.dumps({"template": template.template, "variables": variables_with_chat}))
     return Conversation(text, template.file) if text else None
 

@@ -1,6 +1,7 @@
 """The program that `_chat` runs: a JSON request on stdin, the rendered text on stdout.
 
-Fuel bounds the steps, but one step can double a string, so memory is bounded too. Templates see only plain data.
+Fuel bounds the steps, but one step can double a string, so memory is bounded too.
+Templates see only plain data.
 """
 
 import json

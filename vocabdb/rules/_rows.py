@@ -6,6 +6,8 @@ from vocabdb.rules._subject import Subject
 LARGE_SHARE = 0.1
 # A small vocabulary that is padded to this multiple can leave any share of its rows empty.
 _PADDING_MULTIPLE = 128
+# Their configs speak of audio, but it never passes through the token embedding.
+_TRANSCRIBERS = ("whisper", "speech_to_text", "moonshine")
 
 
 def spare_rows(subject: Subject) -> int:
@@ -16,7 +18,12 @@ def spare_rows(subject: Subject) -> int:
 def is_mostly_another_vocabulary(subject: Subject) -> bool:
     rows, spare = subject.bundle.embedding_rows or 0, spare_rows(subject)
     is_padding = spare < _PADDING_MULTIPLE and rows % 8 == 0
-    return spare > rows * LARGE_SHARE and not is_padding and not subject.bundle.config.has_other_modalities
+    return spare > rows * LARGE_SHARE and not is_padding and not keeps_rows_for_codes(subject)
+
+
+def keeps_rows_for_codes(subject: Subject) -> bool:
+    config = subject.bundle.config
+    return config.has_other_modalities and config.model_type not in _TRANSCRIBERS
 
 
 def rows_evidence(subject: Subject) -> dict[str, int | str | None]:

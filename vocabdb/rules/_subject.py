@@ -13,10 +13,13 @@ from vocabdb.engines import Encoder, build_encoder, build_skeleton
 from vocabdb.errors import UsageError
 from vocabdb.findings import Severity
 from vocabdb.rules._chat import Conversation, render_conversation
-from vocabdb_ingest.records import Bundle, ModelFile
+from vocabdb_ingest.classes import CLASS_DEFAULT
+from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
+from vocabdb_ingest.records import Bundle, Claim, ModelFile
 from vocabdb_ingest.tokenizer import LayerToken, Tokenizer
 
 EXAMPLES_KEPT = 20  # of each list in the evidence, beside the full list of ids
+NOT_FILES = (CLASS_DEFAULT, KNOWN_FAMILY)  # sources of facts that no file of the model states
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Peers:
 
 @dataclass
 class Subject:
-    """Where a tokenizer cannot be rebuilt, `encoder` and `skeleton` raise, and the rule that asked ends quietly."""
+    """If the tokenizer cannot be rebuilt, `encoder` and `skeleton` raise, and the rule ends quietly."""
 
     bundle: Bundle
     libraries: Sequence[Library] = ()
@@ -96,9 +99,33 @@ class Subject:
         return bool(token) and any(token in template.template for template in self.bundle.templates)
 
     @property
+    def has_unlisted_tokens(self) -> bool:
+        """Whether code that comes with the model may define tokens that no file lists."""
+        tokenizer = self.tokenizer
+        is_unknown_ranks = tokenizer.format == "tiktoken" and tokenizer.settings.family is None
+        runs_own_code = self.bundle.config.has_custom_code and tokenizer.format != "tokenizer.json"
+        return is_unknown_ranks or runs_own_code
+
+    @property
     def stop_ids(self) -> set[int]:
-        claims = self.bundle.claims
-        return {claim.id for claim in claims if claim.role in ("eos", "eot", "eom") and claim.id is not None}
+        """Of the files that name an EOS token, loaders obey only the first."""
+        eos = self.bundle.role("eos")
+        stops = (claim for claim in self.bundle.claims if claim.role in ("eos", "eot", "eom"))
+        obeyed = (claim for claim in stops if claim.by_id or claim is eos or claim.role != "eos")
+        return {claim.id for claim in obeyed if claim.id is not None}
+
+    @cached_property
+    def turn_ends(self) -> list[LayerToken]:
+        """The tokens that the template puts straight after an assistant's answers."""
+        ends = []
+        for tail in self.conversation.after_answers if self.conversation else ():
+            found = [t for t in self.tokenizer.layer if t.token.strip() and tail.lstrip().startswith(t.token)]
+            ends += sorted(found, key=lambda token: len(token.token))[-1:]
+        return ends
+
+
+def source_of(claim: Claim) -> str:
+    return "by default" if claim.claimed_by in NOT_FILES else f"in {claim.claimed_by}"
 
 
 def token_list(tokens: Sequence[LayerToken]) -> str:

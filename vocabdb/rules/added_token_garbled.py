@@ -1,7 +1,7 @@
 """Under ByteLevel, an added token decodes to other bytes than it matches.
 
-Added tokens are matched as plain text, but decoded through the byte table. If every character of the token is in
-that table, `café` comes back with a broken last byte, and `Ġx` as a space and an x.
+Added tokens are matched as plain text, but decoded through the byte table. If every character of the token
+is in that table, `café` comes back with a broken last byte, and `Ġx` as a space and an x.
 """
 
 from collections.abc import Iterator
@@ -18,9 +18,8 @@ ERROR_TEXTS = ("\ufffd", "replacement character")
 
 def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:
     """Each with the bytes that it decodes to."""
-    if tokenizer.format not in ("tokenizer.json", "vocab.json") or not tokenizer.pipeline.find(
-        "ByteLevel", "decoder"
-    ):
+    uses_table = bool(tokenizer.pipeline.find("ByteLevel", "decoder"))
+    if not uses_table or tokenizer.format not in ("tokenizer.json", "vocab.json"):
         return []
     added = tokenizer.added_tokens
     decoded = from_byte_level(pa.array([token.token for token in added], pa.string())).to_pylist()
@@ -33,10 +32,10 @@ def check(subject: Subject) -> Iterator[Report]:
         decoded = value.decode(errors="replace")
         yield Report(
             "warning",
-            f"{counted(len(garbled), 'added token decodes', 'added tokens decode')} to other bytes than the text "
-            f"matched: {quoted(token.token)} ({token.id}) comes back as {quoted(decoded)}.",
+            f"{counted(len(garbled), 'added token does', 'added tokens do')} not survive decoding: "
+            f"{quoted(token.token)} ({token.id}) comes back as {quoted(decoded)}.",
             hurts="Anyone who decodes these tokens: accented letters turn into replacement characters.",
-            fix="Put such words in the model's vocabulary and merges, in byte-level spelling, instead of adding them.",
+            fix="Do not add such words: put them in the vocabulary and merges, in byte-level spelling.",
             evidence=token_evidence([token for token, _ in garbled])
             | {"text": token.token, "decoded": decoded},
         )

@@ -5,7 +5,7 @@ With `normalized: true`, the normalizer is applied to the token too. A normalize
 A fine-tune on such text never sees its own stop token.
 
 Healthy look-alike: NeoX's runs of spaces, which NFC leaves alone. Where only the base model's own control
-tokens are affected, as in Llama 2, the finding is a note: the post-processor adds those by id.
+tokens are affected and no template spells them, as in Llama 2, it is a note: those get in by id.
 """
 
 from collections.abc import Iterator
@@ -23,22 +23,34 @@ def check(subject: Subject) -> Iterator[Report]:
     if not suspects or tokenizer.format != "tokenizer.json" or not tokenizer.pipeline.section("normalizer"):
         return
     encoded = subject.skeleton.encode_each([_in_running_text(token) for token in suspects])
-    added_ids = {token.id for token in tokenizer.added_tokens}
-    # If another added token matches instead, the two are twins after normalising, and the text is still cut out.
-    unmatched = [token for token, ids in zip(suspects, encoded, strict=True) if added_ids.isdisjoint(ids)]
-    new = [token for token in unmatched if not (token.in_model and token.special and token.id < 3)]
-    if shown := new or unmatched:
-        text = _in_running_text(shown[-1])
+    cut_out = {token.id for token in tokenizer.added_tokens if token.kind != "unknown"}
+    # If another added token matches instead, the two are twins after normalising, which does no harm.
+    unmatched = [
+        t for t, ids in zip(suspects, encoded, strict=True) if not {t.id, *cut_out}.intersection(ids)
+    ]
+    written = [token for token in unmatched if _is_written_in_text(token, subject)]
+    if shown := written or unmatched:
+        example = next((token for token in shown if token.id in subject.stop_ids), shown[0])
+        text = _in_running_text(example)
         yield Report(
-            "warning" if new else "note",
-            f"The normalizer changes {counted(len(shown), 'added token')} with `normalized: true`, "
-            f"{token_list(shown)}, so {quoted(text)} is encoded without id {shown[-1].id}.",
+            "warning" if written else "note",
+            f"{counted(len(shown), 'added token has', 'added tokens have')} `normalized: true` and can be "
+            f"missed in running text: {quoted(text)} is encoded without {token_list([example])}.",
             hurts="Anyone who writes these tokens into text, as chat templates and training data do.",
             fix='Set "normalized": false on them in tokenizer.json and tokenizer_config.json.',
             evidence=token_evidence(shown) | {"text": text},
         )
 
 
+def _is_written_in_text(token: LayerToken, subject: Subject) -> bool:
+    """A base model's own BOS, EOS and unknown token get in by id, unless a chat template spells them."""
+    roles = (subject.bundle.role(role) for role in ("bos", "eos", "unk"))
+    is_control = token.kind == "unknown" or any(claim and claim.id == token.id for claim in roles)
+    is_control = is_control or token.token in ("<s>", "</s>")
+    is_in_chat = subject.conversation is not None and token.token in subject.conversation.text[1:]
+    return is_in_chat or not (token.in_model and is_control)
+
+
 def _in_running_text(token: LayerToken) -> str:
     text = token.bytes.decode()
-    return f"word {text} word" if token.single_word else f"word{text}word"
+    return f"one {text} two" if token.single_word else f"one{text} two"

@@ -9,8 +9,10 @@ Healthy look-alike: the `#version` line, and several merges that make one token.
 from collections.abc import Iterator
 
 from vocabdb.display import counted, quoted
-from vocabdb.engines.merge_faults import broken_merges
+from vocabdb.engines.merge_faults import BrokenMerge, broken_merges
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
+from vocabdb_ingest.formats import merges_txt
+from vocabdb_ingest.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "out of vocabulary",
@@ -22,20 +24,34 @@ ERROR_TEXTS = (
 
 
 def check(subject: Subject) -> Iterator[Report]:
-    # fairseq's codes spell word ends in another way than its dictionary does.
     for file, tokenizer in subject.vocabulary_files("tokenizer.json", "vocab.json", "gguf"):
-        if broken := broken_merges(tokenizer):
-            first = broken[0]
-            merge = quoted(first.left if first.right is None else f"{first.left} {first.right}")
-            why = (
-                "is not two parts"
-                if first.missing is None
-                else f"needs {quoted(first.missing)}, which is no token"
-            )
+        if _spells_merges_as_tokens(tokenizer) and (broken := broken_merges(tokenizer)):
+            name = _merges_file(subject) if tokenizer.format == "vocab.json" else file.name
             yield Report(
                 "error",
-                f"{file.name} has {counted(len(broken), 'broken merge')}: merge {first.rank}, {merge}, {why}.",
-                hurts="Everyone: the tokenizer does not load.",
+                f"{name} has {counted(len(broken), 'broken merge')}: {_described(broken[0])}.",
+                hurts="Everyone: llama.cpp cuts such text into other tokens than training did."
+                if tokenizer.format == "gguf"
+                else "Everyone: the tokenizer does not load.",
                 fix="Remove those merges, or restore the tokens that they need.",
-                evidence={"file": file.name, "merges": [vars(merge) for merge in broken[:EXAMPLES_KEPT]]},
+                evidence={"file": name, "merges": [vars(merge) for merge in broken[:EXAMPLES_KEPT]]},
             )
+
+
+def _spells_merges_as_tokens(tokenizer: Tokenizer) -> bool:
+    """Classes such as XLM and FSMT prune or respell their vocabulary, and GGUF respells spaces in merges."""
+    if tokenizer.format == "tokenizer.json":
+        return True
+    return tokenizer.scheme.byte_level or (
+        tokenizer.format != "gguf" and not tokenizer.settings.cannot_encode
+    )
+
+
+def _merges_file(subject: Subject) -> str:
+    return next(file.name for file in subject.bundle.files if file.format == merges_txt.FORMAT)
+
+
+def _described(merge: BrokenMerge) -> str:
+    spelled = quoted(merge.left if merge.right is None else f"{merge.left} {merge.right}")
+    why = "is not two parts" if merge.missing is None else f"needs {quoted(merge.missing)}, which is no token"
+    return f"merge {merge.rank}, {spelled}, {why}"

@@ -1,7 +1,7 @@
 """tokenizer_config.json names a Llama class, but tokenizer.json is byte-level.
 
-transformers 4 runs the file as it stands. transformers 5 takes only the vocabulary and merges, and rebuilds the
-pipeline for the class: it looks for `▁` where the file has `Ġ`, so spaces vanish or come out as `Ġ`.
+transformers 4 runs the file as it stands. transformers 5 takes only the vocabulary and merges, and rebuilds
+the pipeline for the class: it looks for `▁` where the file has `Ġ`, so spaces vanish or come out as `Ġ`.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,8 @@ def check(subject: Subject) -> Iterator[Report]:
         if tokenizer.scheme.byte_level:
             yield Report(
                 "warning",
-                f"The class is {name}, which spells a space as ▁, but {file.name} is ByteLevel and spells it Ġ.",
+                f"tokenizer_config.json names the class {name}, which spells a space ▁, "
+                f"but {file.name} is ByteLevel and spells it Ġ.",
                 hurts="transformers 5, which obeys the class: it drops spaces, and decodes to Ġ and Ċ.",
                 fix='Set "tokenizer_class" to "PreTrainedTokenizerFast".',
                 evidence={"files": ["tokenizer_config.json", file.name], "tokenizer_class": name},

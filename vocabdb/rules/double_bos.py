@@ -1,7 +1,7 @@
 """The chat template and the tokenizer each add BOS.
 
-`apply_chat_template(tokenize=True)` knows this, but rendering to a string and encoding that afterwards starts the
-prompt with two BOS tokens, which the model never saw.
+`apply_chat_template(tokenize=True)` knows this, but rendering to a string and encoding that afterwards
+starts the prompt with two BOS tokens, which the model never saw.
 
 Healthy look-alike: Llama, Mistral and Gemma all do it, which is why this is a note. Qwen has no BOS.
 """

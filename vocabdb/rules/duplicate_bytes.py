@@ -1,8 +1,8 @@
 """Several ids have the same bytes.
 
-This is healthy. Byte fallback gives every byte a `<0xNN>` piece, beside the ordinary token for the same character,
-and an added token can repeat a base one. It trips consumers that key a table by bytes, or that assume GPT-2's
-byte-level spelling: constrained decoders, tries and samplers.
+This is healthy. Byte fallback gives every byte a `<0xNN>` piece, beside the ordinary token for the same
+character, and an added token can repeat a base one. It trips consumers that key a table by bytes, or that
+assume GPT-2's byte-level spelling: constrained decoders, tries and samplers.
 
 Healthy look-alike: every byte-fallback model, which is why this is a note.
 """
@@ -10,7 +10,7 @@ Healthy look-alike: every byte-fallback model, which is why this is a note.
 from collections.abc import Iterator
 from contextlib import suppress
 
-from vocabdb.display import counted, listed, quoted
+from vocabdb.display import counted, quoted
 from vocabdb.errors import CannotEncodeError
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
 from vocabdb_ingest.parts import Duplicate
@@ -19,7 +19,7 @@ ERROR_TEXTS = (
     "Duplicate word in vocabulary",
     "Byte decoder is missing bytes",
     "duplicate token",
-    "byte_decoder",
+    "ByteDecoderError",
 )
 
 
@@ -27,24 +27,19 @@ def check(subject: Subject) -> Iterator[Report]:
     tokenizer = subject.tokenizer
     if not tokenizer.duplicates:
         return
-    groups = sorted(tokenizer.duplicates, key=lambda group: (group.bytes != b"\n", not group.bytes.isascii()))
-    example = groups[0]
+    groups = sorted(tokenizer.duplicates, key=_how_obscure)
     rows = tokenizer.rows_at(token_id for group in groups for token_id in group.ids)
-    kinds = {row["kind"] for row in rows.values()}
-    cause = ""
-    if "byte" in kinds:
-        cause = " This is byte fallback (<0xNN> pieces), not GPT-2's byte-level spelling, and it is healthy."
-    elif "added" in kinds:
-        cause = " Added tokens repeat base ones."
-    produced = _produced_id(example, subject)
-    spellings = listed([f"{i} ({quoted(rows[i]['token'])})" for i in example.ids]).replace(", ", " and ", 1)
+    example, produced = groups[0], _produced_id(groups[0], subject)
+    spellings = [f"{i} ({quoted(tokenizer.name_at(i) or '')})" for i in example.ids[:3]]
+    outcome = "" if produced is None else f"; the encoder produces {produced}"
+    cause, hurts = _cause_and_harm({row["kind"] for row in rows.values()})
     yield Report(
         "note",
-        f"{counted(len(groups), 'byte string has', 'byte strings have')} several ids: {quoted(example.bytes)} is {spellings}"
-        + ("." if produced is None else f", and the encoder produces {produced}.")
-        + cause,
-        hurts="Samplers and constrained decoders that key tokens by bytes, or that undo GPT-2's byte table.",
-        fix="Map each byte string to a list of ids. `vocabdb export MODEL` writes the id-to-bytes table.",
+        f"{counted(len(groups), 'byte string has', 'byte strings have')} more than one id: "
+        f"{quoted(example.bytes)} is {' and '.join(spellings)}{outcome}.{cause}",
+        hurts=hurts,
+        fix="Mend the consumer: take each id's bytes from `vocabdb export MODEL`, "
+        "and map a byte string to a list of ids.",
         evidence={
             "groups": len(groups),
             "ids": sorted(rows),
@@ -52,6 +47,21 @@ def check(subject: Subject) -> Iterator[Report]:
             "produced": produced,
         },
     )
+
+
+def _how_obscure(group: Duplicate) -> tuple[bool, bool]:
+    """The newline is the one that people meet first."""
+    return group.bytes != b"\n", not group.bytes.isalpha()
+
+
+def _cause_and_harm(kinds: set[str]) -> tuple[str, str]:
+    hurts = 'Samplers that key tokens by their bytes: they stop with "Duplicate word in vocabulary".'
+    if "byte" in kinds:
+        return (
+            " The vocabulary is healthy: it uses byte fallback, and is not GPT-2 byte-level.",
+            f'{hurts} Those that assume GPT-2\'s byte table stop with "Byte decoder is missing bytes".',
+        )
+    return " Added tokens repeat base ones." if "added" in kinds else "", hurts
 
 
 def _produced_id(group: Duplicate, subject: Subject) -> int | None:

@@ -1,10 +1,10 @@
 """Two files of one model give one id different tokens, or one token different ids.
 
-Each loader trusts another file: transformers takes tokenizer.json, llama.cpp's converter and slow tokenizers take
-tokenizer.model. The same prompt then reaches the model as different ids.
+Each loader trusts another file: transformers takes tokenizer.json, llama.cpp's converter and slow
+tokenizers take tokenizer.model. The same prompt then reaches the model as different ids.
 
-Healthy look-alike: families such as XLM-R, whose ids are offset from SentencePiece's. A spare or control slot that
-one file merely renames is a warning.
+Healthy look-alike: families such as XLM-R, whose ids are offset from SentencePiece's. A spare or control
+slot that one file merely renames is a warning.
 """
 
 import re
@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.display import counted, listed, quoted
-from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
-from vocabdb_ingest.classes import CLASS_DEFAULT
-from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
+from vocabdb.rules._subject import EXAMPLES_KEPT, NOT_FILES, Report, Subject
+from vocabdb_ingest.parts import drop_ids
 from vocabdb_ingest.records import Declaration
 from vocabdb_ingest.tokenizer import ORDINARY_KINDS, Tokenizer
 
@@ -31,6 +31,9 @@ ERROR_TEXTS = (
 )
 # Converters turn a spare piece into a normal entry, so only its name still shows what it is.
 _SPARE_NAME = re.compile(r"[<\[].{2,}[>\]]")
+_PLACEHOLDER = re.compile(r"[<\[].*(unused|reserved|placeholder).*[>\]]", re.IGNORECASE)
+# Files of these versions leave the names of their control tokens to Mistral's code.
+_UNNAMED_TEKKEN = ("v1", "v2", "v3", "v7")
 # These number something else: Marian's .spm files only cut text, and a fairseq dictionary may list BPE ids.
 _UNRELATED = ({"vocab.json", "sentencepiece"}, {"fairseq"})
 
@@ -73,37 +76,60 @@ def _is_spare(row: dict[str, Any], suffix: str = "") -> bool:
     return kind not in ORDINARY_KINDS or _SPARE_NAME.fullmatch(text) is not None
 
 
+def assumed_ids(tokenizer: Tokenizer) -> set[int]:
+    """Ids whose tokens are our guess at what a class supplies, so that the file says nothing of them."""
+    if tokenizer.format == "tekken" and tokenizer.settings.native["version"] in _UNNAMED_TEKKEN:
+        return {token.id for token in tokenizer.layer if token.id > 2}
+    if tokenizer.format == "sentencepiece":
+        return {token.id for token in tokenizer.layer if token.score is None}
+    return {token.id for token in tokenizer.layer if token.declared_in in NOT_FILES}
+
+
+def _stated_tokens(tokenizer: Tokenizer) -> pa.Table:
+    tokens = drop_ids(tokenizer.used_tokens, assumed_ids(tokenizer))
+    names = pc.coalesce(tokens["text"], tokens["token"]) if tokenizer.scheme.raw else tokens["token"]
+    return tokens.select(["id", "bytes", "text", "kind"]).append_column("name", names)
+
+
 def _between_vocabularies(first: Tokenizer, second: Tokenizer) -> list[Conflict]:
-    columns = ["id", "token", "bytes", "text", "kind"]
-    both = first.used_tokens.select(columns).join(
-        second.used_tokens.select(columns), "id", join_type="inner", right_suffix="_2"
-    )
-    differs = (pc.field("bytes") != pc.field("bytes_2")) & (pc.field("token") != pc.field("token_2"))
+    left, right = _stated_tokens(first), _stated_tokens(second)
+    both = left.join(right, "id", join_type="inner", right_suffix="_2")
+    differs = (pc.field("bytes") != pc.field("bytes_2")) & (pc.field("name") != pc.field("name_2"))
     rows = both.filter(differs).sort_by("id").to_pylist()
-    pairs = [(_name(first, row), _name(second, row, "_2")) for row in rows]
-    in_second, in_first = second.ids_of(a for a, _ in pairs), first.ids_of(b for _, b in pairs)
+    if "vocab.txt" in (first.format, second.format):  # its readers disagree on white space at a line's end
+        rows = [row for row in rows if row["name"].rstrip() != row["name_2"].rstrip()]
+    in_first = first.ids_of(row["name_2"] for row in rows)
+    in_second = second.ids_of(row["name"] for row in rows)
     conflicts = []
-    for row, (a, b) in zip(rows, pairs, strict=True):
+    for row in rows:
+        a, b = row["name"], row["name_2"]
         moved = (b, in_first[b], row["id"]) if b in in_first else None
         moved = moved or ((a, row["id"], in_second[a]) if a in in_second else None)
-        conflicts.append(Conflict(row["id"], a, b, moved, _is_spare(row) and _is_spare(row, "_2")))
-    return conflicts
+        is_spare = (_is_spare(row) and _is_spare(row, "_2")) or any(map(_PLACEHOLDER.fullmatch, (a, b)))
+        conflicts.append(Conflict(row["id"], a, b, moved, is_spare))
+    return conflicts + _on_unshared_ids(left, right)
 
 
-def _name(tokenizer: Tokenizer, row: dict[str, Any], suffix: str = "") -> str:
-    return str((tokenizer.scheme.raw and row[f"text{suffix}"]) or row[f"token{suffix}"])
+def _on_unshared_ids(left: pa.Table, right: pa.Table) -> list[Conflict]:
+    """Tokens that each file puts on an id which the other leaves empty."""
+    only_left = left.filter(pc.invert(pc.is_in(left["id"], right["id"])))
+    only_right = right.filter(pc.invert(pc.is_in(right["id"], left["id"])))
+    rows = only_left.join(only_right, "name", join_type="inner", right_suffix="_2").sort_by("id").to_pylist()
+    return [Conflict(r["id"], r["name"], None, (r["name"], r["id"], r["id_2"]), False) for r in rows]
 
 
 def _against_declarations(own: Tokenizer, declarations: list[Declaration]) -> list[Conflict]:
-    assumed = {token.id for token in own.layer if token.declared_in in (KNOWN_FAMILY, CLASS_DEFAULT)}
+    assumed = assumed_ids(own)
     rows = own.rows_at(declaration.id or 0 for declaration in declarations)
     ids = {name: i for name, i in own.ids_of(d.content for d in declarations).items() if i not in assumed}
+    # Where both files declare the same id, the fault is the loader's: `added-token-renumbered`.
+    agreed = {(token.token, token.declared_id) for token in own.added_tokens}
     conflicts = []
     for declaration in declarations:
         token_id, content = declaration.id or 0, declaration.content
         row = None if token_id in assumed else rows.get(token_id)
-        name = row and _name(own, row)
-        if name == content or (row is None and content not in ids):
+        name = row and ((own.scheme.raw and row["text"]) or row["token"])
+        if name == content or (content, token_id) in agreed or (row is None and content not in ids):
             continue
         moved = (content, ids[content], token_id) if content in ids else None
         # Over tokenizer.json the loader does not rename the slot: it appends the token elsewhere.
@@ -114,13 +140,13 @@ def _against_declarations(own: Tokenizer, declarations: list[Declaration]) -> li
 
 def _between_declarations(first: list[Declaration], second: list[Declaration]) -> list[Conflict]:
     names, ids = {d.id: d.content for d in first}, {d.content: d.id or 0 for d in first}
-    return [
-        Conflict(
-            d.id or 0, names.get(d.id), d.content, (d.content, other, d.id or 0) if other else None, False
-        )
-        for d in second
-        if names.get(d.id) != d.content and ((other := ids.get(d.content)) is not None or d.id in names)
-    ]
+    conflicts = []
+    for declaration in second:
+        token_id, content = declaration.id or 0, declaration.content
+        moved = (content, ids[content], token_id) if content in ids else None
+        if names.get(token_id) != content and (moved or token_id in names):
+            conflicts.append(Conflict(token_id, names.get(token_id), content, moved, False))
+    return conflicts
 
 
 def _report(first: str, second: str, conflicts: list[Conflict], reported: set[int]) -> Iterator[Report]:
@@ -130,13 +156,15 @@ def _report(first: str, second: str, conflicts: list[Conflict], reported: set[in
     if not conflicts:
         return
     is_error = conflicts[0].is_error
-    slots = [f"{c.id} is {_shown(c.first)} against {_shown(c.second)}" for c in conflicts]
-    moves = [f"{quoted(c.moved[0])} is {c.moved[1]} against {c.moved[2]}" for c in conflicts if c.moved]
-    verb = "disagree on" if is_error else "have other names for the spare or control slots at"
+    ids = counted(len(conflicts), "id" if is_error else "spare or control id")
+    shown = conflicts[:2]
+    moves = [conflict.moved for conflict in shown if conflict.moved]
+    in_first = [(c.id, c.first) for c in shown] + [(token_id, name) for name, token_id, _ in moves]
+    in_second = [(c.id, c.second) for c in shown] + [(token_id, name) for name, _, token_id in moves]
     yield Report(
         "error" if is_error else "warning",
-        f"{first} and {second} {verb} {counted(len(conflicts), 'id')}: {listed(slots, 2)}."
-        + (f" So {listed(moves, 2)}." if moves else ""),
+        f"{first} and {second} {'disagree on' if is_error else 'have different names for'} {ids}. "
+        f"In {first}, {_slots(in_first)}. In {second}, {_slots(in_second)}.",
         hurts="Anyone who loads the file that the weights were not trained with."
         if is_error
         else "Tools that read only one of the files: they cut the other's names into pieces.",
@@ -149,5 +177,6 @@ def _report(first: str, second: str, conflicts: list[Conflict], reported: set[in
     )
 
 
-def _shown(token: str | None) -> str:
-    return "nothing" if token is None else quoted(token)
+def _slots(tokens: list[tuple[int, str | None]]) -> str:
+    stated = sorted({(token_id, name) for token_id, name in tokens if name is not None})
+    return listed([f"{token_id} is {quoted(name)}" for token_id, name in stated], 4)

@@ -1,7 +1,7 @@
 """Some ids inside the range have no token.
 
-The size of such a vocabulary is less than its highest id plus one. Code that sizes an embedding or a table by the
-count comes out short, and tokenizers numbers the next added token into the range that is in use.
+The size of such a vocabulary is less than its highest id plus one. Code that sizes an embedding or a table
+by the count comes out short, and tokenizers numbers the next added token into the range that is in use.
 
 Healthy look-alike: RWKV starts at 1, and rank files leave gaps among their special tokens.
 """
@@ -9,33 +9,39 @@ Healthy look-alike: RWKV starts at 1, and rank files leave gaps among their spec
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vocabdb.display import counted, id_ranges
 from vocabdb.rules._subject import Report, Subject
+from vocabdb_ingest.tokenizer import Tokenizer
 
 ERROR_TEXTS = ("contains holes for indices", "vocabulary indices are not consecutive")
 _IDS_KEPT = 1000
 
 
 def check(subject: Subject) -> Iterator[Report]:
-    tokenizer = subject.tokenizer
+    for file, own in subject.vocabulary_files():
+        missing = _missing_ids(subject.tokenizer if file.is_primary else own, subject)
+        if len(missing) and own.format != "tiktoken":
+            first = missing[:_IDS_KEPT].tolist()
+            yield Report(
+                "warning",
+                f"{file.name} has no token for {counted(len(missing), 'id')} inside its range: "
+                f"{id_ranges(first)}.",
+                hurts="Anyone who sizes a table by the token count, adds a token, or converts the model.",
+                fix="Fill the gaps with placeholder tokens.",
+                evidence={"file": file.name, "ids": first, "count": len(missing)},
+            )
+            return
+
+
+def _missing_ids(tokenizer: Tokenizer, subject: Subject) -> NDArray[np.intp]:
     ids = tokenizer.tokens["id"].to_numpy()
-    # A model's own code may define tokens that no file lists.
-    if tokenizer.scheme.raw or subject.bundle.config.has_custom_code or ids[-1] - ids[0] + 1 == len(ids):
-        return
-    is_missing = np.ones(ids[-1] + 1, bool)
-    is_missing[: ids[0]] = is_missing[ids] = False
-    is_missing[[lost.id for lost in tokenizer.shadowed if 0 <= lost.id <= ids[-1]]] = (
-        False  # repeated-token's
-    )
-    missing = np.flatnonzero(is_missing)
-    if len(missing):
-        first = missing[:_IDS_KEPT].tolist()
-        yield Report(
-            "warning",
-            f"{counted(len(missing), 'id')} between {ids[0]} and {ids[-1]} {'has' if len(missing) == 1 else 'have'} "
-            f"no token: {id_ranges(first)}.",
-            hurts="Anyone who sizes a table by the number of tokens, adds a token, or converts the model.",
-            fix="Fill the gaps with placeholder tokens.",
-            evidence={"file": subject.bundle.primary.name, "ids": first, "count": len(missing)},
-        )
+    # Past the ordinary tokens, code may define tokens that no file lists.
+    ends_early = subject.has_unlisted_tokens or tokenizer.scheme.raw
+    span = tokenizer.vocabulary.table["id"].to_numpy() if ends_early else ids
+    if not len(span) or ids[-1] - ids[0] + 1 == len(ids):
+        return np.empty(0, np.intp)
+    # A side file may fill a gap, and the id that a repeated key loses belongs to `repeated-token`.
+    others = [token.id for token in subject.tokenizer.added_tokens] + [lost.id for lost in tokenizer.shadowed]
+    return np.setdiff1d(np.arange(span[0], span[-1]), np.concatenate([ids, np.array(others, np.intp)]))

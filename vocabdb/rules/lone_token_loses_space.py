@@ -1,7 +1,7 @@
 """Decoding one id at a time drops its leading space.
 
-The decoder takes off the space that the encoder put before the text, and cannot know that this id is not the first.
-A streaming loop that calls `decode([id])` prints words with no spaces between them.
+The decoder takes off the space that the encoder put before the text, and cannot know that this id is not
+the first. A streaming loop that calls `decode([id])` prints words with no spaces between them.
 
 Healthy look-alike: Llama 2 and most SentencePiece models, which is why this is a note.
 """
@@ -26,6 +26,6 @@ def check(subject: Subject) -> Iterator[Report]:
             "note",
             f"Id {token_id} is {quoted(text)} in running text, but decodes alone as {quoted(decoded)}.",
             hurts="Streaming loops that decode each id by itself.",
-            fix="Decode with the ids before it (DecodeStream), or join the bytes from `vocabdb export MODEL`.",
+            fix="Decode with the ids before it (DecodeStream), or join bytes from `vocabdb export MODEL`.",
             evidence={"ids": [token_id], "text": text, "decoded": decoded},
         )

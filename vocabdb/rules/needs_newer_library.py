@@ -1,12 +1,14 @@
 """The files use a feature that only some releases of tokenizers or transformers read.
 
-From 0.20.0, tokenizers saves merges as pairs, which 0.19.1 cannot load. Other features are worse: an old release
-loads the file, ignores the key and gives other ids. The enum in a load error names the section at fault.
+From 0.20.0, tokenizers saves merges as pairs, which 0.19.1 cannot load. Other features are worse: an old
+release loads the file, ignores the key and gives other ids. The enum in a load error names the section at
+fault.
 
-This is a note, since most recent files need 0.20. It is an error when `--for` names a release outside the range,
-or when the installed tokenizers refuses the pipeline.
+This is a note, since most recent files need 0.20. It is an error when `--for` names a release outside the
+range, or when the installed tokenizers refuses the pipeline.
 """
 
+import re
 from collections.abc import Iterator
 from importlib.metadata import version
 
@@ -17,6 +19,7 @@ from vocabdb.rules._releases import TRANSFORMERS_CAPS, Need, needs_of
 from vocabdb.rules._subject import Library, Report, Subject
 
 ERROR_TEXTS = (
+    "data did not match any variant of untagged enum ModelWrapper",
     "data did not match any variant of untagged enum",
     "untagged enum ModelWrapper",
     "untagged enum PyPreTokenizerTypeWrapper",
@@ -58,7 +61,7 @@ def _error(file: str, library: Library, failing: list[Need]) -> Report:
     reader = str(library) if library.name == "tokenizers" else f"the tokenizers release that {library} pins"
     return Report(
         "error",
-        f"{file} has {need.feature}, which needs {_requirement(need)}: {reader} {need.symptom}.",
+        f"{file} has {need.feature}, so it needs {_requirement(need)}: {reader} {need.symptom}.",
         hurts=f"Everyone on {library}. The vocabulary itself is sound.",
         fix=_fix(failing[0]),
         evidence=_evidence(file, failing) | {"effect": "silent" if need.is_silent else "load error"},
@@ -71,7 +74,7 @@ def _note(file: str, needs: list[Need]) -> Iterator[Report]:
         other = "a later" if need.is_upper_bound else "an older"
         yield Report(
             "note",
-            f"{file} needs {_requirement(need)}, for {need.feature}; {other} release {need.symptom}.",
+            f"{file} has {need.feature}, so it needs {_requirement(need)}: {other} release {need.symptom}.",
             hurts="Anyone pinned to such a release. `--for tokenizers==VERSION` checks yours.",
             fix=_fix(need),
             evidence=_evidence(file, [need, *(other for other in notable if other is not need)]),
@@ -88,7 +91,7 @@ def _fix(need: Need) -> str:
     upgrade = f"Install {_requirement(need)}."
     if need.feature == "merges saved as pairs":
         return (
-            f'{upgrade} Or join each merge into one string ("a b"), which keeps every id. '
+            f'{upgrade} Or rewrite each merge ["a", "b"] as "a b", which keeps every id. '
             "Do not borrow a look-alike tokenizer unless `vocabdb diff` calls it `same`."
         )
     return upgrade
@@ -102,12 +105,12 @@ def _refused_here(subject: Subject, file: str) -> Iterator[Report]:
     try:
         subject.skeleton.steps("")
     except CannotEncodeError as error:
-        if "merge" not in str(error) and "UnkId" not in str(error):  # those have rules of their own
+        if not re.search("is broken|UnkId", str(error)):  # merges and unknown tokens have their own rules
             yield Report(
                 "error",
-                f"{file} does not load in tokenizers {version('tokenizers')}: {error}",
+                f"{file} does not load in tokenizers {version('tokenizers')}: {error.__cause__ or error}.",
                 hurts="Everyone on this release.",
-                fix="Try the newest tokenizers. If that fails too, the file was edited or written by another tool.",
+                fix="Try the newest tokenizers. If that fails, the file was edited or is for another tool.",
                 evidence={"file": file},
             )
 
@@ -120,7 +123,8 @@ def _needs_transformers_5(subject: Subject) -> Iterator[Report]:
         is_too_old = any(lib.name == "transformers" and lib.version.major < 5 for lib in subject.libraries)
         yield Report(
             "error" if is_too_old else "note",
-            f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; release 4 fails to load it.",
+            f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; "
+            "release 4 fails to load it.",
             hurts="Everyone on transformers 4.",
             fix="Upgrade, or name the class PreTrainedTokenizerFast and the list additional_special_tokens.",
             evidence={"file": "tokenizer_config.json", "needs": "transformers>=5", "features": features},

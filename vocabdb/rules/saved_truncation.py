@@ -21,10 +21,8 @@ def check(subject: Subject) -> Iterator[Report]:
             effects.append(f"cuts every text at {saved['truncation'].get('max_length')} tokens")
         if "padding" in saved:
             strategy = saved["padding"].get("strategy")
-            length = (
-                f"{strategy.get('Fixed')} tokens" if isinstance(strategy, dict) else "the longest of a batch"
-            )
-            effects.append(f"pads to {length}")
+            length = strategy.get("Fixed") if isinstance(strategy, dict) else None
+            effects.append(f"pads to {length} tokens" if length else "pads a batch to its longest text")
         if effects:
             yield Report(
                 "warning",

@@ -1,8 +1,9 @@
 """The text is split by another pattern than the vocabulary was trained with.
 
-Every token is right, but some texts reach the model as sequences that it never saw. The rule compares the pattern
-with that of a tekken.json beside it, of a known vocabulary, or of the stored base model with the same merges.
-A BPE GGUF whose `pre` is absent or `default` gets llama.cpp's generic pattern.
+Every token is right, but some texts reach the model as sequences that it never saw. The rule compares the
+pattern with that of a tekken.json beside it, of a GGUF's tokenizer.json, of the stored base model with the
+same merges, or of a known vocabulary. A BPE GGUF whose `pre` is absent or `default` gets llama.cpp's
+generic pattern.
 
 Healthy look-alike: SentencePiece GGUFs, which need no `pre`.
 """
@@ -33,7 +34,7 @@ def check(subject: Subject) -> Iterator[Report]:
                 "warning",
                 f"{file.name} is a BPE GGUF whose tokenizer.ggml.pre is {native['pre'] or 'absent'}, "
                 "so llama.cpp splits text by a generic pattern.",
-                hurts="llama.cpp and Ollama users: numbers, code and contractions get other ids than in training.",
+                hurts="llama.cpp and Ollama users: numbers, code and contractions get ids unlike training's.",
                 fix="Convert it again, or load it with --override-kv tokenizer.ggml.pre=str:NAME.",
                 evidence={"file": file.name, "pre": native["pre"]},
             )
@@ -56,13 +57,21 @@ def patterns_of(tokenizer: Tokenizer) -> list[str]:
 def _reference(tokenizer: Tokenizer, subject: Subject) -> tuple[str, list[str]] | None:
     for file, tekken in subject.vocabulary_files("tekken"):
         return file.name, patterns_of(tekken)
+    sources = subject.vocabulary_files("tokenizer.json") if tokenizer.format == "gguf" else []
+    relatives = [(file.name, source) for file, source in sources]
+    if base := subject.peers.base_model:
+        relatives.append((f"its base model {base[0]}", base[1]))
+    for name, relative in relatives:
+        if _has_same_merges(tokenizer, relative) and not relative.settings.cannot_encode:
+            return name, patterns_of(relative)
     for known in known_vocabularies():
         if known.pattern and known.bytes_hash == tokenizer.vocabulary.summary.bytes_hash:
             return known.name, [split_patterns()[known.pattern]]
-    base = subject.peers.base_model
-    if base and base[1].merges and tokenizer.merges and base[1].merges.key == tokenizer.merges.key:
-        return None if base[1].settings.cannot_encode else (f"its base model {base[0]}", patterns_of(base[1]))
     return None
+
+
+def _has_same_merges(first: Tokenizer, second: Tokenizer) -> bool:
+    return first.merges is not None and second.merges is not None and first.merges.key == second.merges.key
 
 
 def _compare(file: str, tokenizer: Tokenizer, subject: Subject) -> Iterator[Report]:
@@ -76,7 +85,7 @@ def _compare(file: str, tokenizer: Tokenizer, subject: Subject) -> Iterator[Repo
         got, wanted = ("|".join(split_by(patterns, text)) for patterns in (own, expected))
         yield Report(
             "warning",
-            f"{file} splits text by another pattern than {source}: {quoted(got)} instead of {quoted(wanted)}.",
+            f"{file} splits text by another pattern than {source}: {quoted(got)}, not {quoted(wanted)}.",
             hurts="Everyone, a little: such texts get ids that the model was not trained on.",
             fix=f"Copy the pattern from {source}.",
             evidence={"file": file, "text": text, "patterns": own, "expected_patterns": expected},

@@ -2,14 +2,14 @@
 
 The model finishes its answer, nothing stops it, and it goes on to write the user's next turn.
 
-Healthy look-alike: a list of stop ids that covers it. A base model that ships a template cannot be told from a
-chat model, so this is never an error.
+Healthy look-alike: a list of stop ids that covers it. A base model that ships a template cannot be told
+from a chat model, so this is never an error.
 """
 
 from collections.abc import Iterator
 
 from vocabdb.display import listed, quoted
-from vocabdb.rules._subject import Report, Subject
+from vocabdb.rules._subject import NOT_FILES, Report, Subject, token_list
 
 ERROR_TEXTS = (
     "never stops generating",
@@ -31,28 +31,29 @@ _LLAMA_CPP_STOPS = (
 
 
 def check(subject: Subject) -> Iterator[Report]:
-    if subject.conversation is None:
+    ends = subject.turn_ends
+    if not ends or subject.stop_ids.intersection(token.id for token in ends):
         return
-    tail = subject.conversation.after_answer.lstrip()
-    candidates = [
-        token for token in subject.tokenizer.layer if token.token.strip() and tail.startswith(token.token)
-    ]
-    marker = max(candidates, key=lambda token: len(token.token), default=None)
-    if marker is None or marker.id in subject.stop_ids or _opens_user_turn(marker.token, subject):
+    marker = ends[-1]
+    if _opens_user_turn(marker.token, subject):
         return
     stops = [claim for claim in subject.bundle.claims if claim.role == "eos"]
-    files = list(dict.fromkeys(claim.claimed_by for claim in stops))
-    names = list(dict.fromkeys(quoted(claim.token) for claim in stops if claim.token))
-    is_known_to_llama_cpp = subject.tokenizer.format == "gguf" and marker.token in _LLAMA_CPP_STOPS
+    files = [name for name in dict.fromkeys(claim.claimed_by for claim in stops) if name not in NOT_FILES]
+    names = dict.fromkeys(quoted(c.token) for c in stops if c.token and c.id in subject.stop_ids)
+    where = f"in {listed(files, 5)}" if files else "in any file"
+    instead = f" Generation stops only at {listed(list(names))}." if names else ""
+    is_gguf = subject.tokenizer.format == "gguf"
     yield Report(
-        "note" if is_known_to_llama_cpp else "warning",
-        f"The template ends an assistant's turn with {quoted(marker.token)} ({marker.id}), which is no stop token"
-        + (f" in {listed(files, 5)}: they stop at {listed(names)}." if names else ": no file names one."),
+        "warning",
+        f"The template ends an assistant's turn with {token_list([marker])}, "
+        f"which is not a stop token {where}.{instead}",
         hurts="GGUF readers other than llama.cpp, which knows this token by name."
-        if is_known_to_llama_cpp
+        if is_gguf and marker.token in _LLAMA_CPP_STOPS
         else "Chat users: generation runs on past the answer. A base model is not affected.",
-        fix=f"Add {marker.id} to eos_token_id in generation_config.json, or set eot_token_id in a GGUF.",
-        evidence={"ids": [marker.id], "tokens": [marker.token], "files": files, "text": tail},
+        fix=f"Set tokenizer.ggml.eot_token_id to {marker.id}."
+        if is_gguf
+        else f"Add {marker.id} to eos_token_id in generation_config.json.",
+        evidence={"ids": [marker.id], "tokens": [marker.token], "files": files},
     )
 
 
@@ -60,4 +61,6 @@ def _opens_user_turn(token: str, subject: Subject) -> bool:
     """Some templates have no closing marker, so what follows an answer is what also opens the chat."""
     text = subject.conversation.text if subject.conversation else ""
     bos = subject.bundle.role("bos")
-    return text.removeprefix((bos and bos.token) or "").lstrip().startswith(token)
+    return any(
+        start.lstrip().startswith(token) for start in (text, text.removeprefix((bos and bos.token) or ""))
+    )

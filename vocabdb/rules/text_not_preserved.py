@@ -1,11 +1,11 @@
 """A tokenizer that should keep every byte changes a text on the way through.
 
-Byte-level and byte-fallback models are trusted with code and whitespace. A stray Strip, a Whitespace pre-tokenizer,
-a missing decoder or an added token that swallows spaces breaks that, with no error. The rule takes away one stage
-or token at a time to find the one to blame.
+Byte-level and byte-fallback models are trusted with code and whitespace. A stray Strip, a Whitespace
+pre-tokenizer, a missing decoder or an added token that swallows spaces breaks that, with no error. The rule
+takes away one stage or token at a time to find the one to blame.
 
-Healthy look-alike: declared normalisation (NFC, lower case) and the prefix space. Bytes that have no token belong
-to `missing-bytes`, and tokens that decode wrongly to `added-token-garbled`.
+Healthy look-alike: declared normalisation (NFC, lower case) and the prefix space. Bytes that have no token
+belong to `missing-bytes`, and tokens that decode wrongly to `added-token-garbled`.
 """
 
 from collections.abc import Iterator
@@ -34,30 +34,62 @@ _DECLARED = (
     "Nmt",
     "BertNormalizer",
 )
+_OWN_TEXTS = 20
 
 
 def check(subject: Subject) -> Iterator[Report]:
     tokenizer = subject.tokenizer
     if not (tokenizer.scheme.covers_bytes and tokenizer.scheme.is_exact):
         return
-    garbled = [token.token for token, _ in garbled_tokens(tokenizer)]
-    for text in PROBES.values():
-        is_explained = set(text.encode()) & set(tokenizer.missing_bytes) or any(t in text for t in garbled)
-        # The skeleton finds suspects quickly; only the whole tokenizer's word counts.
-        if (
-            not is_explained
-            and not _survives(text, subject.skeleton)
-            and not _survives(text, subject.encoder)
-        ):
-            decoded, culprit = _round_trip(text, subject.encoder), _culprit(text, subject)
-            yield Report(
-                "warning",
-                f"{quoted(text)} comes back as {quoted(decoded)}, because of {culprit}.",
-                hurts="Anyone who needs the text exactly: code, diffs, offsets and constrained decoding.",
-                fix=f"Unless the model was trained that way, mend {culprit}.",
-                evidence={"text": text, "decoded": decoded, "culprit": culprit},
-            )
+    skeleton = subject.skeleton
+    for text in _texts(tokenizer):
+        try:
+            # The skeleton finds suspects quickly; only the whole tokenizer's word counts.
+            is_suspect = not _survives(text, skeleton)
+        except CannotEncodeError as error:
+            yield _failure(text, error)
             return
+        if is_suspect and not _survives(text, subject.encoder):
+            yield _change(text, subject)
+            return
+
+
+def _texts(tokenizer: Tokenizer) -> list[str]:
+    """The probes and texts aimed at this tokenizer's own settings, less those that another rule explains."""
+    stripping = [t for t in tokenizer.added_tokens if (t.lstrip or t.rstrip) and t.kind == "added"]
+    replaced = [
+        stage.config["pattern"].get("String") for stage in tokenizer.pipeline.find("Replace", "normalizer")
+    ]
+    own = [f"a  {token.token}  b" for token in stripping if not token.in_model]
+    own += [f"a{source}b" for source in replaced if source and METASPACE not in source]
+    garbled = [token.token for token, _ in garbled_tokens(tokenizer)]
+    missing = set(tokenizer.missing_bytes)
+    return [
+        text
+        for text in (*PROBES.values(), *own[:_OWN_TEXTS])
+        if missing.isdisjoint(text.encode()) and not any(token in text for token in garbled)
+    ]
+
+
+def _failure(text: str, error: CannotEncodeError) -> Report:
+    return Report(
+        "warning",
+        f"{quoted(text)} cannot be encoded: {error}.",
+        hurts="Anyone whose text is like it: encoding fails, or takes very long.",
+        fix="Look first at the regular expressions in the normalizer and pre-tokenizer.",
+        evidence={"text": text, "error": str(error)},
+    )
+
+
+def _change(text: str, subject: Subject) -> Report:
+    decoded, culprit = _round_trip(text, subject.encoder), _culprit(text, subject)
+    return Report(
+        "warning",
+        f"{quoted(text, 90)} comes back as {quoted(decoded, 90)}, because of {culprit}.",
+        hurts="Anyone who needs the text exactly: code, diffs, offsets and constrained decoding.",
+        fix=f"Unless the model was trained that way, mend {culprit}.",
+        evidence={"text": text, "decoded": decoded, "culprit": culprit},
+    )
 
 
 def _round_trip(text: str, encoder: Encoder) -> str:

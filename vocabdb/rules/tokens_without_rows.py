@@ -1,9 +1,11 @@
 """Some ids lie past the last row of the embedding.
 
-Tokens were added and the embedding was not resized. The model crashes when such a token occurs: at once, if it is
-BOS, EOS, pad, unknown or part of the chat template (an error), and otherwise when a text holds it (a warning).
+Tokens were added and the embedding was not resized. The model crashes when such a token occurs: at once, if
+it is BOS, EOS, pad, unknown or part of the chat template (an error), and otherwise when a text holds it (a
+warning).
 
-Healthy look-alike: BART-CNN's `<mask>`, and image tokens that are replaced before the lookup. These are notes.
+Healthy look-alike: BART-CNN's `<mask>`, and image tokens that are replaced before the lookup. These are
+notes.
 """
 
 import re
@@ -40,10 +42,11 @@ def check(subject: Subject) -> Iterator[Report]:
     essential = _essential_ids(subject).intersection(used)
     severity: Severity = "error" if essential else "warning" if used else "note"
     shown = sorted(texts, key=lambda token_id: token_id not in essential)[:EXAMPLES_KEPT]
+    examples = ", ".join(f"{quoted(texts[token_id])} ({token_id})" for token_id in shown[:3])
     yield Report(
         severity,
         f"The embedding has {rows:,} rows ({subject.bundle.rows_source}), which leaves out "
-        f"{counted(len(texts), 'token')}, such as {', '.join(f'{quoted(texts[i])} ({i})' for i in shown[:3])}.",
+        f"{counted(len(texts), 'token')}{', such as' if len(texts) > 3 else ':'} {examples}.",
         hurts={
             "error": "Everyone: the model crashes on a token that padding, stopping or the template needs.",
             "warning": "Anyone whose text holds one of them: the model crashes.",
@@ -57,8 +60,6 @@ def check(subject: Subject) -> Iterator[Report]:
 def _essential_ids(subject: Subject) -> set[int]:
     claims = subject.bundle.claims
     before, after = subject.tokenizer.pipeline.wrapping()
-    roles = {
-        claim.id for claim in claims if claim.role in ("bos", "eos", "pad", "unk") and claim.id is not None
-    }
+    roles = {c.id for c in claims if c.role in ("bos", "eos", "pad", "unk") and c.id is not None}
     in_template = {token.id for token in subject.tokenizer.layer if subject.in_template(token.token)}
     return roles | in_template | {*before, *after}

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import pyarrow.compute as pc
 
-from vocabdb.display import counted, listed, quoted
+from vocabdb.display import counted, quoted
 from vocabdb.engines import Encoder
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
 from vocabdb_ingest.spelling import METASPACE
@@ -23,14 +23,16 @@ IS_COSTLY = True
 
 # Likely contexts first: each round tries only the tokens that the earlier ones did not reach.
 _BEFORE = ("", "\n", "1", "a", ".", " ", "qz", "ж", "一", "'", "A", "ξ", "ա", "ক", "ก", "ا", "ᄀ", "の")
-_AFTER = ("", " a", "a", "\n", "1", ".", " ", "ж", "一", "A")
+_AFTER = ("", " a", "a", "\n", "1", ".", " ", "ж", "一", "A", "§")
 _BLAMED = 200  # tracing is slow, so the stages are counted over this many
 
 
 def check(subject: Subject) -> Iterator[Report]:
     tokens = subject.tokenizer.tokens
     is_text = (pc.field("kind") == "normal") & pc.field("text").is_valid()
-    candidates = tokens.filter(is_text & (pc.binary_length(pc.field("bytes")) > 1))
+    # Without exact bytes, a space in a token only marks the edge of a word.
+    core = pc.field("text") if subject.tokenizer.scheme.is_exact else pc.utf8_trim(pc.field("text"), " ")
+    candidates = tokens.filter(is_text & (pc.binary_length(core) > 1))
     texts = dict(zip(candidates["id"].to_pylist(), candidates["text"].to_pylist(), strict=True))
     unreachable = _unreached(texts, subject.encoder)
     if not unreachable:
@@ -40,10 +42,10 @@ def check(subject: Subject) -> Iterator[Report]:
     for token_id in sample:
         by_stage[_blocking_stage(unreachable[token_id], subject)].append(token_id)
     stages = sorted(by_stage.items(), key=lambda item: -len(item[1]))
-    causes = [f"{stage}, as for {quoted(unreachable[ids[0]], 24)} ({ids[0]})" for stage, ids in stages]
+    causes = [f"{quoted(unreachable[ids[0]], 24)} ({ids[0]}) is blocked by {stage}" for stage, ids in stages]
     yield Report(
         "note",
-        f"No text was found that encodes to {counted(len(unreachable), 'token')}: blocked by {listed(causes, 2)}.",
+        f"No text was found that encodes to {counted(len(unreachable), 'token')}: {'; '.join(causes[:2])}.",
         hurts="Constrained decoders and logit biases that force them: the model has never seen them.",
         fix="Leave them out of what a sampler may force.",
         evidence={
@@ -56,9 +58,8 @@ def check(subject: Subject) -> Iterator[Report]:
 
 
 def _unreached(texts: dict[int, str], encoder: Encoder) -> dict[int, str]:
-    contexts = [(before, "") for before in _BEFORE] + [
-        (b, after) for after in _AFTER[1:] for b in _BEFORE[:5]
-    ]
+    contexts = [(before, "") for before in _BEFORE]
+    contexts += [(before, after) for after in _AFTER[1:] for before in _BEFORE[:5]]
     for before, after in contexts:
         if not texts:
             break
@@ -69,13 +70,15 @@ def _unreached(texts: dict[int, str], encoder: Encoder) -> dict[int, str]:
 
 
 def _blocking_stage(text: str, subject: Subject) -> str:
-    added = {token.id for token in subject.tokenizer.added_tokens}
+    added = {token.id for token in subject.tokenizer.added_tokens if token.kind != "unknown"}
     if added.intersection(subject.encoder.encode(text)):
         return "an added token"
-    plain = text.strip() if not subject.tokenizer.scheme.is_exact else text
+    scheme = subject.tokenizer.scheme
+    continues_word = not (scheme.is_exact or scheme.word_suffix or text.startswith(" "))
+    plain = f"a{text}" if continues_word else text if scheme.is_exact else text.strip(" ")
     for stage, pieces in subject.encoder.steps(plain):
         if len([piece for piece in pieces if piece != METASPACE]) != 1:
             return f"the {stage}"
         if stage.startswith("normalizer") and plain not in pieces[0].replace(METASPACE, " "):
             return f"the {stage}"
-    return "the merges" if subject.tokenizer.algorithm == "BPE" else "the model, which prefers other tokens"
+    return "the merges" if subject.tokenizer.algorithm == "BPE" else "other tokens, which the model prefers"

@@ -29,8 +29,9 @@ def check(subject: Subject) -> Iterator[Report]:
     fits += f" Stored models that would fit: {listed(stored)}." if stored else ""
     yield Report(
         "error",
-        f"The tokenizer has {rows - spare:,} ids, but the model has {rows:,} rows ({subject.bundle.rows_source}): "
-        f"{spare / rows:.0%} of them have no token, so it was trained with another tokenizer.{fits}",
+        f"The tokenizer has {rows - spare:,} ids, but the embedding has {rows:,} rows "
+        f"({subject.bundle.rows_source}). {spare / rows:.0%} of the rows have no token, "
+        f"so the model was trained with another tokenizer.{fits}",
         hurts="Everyone: the ids mean other tokens to the model, which writes nonsense and raises no error.",
         fix=f"Use the tokenizer that came with the weights{f', most likely {known[0]}' if known else ''}.",
         evidence=rows_evidence(subject) | {"fits": [*known, *stored]},

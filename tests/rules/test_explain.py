@@ -1,0 +1,54 @@
+import traceback
+
+import pytest
+
+from tests.rules.models import llama_pieces, processor
+from vocabdb.errors import UsageError
+from vocabdb.explain import explain
+from vocabdb.rules import all_rules
+
+REPORTED = {
+    "Exception: data did not match any variant of untagged enum ModelWrapper at line 250944 column 3": (
+        "needs-newer-library"
+    ),
+    "ByteDecoderError: Byte decoder is missing bytes: {'▁', '你'}": "duplicate-bytes",
+    "Byte decoder is missing bytes": "duplicate-bytes",
+    r"ValueError: Duplicate word in vocabulary: b'\n'": "duplicate-bytes",
+    "IndexError: piece id is out of range.": "added-beyond-sentencepiece",
+    "IndexError: Out of range: piece id is out of range.": "added-beyond-sentencepiece",
+    "My Yi merge produces no spaces": "leading-space-mismatch",
+    "RWKV World writes nonsense": "wrong-tokenizer",
+}
+FRAMES = """Traceback (most recent call last):
+  File "/srv/app/streaming.py", line 41, in <module>
+    text = generate(prompt, truncated=True, clean_up_tokenization_spaces=False)
+           ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+  File "/srv/app/engine.py", line 7, in generate
+    return self.tokenizer.decode(ids)
+"""
+
+
+@pytest.mark.parametrize("message", REPORTED)
+def test_a_reported_error_leads_to_its_rule_alone_or_in_a_traceback(message):
+    alone, in_traceback = ([entry.rule for entry in explain(text)] for text in (message, FRAMES + message))
+    assert alone[0] == REPORTED[message]
+    assert in_traceback == alone
+
+
+def test_a_real_traceback_on_stdin_names_the_rule_and_the_command(cli):
+    with pytest.raises(IndexError) as raised:
+        processor(llama_pieces()).id_to_piece(600)
+    ran = cli("explain", stdin="".join(traceback.format_exception(raised.value)))
+    assert "vocabdb check MODEL --select added-beyond-sentencepiece" in ran.out
+
+
+def test_every_error_text_leads_to_its_rule():
+    for rule in all_rules():
+        for text in rule.error_texts:
+            assert rule.name in [entry.rule for entry in explain(f"Error: {text}")]
+
+
+def test_an_unknown_error_matches_nothing_and_a_misspelt_rule_gets_a_hint():
+    assert explain("CUDA out of memory") == []
+    with pytest.raises(UsageError, match="files-disagree"):
+        explain("files-disagre")

@@ -1,0 +1,56 @@
+import pytest
+
+from tests.rules.models import loaded, with_model
+from tests.support.builders import example_json
+
+RULE = "needs-newer-library"
+PAIRS = {"tokenizer.json": example_json("merges-as-pairs")}
+
+
+def test_pairs_are_a_note_until_an_old_reader_is_named(finding):
+    assert finding(RULE, "note", PAIRS).evidence["needs"] == "tokenizers>=0.20.0"
+    assert finding(RULE, "note", PAIRS, libraries=["tokenizers==0.20.0"])
+    assert finding(RULE, "note", PAIRS, libraries=["transformers==4.45.0"])
+
+
+@pytest.mark.parametrize("library", ["tokenizers==0.19.1", "transformers==4.44.2"])
+def test_pairs_are_an_error_for_an_old_reader(finding, library):
+    found = finding(RULE, "error", PAIRS, libraries=[library])
+    assert found.evidence["effect"] == "load error"
+    assert "untagged enum ModelWrapper" in found.message
+
+
+def test_an_ignored_key_is_called_silent(finding):
+    files = {"tokenizer.json": with_model(example_json(), ignore_merges=True)}
+    assert finding(RULE, "error", files, libraries=["tokenizers==0.15.2"]).evidence["effect"] == "silent"
+
+
+def test_keys_at_their_defaults_need_nothing(findings):
+    assert example_json()["model"]["ignore_merges"] is False
+    assert findings(RULE, {"tokenizer.json": example_json()}, libraries=["tokenizers==0.13.3"]) == []
+
+
+def test_the_one_upper_bound(finding):
+    metaspace = {"type": "Metaspace", "replacement": "▁", "add_prefix_space": False}
+    document = example_json("base") | {"pre_tokenizer": metaspace}
+    with pytest.raises(Exception, match="add_prefix_space does not match"):
+        loaded(document)
+    found = finding(RULE, "error", {"tokenizer.json": document}, libraries=["tokenizers==0.19.1"])
+    assert found.evidence["needs"] == "tokenizers<0.19.0"
+
+
+def test_a_file_that_the_installed_release_refuses(finding):
+    document = example_json() | {"normalizer": {"type": "FromTheFuture"}}
+    with pytest.raises(Exception, match=r"variant|FromTheFuture"):
+        loaded(document)
+    assert "does not load in tokenizers" in finding(RULE, "error", {"tokenizer.json": document}).message
+
+
+@pytest.mark.parametrize(
+    "config", [{"tokenizer_class": "TokenizersBackend"}, {"extra_special_tokens": ["<|endoftext|>"]}]
+)
+def test_configs_of_transformers_5(finding, config):
+    files = {"tokenizer.json": example_json(), "tokenizer_config.json": config}
+    assert finding(RULE, "note", files, libraries=["transformers==5.0.0"])
+    found = finding(RULE, "error", files, libraries=["transformers==4.57.1"])
+    assert found.evidence["needs"] == "transformers>=5"

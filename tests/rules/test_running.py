@@ -1,0 +1,75 @@
+"""What holds for every rule, and for a check as a whole."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.rules.models import chat_files, split_at
+from tests.support.builders import example_json
+from vocabdb.rules import RULE_NAMES, all_rules, rule_named
+from vocabdb.rules._chat import render_conversation
+from vocabdb.rules._chat_sandbox import OUTPUT_CHARACTERS
+from vocabdb.rules._run import run_rules
+from vocabdb.rules._subject import Subject
+from vocabdb_data import EXAMPLES
+from vocabdb_ingest.assemble import assemble
+from vocabdb_ingest.extract import Extraction, NoMemory
+from vocabdb_ingest.records import ChatTemplate
+from vocabdb_ingest.sources.folder import folders_at
+
+HOSTILE_TEMPLATES = {
+    "endless loop": "{% for a in range(9999) %}{% for b in range(9999) %}{% for c in range(9999) %}"
+    "{% endfor %}{% endfor %}{% endfor %}",
+    "recursion": "{% macro f() %}{{ f() }}{{ f() }}{% endmacro %}{{ f() }}",
+    "doubling": "{% set n = namespace(s='x') %}{% for i in range(64) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+    "huge output": "{% for i in range(9999) %}{{ 'x' * 9999999 }}{% endfor %}",
+    "python": "{{ messages.__class__.__mro__[1].__subclasses__() }}",
+    "file": "{% include 'tokenizer.json' %}",
+}
+
+
+@pytest.mark.parametrize("rule", all_rules(), ids=RULE_NAMES)
+def test_every_rule_explains_itself(rule):
+    assert rule.summary.endswith(".")
+    assert "\n" not in rule.summary
+    assert len(rule.explanation.split()) >= 20
+    assert rule.error_texts
+    assert all(rule.error_texts)
+
+
+def test_a_crashing_rule_is_reported_and_the_rest_run():
+    (folder,) = folders_at(EXAMPLES / "no-spaces")
+    subject = Subject(assemble(Extraction(folder, NoMemory()).drafts()[0]))
+    crashing = replace(rule_named("stub-file"), check=lambda _: [1 / 0])
+    error, crash = run_rules(subject, [crashing, rule_named("files-disagree")]).findings
+    assert (error.rule, crash.rule, crash.evidence) == ("files-disagree", "stub-file", {"crashed": True})
+    assert "ZeroDivisionError" in crash.message
+
+
+@pytest.mark.parametrize("name", HOSTILE_TEMPLATES)
+def test_a_hostile_template_is_dropped_and_the_other_rules_run(db, folder_of, name):
+    folder = folder_of(chat_files(HOSTILE_TEMPLATES[name], pad_token="<|endoftext|>"))
+    assert [finding.rule for finding in db.check(folder)] == ["pad-is-eos"]
+
+
+def test_long_output_is_cut():
+    conversation = render_conversation(ChatTemplate("default", "{{ 'x' * 5000000 }}", "file"), {})
+    assert conversation.text == "x" * OUTPUT_CHARACTERS
+
+
+CATASTROPHIC = r"(.+)+(.+)+\1\2\x00\x00"
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        {"pre_tokenizer": split_at(CATASTROPHIC)},
+        {"normalizer": {"type": "Replace", "pattern": {"Regex": CATASTROPHIC}, "content": ""}},
+    ],
+    ids=["split", "replace"],
+)
+def test_a_catastrophic_regex_is_a_finding(db, folder_of, stage):
+    found = db.check(folder_of({"tokenizer.json": example_json() | stage}))
+    assert [finding.rule for finding in found if "cannot be encoded" in finding.message] == [
+        "text-not-preserved"
+    ]
