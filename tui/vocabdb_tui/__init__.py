@@ -1,17 +1,30 @@
 """The terminal explorer. It uses only vocabdb's public API."""
 
+import gc
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from vocabdb import Database
+    from vocabdb_tui.app import Explorer
+
+
+def explorer_for(database: "Database", state_path: Path | None = None) -> "Explorer":
+    """The app, for a process that does nothing else."""
+    # Imports make many objects and no garbage, so collecting then, or over them later, is wasted time.
+    gc.disable()
+    try:
+        from vocabdb_tui.app import Explorer
+    finally:
+        gc.freeze()
+        gc.enable()
+    return Explorer(database, state_path)
 
 
 def run(database: "Database") -> None:
     """Explore the database until the user quits."""
-    from vocabdb_tui.app import Explorer
-
-    app = Explorer(database)
-    try:
-        app.run()
-    finally:
-        app.close()
+    app = explorer_for(database)
+    app.run()
+    if app.addition is not None and app.addition.is_running:
+        print("stopping the ingest after the source in hand", file=sys.stderr)

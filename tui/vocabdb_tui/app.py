@@ -18,20 +18,20 @@ from vocabdb_tui.palette import ModelCommands
 from vocabdb_tui.screens.models import ModelsScreen
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.state import State
+from vocabdb_tui.themes import DARK, LIGHT, WIDE_COLUMNS
 
 if TYPE_CHECKING:
     from vocabdb_tui.adding import Addition
     from vocabdb_tui.side import Side
 
 _POLL_SECONDS = 1.0
-_QUIT_SECONDS = 3.0
 
 
 class Explorer(App[None]):
     TITLE = "vocabdb"
     CSS_PATH = "app.tcss"
     COMMANDS = App.COMMANDS | {ModelCommands}
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE_COLUMNS, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [quiet_key("ctrl+q", "quit", "Quit")]
 
     def __init__(self, database: vocabdb.Database, state_path: Path | None = None) -> None:
@@ -40,13 +40,15 @@ class Explorer(App[None]):
         self.db = vocabdb.connect(database.path, offline=database.offline, notify=self.tell)
         self.jobs = Jobs(self.db, self.complain)
         self.state = State(state_path)
+        self.animation_level = "none"
         self.marks: list[Side] = []
         self.addition: Addition | None = None
         self.draft_query = ""
         self.draft_text: str | None = None
         self._generation: int | None = None
-        if self.state.theme in self.available_themes:
-            self.theme = self.state.theme
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = self.state.theme if self.state.theme in self.available_themes else DARK.name
 
     def get_default_screen(self) -> Screen[None]:
         return ModelsScreen()
@@ -63,11 +65,11 @@ class Explorer(App[None]):
             await self.screen.is_ready.wait()
         await super().on_event(event)
 
-    def close(self) -> None:
+    def on_unmount(self) -> None:
+        """Jobs are cancelled by now. This ends those that wait for a worker process or an ingest."""
         if self.addition is not None:
             self.addition.abandon()
         self.db.close()
-        self.jobs.wait(_QUIT_SECONDS)
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         """Any thread may call it."""
@@ -129,7 +131,7 @@ class Explorer(App[None]):
         self.push_screen(AddDialog(offer))
 
     def switch_brightness(self) -> None:
-        self.theme = "textual-light" if self.current_theme.dark else "textual-dark"
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,15 +18,11 @@ _SECONDS_BETWEEN_INTERRUPTS = 0.02
 
 
 class Jobs:
-    """Each job is a Textual worker with a daemon thread.
-
-    Textual's own thread workers cannot be stopped, and the process would wait for them after a quit.
-    """
+    """Each job is a Textual worker with its own thread, so that cancelling it can interrupt its query."""
 
     def __init__(self, db: Database, report: Callable[[str], None]) -> None:
         self._db = db
         self._report = report
-        self._threads: set[threading.Thread] = set()
 
     def start(
         self,
@@ -49,12 +44,6 @@ class Jobs:
     def cancel(self, owner: DOMNode, name: str) -> None:
         owner.workers.cancel_group(owner, name)
 
-    def wait(self, seconds: float) -> None:
-        """Let cancelled jobs leave native code, which may abort if the interpreter ends under it."""
-        deadline = time.monotonic() + seconds
-        for thread in list(self._threads):
-            thread.join(max(0, deadline - time.monotonic()))
-
     async def _run(
         self,
         work: Callable[[], Result],
@@ -65,26 +54,17 @@ class Jobs:
         await asyncio.sleep(delay)
         outcome: Future[Result] = Future()
         outcome.set_running_or_notify_cancel()
-        thread = threading.Thread(target=self._settle, args=(work, outcome), daemon=True)
-        self._threads.add(thread)
+        thread = threading.Thread(target=_settle, args=(work, outcome))
         thread.start()
         try:
             result = await asyncio.wrap_future(outcome)
         except asyncio.CancelledError:
-            threading.Thread(target=self._interrupt, args=(thread,), daemon=True).start()
+            threading.Thread(target=self._interrupt, args=(thread,)).start()
             raise
         except Exception as error:
             failed(_message_of(error))
         else:
             done(result)
-
-    def _settle(self, work: Callable[[], Result], outcome: Future[Result]) -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-        finally:
-            self._threads.discard(threading.current_thread())
 
     def _interrupt(self, thread: threading.Thread) -> None:
         """Again and again, since an interrupt is lost if it comes before or between the job's queries."""
@@ -92,6 +72,13 @@ class Jobs:
             with suppress(Exception):  # the query's cursor may close at this very moment
                 self._db.interrupt(thread.ident)
             thread.join(_SECONDS_BETWEEN_INTERRUPTS)
+
+
+def _settle(work: Callable[[], Result], outcome: Future[Result]) -> None:
+    try:
+        outcome.set_result(work())
+    except Exception as error:
+        outcome.set_exception(error)
 
 
 def _message_of(error: Exception) -> str:

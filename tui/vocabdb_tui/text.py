@@ -8,7 +8,7 @@ from textual.content import Content
 
 from vocabdb.display import visible, visible_lines
 
-MUTED = "$text-muted"
+MUTED = "$foreground 65%"
 HEADING = "bold $text-primary"
 SEVERITY_MARKS = {"error": "✗", "warning": "▲", "note": "·"}
 SEVERITY_STYLES = {"error": "$text-error", "warning": "$text-warning", "note": "$text-primary"}

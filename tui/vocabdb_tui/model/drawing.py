@@ -13,6 +13,7 @@ from vocabdb_tui.text import MUTED, fitted, lines, steady, styled
 STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _STEPS_BOXED = 5
+_BOX_SLACK = 6
 
 
 def bar_chart(counts: Mapping[str, int], total: int, width: int, colour: str) -> Content:
@@ -40,13 +41,23 @@ def pipeline_diagram(steps: Sequence[Row], width: int) -> Content:
     names = {stage: [step["type"] for step in steps if step["stage"] == stage] for stage in STAGES}
     height = min(_STEPS_BOXED, max(1, *map(len, names.values())))
     arrow = "→" if width < 100 else " → "
-    spare = width - sum(len(stage) + 2 for stage in STAGES) - len(arrow) * (len(STAGES) - 1)
-    each = min(12, max(0, spare // len(STAGES)))
-    boxes = [_box(stage, names[stage], len(stage) + each, height) for stage in STAGES]
+    widths = _box_widths(names, width - 2 * len(STAGES) - len(arrow) * (len(STAGES) - 1))
+    boxes = [_box(stage, names[stage], widths[stage], height) for stage in STAGES]
     return lines(
         styled(arrow if y == 1 else " " * len(arrow), "$text-accent").join(row)
         for y, row in enumerate(zip(*boxes, strict=True))
     )
+
+
+def _box_widths(names: Mapping[str, list[str]], room: int) -> dict[str, int]:
+    """Each fits its names if it can, the widest giving way first."""
+    widths = {stage: max(map(len, [stage, *names[stage]])) + _BOX_SLACK for stage in STAGES}
+    while sum(widths.values()) > room:
+        roomiest = max(STAGES, key=lambda s: (widths[s] > max(map(len, [s, *names[s]])), widths[s] - len(s)))
+        if widths[roomiest] == len(roomiest):
+            break
+        widths[roomiest] -= 1
+    return widths
 
 
 def _box(stage: str, names: list[str], width: int, height: int) -> list[Content]:
@@ -54,7 +65,10 @@ def _box(stage: str, names: list[str], width: int, height: int) -> list[Content]
     shown = names if len(names) <= height else [*names[: height - 1], f"+{len(names) - height + 1} more"]
     padded = itertools.islice(itertools.chain(shown or ["none"], itertools.repeat("")), height)
     side = styled("│", edge)
-    body = [side + styled(fitted(steady(name), width), "bold" if names else MUTED) + side for name in padded]
+    body = [
+        side + styled(fitted(steady(name).center(width), width), "bold" if names else MUTED) + side
+        for name in padded
+    ]
     return [styled(f"╭{stage.replace('_', '-'):─<{width}}╮", edge), *body, styled(f"╰{'─' * width}╯", edge)]
 
 

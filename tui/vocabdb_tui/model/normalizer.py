@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 
 from vocabdb.display import counted, quoted
 from vocabdb_tui.model.pane import Pane
@@ -32,9 +31,9 @@ def _with_points(key: str) -> Callable[[Row], str]:
 
 
 _COLUMNS = (
-    Column("source", "replaces", width=20, share=1, text=_with_points("source")),
-    Column("target", "with", width=20, share=1, text=_with_points("target")),
     Column("type", width=8, tone="muted"),
+    Column("source", "replaces", text=_with_points("source")),
+    Column("target", "with", width=28, share=1, text=_with_points("target")),
 )
 
 
@@ -52,9 +51,7 @@ class NormalizerPane(Pane):
         self.status = Words(classes="status")
 
     def compose(self) -> ComposeResult:
-        with Horizontal(classes="bar"):
-            yield self.search
-            yield self.status
+        yield self.search.in_bar(self.status)
         yield self.table
 
     def take_focus(self) -> None:

@@ -20,9 +20,11 @@ from vocabdb_tui.model.pane import Pane
 from vocabdb_tui.screens.menu import MenuDialog
 from vocabdb_tui.side import REVISION_DIGITS
 from vocabdb_tui.text import HEADING, MUTED, SEVERITY_MARKS, SEVERITY_STYLES, labelled, lines, styled
+from vocabdb_tui.themes import WIDE_COLUMNS
 from vocabdb_tui.widgets.prose import Scroller, Words
 
 _LABEL_WIDTH = 10
+_MARGINS = 4
 
 
 class OverviewPane(Pane):
@@ -75,7 +77,7 @@ class OverviewPane(Pane):
     def _draw(self) -> None:
         if self.profile is None:
             return
-        width = (self.size.width or self.app.size.width) - 4
+        width = (self.size.width or self.app.size.width) - _MARGINS
         for name, (title, draw) in _SECTIONS.items():
             heading = [styled(title, HEADING)] if title else []
             self.sections[name].show(lines([*heading, *draw(self.profile, width)]))
@@ -147,6 +149,7 @@ def _pipeline(profile: Profile, width: int) -> Iterator[Content]:
 def _roles(profile: Profile, width: int) -> Iterator[Content]:
     if not profile.claims:
         yield styled("No file names any.", MUTED)
+    room = width * 4 // 7 if width + _MARGINS >= WIDE_COLUMNS else width  # beside the files, as in app.tcss
     role_width = max((len(row["role"]) for row in profile.claims), default=0)
     for (role, token, token_id), rows in itertools.groupby(
         profile.claims, lambda row: (row["role"], row["token"], row["id"])
@@ -154,17 +157,22 @@ def _roles(profile: Profile, width: int) -> Iterator[Content]:
         is_disputed = role in profile.disputed
         name = "no token" if token is None else quoted(token, 30)
         holder = f"{name} ({'no id' if token_id is None else token_id})"
-        claim = f"{'≠' if is_disputed else ' '} {role:{role_width}}  {holder:24} "
-        files = listed([row["claimed_by"] for row in rows], 1 if width < 150 else 2)
+        claim = f"{'≠' if is_disputed else ' '} {role:{role_width}}  {holder:26} "
+        files = _as_many_as_fit([row["claimed_by"] for row in rows], room - len(claim))
         yield styled(claim, "bold $text-warning" if is_disputed else "") + styled(files, MUTED)
     if profile.disputed:
         yield styled(f"≠ The files disagree on {listed(sorted(profile.disputed))}.", "$text-warning")
 
 
+def _as_many_as_fit(names: list[str], room: int) -> str:
+    wordings = (listed(names, count) for count in range(len(names), 1, -1))
+    return next((text for text in wordings if len(text) <= room), listed(names, 1))
+
+
 def _files(profile: Profile, width: int) -> Iterator[Content]:
     name_width = max((len(row["file"]) for row in profile.files), default=0)
     for row in profile.files:
-        about = f"  {counted(row['size'], 'byte'):>17}  {row['format']}{', primary' * row['is_primary']}"
+        about = f"  {counted(row['size'], 'byte'):>17}  {'primary' if row['is_primary'] else row['format']}"
         yield styled(f"{row['file']:{name_width}}", "bold" * row["is_primary"]) + styled(about, MUTED)
 
 

@@ -65,9 +65,7 @@ class TokensPane(Pane):
         self._is_checking = False
 
     def compose(self) -> ComposeResult:
-        with Horizontal(classes="bar"):
-            yield self.search
-            yield self.modes
+        yield self.search.in_bar(self.modes)
         with Horizontal(classes="bar"):
             yield self.filters
             yield self.status
@@ -176,7 +174,7 @@ class TokensPane(Pane):
 
     def _set_mode(self, mode: str) -> None:
         self.modes.choose(mode)
-        self.search.placeholder = f"/ {MODES[mode]}"
+        self.search.placeholder = MODES[mode]
         if self.search.value:
             self._load()
 

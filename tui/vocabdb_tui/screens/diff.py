@@ -54,7 +54,7 @@ class DiffScreen(Page):
         with Horizontal():
             yield self.kinds
             with Vertical(id="diff-changes"):
-                yield self.search
+                yield self.search.in_bar()
                 yield self.changes
                 yield self.detail
 

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal
 
 from vocabdb.display import counted
 from vocabdb_tui.keys import key
@@ -40,9 +39,7 @@ class ListingScreen(Page):
         self._empty = empty
 
     def compose_body(self) -> ComposeResult:
-        with Horizontal(classes="bar"):
-            yield self.search
-            yield self.status
+        yield self.search.in_bar(self.status)
         yield self.table
 
     async def begin(self) -> None:

@@ -65,9 +65,7 @@ class ModelsScreen(Page):
         return "strong" if Side(row["model"]) in self.explorer.marks else None
 
     def compose_body(self) -> ComposeResult:
-        with Horizontal(classes="bar"):
-            yield self.search
-            yield self.status
+        yield self.search.in_bar(self.status)
         with Horizontal(id="models-body"):
             yield self.table
             yield self.preview

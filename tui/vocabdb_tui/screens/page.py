@@ -9,12 +9,12 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.text import MUTED, styled
 from vocabdb_tui.widgets.choices import Choices
+from vocabdb_tui.widgets.key_bar import KeyBar
 from vocabdb_tui.widgets.prose import Words
 
 _PLACES = {"playground": "play", "query": "SQL", "runs": "runs", "add": "add", "help": "help"}
@@ -46,7 +46,7 @@ class Page(InExplorer, Screen[None]):
             yield self._heading
             yield Choices(_PLACES, None, id="places", keys="p:ra?")
         yield from self.compose_body()
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from rich.style import Style
 from textual.binding import BindingType
+from textual.color import Color
 from textual.content import Content
+from textual.widgets.text_area import TextAreaTheme
 
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.sql.completion import completions
@@ -12,6 +15,14 @@ from vocabdb_tui.text import MUTED, styled
 from vocabdb_tui.widgets.editor import Editor
 
 _OFFERED = 8
+_SYNTAX_COLOURS = {
+    "text-primary": ("keyword", "keyword.operator", "conditional", "attribute", "type.builtin"),
+    "text-secondary": ("function.call",),
+    "text-accent": ("type",),
+    "text-success": ("string",),
+    "text-warning": ("number", "float", "boolean", "parameter"),
+    "secondary": ("comment",),
+}
 
 
 class SqlEditor(Editor):
@@ -31,10 +42,19 @@ class SqlEditor(Editor):
         )
 
     def on_mount(self) -> None:
-        self.watch(self.app, "theme", self._match_theme)
+        self._match_theme()
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._match_theme())
 
     def _match_theme(self) -> None:
-        self.theme = "vscode_dark" if self.app.current_theme.dark else "github_light"
+        """The built-in syntax themes bring backgrounds of their own, and hide table names on a light one."""
+        colours = self.app.get_css_variables()
+        styles = {
+            kind: Style(color=Color.parse(colours[variable]).rich_color, italic=kind == "comment")
+            for variable, kinds in _SYNTAX_COLOURS.items()
+            for kind in kinds
+        }
+        self.register_theme(TextAreaTheme(self.app.theme, syntax_styles=styles))
+        self.theme = self.app.theme
 
     def on_text_area_selection_changed(self) -> None:
         self.update_suggestion()

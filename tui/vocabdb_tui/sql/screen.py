@@ -91,7 +91,8 @@ class SqlScreen(Page):
             self.status.show(styled("The database has changed since this ran.", "$text-warning"))
 
     def on_text_area_changed(self) -> None:
-        self.explorer.draft_query = self.editor.text
+        if self._first_query is None:
+            self.explorer.draft_query = self.editor.text
 
     def action_run(self) -> None:
         query = (self.editor.selected_text or self.editor.text).strip()

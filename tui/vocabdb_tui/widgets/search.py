@@ -5,10 +5,13 @@ from typing import ClassVar
 from rich.highlighter import Highlighter
 from rich.text import Text
 from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.widget import Widget
 from textual.widgets import Input
 
 from vocabdb_tui.keys import key, quiet_key
-from vocabdb_tui.text import masked
+from vocabdb_tui.text import masked, styled
+from vocabdb_tui.widgets.prose import Words
 from vocabdb_tui.widgets.table import Table
 
 TYPING_PAUSE = 0.03
@@ -35,8 +38,12 @@ class SearchBox(Field):
     ]
 
     def __init__(self, table: Table, placeholder: str) -> None:
-        super().__init__(f"/ {placeholder}")
+        super().__init__(placeholder)
         self._table = table
+
+    def in_bar(self, *beside: Widget) -> Horizontal:
+        slash = Words(styled("/", "bold $text-accent"), classes="slash")
+        return Horizontal(slash, self, *beside, classes="bar")
 
     def begin(self) -> None:
         self.screen.set_focus(self)

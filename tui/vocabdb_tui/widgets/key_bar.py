@@ -1,0 +1,48 @@
+"""The footer: the keys that apply now."""
+
+from textual import events
+from textual.binding import Binding
+from textual.content import Content
+from textual.widget import Widget
+
+from vocabdb_tui.text import styled
+
+# The screen's own keys, which are not named here, come between the first two and the rest.
+_PLACES = {"slash": -2, "enter": -1, "s": 1, "v": 2, "escape": 3, "ctrl+p": 4, "ctrl+q": 5}
+_FIRST_TO_GO = ("ctrl+p", "s", "ctrl+q", "v")
+
+
+class KeyBar(Widget):
+    """Textual's Footer orders keys by the widget that owns them, and cuts off what 80 columns cannot hold."""
+
+    ALLOW_SELECT = False
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def _pieces(self) -> dict[str, Content]:
+        by_action: dict[str, Binding] = {}
+        for active in self.screen.active_bindings.values():
+            if active.binding.show or active.binding.action == "command_palette":
+                by_action.setdefault(active.binding.action, active.binding)
+        bindings = sorted(by_action.values(), key=lambda binding: _PLACES.get(binding.key, 0))
+        pieces = {binding.key: self._piece(binding) for binding in bindings}
+        for key in _FIRST_TO_GO:
+            if sum(piece.cell_length for piece in pieces.values()) > self.size.width:
+                pieces.pop(key, None)
+        return pieces
+
+    def _piece(self, binding: Binding) -> Content:
+        key = styled(f" {self.app.get_key_display(binding)}", "bold $text-accent")
+        return key + styled(f" {binding.description} ")
+
+    def render(self) -> Content:
+        return Content("").join(self._pieces().values())
+
+    def on_click(self, event: events.Click) -> None:
+        x = event.x
+        for key, piece in self._pieces().items():
+            x -= piece.cell_length
+            if x < 0:
+                self.app.simulate_key(key)
+                return
