@@ -99,17 +99,19 @@ def _adding(scratch, stores):
 
 
 def _surveys(scratch, large, rare_word):
+    """Both sides on an open connection that caches Parquet footers."""
+    plain = duckdb.connect(config={"parquet_metadata_cache": True})
+
     def scan(condition, value):
         query = f"SELECT filename, id FROM read_parquet(?, filename = true) WHERE {condition}"
-        return lambda: (
-            duckdb.connect().execute(query, [str(scratch / "plain" / "*.parquet"), value]).fetchall()
-        )
+        return lambda: plain.execute(query, [str(scratch / "plain" / "*.parquet"), value]).fetchall()
 
-    times = best_of(5, scan("bytes = ?", rare_word.encode()), _asking(large, lambda db: db.find(rare_word)))
-    yield ratio("Scanning a Parquet file a vocabulary, against `find`", *times, at_least=20)
-    survey = _asking(large, lambda db: db.sql("SELECT model FROM tokens WHERE text = '<think>'"))
-    times = best_of(3, survey, scan("text = ?", "<think>"))
-    yield ratio("`tokens WHERE text = '<think>'` against one scan of each vocabulary", *times, at_most=2)
+    with plain, vocabdb.connect(large) as database:
+        times = best_of(5, scan("bytes = ?", rare_word.encode()), lambda: database.find(rare_word))
+        yield ratio("Scanning a Parquet file a vocabulary, against `find`", *times, at_least=20)
+        survey = "SELECT model FROM tokens WHERE text = '<think>'"
+        times = best_of(3, lambda: database.sql(survey), scan("text = ?", "<think>"))
+        yield ratio("`tokens WHERE text = '<think>'` against one scan of each vocabulary", *times, at_most=2)
 
 
 def _a_year(scratch):

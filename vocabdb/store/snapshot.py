@@ -60,7 +60,7 @@ class Snapshot:
         data = str(root / DATA_FOLDER)
         readable = ", ".join(sql_string(path) for path in {data, glob.escape(data)})
         self._connection.execute(
-            f"""SET allowed_directories = [{readable}]; SET parquet_metadata_cache = true;
+            f"""SET allowed_directories = [{readable}]; SET GLOBAL parquet_metadata_cache = true;
             SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true"""
         )
 
