@@ -1,6 +1,9 @@
 """The app: the connection, the marks, and the ways from one screen to another."""
 
+import asyncio
+import threading
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from vocabdb_tui.side import Side
 
 _POLL_SECONDS = 1.0
+_CATCH_UP_SECONDS = 2.0
 
 
 class Explorer(App[None]):
@@ -46,9 +50,22 @@ class Explorer(App[None]):
         self.draft_query = ""
         self.draft_text: str | None = None
         self._generation: int | None = None
+        threading.Thread(target=self._warm_up).start()
+        self._take_first_theme()
+
+    def _warm_up(self) -> None:
+        """DuckDB starts and binds the first view while Textual reads its styles."""
+        with suppress(vocabdb.VocabdbError):  # the list's own query will report it
+            self.db.rows("SELECT 1 FROM models LIMIT 0")
+
+    def _take_first_theme(self) -> None:
         self.register_theme(DARK)
         self.register_theme(LIGHT)
-        self.theme = self.state.theme if self.state.theme in self.available_themes else DARK.name
+        # Quietly, since a change of theme has every style parsed a second time.
+        self.set_reactive(App.theme, DARK.name)
+        self.stylesheet.set_variables(self.get_css_variables())
+        if self.state.theme in self.available_themes:
+            self.theme = self.state.theme
 
     def get_default_screen(self) -> Screen[None]:
         return ModelsScreen()
@@ -59,11 +76,19 @@ class Explorer(App[None]):
         self.watch(self, "theme", self.state.keep_theme, init=False)
 
     async def on_event(self, event: events.Event) -> None:
-        """A key that is typed ahead waits for the screen that it is meant for."""
-        is_new_key = isinstance(event, events.Key) and not event.is_forwarded
-        if is_new_key and self.screen_stack and isinstance(self.screen, Page):
-            await self.screen.is_ready.wait()
+        if isinstance(event, events.Key) and not event.is_forwarded and self.screen_stack:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._catch_up(), _CATCH_UP_SECONDS)
         await super().on_event(event)
+
+    async def _catch_up(self) -> None:
+        """Let the key before take effect, so that keys typed ahead reach the screen that they are meant for."""
+        for node in (self.focused or self.screen).ancestors_with_self[:-1]:
+            is_reached = asyncio.Event()
+            if node.call_later(is_reached.set):
+                await is_reached.wait()
+        if isinstance(self.screen, Page):
+            await self.screen.is_ready.wait()
 
     def on_unmount(self) -> None:
         """Jobs are cancelled by now. This ends those that wait for a worker process or an ingest."""

@@ -13,6 +13,7 @@ from textual.screen import Screen
 from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.text import MUTED, styled
+from vocabdb_tui.themes import WIDE_COLUMNS
 from vocabdb_tui.widgets.choices import Choices
 from vocabdb_tui.widgets.key_bar import KeyBar
 from vocabdb_tui.widgets.prose import Words
@@ -24,6 +25,7 @@ class Page(InExplorer, Screen[None]):
     """`ABOUT` opens the screen's help."""
 
     ABOUT = ""
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape", "back", "back", "Go back"),
         quiet_key("p", "playground", "The playground, with the marked models"),
@@ -42,6 +44,8 @@ class Page(InExplorer, Screen[None]):
         self._is_stale = False
 
     def compose(self) -> ComposeResult:
+        # Textual sets this only after the first layout, and then has to lay the screen out again.
+        self.add_class("-wide" if self.app.size.width >= WIDE_COLUMNS else "-narrow", update=False)
         with Horizontal(id="title-bar"):
             yield self._heading
             yield Choices(_PLACES, None, id="places", keys="p:ra?")

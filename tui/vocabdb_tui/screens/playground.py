@@ -30,8 +30,9 @@ GROUP BY bytes_hash ORDER BY sum(downloads) DESC, count(*) DESC, 1 LIMIT ?"""
 
 class PlaygroundScreen(Page):
     ABOUT = (
-        "Each model splits the text as you type, with the ids under the tokens. ≠ shows a text that does not "
-        "come back the same. It opens with the marked models and the one that you were on."
+        "Each model splits the text as you type, with the ids under the tokens. ␣ is a space, and ≠ "
+        "shows a text that does not come back the same. It opens with the marked models and the "
+        "one that you were on."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("ctrl+o", "pick", "models", "Add or drop a model"),

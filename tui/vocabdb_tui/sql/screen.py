@@ -84,6 +84,7 @@ class SqlScreen(Page):
         for column in schema:
             columns[column.view].append(column.column)
         self.editor.columns = dict(columns)
+        self.editor.update_suggestion()
 
     def reload(self) -> None:
         """The query may be costly, so it is the user who runs it again."""

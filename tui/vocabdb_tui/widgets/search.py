@@ -27,6 +27,10 @@ class Field(Input):
         super().__init__(value, placeholder, _Masker(), id=id, compact=True)
         self.cursor_blink = False
 
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        """Textual does not know that the key named slash is a character, and Hub ids have one."""
+        return key == "slash" or super().check_consume_key(key, character)
+
 
 class SearchBox(Field):
     """The arrows move the table's cursor, so that one can type and choose without leaving the box."""

@@ -10,7 +10,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.binding import BindingType
-from textual.geometry import Size, clamp
+from textual.geometry import Region, Size, clamp
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -80,6 +80,8 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         self._pages: dict[int, Sequence[Row]] = {}
         self._wanted: tuple[int, ...] = ()
         self._placeholder = ""
+        self._base = Style()
+        self._tones: dict[str, Style] = {}
         self._selects_when_loaded = False
 
     @property
@@ -204,8 +206,15 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         self.refresh()
         self.post_message(self.Highlighted(self))
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Styles are slow to work out, so it is done once for all the lines."""
+        self._base = self.rich_style
+        styles = {name: self.get_component_rich_style(f"table--{name}") for name in _TONES}
+        self._tones = {name: Style(color=style.color, bold=style.bold) for name, style in styles.items()}
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        width, base = self.size.width, self.rich_style
+        width, base = self.size.width, self._base
         index = self.scroll_offset.y + y - self._header_rows
         if not self.total:
             return self._message_line(y).adjust_cell_length(width, base)
@@ -221,27 +230,21 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
     def _row_segments(self, index: int, base: Style) -> list[Segment]:
         row = self.row_at(index)
         if row is None:
-            return [Segment(" …" if index < (self.total or 0) else "", base + self._tone("muted"))]
+            return [Segment(" …" if index < (self.total or 0) else "", base + self._tones["muted"])]
         is_plain = index == self.cursor and self.has_focus  # tones are hard to read on the cursor's colour
         segments = [Segment(" ", base)]
         for column, width in self._grid.shown:
             tone = None if is_plain else column.tone_of(row)
             text = fitted(cell(column, row), width, column.is_number) + GAP
-            segments.append(Segment(text, base + self._tone(tone) if tone else base))
+            segments.append(Segment(text, base + self._tones[tone] if tone else base))
         return segments
-
-    def _tone(self, name: str) -> Style:
-        style = self.get_component_rich_style(f"table--{name}")
-        return Style(color=style.color, bold=style.bold)
 
     def _message_line(self, y: int) -> Strip:
         paragraphs = (self.problem or self._placeholder).split("\n")
         width = max(10, self.size.width - 4)
         wrapped = [line for text in paragraphs for line in textwrap.wrap(visible(text), width) or [""]]
         text = wrapped[y - 1] if 0 < y <= len(wrapped) else ""
-        return Strip(
-            [Segment(f"  {text}", self.rich_style + self._tone("error" if self.problem else "muted"))]
-        )
+        return Strip([Segment(f"  {text}", self._base + self._tones["error" if self.problem else "muted"])])
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

@@ -1,0 +1,201 @@
+"""The tabs of one model."""
+
+import pytest
+
+from tests.tui.driver import WIDE, values
+from vocabdb_tui.model.merge_tree import merge_tree
+from vocabdb_tui.model.overview_data import load_profile
+from vocabdb_tui.model.token_search import among
+
+
+def ids(user):
+    return values(user.pane.table, "id")
+
+
+async def test_the_overview_draws_stages_roles_and_charts(explore, varied_db):
+    async with explore(varied_db, size=WIDE) as user:
+        await user.open("disputed")
+        for phrase in ("╭normalizer", "ByteFallback", "≠ bos", "Token length", "Latin █"):
+            assert phrase in user.text
+        assert "≠ eos" not in user.text
+        await user.press("v", "j", "enter")
+        assert "FROM special_tokens" in user.screen.editor.text and user.screen.table.total > 0
+
+
+def test_the_overview_agrees_with_the_api(varied_db):
+    for row in varied_db.rows("SELECT model FROM models"):
+        profile, overview = load_profile(varied_db, row["model"]), varied_db.overview(row["model"])
+        assert profile.disputed == {claim["role"] for claim in overview.special_tokens if claim["disputed"]}
+        assert (profile.kinds, profile.scripts) == (overview.kinds, overview.scripts)
+
+
+async def test_tokens_are_searched_in_each_mode(explore, demo_db):
+    def found(text, mode):
+        return demo_db.tokens("example/base", text, mode)["id"].to_pylist()
+
+    async with explore(demo_db) as user:
+        await user.open("example/base")
+        await user.search("it")
+        assert ids(user) == found("it", "substring") and len(ids(user)) > 1
+        await user.press("m")
+        assert ids(user) == found("it", "exact")
+        await user.press("m")
+        await user.search("^ t.$")
+        assert ids(user) == found("^ t.$", "regex") != []
+        await user.search("(")
+        assert "missing )" in user.text and user.pane.table.total is None
+        await user.press("m")
+        assert "is not hex" in user.text
+        await user.search("20")
+        assert ids(user) == [35, 417]
+        await user.press("/", "ctrl+t")
+        await user.type("7, 100 - 102 510-")
+        assert ids(user) == [7, 100, 101, 102, 510, 511]
+        await user.type("x")
+        assert "is no id" in user.text
+        await user.press("escape")
+        assert user.pane.table.total == 512
+
+
+async def test_each_filter_narrows_the_tokens(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.open("example/added-words", "2", "f")
+        assert user.pane.table.total == 190
+        await user.press("f")
+        assert ids(user) == [0, 1, 2]
+        await user.press("f")
+        assert ids(user)[-3:] == [512, 513, 514]
+        await user.press("f")
+        assert values(user.pane.table, "bytes") == [bytes([byte]) for byte in range(128, 256)]
+        await user.press("escape")
+        assert user.pane.table.total == 515
+
+
+async def test_unreachable_tokens_are_found_on_demand(explore, varied_db, tmp_path, monkeypatch):
+    (tmp_path / "stranded").mkdir()  # a folder of the model's name must not be checked in its place
+    monkeypatch.chdir(tmp_path)
+    async with explore(varied_db) as user:
+        await user.open("stranded", "2", "F")
+        assert "zqzq" in values(user.pane.table, "token") and user.pane.table.total < 10
+        await user.press("G")
+        assert "The merges stop short" in user.pane.detail.plain
+
+
+async def test_scrolling_pages_through_to_the_last_token(explore, varied_db):
+    async with explore(varied_db) as user:
+        await user.open("numbers", "2", "G")
+        table = user.pane.table
+        assert table.current["id"] == 3000 and "'word2999'" in user.text
+        await user.press("pageup", "k")
+        assert f"'word{table.cursor}'" in user.text and table.cursor < 2990
+        table.scroll_to(y=1395, animate=False)
+        await user.settle()
+        assert "'word1399'" in user.text and "'word1400'" in user.text
+        await user.press("S", "y")
+        assert user.app.clipboard.startswith("3000\t<none>")
+
+
+async def test_the_detail_of_a_token(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.open("example/base", "2", "m", "m", "m")
+        await user.search("20")
+        for phrase in ("<0x20>", "U+0020 SPACE", "417 ▁ (normal)", "In 6 other models", "example/byte-level"):
+            assert phrase in user.pane.detail.plain
+        await user.press("enter")
+        await user.search("added-words")
+        await user.press("j", "enter")
+        assert (user.screen.model, user.pane.table.current["id"]) == ("example/added-words", 417)
+
+
+@pytest.mark.parametrize("model", ["disputed", "revised", "scores", "ranks"])
+def test_a_merge_tree_ends_in_its_token(varied_db, model):
+    """From a merge list, from SentencePiece's scores, and from a rank file."""
+    query = "FROM tokens WHERE model = ? AND kind = 'normal' ORDER BY length(text) DESC, id LIMIT 1"
+    [token] = varied_db.rows(query, [model])
+    tree = merge_tree(varied_db, model, token)
+    leaves = [piece.strip("'") for _, piece, label in tree.lines() if not label]
+    assert len(tree.roots) == 1 and len(leaves) > 2
+    assert leaves == list(token["text"] if model == "ranks" else token["token"])
+
+
+def test_a_list_of_ids_selects_just_those(demo_db):
+    for wanted in ([], [4], list(range(5, 40)), list(range(0, 90, 3))):
+        rows = demo_db.rows(f"SELECT id FROM range(100) AS t(id) WHERE {among(wanted)} ORDER BY id")
+        assert [row["id"] for row in rows] == wanted
+
+
+async def test_the_byte_map_reads_without_colour(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.open("example/base", "3")
+        assert "95 duplicated" in user.text and "161 fallback only" in user.text
+        assert "00~" in user.text and "41=" in user.text and "FF~" in user.text
+        await user.press("j", "j", "l", "h", "enter")
+        assert ids(user) == [35, 417]
+        await user.press("escape")
+        await user.click("41=")
+        assert "0x41 'A' duplicated" in user.text
+        await user.press("escape")
+        await user.open("example/dropped-bytes", "5", "enter")
+        assert "160 missing" in user.text and "00✗" in user.text and "41·" in user.text
+        assert "loses it silently" in user.text
+        await user.press("n")
+        assert "present" in user.pane.detail.shown.plain
+
+
+async def test_normalizer_rules_are_searched(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.open("example/base", "4")
+        await user.search("zzz")
+        assert "No rule matches" in user.text
+        await user.search("u+2581")
+        assert values(user.pane.table, "source") == [" "]
+        await user.press("enter")
+        assert "LOWER ONE EIGHTH BLOCK" in user.text
+
+
+async def test_a_finding_is_explained_and_leads_to_who_else_has_it(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.open("example/base", "enter")
+        await user.move_to(user.pane.table, "rule", "duplicate-bytes")
+        await user.press("e")
+        assert "vocabdb check MODEL --select duplicate-bytes" in user.screen.prose.plain
+        await user.press("escape", "w")
+        assert values(user.screen.table, "model") == [
+            "example/added-words",
+            "example/base",
+            "example/no-spaces",
+        ]
+        await user.press("enter")
+        assert (user.screen.model, user.screen.tabs.chosen) == ("example/added-words", "findings")
+
+
+async def test_a_bad_check_is_a_message(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.open("example/base", "5", "c")
+        await user.type("absent.pth")
+        await user.press("enter")
+        assert "absent.pth" in user.pane.table.problem
+        await user.press("escape")
+        assert "duplicate-bytes" in values(user.pane.table, "rule")
+
+
+async def test_history_leads_to_the_diff_of_two_revisions(explore, varied_db):
+    async with explore(varied_db) as user:
+        await user.open("revised", "6")
+        assert values(user.pane.table, "verdict") == ["extended", None]
+        await user.press("enter")
+        assert user.screen.diff.verdict == "extended" and "+ 384 '<new>'" in user.text
+        await user.press("escape", "space", "j", "d")
+        assert user.screen.diff.verdict == "reduced"
+
+
+async def test_each_tab_opens_as_the_sql_behind_it(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.search("base")
+        await user.press("v")
+        assert user.screen.table.total == 1
+        await user.press("escape", "enter", "2", "f")
+        for tab, total in {"2": 190, "3": 256, "4": 1, "5": 3, "6": 1}.items():
+            await user.press(tab, "v")
+            assert user.screen.table.total == total, user.screen.editor.text
+            await user.press("escape")

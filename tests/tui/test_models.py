@@ -1,0 +1,171 @@
+"""The list of models, and what works on every screen."""
+
+import subprocess
+import sys
+
+from tests.support.builders import copy_example
+from tests.tui.driver import WIDE, values
+from vocabdb_data import EXAMPLES
+
+
+def names(user):
+    return [name.removeprefix("example/") for name in values(user.screen.table, "model")]
+
+
+async def test_the_list_is_filtered_as_one_types(explore, demo_db):
+    async with explore(demo_db) as user:
+        assert len(names(user)) == 7
+        await user.type("/BYTE")
+        assert names(user) == ["byte-level", "dropped-bytes"]
+        await user.press("down", "enter")
+        assert user.screen.table.has_focus and user.screen.table.cursor == 1
+        await user.search("rule:leading")
+        assert names(user) == ["no-spaces"]
+        await user.search("it's %")
+        assert "No model matches" in user.text
+        await user.press("escape")
+        assert len(names(user)) == 7 and "7 models" in user.text
+
+
+async def test_sorting_by_key_and_by_mouse(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.press("s", "s", "s")
+        assert "tokens↓" in user.text and names(user)[:2] == ["added-words", "no-spaces"]
+        await user.press("S")
+        assert names(user)[0] == "dropped-bytes"
+        await user.click("errors")
+        assert names(user)[:2] == ["no-spaces", "wrong-weights"]
+        await user.click("wrong-weights", times=2)
+        assert user.screen.model == "example/wrong-weights"
+        await user.click("Bytes")
+        assert user.screen.tabs.chosen == "bytes"
+        await user.click("esc back")
+        assert user.screen.table.current["model"] == "example/wrong-weights"
+
+
+async def test_models_that_share_a_vocabulary_fold(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.press("f")
+        assert "▸ example/byte-level +2" in user.text and sum(values(user.screen.table, "sharing")) == 7
+        await user.move_to(user.screen.table, "model", "example/byte-level")
+        await user.press("enter")
+        assert names(user) == ["byte-level", "merges-as-pairs", "wrong-weights"]
+        await user.press("escape")
+        assert user.screen.table.current["model"] == "example/byte-level"
+        await user.press("f")
+        assert len(names(user)) == 7
+
+
+async def test_a_wide_terminal_previews_the_findings(explore, demo_db):
+    async with explore(demo_db, size=WIDE) as user:
+        await user.press("G")
+        assert "wrong-tokenizer" in user.screen.preview.plain
+        await user.pilot.resize_terminal(80, 24)
+        await user.settle()
+        assert "wrong-tokenizer" not in user.text and "warnings" in user.text
+
+
+async def test_help_and_footer_show_the_keys_that_apply(explore, demo_db):
+    async with explore(demo_db) as user:
+        assert "/ search" in user.lines[-1] and "esc" not in user.lines[-1]
+        await user.press("?")
+        assert "Fold the models" in user.screen.prose.plain
+        await user.press("escape", "enter", "2")
+        assert "f filter" in user.lines[-1] and "esc back" in user.lines[-1]
+        await user.press("?")
+        assert "The next filter" in user.screen.prose.plain and "Fold" not in user.screen.prose.plain
+        user.send("ctrl+q")
+        await user.until(lambda: user.app.return_code == 0)
+
+
+async def test_keys_typed_ahead_reach_the_screen_that_they_are_meant_for(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.type(":select 42")
+        assert user.screen.editor.text == "select 42"
+        user.send("escape", "enter", "/", *"<think")
+        await user.settle()
+        assert values(user.pane.table, "token") == ["<think>"]
+
+
+async def test_the_theme_is_remembered(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.press("T")
+    async with explore(demo_db) as user:
+        assert not user.app.current_theme.dark
+
+
+async def test_a_commit_by_another_process_appears(explore, db):
+    db.ingest(EXAMPLES / "base")
+    async with explore(db) as user:
+        await user.press("enter", "6")
+        db.ingest(EXAMPLES / "added-words", name="base")
+        db.ingest(EXAMPLES / "byte-level")
+        await user.until(lambda: user.pane.table.total == 2)
+        await user.press("escape")
+        await user.until(lambda: user.screen.table.total == 2)
+        await user.press("enter")
+        db.remove("base")
+        await user.until(lambda: "base is no stored model" in user.text)
+
+
+async def test_an_empty_database_offers_the_demo(explore, db):
+    async with explore(db) as user:
+        assert "Load the demo" in user.text and "local Hub cache" in user.text
+        await user.press("enter")
+        await user.until(lambda: "7 models" in user.text and len(user.app.screen_stack) == 1)
+        assert (user.app.addition.done, user.app.addition.total) == (7, 7)
+        assert any("7 stored" in notice and "Hub is out of reach" in notice for notice in user.notices)
+        await user.press("j")
+        assert user.screen.table.current["model"] == "example/base"
+
+
+async def test_an_empty_database_offers_the_hub_cache(explore, db, tmp_path, monkeypatch):
+    repo = tmp_path / "cache" / "models--org--tiny"
+    copy_example("byte-level", repo / "snapshots" / ("a" * 40))
+    monkeypatch.setenv("HF_HUB_CACHE", str(repo.parent))
+    async with explore(db) as user:
+        await user.press("j", "enter")
+        await user.until(lambda: len(user.app.screen_stack) == 1 and user.screen.table.total)
+        assert names(user) == ["org/tiny"]
+
+
+async def test_adding_shows_a_failure_and_then_stores_a_path(explore, db, tmp_path):
+    async with explore(db) as user:
+        await user.press("a")
+        await user.paste(str(tmp_path / "[bold]absent"))
+        await user.press("enter")
+        await user.until(lambda: "1 failed" in user.text)
+        assert "[bold]absent" in user.screen.report.plain
+        await user.press("end", "ctrl+u")
+        await user.paste(str(EXAMPLES / "base"))
+        await user.press("tab")
+        await user.type("mine")
+        await user.press("enter")
+        await user.until(lambda: len(user.app.screen_stack) == 1 and user.screen.table.total)
+        assert names(user) == ["mine"]
+
+
+async def test_a_damaged_store_is_a_message(explore, db):
+    db.ingest(EXAMPLES / "base")
+    for file in db.path.rglob("*.parquet"):
+        file.write_bytes(b"spoilt")
+    async with explore(db) as user:
+        assert "vocabdb verify" in user.screen.table.problem
+
+
+def test_the_first_screen_loads_no_heavy_library(demo_db, tmp_path):
+    script = """
+import asyncio, pathlib, sys, vocabdb, vocabdb_tui
+async def main():
+    app = vocabdb_tui.explorer_for(vocabdb.connect(sys.argv[1]), pathlib.Path(sys.argv[2]))
+    async with app.run_test() as pilot:
+        while not app.screen.table.total:
+            await pilot.pause()
+asyncio.run(main())
+heavy = {"pyarrow", "numpy", "tokenizers", "sentencepiece", "huggingface_hub", "tree_sitter"}
+print(*heavy & set(sys.modules))
+"""
+    command = [sys.executable, "-c", script, demo_db.path, tmp_path / "state.json"]
+    assert (
+        subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout.split() == []
+    )
