@@ -32,8 +32,13 @@ def _escape(character: str) -> str:
 
 
 def visible(value: str | bytes) -> str:
-    """One line, with control, invisible and right-to-left characters and stray bytes escaped."""
-    text = value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+    """One line, with control, invisible and right-to-left characters and stray bytes escaped.
+
+    In a token's bytes a backslash is doubled, so that a newline differs from a backslash and an n.
+    """
+    text = (
+        value.replace(b"\\", b"\\\\").decode(errors="surrogateescape") if isinstance(value, bytes) else value
+    )
     return text if text.isascii() and text.isprintable() else "".join(map(_escape, text))
 
 

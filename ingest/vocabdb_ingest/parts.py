@@ -58,11 +58,15 @@ class Part:
 
     @cached_property
     def table(self) -> pa.Table:
+        return self._read()
+
+    def _read(self) -> pa.Table:
         return self._source() if callable(self._source) else self._source
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker may have no access to the store, so the rows travel with the part.
-        return {**self.__dict__, "table": self.table, "_source": None}
+        # They are not kept here as well, or a long run would come to hold every part that it has sent.
+        return {**vars(self), "table": self.table if "table" in vars(self) else self._read(), "_source": None}
 
 
 class Merges(Part):

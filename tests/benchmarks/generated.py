@@ -112,7 +112,7 @@ def _add_model(writer, saver, name, tokenizer, facts):
 def generate(root, vocabularies, per_commit=20, models_each=MODELS_EACH, plain_files=None):
     """`plain_files` is a folder that also gets each vocabulary as a Parquet file of its own."""
     with open_writer(Reader(root), "generate", 0, print) as writer:
-        saver = _FreshSaver(writer, 0, decompile)
+        saver = _FreshSaver(writer, decompile)
         for position, vocabulary in enumerate(vocabularies, 1):
             for variant, tokenizer in zip(range(models_each), _variants(vocabulary), strict=False):
                 facts = bundle_facts(Bundle("", (), tokenizer), tokenizer)

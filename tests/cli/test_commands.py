@@ -266,3 +266,20 @@ def test_a_closed_pipe_is_no_error(demo_db):
         process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_an_empty_result_points_out_a_mistyped_model(cli, demo_db):
+    ran = cli("sql", "FROM tokens WHERE model = 'example/bsae'", db=demo_db)
+    assert ran.code == 0 and "Did you mean example/base" in ran.err
+    assert cli("sql", "FROM duplicates WHERE model = 'example/byte-level'", db=demo_db).err == ""
+
+
+def test_a_parameter_serves_as_a_number(cli):
+    assert (
+        len(
+            cli(
+                "sql", "FROM range(20) WHERE range > $a LIMIT $n", "-p", "a=9", "-p", "n=3", "-f", "json"
+            ).json
+        )
+        == 3
+    )

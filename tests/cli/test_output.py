@@ -117,3 +117,7 @@ def test_a_sql_string_is_exactly_its_text(text):
     import duckdb
 
     assert duckdb.sql(f"SELECT {sql_string(text)}").fetchall() == [(text,)]
+
+
+def test_a_newline_differs_from_its_escape():
+    assert (visible(b"\n"), visible(b"\\n")) == (r"\n", r"\\n")

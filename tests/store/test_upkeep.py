@@ -37,8 +37,9 @@ def test_removing_a_model_frees_what_only_it_needed(db):
     db.ingest(EXAMPLES / "base", EXAMPLES / "added-words", EXAMPLES / "byte-level")
     kept = db.encode("added-words", "it reads <tool>")
     db.remove("base", "byte-level")
-    db.compact()
     assert column(db, "SELECT count(*) FROM vocab_tokens") == [2 * 509]
+    db.compact()
+    assert read_manifest(db.path).rows("vocab_tokens") == 2 * 509
     with vocabdb.connect(db.path) as fresh:
         assert fresh.encode("added-words", "it reads <tool>") == kept
     assert db.ingest(EXAMPLES / "byte-level").stored == ["byte-level"]

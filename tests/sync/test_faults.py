@@ -219,3 +219,9 @@ def test_the_users_hub_cache_is_left_alone(hub, tmp_path):
     homes = {name: str(tmp_path / "hf") for name in ("HF_HOME", "HF_HUB_CACHE")}
     subprocess.run([*VOCABDB, "sync"], env=os.environ | homes, check=True, capture_output=True)
     assert [path for path in (tmp_path / "hf").rglob("*") if path.is_file()] == []
+
+
+def test_a_body_that_takes_too_long_is_given_up(hub, hub_db, monkeypatch):
+    hub.push("org/m", example_files("base"))
+    monkeypatch.setattr(hub_client, "DEFAULT_PATIENCE", hub_client.Patience(1, body_seconds=-1))
+    assert "ReadTimeout" in hub_db.ingest("org/m").failures[0].message

@@ -3,11 +3,19 @@
 import io
 import os
 import sys
+from typing import Any
 
 import click
 
 from vocabdb.cli import browse, check, compare, demo, encode, nightly, query, store
-from vocabdb.cli.common import CANNOT_RUN, on_terminal, open_database, report_error, shared_options
+from vocabdb.cli.common import (
+    CANNOT_RUN,
+    INTERRUPTED,
+    on_terminal,
+    open_database,
+    report_error,
+    shared_options,
+)
 from vocabdb.errors import VocabdbError
 
 _SECTIONS = {
@@ -20,7 +28,14 @@ _SECTIONS = {
 }
 
 
-class _Sectioned(click.Group):
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would exit 1, which here means that faults were found
+            report_error("interrupted; the last commit is intact")
+            sys.exit(INTERRUPTED)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
@@ -31,7 +46,7 @@ class _Sectioned(click.Group):
 
 @click.group(
     "vocabdb",
-    cls=_Sectioned,
+    cls=_Commands,
     commands=[command for commands in _SECTIONS.values() for command in commands],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

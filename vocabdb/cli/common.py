@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from vocabdb.intake.results import IngestResult, Progress
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-FAULTS, CANNOT_RUN = 1, 2
+FAULTS, CANNOT_RUN, INTERRUPTED = 1, 2, 130
 _SETTINGS = "vocabdb.settings"
 _FAILURES_SHOWN = 50
 

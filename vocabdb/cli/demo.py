@@ -46,6 +46,7 @@ def demo(opens_app: bool) -> None:
     """Store some examples, and show five faults that users have met.
 
     It adds a few real models where the Hub answers, and works with no network.
+    What it prints is still there when you leave the explorer.
     """
     database = open_database()
     with progress_bar("ingesting") as progress:
@@ -53,7 +54,6 @@ def demo(opens_app: bool) -> None:
     report_failures(result)
     click.echo("\n".join([ingest_summary(result), *_tour(database, [*result.stored, *result.skipped])]))
     if opens_app and on_terminal():
-        click.pause("\nPress any key to open the explorer, or Ctrl+C to stay here.")
         start_app(database)
 
 

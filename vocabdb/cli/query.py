@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vocabdb.cli.common import open_database, read_text, shared_options
+from vocabdb.cli.common import notice, open_database, read_text, shared_options
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.table import wrapped
-from vocabdb.errors import UsageError, suggestion
+from vocabdb.errors import TargetError, UsageError, suggestion
 from vocabdb_data import saved_queries
 
 if TYPE_CHECKING:
     from vocabdb.api.querying import Column
+    from vocabdb.database import Database
 
 
 @click.command()
@@ -55,7 +56,18 @@ def sql(
         output.rows(["name", "answers"], summaries)
         return
     text = _query_text(query, file, saved)
-    output.query(open_database(), text, _parameters(params, text))
+    database = open_database()
+    if not output.query(database, text, _parameters(params, text)):
+        _point_out_unknown_models(database, text)
+
+
+def _point_out_unknown_models(database: "Database", query: str) -> None:
+    """A mistyped name is the commonest cause of an empty result."""
+    for name in re.findall(r"(?i)\bmodel\s*=\s*'([^']+)'", query):
+        try:
+            database.require_stored(name)
+        except TargetError as error:
+            notice(str(error))
 
 
 def _query_text(query: str | None, file: str | None, saved: str | None) -> str:

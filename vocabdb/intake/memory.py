@@ -22,7 +22,7 @@ class StoredMemory:
         self._unsaved: list[ReadFile] = []
         self._lock = threading.Lock()
         self._key_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self.held_tokens = 0
+        self.held_tokens = 0  # of the files parsed since the last commit; stored ones stay on disk
 
     @contextmanager
     def exclusive(self, key: str) -> Iterator[None]:
@@ -50,6 +50,9 @@ class StoredMemory:
             with self._lock:
                 self._hold(file)
                 self._unsaved.append(file)
+                self.held_tokens += (
+                    file.reading.tokenizer.vocabulary.summary.size if file.reading.tokenizer else 0
+                )
             return file
 
     def _stored(self, content_key: str) -> ReadFile | None:
@@ -60,10 +63,9 @@ class StoredMemory:
         return file
 
     def _hold(self, file: ReadFile) -> None:
-        identity, tokenizer = file.identity, file.reading.tokenizer
+        identity = file.identity
         for key in filter(None, (identity.content_key, identity.sha256, identity.git_id)):
             self._by_hash[key] = file
-        self.held_tokens += tokenizer.vocabulary.summary.size if tokenizer else 0
 
     def take_unsaved(self) -> list[ReadFile]:
         with self._lock:

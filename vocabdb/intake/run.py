@@ -16,8 +16,8 @@ from vocabdb.store.writer import Writer
 from vocabdb_ingest.charsmap import decompile
 
 # A commit is due at any of these. They bound the memory that a run holds, and the work that a kill loses.
-_COMMIT_ROWS = 4_000_000
-_COMMIT_HELD_TOKENS = 2_500_000
+_COMMIT_ROWS = 3_500_000
+_COMMIT_HELD_TOKENS = 1_500_000
 _COMMIT_MODELS = 1000
 _COMMIT_SECONDS = 30.0
 
@@ -37,7 +37,7 @@ class Run:
         self.examiner = Examiner(writer.reader, executor, deep)
         self._executor = executor
         self._notify = notify
-        self._saver = Saver(writer, self.number, self._decompile)
+        self._saver = Saver(writer, self._decompile)
         self._candidates: list[Candidate] = []
         self._row = {"run": self.number, "command": command, "started_at": now()}
         self._row_ids: list[int] = []

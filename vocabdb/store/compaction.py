@@ -30,7 +30,7 @@ Keep = tuple[str, Collection[str]]
 
 @contextmanager
 def _sorter(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    spill = root / "spill"
+    spill = root / ".vocabdb-spill"
     try:
         with open_duckdb(memory_limit=_SORT_MEMORY, temp_directory=str(spill)) as connection:
             yield connection

@@ -32,12 +32,9 @@ def _keyed(table: pa.Table, column: str, key: str) -> pa.Table:
 class Saver:
     """`decompile` starts on a character map's rules, and gives a function that waits for them."""
 
-    def __init__(
-        self, writer: Writer, run: int, decompile: Callable[[bytes], Callable[[], pa.Table]]
-    ) -> None:
+    def __init__(self, writer: Writer, decompile: Callable[[bytes], Callable[[], pa.Table]]) -> None:
         self._decompile = decompile
         self._writer = writer
-        self._run = run
         self._present: set[tuple[str, str]] = set()
         self._awaited_rules: dict[str, Callable[[], pa.Table]] = {}
 
@@ -157,7 +154,7 @@ class Saver:
     def _vocabulary(self, vocabulary: Vocabulary) -> None:
         if not self._is_new("vocabularies", "vocab_hash", vocabulary.key):
             return
-        summary = _plain(vocabulary.summary) | {"vocab_hash": vocabulary.key, "first_run": self._run}
+        summary = _plain(vocabulary.summary) | {"vocab_hash": vocabulary.key}
         self._writer.add_row("vocabularies", summary)
         tokens = _keyed(vocabulary.table, "vocab_hash", vocabulary.key)
         raw = pc.if_else(pc.is_null(tokens["text"]), tokens["bytes"], pa.scalar(None, pa.binary()))

@@ -82,7 +82,7 @@ _ALL = (
     Table(
         "vocabularies",
         f"""vocab_hash VARCHAR, bytes_hash VARCHAR, size INTEGER, sketch UINTEGER[], duplicates {_DUPLICATES},
-        scripts STRUCT(script VARCHAR, tokens INTEGER)[], first_run BIGINT""",
+        scripts STRUCT(script VARCHAR, tokens INTEGER)[]""",
         ("vocab_hash",),
     ),
     Table(

@@ -19,7 +19,7 @@ _NEW_VOCABULARIES = """
 SELECT vocab_hash, any_value(size) AS size, count(DISTINCT model) AS models,
     first(model ORDER BY downloads DESC NULLS LAST, model) AS example
 FROM _stored_vocabularies JOIN _stored_revisions USING (vocab_hash)
-WHERE first_run = $run AND run = $run GROUP BY vocab_hash ORDER BY models DESC, example"""
+WHERE run <= $run GROUP BY vocab_hash HAVING min(run) = $run ORDER BY models DESC, example"""
 _REVISED = """
 SELECT DISTINCT model FROM _stored_revisions new WHERE run = $run AND EXISTS (
     SELECT 1 FROM _stored_revisions old WHERE old.model = new.model AND old.bundle_hash <> new.bundle_hash

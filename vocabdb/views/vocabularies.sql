@@ -2,6 +2,5 @@
 -- bytes_hash: A key of ids and bytes alone, so it is equal across formats.
 -- size: The number of normal and byte tokens.
 -- scripts: The number of tokens in each script.
--- first_run: The run that first stored it.
 CREATE VIEW vocabularies AS
-SELECT vocab_hash, bytes_hash, size, scripts, first_run FROM _stored_vocabularies
+SELECT vocab_hash, bytes_hash, size, scripts FROM _stored_vocabularies SEMI JOIN _used_vocabularies USING (vocab_hash)

@@ -28,7 +28,8 @@ _QUOTA_RESERVE = 16
 class Patience:
     attempts: int = 5
     first_wait: float = 1.0
-    timeout: float = 30.0
+    timeout: float = 30.0  # of silence
+    body_seconds: float = 600.0  # for a whole body, which a server could otherwise trickle for ever
 
 
 DEFAULT_PATIENCE = Patience()
@@ -117,7 +118,9 @@ class HubClient:
                 self._pace(bucket, hop.headers)
             skipped = start if start and response.status_code == 200 else 0
             wanted = max_bytes + skipped if skipped <= _MAX_SKIPPED_BYTES else 0
-            content = _read_up_to(response, wanted) if response.is_success else b""
+            content = (
+                _read_up_to(response, wanted, self._patience.body_seconds) if response.is_success else b""
+            )
             self._count("bytes", len(content))
             return Reply(
                 response.status_code, content, response.headers, response.links.get("next", {}).get("url")
@@ -135,12 +138,14 @@ class HubClient:
             )
 
 
-def _read_up_to(response: httpx2.Response, count: int) -> bytes:
-    content = bytearray()
+def _read_up_to(response: httpx2.Response, count: int, seconds: float) -> bytes:
+    content, deadline = bytearray(), time.monotonic() + seconds
     for chunk in response.iter_bytes():
         content += chunk
         if len(content) > count:
             break
+        if time.monotonic() > deadline:
+            raise httpx2.ReadTimeout("the body came too slowly")
     return bytes(content[:count])
 
 

@@ -11,7 +11,7 @@ from vocabdb_ingest.side_files import TOKENIZER_CONFIG, is_side_file
 from vocabdb_ingest.sources.base import Folder, SourceFile
 
 _VOCABULARY_NAME = re.compile(
-    r".*(tokenizer|tekken|vocab).*(?<!config)\.json|.*(vocab|merges).*\.txt|.*\.(tiktoken|spm|gguf|bpe)"
+    r".*(tokenizer|tekken|vocab|bpe).*(?<!config)\.json|.*(vocab|merges).*\.txt|.*\.(tiktoken|spm|gguf|bpe)"
     r"|.*(token|piece|spm|vocab).*\.model|.*\.model\.v\d+\w*",
     re.IGNORECASE,
 )
