@@ -225,3 +225,9 @@ def test_a_body_that_takes_too_long_is_given_up(hub, hub_db, monkeypatch):
     hub.push("org/m", example_files("base"))
     monkeypatch.setattr(hub_client, "DEFAULT_PATIENCE", hub_client.Patience(1, body_seconds=-1))
     assert "ReadTimeout" in hub_db.ingest("org/m").failures[0].message
+
+
+def test_a_mirror_with_no_listing_points_to_the_watch_list(hub, cli):
+    hub.fail(r"^/api/models\?", Refusal(403))
+    ran = cli("sync", online=True)
+    assert ran.code == 2 and "--watch" in ran.err

@@ -106,7 +106,7 @@ def recheck(deep: bool) -> None:
 @output_options("duckdb")
 @shared_options
 def export(target: str | None, output: Output) -> None:
-    """Write a model's id-to-bytes table, or the whole database as a DuckDB file.
+    """Write a model's id-to-bytes table, or everything as a DuckDB file.
 
     The table has a row for every id from 0 to the highest, with null bytes where an id has no token.
     It is JSON unless --format or the file's suffix says otherwise.

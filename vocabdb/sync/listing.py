@@ -92,9 +92,14 @@ def commit_pages(client: HubClient, scope: Scope) -> Iterator[list[Entry]]:
 def _listing(
     client: HubClient, scope: Scope, sort: str, fields: tuple[str, ...], size: int = _PAGE_SIZE
 ) -> Iterator[tuple[list[Entry], str | None]]:
-    return client.pages(
-        f"{client.endpoint}/api/models", sort=sort, limit=size, expand=list(fields), **scope.filters
-    )
+    params = {"sort": sort, "limit": size, "expand": list(fields), **scope.filters}
+    try:
+        yield from client.pages(f"{client.endpoint}/api/models", **params)
+    except SourceError as error:
+        if error.reason == "unreachable":
+            raise
+        message = f"{client.endpoint} refuses to list its models, as a mirror may; --watch needs no listing"
+        raise SourceError(error.reason, message) from error
 
 
 @dataclass
