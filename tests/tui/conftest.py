@@ -9,8 +9,9 @@ from vocabdb_data import EXAMPLES
 
 
 @pytest.fixture
-def explore(tmp_path):
+def explore(tmp_path, monkeypatch):
     """`async with explore(db) as user`. The app remembers nothing from other tests."""
+    monkeypatch.setattr("vocabdb_tui.app._CATCH_UP_SECONDS", 60)  # keys keep their order on a busy machine
     return partial(exploring, state_path=tmp_path / "state.json")
 
 

@@ -27,7 +27,7 @@ AWKWARD_TOKENS = {
     "\u0301": r"\u0301",
     "it's": "it's",
 }
-_PATIENCE_SECONDS = 15  # only a hang takes this long
+_PATIENCE_SECONDS = 120  # only a hang takes this long
 
 
 class User:

@@ -5,6 +5,7 @@ import sys
 
 from tests.support.builders import copy_example
 from tests.tui.driver import WIDE, values
+from vocabdb.store.lock import writer_lock
 from vocabdb_data import EXAMPLES
 
 
@@ -82,9 +83,9 @@ async def test_keys_typed_ahead_reach_the_screen_that_they_are_meant_for(explore
     async with explore(demo_db) as user:
         await user.type(":select 42")
         assert user.screen.editor.text == "select 42"
-        user.send("escape", "enter", "/", *"<think")
+        user.send("escape", *"/example/base", "enter", "enter", "2", "G", "k")
         await user.settle()
-        assert values(user.pane.table, "token") == ["<think>"]
+        assert (user.screen.model, user.pane.table.current["id"]) == ("example/base", 510)
 
 
 async def test_the_theme_is_remembered(explore, demo_db):
@@ -143,6 +144,17 @@ async def test_adding_shows_a_failure_and_then_stores_a_path(explore, db, tmp_pa
         await user.press("enter")
         await user.until(lambda: len(user.app.screen_stack) == 1 and user.screen.table.total)
         assert names(user) == ["mine"]
+
+
+async def test_an_ingest_carries_on_behind_a_closed_dialog(explore, db):
+    db.ingest(EXAMPLES / "base")
+    async with explore(db) as user:
+        with writer_lock(db.path, "sync", 0, print):
+            user.send("a", *str(EXAMPLES / "byte-level"), "enter")
+            await user.until(lambda: "It carries on" in user.text)
+            user.send("escape")
+            await user.until(lambda: "a adding…" in user.lines[0])
+        await user.until(lambda: "2 models" in user.text and "adding" not in user.lines[0])
 
 
 async def test_a_damaged_store_is_a_message(explore, db):

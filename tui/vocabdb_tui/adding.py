@@ -33,6 +33,10 @@ class Addition:
         return OFFERS[self.offer] if self.offer else self.source
 
     @property
+    def in_brief(self) -> str:
+        return f"adding {self.done / self.total:.0%}" if self.total else "adding…"
+
+    @property
     def is_running(self) -> bool:
         return self.result is None and self.error is None
 

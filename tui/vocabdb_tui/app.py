@@ -15,6 +15,7 @@ from textual.screen import Screen
 
 import vocabdb
 from vocabdb.display import visible_lines
+from vocabdb_tui.adding import Addition
 from vocabdb_tui.jobs import Jobs
 from vocabdb_tui.keys import quiet_key
 from vocabdb_tui.palette import ModelCommands
@@ -22,13 +23,14 @@ from vocabdb_tui.screens.models import ModelsScreen
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.state import State
 from vocabdb_tui.themes import DARK, LIGHT, WIDE_COLUMNS
+from vocabdb_tui.widgets.table import Table
 
 if TYPE_CHECKING:
-    from vocabdb_tui.adding import Addition
     from vocabdb_tui.side import Side
 
 _POLL_SECONDS = 1.0
 _CATCH_UP_SECONDS = 2.0
+_KEYS_THAT_NEED_NO_ROW = ("escape", "ctrl+q", "slash", "f", "m")
 
 
 class Explorer(App[None]):
@@ -78,17 +80,19 @@ class Explorer(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded and self.screen_stack:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._catch_up(), _CATCH_UP_SECONDS)
+                await asyncio.wait_for(self._catch_up(event.key), _CATCH_UP_SECONDS)
         await super().on_event(event)
 
-    async def _catch_up(self) -> None:
-        """Let the key before take effect, so that keys typed ahead reach the screen that they are meant for."""
+    async def _catch_up(self, key: str) -> None:
+        """Let the last key take effect, so that keys typed ahead reach the screen and row they are for."""
         for node in (self.focused or self.screen).ancestors_with_self[:-1]:
             is_reached = asyncio.Event()
             if node.call_later(is_reached.set):
                 await is_reached.wait()
         if isinstance(self.screen, Page):
             await self.screen.is_ready.wait()
+        if isinstance(self.focused, Table) and key not in _KEYS_THAT_NEED_NO_ROW:
+            await self.focused.catch_up()
 
     def on_unmount(self) -> None:
         """Jobs are cancelled by now. This ends those that wait for a worker process or an ingest."""
@@ -109,10 +113,10 @@ class Explorer(App[None]):
 
     def _note_generation(self, generation: int) -> None:
         previous, self._generation = self._generation, generation
-        if previous not in (None, generation):
-            for screen in self.screen_stack:
-                if isinstance(screen, Page):
-                    screen.note_commit()
+        for page in (screen for screen in self.screen_stack if isinstance(screen, Page)):
+            page.note_addition(self.addition)
+            if previous not in (None, generation):
+                page.note_commit()
 
     def toggle_mark(self, side: "Side") -> None:
         self.marks = [mark for mark in self.marks if mark != side] + [side] * (side not in self.marks)

@@ -73,6 +73,7 @@ class Rows:
     sql: str | None = None
     columns: Sequence[Column] = ()
     can_sort = False
+    is_quick = False
 
     def open(self, order: Order | None, size: int) -> tuple[int, Sequence[Row]]:
         """The number of rows, and the first page."""
@@ -89,6 +90,7 @@ class QueryRows(Rows):
     """DuckDB filters, sorts and pages. `usual_order` must leave no ties, or pages could overlap."""
 
     can_sort = True
+    is_quick = True
 
     def __init__(self, db: Database, select: str, usual_order: str) -> None:
         self._db = db

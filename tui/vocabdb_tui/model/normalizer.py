@@ -66,7 +66,7 @@ class NormalizerPane(Pane):
     def _load(self, cursor: int = 0, delay: float = 0) -> None:
         conditions = [self.is_own]
         if self.search.value:
-            wanted = literal(re.sub(r"(?i)\s*U\+([0-9a-f]{4,5})\s*", _character, self.search.value))
+            wanted = literal(re.sub(r"(?i)\s*U\+([0-9a-f]{2,5})\s*", _character, self.search.value))
             conditions.append(f"(contains(source, {wanted}) OR contains(target, {wanted}))")
         select = f"SELECT source, target, type\nFROM normalizer_rules{where(conditions)}"
         empty = "No rule matches." if self.search.value else _NO_RULES

@@ -149,7 +149,7 @@ def _pipeline(profile: Profile, width: int) -> Iterator[Content]:
 def _roles(profile: Profile, width: int) -> Iterator[Content]:
     if not profile.claims:
         yield styled("No file names any.", MUTED)
-    room = width * 4 // 7 if width + _MARGINS >= WIDE_COLUMNS else width  # beside the files, as in app.tcss
+    room = width // 2 if width + _MARGINS >= WIDE_COLUMNS else width  # beside the files, as in app.tcss
     role_width = max((len(row["role"]) for row in profile.claims), default=0)
     for (role, token, token_id), rows in itertools.groupby(
         profile.claims, lambda row: (row["role"], row["token"], row["id"])
@@ -157,7 +157,7 @@ def _roles(profile: Profile, width: int) -> Iterator[Content]:
         is_disputed = role in profile.disputed
         name = "no token" if token is None else quoted(token, 30)
         holder = f"{name} ({'no id' if token_id is None else token_id})"
-        claim = f"{'≠' if is_disputed else ' '} {role:{role_width}}  {holder:26} "
+        claim = f"{'≠' if is_disputed else ' '} {role:{role_width}}  {holder:20} "
         files = _as_many_as_fit([row["claimed_by"] for row in rows], room - len(claim))
         yield styled(claim, "bold $text-warning" if is_disputed else "") + styled(files, MUTED)
     if profile.disputed:
@@ -171,13 +171,15 @@ def _as_many_as_fit(names: list[str], room: int) -> str:
 
 def _files(profile: Profile, width: int) -> Iterator[Content]:
     name_width = max((len(row["file"]) for row in profile.files), default=0)
+    size_width = max((len(counted(row["size"], "byte")) for row in profile.files), default=0)
     for row in profile.files:
-        about = f"  {counted(row['size'], 'byte'):>17}  {'primary' if row['is_primary'] else row['format']}"
+        role = "primary" if row["is_primary"] else row["format"]
+        about = f"  {counted(row['size'], 'byte'):>{size_width}}  {role}"
         yield styled(f"{row['file']:{name_width}}", "bold" * row["is_primary"]) + styled(about, MUTED)
 
 
 def _lengths(profile: Profile, width: int) -> Iterator[Content]:
-    lengths = range(0 if profile.lengths[0] else 1, LONGEST_CHARTED + 1)
+    lengths = range(0 if profile.lengths[0] else 1, max(profile.lengths, default=0) + 1)
     counts = {f"{n}{'+' * (n == LONGEST_CHARTED)}": profile.lengths[n] for n in lengths}
     yield bar_chart(counts, profile.lengths.total(), width // 2 - 2, "$primary")
 

@@ -1,5 +1,6 @@
 """One model, in tabs. A tab is built when it is first shown."""
 
+from functools import partial
 from typing import ClassVar, TypeVar
 
 from textual import on
@@ -7,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
-from vocabdb import Finding
+from vocabdb import Database, Finding
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.model.byte_map import BytesPane
 from vocabdb_tui.model.findings import FindingsPane
@@ -122,23 +123,36 @@ class ModelScreen(Page):
     async def on_bytes_pane_tokens_wanted(self, event: BytesPane.TokensWanted) -> None:
         (await self._jump(TokensPane)).show_only(f"byte {event.byte:02X}", event.ids)
 
-    async def on_findings_pane_evidence_wanted(self, event: FindingsPane.EvidenceWanted) -> None:
-        finding = event.finding
+    def on_findings_pane_evidence_wanted(self, event: FindingsPane.EvidenceWanted) -> None:
+        work = partial(_files_to_compare, self.db, self.model, event.finding)
+        self.explorer.jobs.start(self, "evidence", work, partial(self.call_later, self._show, event.finding))
+
+    async def _show(self, finding: Finding, files: list[Side]) -> None:
         evidence = finding.evidence
-        if finding.rule == "files-disagree" and len(evidence.get("files", ())) == 2:
-            self.explorer.open_diff(*(Side(self.model, file=file) for file in evidence["files"]))
+        if len(files) == 2:
+            self.explorer.open_diff(*files)
         elif evidence.get("bytes"):
             (await self._jump(BytesPane)).go_to(_most_telling(evidence["bytes"]))
-        elif evidence.get("ids") and not evidence.get("claims") and finding.rule != "id-gap":
-            (await self._jump(TokensPane)).show_only(finding.rule, evidence["ids"])
-        elif evidence.get("ids") and finding.rule == "id-gap":
+        elif finding.rule == "id-gap" and evidence.get("ids"):  # those ids have no row to show
             (await self._jump(TokensPane)).go_to(evidence["ids"][0])
+        elif evidence.get("ids") and not evidence.get("claims"):
+            (await self._jump(TokensPane)).show_only(finding.rule, evidence["ids"])
         elif evidence.get("text"):
             self.explorer.open_playground([self.model], evidence["text"])
         elif evidence.get("fits"):
             self.app.push_screen(_models_that_fit(finding))
         else:
             (await self._jump(OverviewPane)).point_at(finding)
+
+
+def _files_to_compare(db: Database, model: str, finding: Finding) -> list[Side]:
+    """Those of the disagreeing files that hold a vocabulary; a side file has none to diff."""
+    if finding.rule != "files-disagree":
+        return []
+    query = """SELECT file FROM files SEMI JOIN models USING (model, revision)
+        WHERE model = ? AND format NOT IN ('config', 'merges')"""
+    vocabularies = {row["file"] for row in db.rows(query, [model])}
+    return [Side(model, file=file) for file in finding.evidence.get("files", ()) if file in vocabularies]
 
 
 def _most_telling(missing: list[int]) -> int:

@@ -29,15 +29,15 @@ _CONTROL_NAMES = {
 def own_detail(token: Row) -> Content:
     """What the row itself tells, which can be shown at once."""
     value = token["bytes"]
-    traits = (token["kind"], token["script"] or "partial UTF-8")
     facts = {
-        "id": f"{token['id']} ({', '.join(traits)})",
+        "id": f"{token['id']}, {token['kind']}",
+        "script": token["script"] or "partial UTF-8",
         "spelling": steady(token["token"][:_BYTES_SHOWN]),
         "bytes": value[:_BYTES_SHOWN].hex(" ") + " …" * (len(value) > _BYTES_SHOWN),
         "score": cell_text(token["score"]),
     }
     rows = (labelled(label, text, _LABEL_WIDTH) for label, text in facts.items() if text)
-    return lines([styled(steady(quoted(value)), "bold"), *rows, _heading("Code points"), *code_points(value)])
+    return lines([styled(quoted(value), "bold"), *rows, _heading("Code points"), *code_points(value)])
 
 
 def full_detail(db: Database, model: str, token: Row) -> Content:

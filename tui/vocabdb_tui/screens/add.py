@@ -24,7 +24,7 @@ class AddDialog(Dialog):
     """It closes by itself on success, and stays to show a failure."""
 
     def __init__(self, offer: str | None) -> None:
-        super().__init__("Add models", "tab next · ⏎ add · esc close")
+        super().__init__("Add models", "esc close")
         self._offer = offer
         self._source = Field("./my-model   or   openai-community/gpt2")
         self._model_name = Field("the folder's name, or the Hub id")
@@ -34,7 +34,7 @@ class AddDialog(Dialog):
 
     def compose_body(self) -> ComposeResult:
         with Vertical(id="add-form"):
-            yield Words(styled("A file, a folder or a Hub id", MUTED))
+            yield Words(styled("A file, a folder or a Hub id, then Enter", MUTED))
             yield self._source
             yield Words(styled("Store it as (optional)", MUTED))
             yield self._model_name

@@ -10,6 +10,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import Screen
 
+from vocabdb_tui.adding import Addition
 from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.text import MUTED, styled
@@ -41,6 +42,7 @@ class Page(InExplorer, Screen[None]):
         super().__init__()
         self.is_ready = asyncio.Event()
         self._heading = Words(_breadcrumb(heading), id="heading")
+        self._places = Choices(_PLACES, None, id="places", keys="p:ra?")
         self._is_stale = False
 
     def compose(self) -> ComposeResult:
@@ -48,7 +50,7 @@ class Page(InExplorer, Screen[None]):
         self.add_class("-wide" if self.app.size.width >= WIDE_COLUMNS else "-narrow", update=False)
         with Horizontal(id="title-bar"):
             yield self._heading
-            yield Choices(_PLACES, None, id="places", keys="p:ra?")
+            yield self._places
         yield from self.compose_body()
         yield KeyBar()
 
@@ -66,6 +68,12 @@ class Page(InExplorer, Screen[None]):
 
     def set_heading(self, heading: str) -> None:
         self._heading.show(_breadcrumb(heading))
+
+    def note_addition(self, addition: Addition | None) -> None:
+        """An ingest whose dialog is closed shows its progress in the title bar."""
+        labels = _PLACES | {"add": addition.in_brief} if addition and addition.is_running else _PLACES
+        if labels != self._places.labels:
+            self._places.relabel(labels)
 
     def note_commit(self) -> None:
         """A screen that is out of sight catches up when it is next shown."""

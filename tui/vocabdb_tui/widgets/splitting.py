@@ -70,7 +70,8 @@ def _rows(encoding: Encoding, width: int, shows_ids: bool) -> Iterator[Content]:
     for index, (token_id, value) in enumerate(
         zip(encoding.ids[:_TOKENS_SHOWN], encoding.bytes, strict=False)
     ):
-        text = steady(visible(value).replace("␣", r"\u2423")).replace(" ", "␣")
+        text = visible(value).replace("␣", r"\u2423").replace(" ", "␣")
+        text = steady(text) if shows_ids else text  # only the ids need the widths to be sure
         size = max(1, min(width - 1, max(cell_len(text), len(str(token_id)) * shows_ids)))
         if used + size + 1 > width:
             rows.append([])

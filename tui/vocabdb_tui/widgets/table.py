@@ -1,5 +1,6 @@
 """A table that draws only the visible rows, and fetches them a page at a time."""
 
+import asyncio
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -83,6 +84,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         self._base = Style()
         self._tones: dict[str, Style] = {}
         self._selects_when_loaded = False
+        self._rows_came = asyncio.Event()
 
     @property
     def current(self) -> Row | None:
@@ -95,6 +97,16 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
     @property
     def _body_height(self) -> int:
         return max(1, self.scrollable_content_region.height - self._header_rows)
+
+    @property
+    def _is_behind(self) -> bool:
+        return self.is_loading or bool(self.total and self.current is None)
+
+    async def catch_up(self) -> None:
+        """Until the row under the cursor has come, unless the source may take long."""
+        while self._is_behind and self.source is not None and self.source.is_quick:
+            self._rows_came.clear()
+            await self._rows_came.wait()
 
     def row_at(self, index: int) -> Row | None:
         page = self._pages.get(index // PAGE_ROWS, ())
@@ -148,7 +160,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         self.post_message(self.Loaded(self))
         self.move_to(cursor)
         self.refresh_bindings()
-        self._select_if_waiting()
+        self._note_arrival()
 
     def _arrange(self) -> None:
         self._grid.arrange(self.size.width - self.styles.scrollbar_size_vertical)
@@ -196,7 +208,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         self._arrange()
         if here in pages:
             self.post_message(self.Highlighted(self))
-            self._select_if_waiting()
+            self._note_arrival()
 
     def move_to(self, index: int) -> None:
         self.cursor = clamp(index, 0, max(0, (self.total or 0) - 1))
@@ -292,11 +304,12 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
 
     def action_select(self) -> None:
         """If the row has not come yet, it is selected when it does."""
-        self._selects_when_loaded = self.is_loading or bool(self.total and self.current is None)
-        if not self._selects_when_loaded and self.current is not None:
+        self._selects_when_loaded = self._is_behind
+        if not self._is_behind and self.current is not None:
             self.post_message(self.Selected(self, self.current))
 
-    def _select_if_waiting(self) -> None:
+    def _note_arrival(self) -> None:
+        self._rows_came.set()
         if self._selects_when_loaded:
             self.action_select()
 
