@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import vocabdb
 from tests.support.builders import copy_example, example_json, with_added, word_level, write
+from vocabdb_data import EXAMPLES
 
 MIRRORED = {"extended": "reduced", "reduced": "extended"}
 
@@ -170,3 +171,15 @@ def test_a_diff_follows_the_definition_and_mirrors(first, second):
     )
     assert (forth.shared + forth.removed, forth.shared + forth.added) == tuple(map(len, sides))
     assert {(c.id_a, c.id_b) for c in forth.tokens} == {(c.id_b, c.id_a) for c in back.tokens}
+
+
+@pytest.mark.parametrize("columns", ["*", "id_a", "count(*)"])
+def test_the_sql_macro_refuses_an_unknown_model(demo_db, columns):
+    with pytest.raises(vocabdb.VocabdbError, match="no stored model is named nope"):
+        demo_db.sql(f"SELECT {columns} FROM diff('example/base', 'nope')")
+
+
+def test_the_sql_macro_takes_revisions(db):
+    db.ingest(EXAMPLES / "base", name="m")
+    db.ingest(EXAMPLES / "added-words", name="m")
+    assert len(db.sql("FROM diff(?, 'm')", [f"m@{db.log('m')[1].revision[:6]}"])) == 3

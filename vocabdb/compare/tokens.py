@@ -14,11 +14,12 @@ _COLUMNS = ["id", "token", "bytes", "kind"]
 
 
 def paired_changes(first: pa.Table, second: pa.Table) -> list[TokenChange]:
-    """By the macro under the SQL `diff`, so that the two always agree."""
+    """By the SQL macro `diff`, laid over these two tables, so that the two always agree."""
     with open_duckdb() as connection:
-        connection.execute(load_views()["_token_changes"].sql)
+        connection.execute("CREATE MACRO _revision_tokens(side) AS TABLE FROM query_table(side)")
+        connection.execute(load_views()["diff"].sql)
         connection.register("side_a", first.select(_COLUMNS)).register("side_b", second.select(_COLUMNS))
-        query = "SELECT * FROM _token_changes('side_a', 'side_b') ORDER BY change, id_a, id_b"
+        query = "SELECT * FROM diff('side_a', 'side_b') ORDER BY change, id_a, id_b"
         return [TokenChange(*row) for row in connection.execute(query).fetchall()]
 
 
