@@ -38,7 +38,7 @@ class Jobs:
         With a `delay`, a job that is replaced at once, as under a held key, never reaches the database.
         """
         # Not a coroutine yet: one that is cancelled before it starts would warn that it was never awaited.
-        job: WorkType[None] = partial(self._run, work, done, failed or self._report, delay)
+        job: WorkType[None] = partial(self._run, owner, work, done, failed or self._report, delay)
         owner.run_worker(job, name=name, group=name, description=name, exclusive=True)
 
     def cancel(self, owner: DOMNode, name: str) -> None:
@@ -46,6 +46,7 @@ class Jobs:
 
     async def _run(
         self,
+        owner: DOMNode,
         work: Callable[[], Result],
         done: Callable[[Result], object],
         failed: Callable[[str], object],
@@ -62,9 +63,11 @@ class Jobs:
             threading.Thread(target=self._interrupt, args=(thread,)).start()
             raise
         except Exception as error:
-            failed(_message_of(error))
+            deliver = partial(failed, _message_of(error))
         else:
-            done(result)
+            deliver = partial(done, result)
+        if owner.is_attached:  # a job that starts while its screen closes is not cancelled with the rest
+            deliver()
 
     def _interrupt(self, thread: threading.Thread) -> None:
         """Again and again, since an interrupt is lost if it comes before or between the job's queries."""

@@ -17,6 +17,7 @@ from vocabdb_tui.keys import key
 from vocabdb_tui.model.drawing import bar_chart, pipeline_diagram, pipeline_settings
 from vocabdb_tui.model.overview_data import LONGEST_CHARTED, Profile, load_profile, overview_queries
 from vocabdb_tui.model.pane import Pane
+from vocabdb_tui.rows import Row
 from vocabdb_tui.screens.menu import MenuDialog
 from vocabdb_tui.side import REVISION_DIGITS
 from vocabdb_tui.text import HEADING, MUTED, SEVERITY_MARKS, SEVERITY_STYLES, labelled, lines, styled
@@ -151,17 +152,19 @@ def _roles(profile: Profile, width: int) -> Iterator[Content]:
         yield styled("No file names any.", MUTED)
     room = width // 2 if width + _MARGINS >= WIDE_COLUMNS else width  # beside the files, as in app.tcss
     role_width = max((len(row["role"]) for row in profile.claims), default=0)
-    for (role, token, token_id), rows in itertools.groupby(
-        profile.claims, lambda row: (row["role"], row["token"], row["id"])
-    ):
+    holder_width = max((len(_holder_in(row)) for row in profile.claims), default=0)
+    for (role, holder), rows in itertools.groupby(profile.claims, lambda row: (row["role"], _holder_in(row))):
         is_disputed = role in profile.disputed
-        name = "no token" if token is None else quoted(token, 30)
-        holder = f"{name} ({'no id' if token_id is None else token_id})"
-        claim = f"{'≠' if is_disputed else ' '} {role:{role_width}}  {holder:20} "
+        claim = f"{'≠' if is_disputed else ' '} {role:{role_width}}  {holder:{holder_width}}  "
         files = _as_many_as_fit([row["claimed_by"] for row in rows], room - len(claim))
         yield styled(claim, "bold $text-warning" if is_disputed else "") + styled(files, MUTED)
     if profile.disputed:
         yield styled(f"≠ The files disagree on {listed(sorted(profile.disputed))}.", "$text-warning")
+
+
+def _holder_in(claim: Row) -> str:
+    token = "no token" if claim["token"] is None else quoted(claim["token"], 30)
+    return f"{token} ({'no id' if claim['id'] is None else claim['id']})"
 
 
 def _as_many_as_fit(names: list[str], room: int) -> str:

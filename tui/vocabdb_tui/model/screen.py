@@ -123,9 +123,13 @@ class ModelScreen(Page):
     async def on_bytes_pane_tokens_wanted(self, event: BytesPane.TokensWanted) -> None:
         (await self._jump(TokensPane)).show_only(f"byte {event.byte:02X}", event.ids)
 
-    def on_findings_pane_evidence_wanted(self, event: FindingsPane.EvidenceWanted) -> None:
-        work = partial(_files_to_compare, self.db, self.model, event.finding)
-        self.explorer.jobs.start(self, "evidence", work, partial(self.call_later, self._show, event.finding))
+    async def on_findings_pane_evidence_wanted(self, event: FindingsPane.EvidenceWanted) -> None:
+        finding = event.finding
+        if finding.rule == "files-disagree":
+            work = partial(_files_to_compare, self.db, self.model, finding)
+            self.explorer.jobs.start(self, "evidence", work, partial(self.call_later, self._show, finding))
+        else:
+            await self._show(finding, [])
 
     async def _show(self, finding: Finding, files: list[Side]) -> None:
         evidence = finding.evidence
@@ -147,8 +151,6 @@ class ModelScreen(Page):
 
 def _files_to_compare(db: Database, model: str, finding: Finding) -> list[Side]:
     """Those of the disagreeing files that hold a vocabulary; a side file has none to diff."""
-    if finding.rule != "files-disagree":
-        return []
     query = """SELECT file FROM files SEMI JOIN models USING (model, revision)
         WHERE model = ? AND format NOT IN ('config', 'merges')"""
     vocabularies = {row["file"] for row in db.rows(query, [model])}

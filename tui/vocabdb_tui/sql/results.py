@@ -38,6 +38,7 @@ class Results(Rows):
         self.values: list[tuple[Any, ...]] = []
         self.is_cut = False
         self.seconds = 0.0
+        self._last_started = 0.0
         self._db = db
         self._query = query
 
@@ -48,9 +49,11 @@ class Results(Rows):
         return f"SELECT * FROM (\n{self._query if end < 0 else self._query[:end]}\n) ORDER BY {order}"
 
     def open(self, order: Order | None, size: int) -> tuple[int, Sequence[Row]]:
-        started = time.perf_counter()
-        self.names, values = self._db.stream(self.query_in(order), self.params, _first_rows)
-        self.seconds = time.perf_counter() - started
+        started = self._last_started = time.perf_counter()
+        names, values = self._db.stream(self.query_in(order), self.params, _first_rows)
+        if started != self._last_started:  # sorted again meanwhile, so nobody waits for these rows
+            return 0, ()
+        self.names, self.seconds = names, time.perf_counter() - started
         self.values, self.is_cut = values[:MOST_ROWS], len(values) > MOST_ROWS
         self.columns = [self._column(index, size) for index in range(len(self.names))]
         return len(self.values), self.page(order, 0, size)

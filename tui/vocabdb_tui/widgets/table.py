@@ -206,6 +206,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         for page in pages.values():
             self._grid.measure(page)
         self._arrange()
+        self._fetch_visible()  # in case a page in view was among those dropped
         if here in pages:
             self.post_message(self.Highlighted(self))
             self._note_arrival()
