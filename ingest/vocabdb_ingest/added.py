@@ -16,7 +16,7 @@ def declaration_from(entry: Any, declared_id: Any, file: str, special: bool = Fa
     if not isinstance(fields, dict) or not isinstance(fields.get("content"), str):
         raise malformed("an added token has no `content` string")
     if declared_id is not None:
-        if not isinstance(declared_id, int) or declared_id < 0:
+        if type(declared_id) is not int or declared_id < 0:
             raise malformed(f"added token {fields['content']!r} has the id {declared_id!r}")
         limits.HIGHEST_ID.enforce(declared_id)
     limits.TOKEN_BYTES.enforce(len(fields["content"].encode()))

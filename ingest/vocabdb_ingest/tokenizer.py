@@ -183,7 +183,7 @@ class Tokenizer:
     def unknown_token(self) -> str | None:
         """What the model emits for text that it has no token for."""
         model = self.pipeline.model.config
-        if isinstance(model.get("unk_id"), int):
+        if type(model.get("unk_id")) is int:
             return self.name_at(model["unk_id"])
         name = model.get("unk_token")
         return name if isinstance(name, str) else None

@@ -79,9 +79,14 @@ def test_vocab_txt_without_it(finding, folder_of):
 
 
 def test_sentencepiece_without_it(finding):
-    pieces = llama_pieces(lambda model: setattr(model.pieces[0], "type", CONTROL))
-    with pytest.raises(RuntimeError, match="unk is not defined"):
-        processor(pieces)
+    def drop_unknown_and_bytes(model):
+        model.pieces[0].type = CONTROL
+        model.trainer_spec.byte_fallback = False
+        del model.pieces[3:259]
+
+    pieces = llama_pieces(drop_unknown_and_bytes)
+    with pytest.raises((RuntimeError, IndexError)):
+        processor(pieces).decode(processor(pieces).encode("é"))
     assert finding("missing-unk", "error", {"tokenizer.model": pieces})
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.rules.models import loaded, with_model
-from tests.support.builders import example_json
+from tests.support.builders import example_json, with_added
 
 RULE = "needs-newer-library"
 PAIRS = {"tokenizer.json": example_json("merges-as-pairs")}
@@ -23,6 +23,12 @@ def test_pairs_are_an_error_for_an_old_reader(finding, library):
 def test_an_ignored_key_is_called_silent(finding):
     files = {"tokenizer.json": with_model(example_json(), ignore_merges=True)}
     assert finding(RULE, "error", files, libraries=["tokenizers==0.15.2"]).evidence["effect"] == "silent"
+
+
+def test_an_entry_that_is_added_again_matters_only_to_a_named_old_reader(finding, findings):
+    files = {"tokenizer.json": with_added(example_json(), "a")}
+    assert finding(RULE, "warning", files, libraries=["tokenizers==0.13.3"]).evidence["tokens"] == ["a"]
+    assert findings(RULE, files, libraries=["tokenizers==0.14.0"]) == []
 
 
 def test_keys_at_their_defaults_need_nothing(findings):

@@ -27,6 +27,16 @@ def test_a_token_that_is_never_looked_up_is_a_note(finding, token):
     assert finding(TOO_FEW, "note", model(384, token))
 
 
+def test_a_ctc_model_has_no_use_for_bos_and_eos(db, folder_of):
+    files = {
+        "vocab.json": {"a": 0, "b": 1, "|": 2, "[UNK]": 3, "[PAD]": 4},
+        "tokenizer_config.json": {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "[PAD]"},
+        "config.json": {"model_type": "wav2vec2", "vocab_size": 5, "eos_token_id": 2, "pad_token_id": 4},
+    }
+    severities = {finding.rule: finding.severity for finding in db.check(folder_of(files))}
+    assert severities == {TOO_FEW: "note", "missing-bytes": "note"}
+
+
 def test_the_tensor_outranks_the_config_and_a_base_token_counts_once(findings):
     assert findings(TOO_FEW, model(300) | {"model.safetensors": safetensors_bytes(384)}) == []
 

@@ -1,11 +1,14 @@
 """What holds for every rule, and for a check as a whole."""
 
+import base64
 from dataclasses import replace
 
 import pytest
 
 from tests.rules.models import chat_files, split_at
 from tests.support.builders import example_json
+from vocabdb.engines.splitting import split_by
+from vocabdb.errors import CannotEncodeError
 from vocabdb.rules import RULE_NAMES, all_rules, rule_named
 from vocabdb.rules._chat import render_conversation
 from vocabdb.rules._chat_sandbox import OUTPUT_CHARACTERS
@@ -46,6 +49,14 @@ def test_a_crashing_rule_is_reported_and_the_rest_run():
     assert "ZeroDivisionError" in crash.message
 
 
+def test_a_change_in_the_librarys_api_is_not_blamed_on_the_model(monkeypatch):
+    (folder,) = folders_at(EXAMPLES / "byte-level")
+    subject = Subject(assemble(Extraction(folder, NoMemory()).drafts()[0]))
+    monkeypatch.setattr("tokenizers.Tokenizer", object)
+    (found,) = run_rules(subject, [rule_named("needs-newer-library")]).findings
+    assert (found.severity, found.evidence) == ("warning", {"crashed": True})
+
+
 @pytest.mark.parametrize("name", HOSTILE_TEMPLATES)
 def test_a_hostile_template_is_dropped_and_the_other_rules_run(db, folder_of, name):
     folder = folder_of(chat_files(HOSTILE_TEMPLATES[name], pad_token="<|endoftext|>"))
@@ -57,7 +68,7 @@ def test_long_output_is_cut():
     assert conversation.text == "x" * OUTPUT_CHARACTERS
 
 
-CATASTROPHIC = r"(.+)+(.+)+\1\2\x00\x00"
+CATASTROPHIC = r"(.|.|.)*[^\s\S]"
 
 
 @pytest.mark.parametrize(
@@ -73,3 +84,18 @@ def test_a_catastrophic_regex_is_a_finding(db, folder_of, stage):
     assert [finding.rule for finding in found if "cannot be encoded" in finding.message] == [
         "text-not-preserved"
     ]
+
+
+def test_a_catastrophic_regex_in_tekken_json_is_a_finding(db, folder_of):
+    ranks = [{"rank": byte, "token_bytes": base64.b64encode(bytes([byte])).decode()} for byte in range(256)]
+    config = {"pattern": r"(?:.(?=.)|..(?=.)|.)*(?!.)\x00", "default_num_special_tokens": 0}
+    tekken = {"config": config | {"default_vocab_size": 256}, "vocab": ranks}
+    found = db.check(folder_of({"tekken.json": tekken}))
+    assert [finding.rule for finding in found if "cannot be encoded" in finding.message] == [
+        "text-not-preserved"
+    ]
+
+
+def test_comparing_a_catastrophic_regex_gives_up():
+    with pytest.raises(CannotEncodeError, match="cannot be run"):
+        split_by([r"(.|..|...)*\1[^\s\S]"], "x" * 200)

@@ -3,7 +3,7 @@
 import base64
 
 import pytest
-from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers import LlamaTokenizer, PreTrainedTokenizerFast
 
 from tests.rules.models import BERT_LINES, example_files, loaded, split_at
 from tests.support.builders import example_json, write_gguf
@@ -47,7 +47,7 @@ def test_cleanup_that_is_off_or_for_word_piece(findings):
 
 def test_a_llama_class_over_byte_level(finding, folder_of):
     folder = folder_of(configured(tokenizer_class="LlamaTokenizerFast"))
-    library = AutoTokenizer.from_pretrained(folder)
+    library = LlamaTokenizer.from_pretrained(folder)
     assert library.decode(library.encode("the model", add_special_tokens=False)) == "themodel"
     assert finding("class-contradicts-file", "warning", folder)
 

@@ -14,7 +14,6 @@ PUBLISHED = {
     "olmo-v1_5": 221,
     "gguf-deepseek-coder": 53,
     "llama3": 0,
-    "qwen2.5": 1906,
     "gemma": 1,
 }
 
@@ -55,3 +54,12 @@ def test_pieces_that_only_follow_other_text_are_reachable(findings):
 def test_counts_equal_the_published_ones(corpus_db, model):
     found = corpus_db.check(model, select=[RULE])
     assert sum(finding.evidence["count"] for finding in found) == PUBLISHED[model]
+
+
+def test_qwen_has_the_published_count_and_three_tokens_that_only_look_special(corpus_db):
+    (found,) = corpus_db.check("qwen2.5", select=[RULE])
+    looking_special = {128244, 128245, 128247}
+    values = corpus_db.token_bytes("qwen2.5")
+    assert {values[token_id] for token_id in looking_special} == {b"<unk>", b"<s>", b"</s>"}
+    assert looking_special <= set(found.evidence["ids"])
+    assert found.evidence["count"] == 1906 + 3

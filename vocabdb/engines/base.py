@@ -19,6 +19,8 @@ def library_errors(library: str, what: str) -> Iterator[None]:
         yield
     except (VocabdbError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
+    except (AttributeError, ImportError, NameError):
+        raise  # no library refuses a file this way: the fault is ours, and must not be blamed on the model
     except BaseException as error:  # a Rust panic is no Exception
         raise CannotEncodeError(f"the {library} library {what}: {str(error)[:300]}") from error
 

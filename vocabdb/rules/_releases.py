@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from vocabdb_ingest.pipeline import Stage
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.tokenizer import LayerToken, Tokenizer
 
 _ENUMS = {
     "model": "ModelWrapper",
@@ -52,10 +52,13 @@ class Need:
     @property
     def symptom(self) -> str:
         if self.is_silent:
-            return "silently ignores it, and gives wrong ids"
+            return "loads the file but silently ignores that, so ids can be wrong"
         if self.is_upper_bound:
             return "fails to load it"
         return f'fails with "data did not match any variant of untagged enum {_ENUMS[self.section]}"'
+
+
+ADDED_AGAIN = Need("added tokens that are also in the vocabulary", "added_tokens", "0.14.0", is_silent=True)
 
 
 def needs_of(tokenizer: Tokenizer) -> list[Need]:
@@ -68,6 +71,11 @@ def needs_of(tokenizer: Tokenizer) -> list[Need]:
     if native["merges_as_pairs"]:
         needs.append(Need("merges saved as pairs", "model", "0.20.0"))
     return sorted(dict.fromkeys(needs), key=lambda need: Version(need.release), reverse=True)
+
+
+def entries_added_again(tokenizer: Tokenizer) -> list[LayerToken]:
+    """Non-special added tokens that the model holds too. Old releases never cut these out of the text."""
+    return [token for token in tokenizer.added_tokens if token.in_model and not token.special]
 
 
 def _stage_needs(stage: Stage) -> Iterator[Need]:

@@ -20,6 +20,7 @@ from vocabdb_ingest.tokenizer import LayerToken, Tokenizer
 
 EXAMPLES_KEPT = 20  # of each list in the evidence, beside the full list of ids
 NOT_FILES = (CLASS_DEFAULT, KNOWN_FAMILY)  # sources of facts that no file of the model states
+_CTC_MODELS = ("wav2vec2", "wav2vec2-bert", "wav2vec2-conformer", "hubert", "wavlm", "data2vec-audio")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,12 @@ class Subject:
         is_unknown_ranks = tokenizer.format == "tiktoken" and tokenizer.settings.family is None
         runs_own_code = self.bundle.config.has_custom_code and tokenizer.format != "tokenizer.json"
         return is_unknown_ranks or runs_own_code
+
+    @property
+    def embeds_tokens(self) -> bool:
+        """A CTC model only scores tokens, so BOS and EOS mean nothing to it, whatever its files say."""
+        config = self.bundle.config
+        return "CTC" not in (config.tokenizer_class or "") and config.model_type not in _CTC_MODELS
 
     @property
     def stop_ids(self) -> set[int]:

@@ -15,8 +15,9 @@ from importlib.metadata import version
 from packaging.version import Version
 
 from vocabdb.errors import CannotEncodeError
-from vocabdb.rules._releases import TRANSFORMERS_CAPS, Need, needs_of
-from vocabdb.rules._subject import Library, Report, Subject
+from vocabdb.rules._releases import ADDED_AGAIN, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
+from vocabdb.rules._subject import Library, Report, Subject, token_evidence, token_list
+from vocabdb_ingest.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "data did not match any variant of untagged enum ModelWrapper",
@@ -41,6 +42,8 @@ def check(subject: Subject) -> Iterator[Report]:
             if (failing := [need for need in needs if _fails(need, library)])
         ]
         yield from errors or _note(file.name, needs)
+        if not errors:
+            yield from _ignored_added_tokens(file.name, tokenizer, subject)
         if file.is_primary and not errors:
             yield from _refused_here(subject, file.name)
     yield from _needs_transformers_5(subject)
@@ -66,6 +69,20 @@ def _error(file: str, library: Library, failing: list[Need]) -> Report:
         fix=_fix(failing[0]),
         evidence=_evidence(file, failing) | {"effect": "silent" if need.is_silent else "load error"},
     )
+
+
+def _ignored_added_tokens(file: str, tokenizer: Tokenizer, subject: Subject) -> Iterator[Report]:
+    """A warning, since only texts that hold one of the tokens change."""
+    old = next((library for library in subject.libraries if _fails(ADDED_AGAIN, library)), None)
+    if old and (tokens := entries_added_again(tokenizer)):
+        yield Report(
+            "warning",
+            f"{file} has {ADDED_AGAIN.feature}, {token_list(tokens)}. "
+            f"Under {old} they are silently not cut out of the text.",
+            hurts=f"Anyone on {old} whose text holds one: it gets other ids.",
+            fix=_fix(ADDED_AGAIN),
+            evidence=_evidence(file, [ADDED_AGAIN]) | token_evidence(tokens) | {"effect": "silent"},
+        )
 
 
 def _note(file: str, needs: list[Need]) -> Iterator[Report]:

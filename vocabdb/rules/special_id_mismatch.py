@@ -29,6 +29,7 @@ ERROR_TEXTS = (
 
 def check(subject: Subject) -> Iterator[Report]:
     claims = [claim for claim in subject.bundle.claims if claim.by_id and not _means_none(claim)]
+    claims = [claim for claim in claims if subject.embeds_tokens or claim.role == "pad"]
     if outside := [claim for claim in claims if _is_out_of_range(claim, subject)]:
         yield Report(
             "error",

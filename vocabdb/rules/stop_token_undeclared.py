@@ -38,7 +38,8 @@ def check(subject: Subject) -> Iterator[Report]:
     if _opens_user_turn(marker.token, subject):
         return
     stops = [claim for claim in subject.bundle.claims if claim.role == "eos"]
-    files = [name for name in dict.fromkeys(claim.claimed_by for claim in stops) if name not in NOT_FILES]
+    fixed = [*NOT_FILES, *(file.name for file, _ in subject.vocabulary_files("sentencepiece"))]
+    files = [name for name in dict.fromkeys(claim.claimed_by for claim in stops) if name not in fixed]
     names = dict.fromkeys(quoted(c.token) for c in stops if c.token and c.id in subject.stop_ids)
     where = f"in {listed(files, 5)}" if files else "in any file"
     instead = f" Generation stops only at {listed(list(names))}." if names else ""

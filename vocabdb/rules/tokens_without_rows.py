@@ -4,8 +4,8 @@ Tokens were added and the embedding was not resized. The model crashes when such
 it is BOS, EOS, pad, unknown or part of the chat template (an error), and otherwise when a text holds it (a
 warning).
 
-Healthy look-alike: BART-CNN's `<mask>`, and image tokens that are replaced before the lookup. These are
-notes.
+Healthy look-alike: BOS and EOS in a CTC speech model, BART-CNN's `<mask>`, and image tokens that are
+replaced before the lookup. These are notes.
 """
 
 import re
@@ -39,6 +39,8 @@ def check(subject: Subject) -> Iterator[Report]:
     names = dict(zip(beyond["id"].to_pylist(), beyond["bytes"].to_pylist(), strict=True))
     texts = {token_id: value.decode(errors="replace") for token_id, value in names.items()}
     used = [token_id for token_id, text in texts.items() if not _NEVER_LOOKED_UP.fullmatch(text)]
+    if not subject.embeds_tokens:
+        used = [token_id for token_id in used if texts[token_id] not in ("<s>", "</s>")]
     essential = _essential_ids(subject).intersection(used)
     severity: Severity = "error" if essential else "warning" if used else "note"
     shown = sorted(texts, key=lambda token_id: token_id not in essential)[:EXAMPLES_KEPT]

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from vocabdb.display import counted, quoted
 from vocabdb.engines import Encoder
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
+from vocabdb_data.probes import PROBES
 from vocabdb_ingest.spelling import METASPACE
 
 ERROR_TEXTS = ("glitch token", "under-trained", "SolidGoldMagikarp")
@@ -28,6 +29,8 @@ _BLAMED = 200  # tracing is slow, so the stages are counted over this many
 
 
 def check(subject: Subject) -> Iterator[Report]:
+    # A pattern that runs away fails here, once, and not for each of the tokens in turn.
+    subject.encoder.encode(PROBES["plain"])
     tokens = subject.tokenizer.tokens
     is_text = (pc.field("kind") == "normal") & pc.field("text").is_valid()
     # Without exact bytes, a space in a token only marks the edge of a word.

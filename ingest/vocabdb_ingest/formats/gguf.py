@@ -62,7 +62,7 @@ def embedding_rows(header: Header) -> int | None:
     shape = header.shapes.get("token_embd.weight", ())
     sizes = (value for name, value in header.values.items() if name.endswith(".vocab_size"))
     rows = shape[1] if len(shape) == 2 else next(sizes, None)
-    return rows if isinstance(rows, int) and 0 < rows < 2**31 else None
+    return rows if type(rows) is int and 0 < rows < 2**31 else None
 
 
 def _column(keys: dict[str, Any], name: str, length: int) -> list[Any] | None:
@@ -117,7 +117,7 @@ def _strip_after_specials(entries: Entries, header: Header) -> None:
 def _claims(keys: dict[str, Any], tokens: list[str]) -> tuple[Claim, ...]:
     claims = []
     for name, value in keys.items():
-        if name.endswith("_token_id") and isinstance(value, int):
+        if name.endswith("_token_id") and type(value) is int:
             role = name.removesuffix("_token_id")
             token_id = -1 if value >= 2**31 else value  # converters write "none" as an unsigned -1
             token = tokens[token_id] if 0 <= token_id < len(tokens) else None

@@ -136,7 +136,7 @@ def _mark_unknown(entries: Entries, model: dict[str, Any]) -> None:
     added = dict(entries.layer)
     if isinstance(model.get("unk_token"), str):
         entries.mark_names([model["unk_token"]], "unknown")
-    elif isinstance(model.get("unk_id"), int) and 0 <= model["unk_id"] < len(entries.table):
+    elif type(model.get("unk_id")) is int and 0 <= model["unk_id"] < len(entries.table):
         entries.mark({model["unk_id"]: "unknown"})
     for token_id, token in added.items():
         marked = entries.layer[token_id]

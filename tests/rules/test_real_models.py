@@ -1,0 +1,48 @@
+"""The findings on the corpus and on Hub models. VOCABDB_UPDATE_SNAPSHOTS=1 rewrites the snapshot."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import vocabdb
+
+SNAPSHOT = Path(__file__).with_name("corpus_findings.tsv")
+# Each with the rules that warn of it. None has an error.
+HUB_MODELS = {
+    "openai-community/gpt2": [],
+    "google-bert/bert-base-uncased": [],
+    "google-bert/bert-base-multilingual-cased": [],
+    "FacebookAI/roberta-base": [],
+    "FacebookAI/xlm-roberta-base": [],
+    "google-t5/t5-small": [],
+    "facebook/bart-large-cnn": [],
+    "openai/whisper-tiny": ["lossy-cleanup"],
+    "facebook/wav2vec2-base-960h": [],
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": [
+        "special-id-mismatch",
+        "saved-truncation",
+    ],
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ["missing-bytes"],
+}
+
+
+def test_the_stored_findings_equal_the_snapshot(corpus_db):
+    rows = corpus_db.sql("SELECT model, severity, rule, message FROM findings").to_pylist()
+    lines = sorted("\t".join(row.values()) for row in rows)
+    if os.environ.get("VOCABDB_UPDATE_SNAPSHOTS"):
+        SNAPSHOT.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    assert lines == SNAPSHOT.read_text(encoding="utf-8").splitlines()
+
+
+def test_only_the_broken_yi_merge_has_errors(corpus_db):
+    rows = corpus_db.sql("SELECT DISTINCT model FROM findings WHERE severity = 'error'").to_pylist()
+    assert rows == [{"model": "ft-yi-01"}]
+
+
+@pytest.mark.parametrize("repo", HUB_MODELS)
+def test_hub_models_have_no_error(real_hub, tmp_path, repo):
+    with vocabdb.connect(tmp_path / "db") as database:
+        found = database.check(repo, ignore=["unreachable-token"])
+    serious = [(finding.severity, finding.rule) for finding in found if finding.severity != "note"]
+    assert serious == [("warning", rule) for rule in HUB_MODELS[repo]]
