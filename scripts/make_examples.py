@@ -123,11 +123,7 @@ def document(tokenizer, merges_as_pairs=False):
 def save(name, files):
     (EXAMPLES / name).mkdir(parents=True)
     for file, content in files.items():
-        data = (
-            content
-            if isinstance(content, bytes)
-            else (json.dumps(content, ensure_ascii=False) + "\n").encode()
-        )
+        data = content if isinstance(content, bytes) else (json.dumps(content, ensure_ascii=False) + "\n").encode()
         (EXAMPLES / name / file).write_bytes(data)
 
 
@@ -144,9 +140,7 @@ def main():
     extended = converted_as_llama(base)
     extended.add_tokens([AddedToken(word, normalized=False) for word in ("<think>", "</think>", "<tool>")])
     save_sentencepiece("added-words", base, extended)
-    save_sentencepiece(
-        "no-spaces", unprefixed, converted_as_llama(unprefixed, {1: "<|start|>", 2: "<|end|>"})
-    )
+    save_sentencepiece("no-spaces", unprefixed, converted_as_llama(unprefixed, {1: "<|start|>", 2: "<|end|>"}))
     whole = train_byte_level(sorted(pre_tokenizers.ByteLevel.alphabet()))
     save("byte-level", {"tokenizer.json": document(whole)})
     save("merges-as-pairs", {"tokenizer.json": document(whole, merges_as_pairs=True)})

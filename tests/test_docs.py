@@ -34,9 +34,7 @@ def test_the_generated_pages_are_fresh():
         assert text_of(f"docs/{name}") == text, "run scripts/make_docs.py"
 
 
-@pytest.mark.parametrize(
-    "query", blocks("docs/cookbook.md", "sql"), ids=lambda query: query.splitlines()[0][3:40]
-)
+@pytest.mark.parametrize("query", blocks("docs/cookbook.md", "sql"), ids=lambda query: query.splitlines()[0][3:40])
 def test_a_cookbook_query_finds_rows_in_the_demo(demo_db, query):
     assert len(demo_db.sql(query)) > 0
 
@@ -78,19 +76,9 @@ def test_a_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    for package in tomllib.loads(text_of("pyproject.toml"))["tool"]["hatch"]["build"]["targets"]["wheel"][
-        "packages"
-    ]:
-        own = {
-            p.relative_to(ROOT / package)
-            for p in (ROOT / package).rglob("*.*")
-            if "__pycache__" not in p.parts
-        }
+    for package in tomllib.loads(text_of("pyproject.toml"))["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]:
+        own = {p.relative_to(ROOT / package) for p in (ROOT / package).rglob("*.*") if "__pycache__" not in p.parts}
         assert [path for path in own if not (tmp_path / "site" / Path(package).name / path).exists()] == []
-    script = (
-        "import vocabdb.cli, vocabdb_data; print(vocabdb_data.ROOT); vocabdb.cli.main(['--offline', 'demo'])"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path / "site", capture_output=True, text=True
-    )
+    script = "import vocabdb.cli, vocabdb_data; print(vocabdb_data.ROOT); vocabdb.cli.main(['--offline', 'demo'])"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path / "site", capture_output=True, text=True)
     assert done.stdout.startswith(f"{tmp_path}/site/vocabdb_data\n{len(list(EXAMPLES.iterdir()))} stored")

@@ -20,11 +20,7 @@ def _escape(character: str) -> str:
     if 0xDC80 <= point <= 0xDCFF:  # a byte that is not UTF-8, as surrogateescape carries it
         return f"\\x{point - 0xDC00:02x}"
     is_blank = any(first <= point <= last for first, last in _BLANK_RANGES)
-    if (
-        character.isprintable()
-        and not is_blank
-        and unicodedata.bidirectional(character) not in _RIGHT_TO_LEFT
-    ):
+    if character.isprintable() and not is_blank and unicodedata.bidirectional(character) not in _RIGHT_TO_LEFT:
         return character
     if point < 0x80:
         return _NAMED_ESCAPES.get(character, f"\\x{point:02x}")
@@ -36,9 +32,7 @@ def visible(value: str | bytes) -> str:
 
     In a token's bytes a backslash is doubled, so that a newline differs from a backslash and an n.
     """
-    text = (
-        value.replace(b"\\", b"\\\\").decode(errors="surrogateescape") if isinstance(value, bytes) else value
-    )
+    text = value.replace(b"\\", b"\\\\").decode(errors="surrogateescape") if isinstance(value, bytes) else value
     return text if text.isascii() and text.isprintable() else "".join(map(_escape, text))
 
 
@@ -102,11 +96,7 @@ def spreadsheet_text(text: str) -> str:
 def stage_text(type_name: str, config: Mapping[str, Any]) -> str:
     """A pipeline component with the settings that are switched on."""
     if type_name == "TemplateProcessing":
-        pieces = (
-            next(iter(piece.items()))
-            for piece in config.get("single", ())
-            if isinstance(piece, dict) and piece
-        )
+        pieces = (next(iter(piece.items())) for piece in config.get("single", ()) if isinstance(piece, dict) and piece)
         names = (str(value.get("id")) if kind == "SpecialToken" else "$text" for kind, value in pieces)
         return visible(f"{type_name} {' '.join(names)}")
     settings = (

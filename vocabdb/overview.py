@@ -80,9 +80,7 @@ def overview_of(model: Model) -> Overview:
 
 
 def _counts(column: pa.ChunkedArray) -> dict[str, int]:
-    return dict(
-        Counter({row["values"]: row["counts"] for row in pc.value_counts(column).to_pylist()}).most_common()
-    )
+    return dict(Counter({row["values"]: row["counts"] for row in pc.value_counts(column).to_pylist()}).most_common())
 
 
 def _is_disputed(role: str, claims: Sequence[Claim]) -> bool:

@@ -120,9 +120,7 @@ class Resolver:
         model = Model(name, bundle, row["bundle_hash"], file, row, row["base_model"])
         vocabularies = [entry.name for entry in bundle.files if entry.tokenizer]
         if file is not None and file not in vocabularies:
-            raise TargetError(
-                f"{row['model']} has no vocabulary file {file}; it has {listed(vocabularies, 5)}"
-            )
+            raise TargetError(f"{row['model']} has no vocabulary file {file}; it has {listed(vocabularies, 5)}")
         return model if file in (None, bundle.primary.name) else model.file_alone()
 
     def revision_row(self, name: str, revision: str | None) -> dict[str, Any] | None:

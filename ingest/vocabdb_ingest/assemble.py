@@ -20,9 +20,7 @@ def assemble(draft: Draft) -> Bundle:
     profile = profile_of(config)
     primary = _primary(draft, profile)
     files = tuple(
-        ModelFile(
-            f.name, f.identity, f.reading.format, _own_tokenizer(f, draft, sides, profile), f is primary
-        )
+        ModelFile(f.name, f.identity, f.reading.format, _own_tokenizer(f, draft, sides, profile), f is primary)
         for f in draft.files
     )
     own = next((file.tokenizer for file in files if file.is_primary), None)
@@ -59,9 +57,7 @@ def _primary(draft: Draft, profile: Profile) -> ReadFile | None:
     vocabularies = [file for file in draft.files if file.reading.tokenizer is not None]
     # Marian and M2M100 take their ids from vocab.json; their SentencePiece files only cut the text.
     order = ["tokenizer.json", "sentencepiece", "tekken", "tiktoken", "vocab.json", "vocab.txt"]
-    if profile.name in ("marian", "m2m100", "speech2text") or any(
-        f.name == "source.spm" for f in vocabularies
-    ):
+    if profile.name in ("marian", "m2m100", "speech2text") or any(f.name == "source.spm" for f in vocabularies):
         order.insert(1, "vocab.json")
 
     def preference(file: ReadFile) -> tuple[bool, int]:

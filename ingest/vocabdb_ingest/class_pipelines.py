@@ -17,9 +17,7 @@ from vocabdb_ingest.tokenizer import Tokenizer
 _OWN_SEGMENTER = ("bertjapanese", "roformer", "xlm", "flaubert", "fsmt", "biogpt", "herbert", "smiles")
 
 
-def complete(
-    tokenizer: Tokenizer, merges: Merges | None, profile: Profile, options: dict[str, Any]
-) -> Tokenizer:
+def complete(tokenizer: Tokenizer, merges: Merges | None, profile: Profile, options: dict[str, Any]) -> Tokenizer:
     """`options` is tokenizer_config.json."""
     if tokenizer.format == "vocab.json" and merges is not None:
         tokenizer = _with_merges(tokenizer, merges, profile, options)
@@ -38,9 +36,7 @@ def _cannot_encode(tokenizer: Tokenizer, reason: str | None) -> Tokenizer:
     return replace(tokenizer, settings=msgspec.structs.replace(tokenizer.settings, cannot_encode=reason))
 
 
-def _with_merges(
-    tokenizer: Tokenizer, merges: Merges, profile: Profile, options: dict[str, Any]
-) -> Tokenizer:
+def _with_merges(tokenizer: Tokenizer, merges: Merges, profile: Profile, options: dict[str, Any]) -> Tokenizer:
     scheme = tokenizer.scheme
     model = {"type": "BPE", "end_of_word_suffix": scheme.word_suffix or None}
     reason = None
@@ -87,9 +83,7 @@ def _byte_level_sections(family: str, options: dict[str, Any]) -> dict[str, Any]
         sections["normalizer"] = {"type": "NFC"}
         sections["pre_tokenizer"] = [stages.split(split_patterns()["qwen"]), unsplit]
     else:
-        sections["pre_tokenizer"] = stages.byte_level(
-            add_prefix_space=options.get("add_prefix_space") is True
-        )
+        sections["pre_tokenizer"] = stages.byte_level(add_prefix_space=options.get("add_prefix_space") is True)
     return sections
 
 

@@ -35,10 +35,7 @@ _PROFILES = (
     *(Profile(name, _BERT, ("cls",), ("sep",)) for name in ("deberta", "debertav2")),
     *(Profile(name, _T5, (), ("eos",)) for name in ("t5", "mt5", "pegasus", "marian", "byt5")),
     *(Profile(name, _FAIRSEQ, (), ("eos",)) for name in ("mbart", "mbart50", "nllb", "m2m100")),
-    *(
-        Profile(name, _FAIRSEQ, ("cls",), ("sep",))
-        for name in ("roberta", "xlmroberta", "camembert", "phobert")
-    ),
+    *(Profile(name, _FAIRSEQ, ("cls",), ("sep",)) for name in ("roberta", "xlmroberta", "camembert", "phobert")),
     Profile("mpnet", _FAIRSEQ | {"unk": "[UNK]"}, ("cls",), ("sep",)),
 )
 _ALIASES = {

@@ -53,9 +53,7 @@ def bundle_key(
     is_partial: bool,
 ) -> str:
     """Equal for equal inputs, so a known bundle is recognised before any file is parsed."""
-    return value_key(
-        [READER_VERSION, content_keys, sorted(p.file for p in problems), named, weights, is_partial]
-    )
+    return value_key([READER_VERSION, content_keys, sorted(p.file for p in problems), named, weights, is_partial])
 
 
 def is_customary(name: str) -> bool:

@@ -51,9 +51,7 @@ class Entries:
             "token": spellings,
             "bytes": token_bytes if values is None else pa.array(values, pa.binary()),
             "kind": pc.if_else(is_byte, "byte", "normal"),
-            "score": pa.nulls(len(tokens), pa.float64())
-            if scores is None
-            else pa.array(scores, pa.float64()),
+            "score": pa.nulls(len(tokens), pa.float64()) if scores is None else pa.array(scores, pa.float64()),
         }
         table = pa.table(columns)
         is_rising = (np.diff(columns["id"].to_numpy()) > 0).all()

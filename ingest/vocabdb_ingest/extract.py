@@ -106,13 +106,9 @@ class Extraction:
     def _named_draft(self, own: Draft, strays: list[Draft], named: str) -> Draft:
         for draft in (own, *strays):
             if any(file.name == named for file in draft.files) and draft.has_vocabulary:
-                related = tuple(
-                    p for p in draft.problems if is_customary(p.file) or side_files.is_side_file(p.file)
-                )
+                related = tuple(p for p in draft.problems if is_customary(p.file) or side_files.is_side_file(p.file))
                 return replace(draft, named=named, problems=related, suffix="")
-        message = (
-            "this file holds no vocabulary, and none is beside it; name the vocabulary file or its folder"
-        )
+        message = "this file holds no vocabulary, and none is beside it; name the vocabulary file or its folder"
         problems = [problem for problem in self._problems if problem.file == named]
         return Draft((), tuple(problems or [Problem(named, "no-tokenizer", message)]))
 
@@ -122,9 +118,7 @@ class Extraction:
         except InputError as error:
             self._note(file, error)
         except OSError as error:
-            self._note(
-                file, InputError("unreadable", f"{error.strerror or error}; check the file and its link")
-            )
+            self._note(file, InputError("unreadable", f"{error.strerror or error}; check the file and its link"))
         return None
 
     def _note(self, file: SourceFile, error: InputError) -> None:
@@ -172,9 +166,7 @@ class Extraction:
         if key is None:
             return measure()
         identity = FileIdentity(key, file.size, file.sha256, file.git_id)
-        return self._memory.reading(
-            key, lambda: (identity, Reading("weights", details=measure()))
-        ).reading.details
+        return self._memory.reading(key, lambda: (identity, Reading("weights", details=measure()))).reading.details
 
 
 def _absent_vocabulary(draft: Draft) -> list[Draft]:

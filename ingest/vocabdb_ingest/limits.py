@@ -17,8 +17,7 @@ class Limit:
     def refusal(self, found: str) -> InputError:
         return InputError(
             "over-limit",
-            f"{self.subject} is {found}, past the limit of {self.maximum:,}; "
-            "check that this is the file you meant",
+            f"{self.subject} is {found}, past the limit of {self.maximum:,}; check that this is the file you meant",
         )
 
 

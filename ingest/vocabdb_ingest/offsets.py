@@ -64,9 +64,7 @@ def layout_of_sibling(pieces: Tokenizer, sibling: Tokenizer) -> Layout | None:
 def apply_layout(tokenizer: Tokenizer, layout: Layout) -> Tokenizer:
     offset = layout.offset
     kept = [
-        msgspec.structs.replace(
-            token, id=token.id + offset, declared_id=token.declared_id and token.id + offset
-        )
+        msgspec.structs.replace(token, id=token.id + offset, declared_id=token.declared_id and token.id + offset)
         for token in tokenizer.layer
         if token.id >= layout.replaced
     ]

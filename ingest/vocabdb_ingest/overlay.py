@@ -50,9 +50,7 @@ def _with_numbered(tokenizer: Tokenizer, numbered: Sequence[tuple[Declaration, i
             token_id,
             tokenizer.scheme,
             score=row and row["score"],
-            in_model=old.in_model and is_same
-            if old
-            else row is not None and row["token"] == declaration.content,
+            in_model=old.in_model and is_same if old else row is not None and row["token"] == declaration.content,
             is_appended=old.is_appended if old else row is None,
         )
         layer[token_id] = _keeping_kind(token, old) if old and is_same else token

@@ -28,9 +28,7 @@ def apply_roles(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> tup
     if "unk" in winners and tokenizer.format == "vocab.txt":
         tokenizer = _with_unknown(tokenizer, winners["unk"].content)
     everything = [*by_file[0], *by_file[1], *defaults]
-    return tokenizer, [
-        Claim(role, special.content, None, special.file) for role, special in everything if role
-    ]
+    return tokenizer, [Claim(role, special.content, None, special.file) for role, special in everything if role]
 
 
 def _with_unknown(tokenizer: Tokenizer, name: str) -> Tokenizer:
@@ -39,9 +37,7 @@ def _with_unknown(tokenizer: Tokenizer, name: str) -> Tokenizer:
     return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(model=model))
 
 
-def _class_defaults(
-    tokenizer: Tokenizer, sides: SideFiles, profile: Profile
-) -> list[tuple[str, Declaration]]:
+def _class_defaults(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> list[tuple[str, Declaration]]:
     present = tokenizer.ids_of(profile.roles.values())
     return [
         (role, Declaration(name, None, CLASS_DEFAULT, special=True))
@@ -50,9 +46,7 @@ def _class_defaults(
     ]
 
 
-def _kinds(
-    tokenizer: Tokenizer, winners: dict[str, Declaration], unnamed: list[Declaration]
-) -> dict[str, Kind]:
+def _kinds(tokenizer: Tokenizer, winners: dict[str, Declaration], unnamed: list[Declaration]) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict.fromkeys((s.content for s in [*winners.values(), *unnamed]), "special")
     ends = {winners[role].content for role in ("bos", "eos") if role in winners}
     for name in (tokenizer.unknown_token, winners["unk"].content if "unk" in winners else None):
@@ -73,9 +67,7 @@ def resolve(claims: Sequence[Claim], tokenizer: Tokenizer) -> tuple[Claim, ...]:
     )
 
 
-def with_wrapping(
-    tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profile, config: Config
-) -> Tokenizer:
+def with_wrapping(tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profile, config: Config) -> Tokenizer:
     """Give a format with no post-processor the BOS and EOS that its class and config add."""
     if tokenizer.format in ("tokenizer.json", "gguf"):
         return tokenizer

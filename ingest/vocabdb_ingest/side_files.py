@@ -82,9 +82,7 @@ class SideFiles:
 
     def named_specials(self, file: str) -> list[tuple[str | None, Declaration]]:
         """Each special token that the file names, with its role if it has one."""
-        return (
-            self._guarded(file, lambda found: list(_named_specials(found, file)), self._document(file)) or []
-        )
+        return self._guarded(file, lambda found: list(_named_specials(found, file)), self._document(file)) or []
 
     def mentions_role(self, role: str) -> bool:
         return any(f"{role}_token" in self._document(file) for file in self.role_files)
@@ -105,9 +103,7 @@ class SideFiles:
             for name, text in sorted(self._texts.items())
             if name.endswith(".jinja")
         ]
-        embedded = (
-            _embedded_templates(self._document(n), n) for n in (TOKENIZER_CONFIG, "chat_template.json")
-        )
+        embedded = (_embedded_templates(self._document(n), n) for n in (TOKENIZER_CONFIG, "chat_template.json"))
         return files or next(filter(None, embedded), [])
 
     def configured_rows(self) -> int | None:
@@ -121,8 +117,7 @@ class SideFiles:
         return Config(
             tokenizer_class=_string(own.get("tokenizer_class")) or _string(model.get("tokenizer_class")),
             model_type=_string(model.get("model_type")),
-            has_custom_code="AutoTokenizer" in str(own.get("auto_map"))
-            or isinstance(own.get("auto_map"), list),
+            has_custom_code="AutoTokenizer" in str(own.get("auto_map")) or isinstance(own.get("auto_map"), list),
             has_other_modalities=any(_OTHER_MODALITY.search(key) for key in self._document(MODEL_CONFIG)),
             has_generation_config=GENERATION_CONFIG in self._documents,
             lists_extra_special_tokens=isinstance(own.get("extra_special_tokens"), list),
@@ -181,9 +176,7 @@ def _embedded_templates(document: dict[str, Any], file: str) -> list[ChatTemplat
     if isinstance(value, list):
         value = {str(entry.get("name")): entry.get("template") for entry in value if isinstance(entry, dict)}
     by_name = value if isinstance(value, dict) else {"default": value}
-    return [
-        ChatTemplate(name, text, file) for name, text in by_name.items() if text and isinstance(text, str)
-    ]
+    return [ChatTemplate(name, text, file) for name, text in by_name.items() if text and isinstance(text, str)]
 
 
 def _unix_text(text: str) -> str:

@@ -22,9 +22,7 @@ GROUPS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; by default all")
-    parser.add_argument(
-        "--keep", type=Path, metavar="DIR", help="keep the generated stores here, to reuse them"
-    )
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the generated stores here, to reuse them")
     arguments = parser.parse_args()
     if set(arguments.groups) - set(GROUPS) or not os.environ.get("VOCABDB_CORPUS"):
         parser.error(f"set VOCABDB_CORPUS, and name groups among {', '.join(GROUPS)}")

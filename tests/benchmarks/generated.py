@@ -30,17 +30,13 @@ from vocabdb_ingest.tokenizer import LayerToken
 SHARED, FAMILY, OWN = 15_000, 42_000, 3000
 MODELS_EACH, TOKENIZERS_EACH = 100, 10
 _POOL = 1_500_000
-_NOTE = Finding(
-    "", "duplicate-bytes", "note", "One byte string has several ids.", "Samplers.", "None.", {"ids": [1]}
-)
+_NOTE = Finding("", "duplicate-bytes", "note", "One byte string has several ids.", "Samplers.", "None.", {"ids": [1]})
 
 
 @cache
 def _words():
     chance = np.random.default_rng(0)
-    syllables = np.array(
-        [a + b for a in "▁bcdfghklmnprstvzжλ" for b in ("a", "e", "i", "o", "u", "é", "er", "in")]
-    )
+    syllables = np.array([a + b for a in "▁bcdfghklmnprstvzжλ" for b in ("a", "e", "i", "o", "u", "é", "er", "in")])
     parts = syllables[chance.integers(len(syllables), size=(2 * _POOL, 4))].tolist()
     words = dict.fromkeys("".join(word[: 3 + i % 2]) for i, word in enumerate(parts))
     return pa.array(list(words)[:_POOL])
@@ -74,9 +70,7 @@ def _variants(vocabulary):
     for variant in range(TOKENIZERS_EACH):
         own = [*names, *(f"<v{vocabulary}.{variant}.{i}>" for i in range(variant))]
         layer = (
-            LayerToken(
-                base.size + i, name, base.scheme.matched_bytes(name), "added", in_model=False, declared_in="x"
-            )
+            LayerToken(base.size + i, name, base.scheme.matched_bytes(name), "added", in_model=False, declared_in="x")
             for i, name in enumerate(own)
         )
         yield replace(base, layer=tuple(layer))
@@ -87,9 +81,7 @@ def _add_model(writer, saver, name, tokenizer, facts):
     config = FileIdentity(digest, 700, digest, digest[:40])
     saver.reading(ReadFile("", config, Reading("config", details=Details(text=f'{{"name": "{name}"}}'))))
     files = (
-        ModelFile(
-            "tokenizer.json", FileIdentity(tokenizer.key, 2_000_000), "tokenizer.json", tokenizer, True
-        ),
+        ModelFile("tokenizer.json", FileIdentity(tokenizer.key, 2_000_000), "tokenizer.json", tokenizer, True),
         ModelFile("config.json", config, "config"),
     )
     bundle = Bundle(digest[:24], files, tokenizer, claims=(Claim("eos", "<t1>", 60_001, "config.json"),))

@@ -51,9 +51,7 @@ def best_of(repeats, *actions):
 
 
 def run(*command):
-    done = subprocess.run(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    )
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     if done.returncode:
         sys.exit(f"{command} failed: {done.stderr}")
 

@@ -18,9 +18,7 @@ def fill(hub, corpus):
     """One repo in five has a config and weights of its own. Returns the bytes of all tokenizer and config files."""
     folders = [f for f in sorted(corpus.iterdir()) if not f.name.startswith("gguf")]
     usable = [f for f in folders if any(should_be_vocabulary(path.name) for path in f.iterdir())]
-    contents = [
-        {path.name: Blob(path.read_bytes()) for path in folder.iterdir()} for folder in usable[:TOKENIZERS]
-    ]
+    contents = [{path.name: Blob(path.read_bytes()) for path in folder.iterdir()} for folder in usable[:TOKENIZERS]]
     chance, total = random.Random(0), 0
     for number in range(REPOS):
         files = dict(contents[number % TOKENIZERS])
@@ -53,9 +51,7 @@ def figures(scratch, corpus):
         first, second = database.rows("FROM runs ORDER BY run")
     stored = f"{first['stored']:,} stored"
     for name, column in (("API", "api_requests"), ("File", "file_requests")):
-        yield Figure(
-            f"{name} requests a repo", first[column] / REPOS, f"{first[column]:,}; {stored}", unit=""
-        )
+        yield Figure(f"{name} requests a repo", first[column] / REPOS, f"{first[column]:,}; {stored}", unit="")
     raw = f"{first['bytes'] / 1e6:,.0f} MB against {total / 1e6:,.0f} MB"
     yield Figure("Bytes against downloading each repo's tokenizer files", first["bytes"] / total, raw)
     yield Figure("Time, with no rate limit", seconds, f"{REPOS / seconds:.0f} repos a second", unit=" s")

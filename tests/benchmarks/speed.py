@@ -24,16 +24,12 @@ for path in pathlib.Path(sys.argv[1]).glob("*/*"):
     hashlib.sha256(path.read_bytes()).hexdigest()
 """
 EMPTY_APP = "import click; click.command()(lambda: None)()"
-LOADING_SCRIPT = (
-    "import sys; from transformers import AutoTokenizer; AutoTokenizer.from_pretrained(sys.argv[1])"
-)
+LOADING_SCRIPT = "import sys; from transformers import AutoTokenizer; AutoTokenizer.from_pretrained(sys.argv[1])"
 
 
 def distinct_models(corpus, tree):
     """A folder for each distinct tokenizer.json, with its tokenizer_config.json where it has one."""
-    files = {
-        hashlib.sha256(path.read_bytes()).digest(): path for path in sorted(corpus.glob("*/*tokenizer.json"))
-    }
+    files = {hashlib.sha256(path.read_bytes()).digest(): path for path in sorted(corpus.glob("*/*tokenizer.json"))}
     for path in files.values():
         config = path.with_name("tokenizer_config.json")
         default = {"tokenizer_class": "PreTrainedTokenizerFast"}
@@ -63,9 +59,7 @@ def figures(scratch, corpus):
         lambda: run(sys.executable, "-c", TODAYS_SCRIPT, tree, scratch / "out"),
         ingest_afresh(scratch, tree),
     )
-    yield ratio(
-        f"Today's script against `ingest`, {len(os.listdir(tree))} tokenizer.json models", *times, at_least=4
-    )
+    yield ratio(f"Today's script against `ingest`, {len(os.listdir(tree))} tokenizer.json models", *times, at_least=4)
     run(VOCABDB, "--db", database, "ingest", tree)
     sizes = size_of(database), sum(path.stat().st_size for path in tree.glob("*/tokenizer.json"))
     raw = f"{sizes[0] / 1e6:.1f} MB against {sizes[1] / 1e6:.1f} MB"
@@ -75,9 +69,7 @@ def figures(scratch, corpus):
     yield _large_vocabulary(scratch)
     with tempfile.TemporaryDirectory(dir=scratch) as root:
         seconds, peak = run_with_peak(VOCABDB, "--db", root, "ingest", corpus)
-    yield Figure(
-        "Peak memory of ingesting the whole corpus", peak, f"{seconds:.1f} s", at_most=2000, unit=" MB"
-    )
+    yield Figure("Peak memory of ingesting the whole corpus", peak, f"{seconds:.1f} s", at_most=2000, unit=" MB")
 
 
 def _copies(scratch, tree, database):
@@ -92,9 +84,7 @@ def _copies(scratch, tree, database):
 
 
 def _start_up(corpus, database):
-    times = best_of(
-        20, lambda: run(VOCABDB, "--help"), lambda: run(sys.executable, "-c", EMPTY_APP, "--help")
-    )
+    times = best_of(20, lambda: run(VOCABDB, "--help"), lambda: run(sys.executable, "-c", EMPTY_APP, "--help"))
     yield ratio("`--help` against an empty Click app", *times, at_most=1.5)
     sql, ls, bare = best_of(
         10,
@@ -114,9 +104,7 @@ def _start_up(corpus, database):
 
 def _large_vocabulary(scratch):
     folders = [
-        write(
-            scratch / f"words-{size}", {"tokenizer.json": word_level(f"w{i * 7919:x}" for i in range(size))}
-        )
+        write(scratch / f"words-{size}", {"tokenizer.json": word_level(f"w{i * 7919:x}" for i in range(size))})
         for size in (2_500_000, 250_000)
     ]
     times = best_of(2, *(ingest_afresh(scratch, folder) for folder in folders))

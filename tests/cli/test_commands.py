@@ -38,9 +38,7 @@ def test_ls_filters_and_sorts(cli, demo_db):
 
 def test_show_marks_a_disputed_role(cli, demo_db):
     (overview,) = cli("show", "example/no-spaces", "-f", "json", db=demo_db).json
-    assert (
-        overview["vocab_size"] == 514 and "ByteFallback" in cli("show", "example/no-spaces", db=demo_db).out
-    )
+    assert overview["vocab_size"] == 514 and "ByteFallback" in cli("show", "example/no-spaces", db=demo_db).out
 
 
 @pytest.mark.parametrize(
@@ -55,9 +53,7 @@ def test_show_marks_a_disputed_role(cli, demo_db):
     ],
 )
 def test_tokens_filters(cli, arguments, ids):
-    assert [
-        row["id"] for row in cli("tokens", EXAMPLES / "added-words", *arguments, "-f", "json").json
-    ] == ids
+    assert [row["id"] for row in cli("tokens", EXAMPLES / "added-words", *arguments, "-f", "json").json] == ids
 
 
 @pytest.mark.parametrize(
@@ -125,12 +121,8 @@ def test_check_exit_codes(cli, example, arguments, code):
 
 def test_check_reads_rows_from_weights_and_names_stored_models_that_fit(cli, demo_db, tmp_path):
     write(tmp_path, {"w.safetensors": safetensors_bytes(520)})
-    ran = cli(
-        "check", "example/byte-level", "--weights", tmp_path / "w.safetensors", "-f", "json", db=demo_db
-    )
-    assert (
-        ran.json[0]["rule"] == "wrong-tokenizer" and "example/added-words" in ran.json[0]["evidence"]["fits"]
-    )
+    ran = cli("check", "example/byte-level", "--weights", tmp_path / "w.safetensors", "-f", "json", db=demo_db)
+    assert ran.json[0]["rule"] == "wrong-tokenizer" and "example/added-words" in ran.json[0]["evidence"]["fits"]
 
 
 def test_check_goes_on_past_a_target_that_it_cannot_read(cli, tmp_path):
@@ -148,18 +140,13 @@ def test_github_annotations(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     copy_example("no-spaces", tmp_path / "a,b")
     lines = cli("check", "a,b", "-f", "github").out.splitlines()
-    assert lines[0].startswith("::error file=a%2Cb/tokenizer.") and all(
-        line.startswith("::") for line in lines
-    )
+    assert lines[0].startswith("::error file=a%2Cb/tokenizer.") and all(line.startswith("::") for line in lines)
 
 
 def test_explain(cli):
     assert cli("explain").out.count("\n") == 30
     assert "--select id-gap" in cli("explain", "id-gap").out
-    assert (
-        "added-beyond-sentencepiece"
-        in cli("explain", stdin="Traceback\nIndexError: piece id is out of range.").out
-    )
+    assert "added-beyond-sentencepiece" in cli("explain", stdin="Traceback\nIndexError: piece id is out of range.").out
     assert (cli("explain", "id-gaps").code, cli("explain", "something else entirely").code) == (2, 1)
 
 
@@ -185,10 +172,7 @@ def test_encode_says_when_it_cannot_be_exact(cli, tmp_path):
     unknown = write(tmp_path / "m", {"m.tiktoken": rank_file()})
     ran = cli("encode", "it reads é", EXAMPLES / "base", EXAMPLES / "dropped-bytes", unknown, "--trace")
     assert ran.code == 1 and "no known family" in ran.err
-    assert all(
-        text in ran.out
-        for text in ("survives a round trip", "comes back as 'it reads '", "normalizer Prepend")
-    )
+    assert all(text in ran.out for text in ("survives a round trip", "comes back as 'it reads '", "normalizer Prepend"))
 
 
 @pytest.mark.parametrize(
@@ -248,9 +232,7 @@ def test_every_option_has_help(name):
 def loaded_by(*arguments):
     script = "import atexit, json, sys; atexit.register(lambda: print(json.dumps(list(sys.modules))));"
     script += "from vocabdb.cli import main; main()"
-    output = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, check=True
-    ).stdout
+    output = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, check=True).stdout
     return set(json.loads(output.splitlines()[-1]))
 
 
@@ -275,11 +257,4 @@ def test_an_empty_result_points_out_a_mistyped_model(cli, demo_db):
 
 
 def test_a_parameter_serves_as_a_number(cli):
-    assert (
-        len(
-            cli(
-                "sql", "FROM range(20) WHERE range > $a LIMIT $n", "-p", "a=9", "-p", "n=3", "-f", "json"
-            ).json
-        )
-        == 3
-    )
+    assert len(cli("sql", "FROM range(20) WHERE range > $a LIMIT $n", "-p", "a=9", "-p", "n=3", "-f", "json").json) == 3

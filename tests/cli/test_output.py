@@ -56,13 +56,8 @@ def test_csv_is_exact_but_for_formulas(cli, awkward):
 @pytest.mark.parametrize("format", ["table", "markdown"])
 def test_text_formats_keep_a_row_to_a_line(cli, awkward, format):
     lines = cli("sql", QUERY, "-f", format).out.splitlines()
-    assert len(lines) == len(AWKWARD) + 1 + (format == "markdown") and all(
-        line.isprintable() for line in lines
-    )
-    assert any(
-        text in "".join(lines)
-        for text in (("\\[/INST\\]", "a\\|b") if format == "markdown" else ("[/INST]",))
-    )
+    assert len(lines) == len(AWKWARD) + 1 + (format == "markdown") and all(line.isprintable() for line in lines)
+    assert any(text in "".join(lines) for text in (("\\[/INST\\]", "a\\|b") if format == "markdown" else ("[/INST]",)))
 
 
 @pytest.mark.parametrize("text", [text for text in AWKWARD if "\0" not in text])
@@ -72,16 +67,12 @@ def test_awkward_text_is_found_as_itself(cli, awkward, text):
 
 
 def test_json_columns_are_nested_values(cli, demo_db):
-    (row,) = cli(
-        "sql", "SELECT config FROM pipeline WHERE type = 'Prepend' LIMIT 1", "-f", "json", db=demo_db
-    ).json
+    (row,) = cli("sql", "SELECT config FROM pipeline WHERE type = 'Prepend' LIMIT 1", "-f", "json", db=demo_db).json
     assert row == {"config": {"prepend": "▁"}}
 
 
 def test_odd_values_make_valid_json(cli):
-    ran = cli(
-        "sql", "SELECT 'nan'::DOUBLE a, 1.5 a, DATE '2020-01-02' d, {'b': '\\xff'::BLOB} s", "-f", "json"
-    )
+    ran = cli("sql", "SELECT 'nan'::DOUBLE a, 1.5 a, DATE '2020-01-02' d, {'b': '\\xff'::BLOB} s", "-f", "json")
     assert ran.json == [{"a": None, "a_1": 1.5, "d": "2020-01-02", "s": {"b": "ff"}}]
 
 

@@ -46,10 +46,7 @@ def test_a_shift_is_folded_into_one_run(corpus_db, cli):
         31997,
         [(768, 31997)],
     )
-    assert (
-        "31,997 tokens moved by +768"
-        in cli("diff", "mistral-v1", "mistral-v3", db=corpus_db).out.splitlines()[0]
-    )
+    assert "31,997 tokens moved by +768" in cli("diff", "mistral-v1", "mistral-v3", db=corpus_db).out.splitlines()[0]
 
 
 def test_renamed_control_slots(corpus_db):
@@ -78,9 +75,7 @@ def test_normalizer_rules_are_listed(corpus_db):
     assert vocabdb.Change("ﬁ", "fi", None) in changes
 
 
-@pytest.mark.parametrize(
-    "pair", [("rwkv-20b", "rwkv-world"), ("llama2", "mistral-v3"), ("gguf-phi-3", "llama2")]
-)
+@pytest.mark.parametrize("pair", [("rwkv-20b", "rwkv-world"), ("llama2", "mistral-v3"), ("gguf-phi-3", "llama2")])
 def test_the_sql_macro_agrees(corpus_db, pair):
     diff = corpus_db.diff(*pair)
     counts = Counter(corpus_db.sql("SELECT change FROM diff(?, ?)", pair)["change"].to_pylist())
@@ -99,9 +94,7 @@ def test_each_kind_of_change_is_listed(db, tmp_path):
     a, b = copy_example("base", tmp_path / "a"), copy_example("base", tmp_path / "b")
     document, config = example_json("base"), json.loads((a / "tokenizer_config.json").read_text())
     dropped = document["model"]["merges"].pop(0)
-    document["normalizer"]["normalizers"].append(
-        {"type": "Replace", "pattern": {"String": "q"}, "content": "k"}
-    )
+    document["normalizer"]["normalizers"].append({"type": "Replace", "pattern": {"String": "q"}, "content": "k"})
     document["added_tokens"][2]["rstrip"] = True
     document["truncation"] = {"max_length": 8, "strategy": "LongestFirst", "stride": 0}
     config |= {"eos_token": "<s>", "chat_template": config["chat_template"].replace(": ", "> ")}

@@ -31,9 +31,7 @@ TOKENIZER_JSON = [
 ]
 # With the ids that the class and config put before a text, which the library leaves to its caller.
 SENTENCEPIECE = {
-    **dict.fromkeys(
-        ("chatglm3:tokenizer.model", "ft-yi-01:tokenizer.model", "yi-6b-chat:tokenizer.model"), ()
-    ),
+    **dict.fromkeys(("chatglm3:tokenizer.model", "ft-yi-01:tokenizer.model", "yi-6b-chat:tokenizer.model"), ()),
     **{
         f"{model}:tokenizer.model": (1,)
         for model in ("ft-llama-01", "ft-phi3-02", "internlm2-internvl2", "llama1-7b", "llama2")
@@ -194,9 +192,7 @@ def test_plain_vocabularies_against_transformers(corpus, corpus_db, model, class
 
 @pytest.mark.parametrize("model", ["roberta-base", "whisper-large-v3"])
 def test_vocab_json_beside_a_tokenizer_json(corpus, corpus_db, model):
-    library = tokenizers.ByteLevelBPETokenizer(
-        *(str(corpus / model / n) for n in ("vocab.json", "merges.txt"))
-    )
+    library = tokenizers.ByteLevelBPETokenizer(*(str(corpus / model / n) for n in ("vocab.json", "merges.txt")))
     target = f"{model}:vocab.json"
     assert_same_ids(corpus_db, target, lambda text, _: library.encode(text).ids, sample_texts(), [False])
 

@@ -22,9 +22,7 @@ KNOWN_TO_DIFFER = "combining marks"
         ("google-t5/t5-small", "spiece.model", "T5Tokenizer", "<extra_id_7>"),
     ],
 )
-def test_sentencepiece_alone_gives_the_ids_of_tokenizer_json(
-    real_hub, db, tmp_path, repo, file, class_name, special
-):
+def test_sentencepiece_alone_gives_the_ids_of_tokenizer_json(real_hub, db, tmp_path, repo, file, class_name, special):
     folder = write(tmp_path / "model", {"tokenizer_config.json": {"tokenizer_class": class_name}})
     shutil.copy(hf_hub_download(repo, file), folder)
     library = tokenizers.Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json"))

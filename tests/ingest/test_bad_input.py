@@ -93,9 +93,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(db, tmp_pa
         write(tmp_path / "tree" / name, {"tokenizer.json": content()})
     with (tmp_path / "tree" / "file size" / "tokenizer.json").open("r+b") as stream:
         stream.truncate(20 << 30)
-    done = subprocess.run(
-        [*VOCABDB, "ingest", tmp_path / "tree"], preexec_fn=cap, capture_output=True, text=True
-    )
+    done = subprocess.run([*VOCABDB, "ingest", tmp_path / "tree"], preexec_fn=cap, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("past the limit")) == (2, len(OVER_LIMIT)), done.stderr
     assert column(db, "SELECT reason FROM failures") == ["over-limit"] * len(OVER_LIMIT)
 
@@ -106,9 +104,7 @@ def mutations(content, count):
         changed = bytearray(content)
         for _ in range(chance.randint(1, 4)):
             at = chance.randrange(min(len(changed), chance.choice([64, 512, len(content)])) or 1)
-            filler = chance.choice(
-                [b"", b"\xff" * 8, b"\0", b"\n", b" ", b"-1", b"null", b"[]", chance.randbytes(2)]
-            )
+            filler = chance.choice([b"", b"\xff" * 8, b"\0", b"\n", b" ", b"-1", b"null", b"[]", chance.randbytes(2)])
             changed[at : at + chance.choice([0, 1, len(filler), 9])] = filler
         yield bytes(changed[: chance.randrange(len(changed) + 1)] if chance.random() < 0.2 else changed)
 

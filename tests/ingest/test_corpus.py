@@ -25,9 +25,7 @@ def is_partial(value):
 
 
 def assert_reproduced(database, model, file, expected):
-    rows = database.rows(
-        "SELECT id, bytes FROM file_tokens WHERE model = ? AND file = ? ORDER BY id", [model, file]
-    )
+    rows = database.rows("SELECT id, bytes FROM file_tokens WHERE model = ? AND file = ? ORDER BY id", [model, file])
     ends = [[int(end) for end in run.split("-")] for run in expected["ordinary_ids"].split(",")]
     rows = [row for row in rows if any(run[0] <= row["id"] <= run[-1] for run in ends)]
     values = [row["bytes"] for row in rows]
@@ -40,21 +38,15 @@ def assert_reproduced(database, model, file, expected):
         "bytes_without_token": 256 - len({value for value in values if len(value) == 1}),
         "sha256": hashlib.sha256(lines.encode()).hexdigest(),
     }
-    assert {name: str(value) for name, value in measured.items()} == {
-        name: expected[name] for name in measured
-    }
+    assert {name: str(value) for name, value in measured.items()} == {name: expected[name] for name in measured}
 
 
-@pytest.mark.parametrize(
-    "expected", [r for r in expected_rows() if "hub:" not in r["file"]], ids=lambda r: r["file"]
-)
+@pytest.mark.parametrize("expected", [r for r in expected_rows() if "hub:" not in r["file"]], ids=lambda r: r["file"])
 def test_corpus_file_has_the_expected_bytes(corpus_db, expected):
     assert_reproduced(corpus_db, *expected["file"].split("/"), expected)
 
 
-@pytest.mark.parametrize(
-    "expected", [r for r in expected_rows() if "hub:" in r["file"]], ids=lambda r: r["file"]
-)
+@pytest.mark.parametrize("expected", [r for r in expected_rows() if "hub:" in r["file"]], ids=lambda r: r["file"])
 def test_hub_model_has_the_expected_bytes_offline(real_hub, tmp_path, expected):
     repo, _, file = expected["file"].removeprefix("hub:").rpartition("/")
     with vocabdb.connect(tmp_path) as online:
@@ -65,9 +57,7 @@ def test_hub_model_has_the_expected_bytes_offline(real_hub, tmp_path, expected):
 
 
 def test_every_folder_is_one_model(corpus, corpus_db):
-    assert column(corpus_db, "SELECT model FROM models ORDER BY model") == sorted(
-        p.name for p in corpus.iterdir()
-    )
+    assert column(corpus_db, "SELECT model FROM models ORDER BY model") == sorted(p.name for p in corpus.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -80,31 +70,22 @@ def test_known_counts(corpus_db, view, model, count):
 
 def test_stored_duplicates_equal_a_recount(corpus_db):
     recount = "SELECT model, bytes, list(id ORDER BY id) FROM tokens GROUP BY ALL HAVING count(*) > 1"
-    assert (
-        corpus_db.rows(f"(FROM duplicates EXCEPT {recount}) UNION ALL ({recount} EXCEPT FROM duplicates)")
-        == []
-    )
+    assert corpus_db.rows(f"(FROM duplicates EXCEPT {recount}) UNION ALL ({recount} EXCEPT FROM duplicates)") == []
 
 
 def test_a_character_map_is_decompiled(corpus_db):
-    assert column(
-        corpus_db, "SELECT target FROM normalizer_rules WHERE model = 't5-small' AND source = 'ﬁ'"
-    ) == ["fi"]
+    assert column(corpus_db, "SELECT target FROM normalizer_rules WHERE model = 't5-small' AND source = 'ﬁ'") == ["fi"]
 
 
 def test_the_index_agrees_with_a_scan(corpus_db):
     for text in (" the", "<s>", "\n", "<|endoftext|>"):
         found = corpus_db.rows("SELECT model, id FROM find_token(?) ORDER BY ALL", [text])
-        assert found and found == corpus_db.rows(
-            "SELECT model, id FROM tokens WHERE text = ? ORDER BY ALL", [text]
-        )
+        assert found and found == corpus_db.rows("SELECT model, id FROM tokens WHERE text = ? ORDER BY ALL", [text])
 
 
 def test_gguf_filler_is_not_counted(corpus_db):
     assert column(corpus_db, "SELECT vocab_size FROM models WHERE model = 'gguf-phi-3'") == [32011]
-    assert column(corpus_db, "SELECT kind FROM tokens WHERE model = 'gguf-phi-3' AND id = 32063") == [
-        "unused"
-    ]
+    assert column(corpus_db, "SELECT kind FROM tokens WHERE model = 'gguf-phi-3' AND id = 32063") == ["unused"]
 
 
 def test_a_pytorch_checkpoint_gives_its_rows(corpus):

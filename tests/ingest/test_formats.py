@@ -176,13 +176,9 @@ def test_gguf_from_the_reference_writer(db, tmp_path):
         b"\n",
         b"[PAD5]",
     ]
-    assert (
-        column(db, "SELECT kind FROM tokens ORDER BY id")
-        == "unknown special byte normal added unused".split()
-    )
-    assert db.rows("SELECT vocab_size, embedding_rows FROM models") == [
-        {"vocab_size": 5, "embedding_rows": 8}
-    ]
+    kinds = ["unknown", "special", "byte", "normal", "added", "unused"]
+    assert column(db, "SELECT kind FROM tokens ORDER BY id") == kinds
+    assert db.rows("SELECT vocab_size, embedding_rows FROM models") == [{"vocab_size": 5, "embedding_rows": 8}]
 
 
 @pytest.mark.parametrize(("version", "order"), [(1, "<"), (2, "<"), (3, "<"), (3, ">")])
@@ -196,9 +192,7 @@ def test_each_gguf_version_and_byte_order(version, order):
     def u32(number):
         return struct.pack(order + "I", number)
 
-    content = (
-        b"GGUF" + u32(version) + size(0) + size(2) + string("tokenizer.ggml.model") + u32(8) + string("llama")
-    )
+    content = b"GGUF" + u32(version) + size(0) + size(2) + string("tokenizer.ggml.model") + u32(8) + string("llama")
     content += string("tokenizer.ggml.tokens") + u32(9) + u32(8) + size(2) + string("▁a") + string("b")
     assert bytes_of(read(content)) == {0: b" a", 1: b"b"}
 

@@ -9,9 +9,7 @@ from tests.support.builders import example_files, example_json, rank_file, write
 
 _MODEL = example_json()["model"]
 SAMPLES = {
-    "tokenizer.json with side files": {
-        n: c for n, c in example_files("added-words").items() if n.endswith(".json")
-    },
+    "tokenizer.json with side files": {n: c for n, c in example_files("added-words").items() if n.endswith(".json")},
     "vocab.json and merges": {
         "vocab.json": json.dumps(_MODEL["vocab"], ensure_ascii=False).encode(),
         "merges.txt": "\n".join(["#version: 0.2", *_MODEL["merges"], ""]).encode(),
@@ -24,9 +22,7 @@ SAMPLES = {
 
 
 def resaved(**options):
-    return lambda content: (
-        json.dumps(json.loads(content), **options).encode() if content[:1] == b"{" else content
-    )
+    return lambda content: json.dumps(json.loads(content), **options).encode() if content[:1] == b"{" else content
 
 
 VARIANTS = {
@@ -68,21 +64,15 @@ def test_another_encoding_is_named(db, tmp_path):
 @pytest.mark.parametrize("sample", ["vocab.json and merges", "vocab.txt", "fairseq", "tiktoken", "rwkv"])
 def test_lines_that_end_with_cr_alone_are_named(db, tmp_path, sample):
     files = {name: content.replace(b"\n", b"\r") for name, content in SAMPLES[sample].items()}
-    assert [
-        "CR alone" in failure.message for failure in db.ingest(write(tmp_path / "m", files)).failures
-    ] == [True]
+    assert ["CR alone" in failure.message for failure in db.ingest(write(tmp_path / "m", files)).failures] == [True]
 
 
 @pytest.mark.parametrize("sample", ["vocab.json and merges", "fairseq", "tiktoken", "rwkv"])
 def test_a_last_line_of_spaces_is_blank(db, tmp_path, sample):
-    padded = write(
-        tmp_path / "padded", {name: content + b"  \n" for name, content in SAMPLES[sample].items()}
-    )
+    padded = write(tmp_path / "padded", {name: content + b"  \n" for name, content in SAMPLES[sample].items()})
     assert meaning(db, padded) == meaning(db, write(tmp_path / "clean", SAMPLES[sample]))
 
 
 def test_an_unreadable_side_file_is_never_left_out_silently(cli, tmp_path):
-    folder = write(
-        tmp_path / "m", example_files("base") | {"tokenizer_config.json": '{"eos_token": "</s>",}'}
-    )
+    folder = write(tmp_path / "m", example_files("base") | {"tokenizer_config.json": '{"eos_token": "</s>",}'})
     assert "without tokenizer_config.json: invalid JSON at line 1" in cli("encode", "hi", folder).err

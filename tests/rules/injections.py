@@ -79,9 +79,7 @@ def gguf_number(key, old, new):
 
 def add_token(content, token_id, **flags):
     off = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-    return edit(
-        FAST, lambda d: d["added_tokens"].append({"id": token_id, "content": content, **off, **flags})
-    )
+    return edit(FAST, lambda d: d["added_tokens"].append({"id": token_id, "content": content, **off, **flags}))
 
 
 def rename(old, new):
@@ -278,9 +276,7 @@ INJECTIONS = {
         ("llama2", "warning", put(CONFIG, clean_up_tokenization_spaces=True)),
         ("ft-gpt2-01", "warning", put(CONFIG, clean_up_tokenization_spaces=True)),
     ],
-    "class-contradicts-file": [
-        ("olmo-fixture-old", "warning", put(CONFIG, tokenizer_class="LlamaTokenizer"))
-    ],
+    "class-contradicts-file": [("olmo-fixture-old", "warning", put(CONFIG, tokenizer_class="LlamaTokenizer"))],
     "split-rule-differs": [
         ("mistral-nemo", "warning", put(FAST, pre_tokenizer=split_at(split_patterns()["llama3"]))),
         ("olmo-fixture-old", "warning", put(FAST, pre_tokenizer=split_at(split_patterns()["qwen"]))),

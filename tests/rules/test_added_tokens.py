@@ -39,9 +39,7 @@ def test_a_token_that_decodes_through_the_byte_table(finding, token, decoded):
     assert finding(GARBLED, "warning", {"tokenizer.json": document}).evidence["decoded"] == decoded
 
 
-@pytest.mark.parametrize(
-    ("name", "token"), [("byte-level", "é x"), ("byte-level", "<｜a｜>"), ("base", "café")]
-)
+@pytest.mark.parametrize(("name", "token"), [("byte-level", "é x"), ("byte-level", "<｜a｜>"), ("base", "café")])
 def test_a_token_that_survives(findings, name, token):
     document = with_added(example_json(name), token)
     assert round_trip(document, token) == token

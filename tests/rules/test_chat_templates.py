@@ -28,9 +28,7 @@ def test_a_turn_that_ends_on_no_stop_token(finding, folder_of):
 
 
 def test_a_class_default_is_not_listed_among_the_files(finding):
-    files = chat_files() | {
-        "tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", "chat_template": CHATML}
-    }
+    files = chat_files() | {"tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", "chat_template": CHATML}}
     found = finding(STOP, "warning", files)
     assert found.evidence["files"] == []
     assert "not a stop token in any file" in found.message

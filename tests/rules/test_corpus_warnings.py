@@ -33,9 +33,7 @@ def test_added_tokens_are_missed_and_past_the_pieces(corpus, corpus_db, model):
     unmatched = evidence_of(corpus_db, model, "added-token-unmatched")
     assert set(unmatched["ids"]).isdisjoint(library_of(corpus / model).encode(unmatched["text"]).ids[1:])
     with pytest.raises(IndexError):
-        pieces_of(corpus / model).decode(
-            evidence_of(corpus_db, model, "added-beyond-sentencepiece")["ids"][:1]
-        )
+        pieces_of(corpus / model).decode(evidence_of(corpus_db, model, "added-beyond-sentencepiece")["ids"][:1])
 
 
 @pytest.mark.parametrize("model", ["internlm2-internvl2", "llm-jp-v2.2"])
@@ -72,9 +70,7 @@ def test_config_ids_are_not_those_of_the_roles(corpus, corpus_db):
     assert pieces_of(corpus / "ft-phi3-02").piece_to_id("</s>") == 2
 
 
-@pytest.mark.parametrize(
-    "model", ["ft-phi3-02", "ft-yi-01", "gemma", "internlm2-internvl2", "llama3", "phi3-mini"]
-)
+@pytest.mark.parametrize("model", ["ft-phi3-02", "ft-yi-01", "gemma", "internlm2-internvl2", "llama3", "phi3-mini"])
 def test_turns_end_on_a_token_that_is_not_eos(corpus, corpus_db, model):
     config = json.loads((corpus / model / "tokenizer_config.json").read_bytes())
     roles = {name: config[name] for name in ("bos_token", "eos_token")}

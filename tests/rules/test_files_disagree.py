@@ -38,9 +38,7 @@ def test_a_token_on_ids_that_the_other_file_lacks(finding):
     files = byte_level_files()
     files["tokenizer.json"] = with_model(example_json(), vocab=files["vocab.json"] | {"zq": 384})
     files["vocab.json"]["zq"] = 385
-    assert (
-        "In tokenizer.json, 384 is 'zq'. In vocab.json, 385 is 'zq'." in finding(RULE, "error", files).message
-    )
+    assert "In tokenizer.json, 384 is 'zq'. In vocab.json, 385 is 'zq'." in finding(RULE, "error", files).message
 
 
 def test_a_side_file_with_another_id(finding):
@@ -105,6 +103,4 @@ def test_control_names_that_an_old_tekken_file_does_not_state_contradict_nothing
     ranks = [{"rank": i, "token_bytes": base64.b64encode(t).decode()} for i, t in enumerate([b"a", b"b"])]
     vocabulary = {name: i for i, name in enumerate([*controls, "a", "b"])}
     document = with_model(example_json(), vocab=vocabulary, merges=[]) | {"added_tokens": []}
-    assert (
-        findings(RULE, {"tokenizer.json": document, "tekken.json": {"config": config, "vocab": ranks}}) == []
-    )
+    assert findings(RULE, {"tokenizer.json": document, "tekken.json": {"config": config, "vocab": ranks}}) == []

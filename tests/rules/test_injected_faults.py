@@ -5,9 +5,7 @@ import pytest
 from tests.rules.injections import INJECTIONS
 from vocabdb.rules import RULE_NAMES
 
-CASES = [
-    pytest.param(rule, *case, id=f"{rule}-{case[0]}") for rule, cases in INJECTIONS.items() for case in cases
-]
+CASES = [pytest.param(rule, *case, id=f"{rule}-{case[0]}") for rule, cases in INJECTIONS.items() for case in cases]
 
 
 def copy_of(source, folder):
@@ -22,9 +20,7 @@ def test_every_rule_has_a_fault_to_inject():
 
 
 @pytest.mark.parametrize(("rule", "model", "severity", "change"), CASES)
-def test_the_right_rule_fires_and_no_other_error(
-    corpus, corpus_db, db, tmp_path, rule, model, severity, change
-):
+def test_the_right_rule_fires_and_no_other_error(corpus, corpus_db, db, tmp_path, rule, model, severity, change):
     folder = copy_of(corpus / model, tmp_path / model)
     change(folder)
     before = corpus_db.sql("SELECT message FROM findings WHERE model = ?", [model])["message"].to_pylist()
@@ -42,7 +38,5 @@ def test_the_right_rule_fires_and_no_other_error(
 def test_two_formats_of_one_model_in_one_folder_agree(corpus, db, tmp_path, models):
     for model in models:
         folder = copy_of(corpus / model, tmp_path / "both")
-    (checked,) = db.check_each(
-        folder, select=["files-disagree", "leading-space-mismatch", "split-rule-differs"]
-    )
+    (checked,) = db.check_each(folder, select=["files-disagree", "leading-space-mismatch", "split-rule-differs"])
     assert (checked.error, checked.findings) == (None, ())

@@ -73,9 +73,7 @@ def test_vocab_txt_without_it(finding, folder_of):
     with pytest.raises(Exception, match=r"Missing \[UNK\] token"):
         tokenizers.BertWordPieceTokenizer(str(folder / "vocab.txt")).encode("bird")
     assert finding("missing-unk", "error", folder)
-    assert finding(
-        "missing-unk", "error", {"vocab.txt": BERT_LINES, "tokenizer_config.json": {"unk_token": "?"}}
-    )
+    assert finding("missing-unk", "error", {"vocab.txt": BERT_LINES, "tokenizer_config.json": {"unk_token": "?"}})
 
 
 def test_sentencepiece_without_it(finding):

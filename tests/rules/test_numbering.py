@@ -68,9 +68,7 @@ def test_custom_code_excuses_only_gaps_past_the_vocabulary(finding, findings):
     config = {"auto_map": {"AutoTokenizer": ["own.Own", None]}, "added_tokens_decoder": {"400": "<x>"}}
     files = byte_level_files() | {"tokenizer_config.json": config}
     assert findings("id-gap", files) == []
-    assert finding("id-gap", "warning", files | {"vocab.json": VOCABULARY | {"zq": 385}}).evidence["ids"] == [
-        384
-    ]
+    assert finding("id-gap", "warning", files | {"vocab.json": VOCABULARY | {"zq": 385}}).evidence["ids"] == [384]
 
 
 def test_rwkv_starts_at_one_and_rank_files_have_gaps(finding, findings):

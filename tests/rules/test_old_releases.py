@@ -39,9 +39,7 @@ def features():
         "dropout": with_model(plain, dropout=0.0),
         "byte-level normalizer": plain | {"normalizer": {"type": "ByteLevel"}},
         "fixed length": plain | {"pre_tokenizer": {"type": "FixedLength", "length": 3}},
-        "unigram fallback": {
-            "model": {"type": "Unigram", "vocab": pieces, "unk_id": 0, "byte_fallback": True}
-        },
+        "unigram fallback": {"model": {"type": "Unigram", "vocab": pieces, "unk_id": 0, "byte_fallback": True}},
         "old metaspace": metaspace(add_prefix_space=True),
         "new metaspace": metaspace(prepend_scheme="always"),
         "first": metaspace(add_prefix_space=True, prepend_scheme="first"),
@@ -93,9 +91,7 @@ def wrong_predictions(installs, db, paths_by_target, texts_of=lambda _: TEXTS):
 
 
 def test_each_feature(installs, db, tmp_path):
-    paths = [
-        write(tmp_path / name, {"tokenizer.json": d}) / "tokenizer.json" for name, d in features().items()
-    ]
+    paths = [write(tmp_path / name, {"tokenizer.json": d}) / "tokenizer.json" for name, d in features().items()]
     assert wrong_predictions(installs, db, {path: path for path in paths}) == {}
 
 

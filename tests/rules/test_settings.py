@@ -63,9 +63,7 @@ def tekken(pattern):
 
 
 def test_another_pattern_than_tekken_json(finding):
-    documents = [
-        example_json() | {"pre_tokenizer": split_at(split_patterns()[n])} for n in ("llama3", "tekken")
-    ]
+    documents = [example_json() | {"pre_tokenizer": split_at(split_patterns()[n])} for n in ("llama3", "tekken")]
     files = {"tokenizer.json": documents[0], "tekken.json": tekken(split_patterns()["tekken"])}
     text = finding(SPLIT, "warning", files).evidence["text"]
     wrong, right = (loaded(document).pre_tokenizer.pre_tokenize_str(text) for document in documents)

@@ -12,8 +12,7 @@ def replacing(source, target):
 
 
 CULPRITS = {
-    "the Strip normalizer": BYTE_LEVEL
-    | {"normalizer": {"type": "Strip", "strip_left": True, "strip_right": True}},
+    "the Strip normalizer": BYTE_LEVEL | {"normalizer": {"type": "Strip", "strip_left": True, "strip_right": True}},
     "the Replace normalizer": replacing("«", '"'),
     "the WhitespaceSplit pre_tokenizer": BYTE_LEVEL
     | {

@@ -51,9 +51,7 @@ def test_every_view_and_column_is_described(db):
 def test_a_saved_query_runs(demo_db, name):
     query = saved_queries()[name]
     values = {"model": "example/base", "rule": "duplicate-bytes"}
-    assert demo_db.sql(
-        query, {key: value for key, value in values.items() if f"${key}" in query}
-    ).column_names
+    assert demo_db.sql(query, {key: value for key, value in values.items() if f"${key}" in query}).column_names
 
 
 @pytest.mark.parametrize(
@@ -82,9 +80,7 @@ def test_no_query_changes_the_store_or_reads_outside_it(db, tmp_path, query):
     assert len(db.rows("FROM models")) == 1 and sorted(db.path.rglob("*")) == before
 
 
-@pytest.mark.parametrize(
-    ("query", "hint"), [("FROM tokns", "tokens"), ("SELECT vocab_sise FROM models", "vocab_size")]
-)
+@pytest.mark.parametrize(("query", "hint"), [("FROM tokns", "tokens"), ("SELECT vocab_sise FROM models", "vocab_size")])
 def test_a_mistyped_name_gets_suggestions(demo_db, query, hint):
     with pytest.raises(QueryError, match=hint):
         demo_db.sql(query)

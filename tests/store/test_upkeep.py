@@ -73,9 +73,7 @@ def test_a_copy_with_two_added_tokens_adds_under_10_kb(corpus, db, tmp_path, mod
     db.compact()
     before = size_of(db)
     copy = shutil.copytree(corpus / model, tmp_path / "copy", copy_function=shutil.copyfile)
-    write(
-        copy, {"tokenizer.json": with_added(json.loads((copy / "tokenizer.json").read_bytes()), "<a>", "<b>")}
-    )
+    write(copy, {"tokenizer.json": with_added(json.loads((copy / "tokenizer.json").read_bytes()), "<a>", "<b>")})
     assert db.ingest(copy).stored == ["copy"]
     db.compact()
     assert size_of(db) - before < 10_000
@@ -89,9 +87,7 @@ def test_the_store_is_under_two_thirds_of_the_files(corpus, db, tmp_path):
     assert size_of(db) < sum(file.stat().st_size for file in files) * 2 / 3
 
 
-_DAMAGEABLE = [
-    name for name in TABLES if name not in ("charsmaps", "charsmap_rules", "failures", "repos", "retired")
-]
+_DAMAGEABLE = [name for name in TABLES if name not in ("charsmaps", "charsmap_rules", "failures", "repos", "retired")]
 _HARMLESS = ("readings", "runs")
 
 

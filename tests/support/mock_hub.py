@@ -13,9 +13,7 @@ from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 
 GOOD_TOKEN = "hf_good_0123456789"
 _LFS_SUFFIXES = (".model", ".gguf", ".safetensors", ".bin", ".pth")
-_EXPANDABLE = (
-    "sha lastModified createdAt siblings gated private disabled author tags pipeline_tag downloads cardData"
-)
+_EXPANDABLE = "sha lastModified createdAt siblings gated private disabled author tags pipeline_tag downloads cardData"
 
 
 @dataclass(eq=False)
@@ -117,9 +115,7 @@ class MockHub:
         url = urlsplit(target)
         with self._lock:
             self.requests.append(target)
-            action = next(
-                (todo.pop(0) for pattern, todo in self.faults if todo and pattern.search(target)), None
-            )
+            action = next((todo.pop(0) for pattern, todo in self.faults if todo and pattern.search(target)), None)
         try:
             if isinstance(action, Refusal):
                 raise action

@@ -27,9 +27,7 @@ _VIEWS = {
 
 
 def tables(database):
-    return {
-        view: database.sql(f"SELECT {columns} FROM {view} ORDER BY ALL") for view, columns in _VIEWS.items()
-    }
+    return {view: database.sql(f"SELECT {columns} FROM {view} ORDER BY ALL") for view, columns in _VIEWS.items()}
 
 
 def fill(hub, count):
@@ -37,9 +35,7 @@ def fill(hub, count):
     for number in range(count):
         document = with_added(example_json("base"), f"<{number % 7}>")
         files = example_files("base") | {"tokenizer.json": document} if number % 5 else {"README.md": ""}
-        hub.push(
-            f"org/m{number}", files, age=timedelta(minutes=number), downloads=number % 4, base_model="org/m1"
-        )
+        hub.push(f"org/m{number}", files, age=timedelta(minutes=number), downloads=number % 4, base_model="org/m1")
     hub.push("org/gated", {"tokenizer.json": example_json()}, gated=True)
 
 
@@ -78,10 +74,7 @@ def test_a_dask_cluster_gives_the_same_tables(hub, hub_db, tmp_path):
 
 def test_overlapping_runs_store_each_repo_once(hub, hub_db):
     fill(hub, 10)
-    runs = [
-        subprocess.Popen([*VOCABDB, "sync"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        for _ in "ab"
-    ]
+    runs = [subprocess.Popen([*VOCABDB, "sync"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for _ in "ab"]
     assert sorted(run.wait() for run in runs) == [0, 1]  # the first meets the gated repo
     assert column(hub_db, "SELECT stored FROM runs ORDER BY run") == [10, 0]
 

@@ -25,9 +25,7 @@ def varied_db(tmp_path_factory):
     write(tree / "ranks", {"ranks.tiktoken": rank_file()})
     write(tree / "scores", {"tokenizer.model": (EXAMPLES / "base" / "tokenizer.model").read_bytes()})
     write(tree / "pointer", {"tokenizer.json": "version https://git-lfs.github.com/spec/v1\nsize 1\n"})
-    write(
-        copy_example("base", tree / "disputed"), {"config.json": {"bos_token_id": 5, "eos_token_id": [2, 6]}}
-    )
+    write(copy_example("base", tree / "disputed"), {"config.json": {"bos_token_id": 5, "eos_token_id": [2, 6]}})
     stranded = example_json()
     stranded["model"]["vocab"]["zqzq"] = 384
     write(tree / "stranded", {"tokenizer.json": stranded})

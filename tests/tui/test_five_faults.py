@@ -76,9 +76,7 @@ async def test_the_tokenizer_does_not_fit_the_weights(explore, either, request):
     async with explore(database) as user:
         await user.open(pick("example/byte-level", "rwkv-20b"), "5", "c")
         if pick(False, True):
-            await user.type(
-                str(request.getfixturevalue("corpus").parent / "weights/checkpoint-65536-rows.pth")
-            )
+            await user.type(str(request.getfixturevalue("corpus").parent / "weights/checkpoint-65536-rows.pth"))
         else:
             await user.type("65,536")
         await user.press("enter")

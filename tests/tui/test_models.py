@@ -178,6 +178,4 @@ heavy = {"pyarrow", "numpy", "tokenizers", "sentencepiece", "huggingface_hub", "
 print(*heavy & set(sys.modules))
 """
     command = [sys.executable, "-c", script, demo_db.path, tmp_path / "state.json"]
-    assert (
-        subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout.split() == []
-    )
+    assert subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout.split() == []

@@ -20,9 +20,7 @@ COLUMNS = {"tokens": ["model", "id", "token", "kind"], "models": ["model", "form
 
 async def choose(user, label):
     tree = user.screen.library
-    line = next(
-        n for n in range(tree.last_line + 1) if tree.get_node_at_line(n).label.plain.startswith(label)
-    )
+    line = next(n for n in range(tree.last_line + 1) if tree.get_node_at_line(n).label.plain.startswith(label))
     steps = line - tree.cursor_line
     await user.type("j" * steps + "k" * -steps)
 

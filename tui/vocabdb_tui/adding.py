@@ -64,6 +64,4 @@ class Addition:
 
 
 def summary_of(result: IngestResult) -> str:
-    return (
-        f"{len(result.stored):,} stored, {len(result.skipped):,} unchanged, {len(result.failures):,} failed"
-    )
+    return f"{len(result.stored):,} stored, {len(result.skipped):,} unchanged, {len(result.failures):,} failed"

@@ -114,9 +114,7 @@ class QueryRows(Rows):
 class ListRows(Rows):
     """What the API gives as a list. Items become rows only when they are shown."""
 
-    def __init__(
-        self, load: Callable[[], Sequence[Any]], sql: str | None, to_row: Callable[[Any], Row] = dict
-    ) -> None:
+    def __init__(self, load: Callable[[], Sequence[Any]], sql: str | None, to_row: Callable[[Any], Row] = dict) -> None:
         self.sql = sql
         self.items: Sequence[Any] = ()
         self._load = load

@@ -55,9 +55,7 @@ class Changing(Examining):
         if not (sources or hf_cache or ollama):
             raise UsageError("name a file, a folder or a Hub id, or give --hf-cache or --ollama")
         if name is not None and (len(sources) != 1 or not name.strip() or not name.isprintable()):
-            raise UsageError(
-                "--name takes printable text and one source; ingest revisions one by one, oldest first"
-            )
+            raise UsageError("--name takes printable text and one source; ingest revisions one by one, oldest first")
         self._executor.warm_up(0 if scheduler else 2)
         from vocabdb.intake import sources as found
         from vocabdb.intake.ingest import ingest
@@ -127,9 +125,7 @@ class Changing(Examining):
         model, _, revision = name.rpartition("@")
         if model and revision and (row := self._resolver.revision_row(model, revision)):
             return [row]
-        raise TargetError(
-            f"{name} is no stored model, so nothing was removed.{self._resolver.suggestion_for(name)}"
-        )
+        raise TargetError(f"{name} is no stored model, so nothing was removed.{self._resolver.suggestion_for(name)}")
 
     def compact(self, grace: float = 0) -> "Compaction":
         """Merge files and drop what no model needs. Freed files go once they are `grace` seconds old."""

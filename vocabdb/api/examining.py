@@ -61,9 +61,7 @@ class Examining(Querying):
         ignore: Sequence[str] = (),
     ) -> list[Finding]:
         """The findings, errors first. `libraries` are readers such as `tokenizers==0.19.1`."""
-        models = self.check_each(
-            target, weights=weights, rows=rows, libraries=libraries, select=select, ignore=ignore
-        )
+        models = self.check_each(target, weights=weights, rows=rows, libraries=libraries, select=select, ignore=ignore)
         findings: list[Finding] = []
         for model in models:
             if model.error is not None:
@@ -134,18 +132,14 @@ class Examining(Querying):
         model = self._resolver.one(target)
         vocabularies = shortlist(self._reader, model)
         if limit and len(vocabularies) > limit:
-            self._notify(
-                f"cut to the nearest {limit} of {len(vocabularies):,} vocabularies; --limit 0 compares all"
-            )
+            self._notify(f"cut to the nearest {limit} of {len(vocabularies):,} vocabularies; --limit 0 compares all")
         return find_similar(self._reader, self._resolver.loader, model, vocabularies[: limit or None], draft)
 
     def encode(self, target: Target, text: str, add_special_tokens: bool = True) -> list[int]:
         """Raises CannotEncodeError where the files do not hold enough to encode exactly."""
         return self._encoders.ids(self._resolver.one(target), text, add_special_tokens)
 
-    def encoding(
-        self, target: Target, text: str, add_special_tokens: bool = True, trace: bool = False
-    ) -> "Encoding":
+    def encoding(self, target: Target, text: str, add_special_tokens: bool = True, trace: bool = False) -> "Encoding":
         """As `encode`, with the tokens, the round trip and, on request, the text after each stage."""
         return self._encoders.encoding(self._resolver.one(target), text, add_special_tokens, trace)
 
@@ -184,9 +178,7 @@ class Examining(Querying):
         """What a run changed; by default the latest."""
         from vocabdb.sync.report import report_of
 
-        row = self._reader.first(
-            "SELECT * FROM runs WHERE run = coalesce(?, run) ORDER BY run DESC LIMIT 1", [run]
-        )
+        row = self._reader.first("SELECT * FROM runs WHERE run = coalesce(?, run) ORDER BY run DESC LIMIT 1", [run])
         if row is None:
             raise UsageError(f"there is no run {run or 'yet'}; `vocabdb runs` lists them")
         return report_of(self._reader, self._resolver, row)

@@ -96,6 +96,4 @@ def _all_rows(batch: list[tuple[Any, ...]], cursor: duckdb.DuckDBPyConnection) -
 
 
 def _with_json_parsed(row: tuple[Any, ...], is_json: list[bool]) -> tuple[Any, ...]:
-    return tuple(
-        json.loads(v) if parses and v is not None else v for v, parses in zip(row, is_json, strict=True)
-    )
+    return tuple(json.loads(v) if parses and v is not None else v for v, parses in zip(row, is_json, strict=True))

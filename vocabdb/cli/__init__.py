@@ -39,9 +39,7 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{command.name:8}", command.get_short_help_str(70)) for command in commands]
-                )
+                formatter.write_dl([(f"{command.name:8}", command.get_short_help_str(70)) for command in commands])
 
 
 @click.group(

@@ -56,39 +56,29 @@ def show(target: str, output: Output) -> None:
 
 
 def _overview_lines(model: "Overview") -> Iterator[str]:
-    yield click.style(visible(model.model), bold=True) + (
-        f" @ {model.revision[:12]}" if model.revision else ""
-    )
+    yield click.style(visible(model.model), bold=True) + (f" @ {model.revision[:12]}" if model.revision else "")
     for label, text in _facts(model).items():
         if text:
             yield wrapped(visible(text), f"  {label:15}")
     sections: dict[str, list[dict[str, Any]]] = {
         "Files": [file | {"is_primary": "yes" if file["is_primary"] else None} for file in model.files],
-        "Pipeline": [
-            {"stage": s["stage"], "component": stage_text(s["type"], s["config"])} for s in model.pipeline
-        ],
-        "Special tokens": [
-            row | {"disputed": "yes" if row["disputed"] else None} for row in model.special_tokens
-        ],
+        "Pipeline": [{"stage": s["stage"], "component": stage_text(s["type"], s["config"])} for s in model.pipeline],
+        "Special tokens": [row | {"disputed": "yes" if row["disputed"] else None} for row in model.special_tokens],
     }
     for title, rows in sections.items():
         if rows:
             yield "\n" + click.style(title, bold=True, underline=True)
-            yield from (
-                f"  {line}" for line in table_lines(list(rows[0]), [list(row.values()) for row in rows])
-            )
+            yield from (f"  {line}" for line in table_lines(list(rows[0]), [list(row.values()) for row in rows]))
 
 
 def _facts(model: "Overview") -> dict[str, str | None]:
     missing = model.missing_bytes
     return {
-        "format": f"{model.format}, {model.algorithm}"
-        + (f", {model.merges:,} merges" if model.merges else ""),
+        "format": f"{model.format}, {model.algorithm}" + (f", {model.merges:,} merges" if model.merges else ""),
         "ids": f"{model.vocab_size:,}: " + ", ".join(f"{n:,} {kind}" for kind, n in model.kinds.items()),
         "rows": f"{model.embedding_rows:,}" if model.embedding_rows else None,
         "bytes": "exact" if model.exact_bytes else "not exact: a space stands for a word boundary",
-        "duplicates": counted(model.duplicate_groups, "byte string has", "byte strings have")
-        + " several ids",
+        "duplicates": counted(model.duplicate_groups, "byte string has", "byte strings have") + " several ids",
         "missing bytes": f"{len(missing)} ({id_ranges(missing, 6, '{:02X}')})" if missing else "none",
         "scripts": listed([f"{script} {n:,}" for script, n in model.scripts.items()], 6),
         "templates": ", ".join(model.chat_templates),
@@ -106,9 +96,9 @@ def _mode_options(command: Any) -> Any:
         "the token's bytes in hex",
     )
     for mode, meaning in reversed(list(zip(MODES, meanings, strict=True))):
-        command = click.option(
-            f"--{mode}", "mode", flag_value=mode, default=None, help=f"The text is {meaning}."
-        )(command)
+        command = click.option(f"--{mode}", "mode", flag_value=mode, default=None, help=f"The text is {meaning}.")(
+            command
+        )
     return command
 
 
@@ -135,9 +125,7 @@ def tokens(
     TEXT narrows the list to the tokens that contain it.
     """
     id_range = None if ids is None else _parse_range(ids)
-    table = open_database().tokens(
-        target, text, mode or "substring", kinds=kinds, ids=id_range, duplicates=duplicates
-    )
+    table = open_database().tokens(target, text, mode or "substring", kinds=kinds, ids=id_range, duplicates=duplicates)
     output.arrow(table.drop_columns("text") if output.is_for_people else table)
 
 
@@ -167,8 +155,6 @@ def find(text: str, mode: Mode | None, model: str | None, output: Output) -> Non
     if model is not None:
         database.require_stored(model)
     query = find_query(text, mode or "exact", model)
-    if not output.query(
-        database, f"SELECT * EXCLUDE (text) FROM ({query})" if output.is_for_people else query
-    ):
+    if not output.query(database, f"SELECT * EXCLUDE (text) FROM ({query})" if output.is_for_people else query):
         hint = f"; try {cell_text(' ' + text)} or --substring" if mode is None else ""
         notice(f"no stored token matches {quoted(text)}{hint}")

@@ -32,9 +32,7 @@ def _names(values: Sequence[str]) -> list[str]:
 
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
-@click.option(
-    "--weights", metavar="FILE", help="The checkpoint that it is paired with. Only its header is read."
-)
+@click.option("--weights", metavar="FILE", help="The checkpoint that it is paired with. Only its header is read.")
 @click.option("--rows", type=click.IntRange(1), metavar="N", help="The rows of that model's embedding.")
 @click.option(
     "--for",
@@ -103,9 +101,7 @@ def check(
     if output.is_for_people:
         unfolds = verbose or bool(select)
         output.lines(
-            line
-            for model in each_model()
-            for line in ["", *finding_lines(model, unfolds)][len(checked) == 1 :]
+            line for model in each_model() for line in ["", *finding_lines(model, unfolds)][len(checked) == 1 :]
         )
     elif output.format == "github":
         output.lines(line for model in each_model() for line in annotation_lines(model))

@@ -74,11 +74,7 @@ def read_text(path: str) -> str:
 def progress_bar(verb: str) -> "Iterator[Progress]":
     """A bar on a terminal. A log gets a line at each tenth of a long run."""
     if not sys.stderr.isatty():
-        yield (
-            lambda done, total, _: (
-                notice(f"{verb} {done:,}/{total:,}") if _is_milestone(done, total) else None
-            )
-        )
+        yield (lambda done, total, _: notice(f"{verb} {done:,}/{total:,}") if _is_milestone(done, total) else None)
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TextColumn

@@ -34,9 +34,7 @@ _VERDICT_COLOURS = {"same": "green", "incompatible": "red"}
 @click.option("--exit-code", is_flag=True, help="Exit 1 if anything differs.")
 @output_options()
 @shared_options
-def diff(
-    a: str, b: str, shows_all: bool, text_files: tuple[str, ...], exit_code: bool, output: Output
-) -> None:
+def diff(a: str, b: str, shows_all: bool, text_files: tuple[str, ...], exit_code: bool, output: Output) -> None:
     """Say whether weights trained with A work with B, and what changed.
 
     A and B are targets in any two formats. JSON is one object with every list in full;
@@ -105,10 +103,7 @@ def log(model: str, output: Output) -> None:
     if not output.is_for_people:
         output.records(type(entries[0]), entries)
         return
-    rows = [
-        (e.revision[:12], (e.modified_at or e.ingested_at).date(), e.verdict, e.change, e.title)
-        for e in entries
-    ]
+    rows = [(e.revision[:12], (e.modified_at or e.ingested_at).date(), e.verdict, e.change, e.title) for e in entries]
     names = ["revision", "date", "verdict", "change", "title"][: 5 if any(e.title for e in entries) else 4]
     output.rows(names, [row[: len(names)] for row in rows])
 

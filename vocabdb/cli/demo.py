@@ -37,9 +37,7 @@ THINGS_TO_TRY = (
 
 
 @click.command()
-@click.option(
-    "--tui/--no-tui", "opens_app", default=True, help="On a terminal, end in the explorer (the default)."
-)
+@click.option("--tui/--no-tui", "opens_app", default=True, help="On a terminal, end in the explorer (the default).")
 @wait_option
 @shared_options
 def demo(opens_app: bool) -> None:
@@ -70,9 +68,7 @@ def _tour(database: "Database", models: list[str]) -> Iterator[str]:
                 yield from full_finding(Finding.from_row(row))
     yield _heading("Duplicates and missing bytes")
     query = f"FROM ({saved_queries()['duplicates-and-missing-bytes']}) WHERE model IN ?"
-    yield from database.stream(
-        query, [models], lambda names, rows: table_lines(names, list(rows), sys.stdout.isatty())
-    )
+    yield from database.stream(query, [models], lambda names, rows: table_lines(names, list(rows), sys.stdout.isatty()))
     yield _heading("Try next")
     yield from (f"  {command}" for command in THINGS_TO_TRY)
 

@@ -22,9 +22,7 @@ _COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
 @click.command()
 @click.argument("text")
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
-@click.option(
-    "--special/--no-special", default=True, help="Add BOS and EOS as the model does (the default), or not."
-)
+@click.option("--special/--no-special", default=True, help="Add BOS and EOS as the model does (the default), or not.")
 @click.option("--trace", is_flag=True, help="Show the text after each stage.")
 @output_options()
 @shared_options
@@ -47,9 +45,7 @@ def encode(text: str, targets: tuple[str, ...], special: bool, trace: bool, outp
         except (CannotEncodeError, InputError, TargetError) as error:
             report_error(str(error))
     if output.is_for_people:
-        output.lines(
-            line for i, encoding in enumerate(encodings) for line in ["", *_lines(encoding)][i == 0 :]
-        )
+        output.lines(line for i, encoding in enumerate(encodings) for line in ["", *_lines(encoding)][i == 0 :])
     else:
         output.records(Encoding, encodings)
     if len(encodings) < len(targets):

@@ -38,7 +38,8 @@ def finding_lines(model: "Checked", unfolds_notes: bool) -> Iterator[str]:
 
 
 def _label(finding: Finding) -> str:
-    return f"{click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)} {click.style(finding.rule, bold=True)}"
+    severity = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
+    return f"{severity} {click.style(finding.rule, bold=True)}"
 
 
 def full_finding(finding: Finding) -> list[str]:
@@ -53,9 +54,7 @@ def full_finding(finding: Finding) -> list[str]:
 def _folded_note(finding: Finding) -> str:
     message = visible(finding.message)
     room = (
-        max(prose_width(), os.get_terminal_size().columns) - len(f"note {finding.rule}: ")
-        if sys.stdout.isatty()
-        else 0
+        max(prose_width(), os.get_terminal_size().columns) - len(f"note {finding.rule}: ") if sys.stdout.isatty() else 0
     )
     return f"{_label(finding)}: {message[: room - 1] + '…' if 0 < room < len(message) else message}"
 
@@ -63,15 +62,12 @@ def _folded_note(finding: Finding) -> str:
 def annotation_lines(model: "Checked") -> Iterator[str]:
     for finding in model.findings:
         properties = {"title": f"{finding.rule} ({model.model})"}
-        file = finding.evidence.get("file") or next(
-            iter(finding.evidence.get("files", ())), model.primary_file
-        )
+        file = finding.evidence.get("file") or next(iter(finding.evidence.get("files", ())), model.primary_file)
         if model.folder is not None and file:
             own = file if (model.folder / file).exists() else model.primary_file or file
             properties = {"file": os.path.relpath(model.folder / own)} | properties
         listed = ",".join(
-            f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
-            for key, value in properties.items()
+            f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
         )
         level = "notice" if finding.severity == "note" else finding.severity
         yield f"::{level} {listed}::{_escaped(finding.message)}%0AFix: {_escaped(finding.fix)}"

@@ -64,9 +64,7 @@ def _parse_moment(context: click.Context, option: click.Parameter, text: str | N
     help="Models changed since a date (UTC), or an age such as 7d.",
 )
 @click.option("--top", type=click.IntRange(1), metavar="N", help="The N most downloaded models.")
-@click.option(
-    "--all", "backfill", is_flag=True, help="The whole Hub. It carries on over as many runs as it takes."
-)
+@click.option("--all", "backfill", is_flag=True, help="The whole Hub. It carries on over as many runs as it takes.")
 @click.option("--watch", metavar="FILE", help='The repos in a TOML file: models = ["owner/name"].')
 @click.option("--reconcile", is_flag=True, help="List the whole scope, to find deleted and renamed repos.")
 @click.option("--author", metavar="NAME", help="Only this user or organisation.")
@@ -78,12 +76,8 @@ def _parse_moment(context: click.Context, option: click.Parameter, text: str | N
     metavar="N",
     help="Only models with this many downloads.",
 )
-@click.option(
-    "--limit", type=click.IntRange(0), metavar="N", help="Fetch at most N repos. The rest stay queued."
-)
-@click.option(
-    "--max-time", metavar="DURATION", callback=_parse_duration, help="Stop after this long, such as 45m."
-)
+@click.option("--limit", type=click.IntRange(0), metavar="N", help="Fetch at most N repos. The rest stay queued.")
+@click.option("--max-time", metavar="DURATION", callback=_parse_duration, help="Stop after this long, such as 45m.")
 @click.option("--dry-run", is_flag=True, help="List what would be fetched, and write nothing.")
 @click.option(
     "--report",

@@ -95,9 +95,7 @@ class Output:
     def arrow(self, table: "pa.Table") -> int:
         if self.format != "parquet":
             batches = table.to_batches(10_000)
-            rows = (
-                row for batch in batches for row in zip(*(c.to_pylist() for c in batch.columns), strict=True)
-            )
+            rows = (row for batch in batches for row in zip(*(c.to_pylist() for c in batch.columns), strict=True))
             return self.rows(table.column_names, rows)
         import pyarrow.parquet as pq
 
@@ -200,16 +198,12 @@ _WRITERS = {
 }
 
 
-def output_options(
-    *extra_formats: str, has_limit: bool = False
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def output_options(*extra_formats: str, has_limit: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Adds `--format` and `--output`, and hands the command one `output` argument."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(command)
-        def with_output(
-            format: str | None, output: Path | None, row_limit: int | None = None, **rest: Any
-        ) -> Any:
+        def with_output(format: str | None, output: Path | None, row_limit: int | None = None, **rest: Any) -> Any:
             format = format or _FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
             if format == "parquet" and output is None:
                 raise UsageError("--format parquet writes a file; name it with --output")

@@ -50,9 +50,7 @@ def sql(
         vocabdb sql who-else -p rule=duplicate-bytes
     """
     if lists_saved:
-        summaries = [
-            (name, text.splitlines()[0].removeprefix("-- ")) for name, text in saved_queries().items()
-        ]
+        summaries = [(name, text.splitlines()[0].removeprefix("-- ")) for name, text in saved_queries().items()]
         output.rows(["name", "answers"], summaries)
         return
     text = _query_text(query, file, saved)
@@ -112,9 +110,5 @@ def _schema_lines(columns: "list[Column]") -> Iterator[str]:
     for position, column in enumerate(columns):
         if position == 0 or columns[position - 1].view != column.view:
             view = public_views()[column.view]
-            yield "\n" * (position > 0) + wrapped(
-                view.description, click.style(view.signature, bold=True) + "  ", "  "
-            )
-        yield wrapped(
-            column.description, f"  {column.column:17} " + click.style(f"{column.type:10} ", dim=True)
-        )
+            yield "\n" * (position > 0) + wrapped(view.description, click.style(view.signature, bold=True) + "  ", "  ")
+        yield wrapped(column.description, f"  {column.column:17} " + click.style(f"{column.type:10} ", dim=True))

@@ -24,16 +24,12 @@ if TYPE_CHECKING:
     from vocabdb.store.verify import Damage
 
 deep_option = click.option("--deep", is_flag=True, help="Also run the costly rules, once for each tokenizer.")
-scheduler_option = click.option(
-    "--scheduler", metavar="ADDRESS", help="Parse and check on this Dask cluster."
-)
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Parse and check on this Dask cluster.")
 
 
 @click.command()
 @click.argument("sources", nargs=-1, metavar="SOURCE...")
-@click.option(
-    "--name", metavar="NAME", help="Store it under this name. New content under a name is a new revision."
-)
+@click.option("--name", metavar="NAME", help="Store it under this name. New content under a name is a new revision.")
 @click.option("--hf-cache", is_flag=True, help="Every revision in your Hugging Face cache.")
 @click.option("--ollama", is_flag=True, help="Every model in your Ollama store.")
 @click.option("--history", is_flag=True, help="Each Hub commit that changed a tokenizer file.")
@@ -95,9 +91,7 @@ def recheck(deep: bool) -> None:
     with progress_bar("checking") as progress:
         result = open_database().recheck(deep=deep, progress=progress)
     report_failures(result)
-    click.echo(
-        f"{len(result.stored):,} checked again; all findings are {'not ' * bool(result.failures)}up to date"
-    )
+    click.echo(f"{len(result.stored):,} checked again; all findings are {'not ' * bool(result.failures)}up to date")
     sys.exit(FAULTS if result.failures else 0)
 
 
@@ -118,12 +112,8 @@ def export(target: str | None, output: Output) -> None:
     database = open_database()
     if target is not None and output.format != "duckdb" and not target.endswith(".duckdb"):
         if output.path is not None and output.path.suffix == ".duckdb":
-            raise UsageError(
-                "a .duckdb file holds the whole database; drop the model's name, or use .parquet"
-            )
-        Output("json" if output.is_for_people else output.format, output.path).arrow(
-            database.byte_table(target)
-        )
+            raise UsageError("a .duckdb file holds the whole database; drop the model's name, or use .parquet")
+        Output("json" if output.is_for_people else output.format, output.path).arrow(database.byte_table(target))
         return
     path = output.path or target
     if path is None or output.format not in ("table", "duckdb") or (output.path and target):
@@ -182,6 +172,5 @@ def _damage_lines(damage: "list[Damage]", is_repaired: bool) -> list[str]:
 def compact(grace: float) -> None:
     """Merge the store's files, and free the space of removed models."""
     done = open_database().compact(grace)
-    click.echo(
-        f"{done.files_before:,} files, {done.bytes_before:,} bytes → {done.files_after:,} files, {done.bytes_after:,} bytes"
-    )
+    before = f"{done.files_before:,} files, {done.bytes_before:,} bytes"
+    click.echo(f"{before} → {done.files_after:,} files, {done.bytes_after:,} bytes")

@@ -32,9 +32,7 @@ def _fitted(text: str, width: int, is_number: bool) -> str:
     return padding + text if is_number else text + padding
 
 
-def table_lines(
-    names: Sequence[str], rows: Sequence[Sequence[Any]], fits_terminal: bool = False
-) -> list[str]:
+def table_lines(names: Sequence[str], rows: Sequence[Sequence[Any]], fits_terminal: bool = False) -> list[str]:
     """On a terminal the widest columns give way, and a cut cell ends in an ellipsis."""
     cells = [[cell_text(value) for value in row] for row in (names, *rows)]
     widths = [max(width_of(row[i]) for row in cells) for i in range(len(names))]
@@ -57,7 +55,5 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
         return first + text
     indent = " " * len(click.unstyle(first)) if rest is None else rest
     opening = " " * len(click.unstyle(first))
-    lines = textwrap.fill(
-        text, prose_width(), initial_indent=opening, subsequent_indent=indent, break_on_hyphens=False
-    )
+    lines = textwrap.fill(text, prose_width(), initial_indent=opening, subsequent_indent=indent, break_on_hyphens=False)
     return first + lines[len(opening) :]

@@ -62,9 +62,7 @@ def full_diff(
     a: Model, b: Model, findings: Sequence[Iterable[Finding]], encoders: Encoders, texts: Sequence[str]
 ) -> Diff:
     diff = diff_records(a, b)
-    gained_and_lost = settings.changed(
-        *({f"{f.severity} {f.rule}": f.message for f in side} for side in findings)
-    )
+    gained_and_lost = settings.changed(*({f"{f.severity} {f.rule}": f.message for f in side} for side in findings))
     diff.findings.extend(change for change in gained_and_lost if change.a is None or change.b is None)
     _fill(diff, "behaviour", partial(_behaviour_changes, a, b, encoders, [*texts, *PROBES.values()]))
     return replace(diff, summary=_summary(diff))
@@ -110,17 +108,11 @@ def _summary(diff: Diff) -> str:
 def _relabelling(diff: Diff) -> str:
     moved = [change for change in diff.tokens if change.change == "moved"]
     # A token that ends texts matters most, and a reserved slot least.
-    moved.sort(
-        key=lambda c: (not any(word in c.bytes for word in (b"end", b"eos", b"</s>")), c.kind_a != "special")
-    )
+    moved.sort(key=lambda c: (not any(word in c.bytes for word in (b"end", b"eos", b"</s>")), c.kind_a != "special"))
     if moved:
-        return "beware: " + listed(
-            [f"{quoted(c.bytes)} changed its id from {c.id_a} to {c.id_b}" for c in moved], 2
-        )
+        return "beware: " + listed([f"{quoted(c.bytes)} changed its id from {c.id_a} to {c.id_b}" for c in moved], 2)
     renamed = [change for change in diff.tokens if change.change == "relabelled"]
-    new = f", and {counted(diff.added - diff.relabelled, 'id is', 'ids are')} new" * (
-        diff.added > diff.relabelled
-    )
+    new = f", and {counted(diff.added - diff.relabelled, 'id is', 'ids are')} new" * (diff.added > diff.relabelled)
     return f"{counted(len(renamed), 'id has', 'ids have')} another name, such as {_renaming(renamed[0])}{new}"
 
 

@@ -27,9 +27,7 @@ class DraftRule:
             sizes = [max(sizes[0], self._rows), max(sizes[1], row["embedding_rows"])]
         if abs(sizes[0] - sizes[1]) > MAX_SIZE_DIFFERENCE:
             return False
-        own, other = (
-            side.padded(min(sizes)).codes[FIRST_COMPARED_ID : min(sizes)] for side in (self._ids, ids)
-        )
+        own, other = (side.padded(min(sizes)).codes[FIRST_COMPARED_ID : min(sizes)] for side in (self._ids, ids))
         if not np.array_equal(own, other):
             return False
         pairs = zip(self._settings, self._settings_of(row["bundle_hash"]), strict=True)

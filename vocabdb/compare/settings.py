@@ -26,11 +26,7 @@ class NotRecordedError(Exception):
 
 def changed(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[Change]:
     names = dict.fromkeys([*first, *second])
-    return [
-        Change(name, first.get(name), second.get(name))
-        for name in names
-        if first.get(name) != second.get(name)
-    ]
+    return [Change(name, first.get(name), second.get(name)) for name in names if first.get(name) != second.get(name)]
 
 
 def _require(a: Model, b: Model, records: Callable[[Model], object], what: str) -> None:
@@ -42,11 +38,7 @@ def _require(a: Model, b: Model, records: Callable[[Model], object], what: str) 
 def merge_changes(a: Model, b: Model) -> list[Change]:
     """Merges that came or went, with their ranks; or else the first whose place in the order differs."""
     _require(a, b, lambda model: model.tokenizer.merges, "a list of merges")
-    if (
-        a.tokenizer.merges is None
-        or b.tokenizer.merges is None
-        or a.tokenizer.merges.key == b.tokenizer.merges.key
-    ):
+    if a.tokenizer.merges is None or b.tokenizer.merges is None or a.tokenizer.merges.key == b.tokenizer.merges.key:
         return []
     first, second = _ranks(a.tokenizer.merges.table), _ranks(b.tokenizer.merges.table)
     changes = [change for change in changed(first, second) if change.a is None or change.b is None]
@@ -66,9 +58,7 @@ def recorded_stages(tokenizer: Tokenizer) -> set[str]:
         return set(SECTIONS)
     stated = {stage.stage for stage in tokenizer.pipeline.stages}
     has_normalizer = tokenizer.format == "sentencepiece" or "pre_tokenizer" in stated
-    return stated | (
-        {"normalizer", "pre_tokenizer"} if has_normalizer and not tokenizer.scheme.raw else set()
-    )
+    return stated | ({"normalizer", "pre_tokenizer"} if has_normalizer and not tokenizer.scheme.raw else set())
 
 
 def stage_changes(a: Model, b: Model, section: str) -> list[Change]:
@@ -118,14 +108,9 @@ def normalizer_rule_changes(a: Model, b: Model) -> list[Change]:
 
 
 def _normalizer_rules(tokenizer: Tokenizer, maps: set[str]) -> dict[str, str]:
-    rules = {
-        s.pattern or "": str(s.config.get("content"))
-        for s in tokenizer.pipeline.find("Replace", "normalizer")
-    }
+    rules = {s.pattern or "": str(s.config.get("content")) for s in tokenizer.pipeline.find("Replace", "normalizer")}
     for key in maps & tokenizer.charsmaps.keys():
-        rules |= zip(
-            *(column.to_pylist() for column in decompile(tokenizer.charsmaps[key]).columns), strict=True
-        )
+        rules |= zip(*(column.to_pylist() for column in decompile(tokenizer.charsmaps[key]).columns), strict=True)
     return rules
 
 
@@ -149,14 +134,9 @@ def _roles(model: Model) -> dict[str, Any]:
 
 def flag_changes(a: Model, b: Model) -> list[Change]:
     """Of the added tokens that both sides have."""
-    _require(
-        a, b, lambda model: model.tokenizer.format == "tokenizer.json" or _has_config(model), "token flags"
-    )
+    _require(a, b, lambda model: model.tokenizer.format == "tokenizer.json" or _has_config(model), "token flags")
     first, second = (
-        {
-            token.token: [flag for flag in _FLAGS if getattr(token, flag)]
-            for token in model.tokenizer.added_tokens
-        }
+        {token.token: [flag for flag in _FLAGS if getattr(token, flag)] for token in model.tokenizer.added_tokens}
         for model in (a, b)
     )
     return [change for change in changed(first, second) if change.a is not None and change.b is not None]
@@ -186,6 +166,6 @@ def _template_lines(template: str) -> list[str]:
     """Most templates are saved as one line, which is cut at each tag so that a diff can show a part."""
     if not template:
         return []
-    return (
-        template if template.count("\n") > template.count("{%") // 2 else template.replace("%}", "%}\n")
-    ).split("\n")
+    return (template if template.count("\n") > template.count("{%") // 2 else template.replace("%}", "%}\n")).split(
+        "\n"
+    )

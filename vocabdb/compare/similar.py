@@ -38,9 +38,7 @@ def shortlist(reader: Reader, model: Model) -> list[str]:
     return sorted(sorted(rank_by_key), key=rank_by_key.__getitem__, reverse=True)
 
 
-def find_similar(
-    reader: Reader, loader: Loader, model: Model, vocabularies: list[str], draft: bool
-) -> list[Match]:
+def find_similar(reader: Reader, loader: Loader, model: Model, vocabularies: list[str], draft: bool) -> list[Match]:
     """Grouped by vocabulary, the best group first."""
     reference = Reference(model.tokenizer.used_tokens)
     rule = DraftRule(model, reference.own, loader) if draft else None
@@ -73,9 +71,7 @@ def _matches(
                 yield Match(row["model"], verdict, round(overlap, 4), shared, **facts)
 
 
-def _id_maps(
-    reader: Reader, reference: Reference, vocabulary: str, keys: list[str]
-) -> Iterator[tuple[str, IdMap]]:
+def _id_maps(reader: Reader, reference: Reference, vocabulary: str, keys: list[str]) -> Iterator[tuple[str, IdMap]]:
     """The base is read and coded once, and each tokenizer's layer is laid over it."""
     base = reference.map_of(
         reader.arrow("SELECT id, bytes, kind FROM _vocab_tokens WHERE vocab_hash = ?", [vocabulary])

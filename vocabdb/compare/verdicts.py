@@ -72,7 +72,5 @@ def compare_ids(first: IdMap, second: IdMap) -> IdChanges:
 
 def count_shared(first: IdMap, second: IdMap) -> int:
     """The tokens that both have, at any id. Duplicates pair one to one."""
-    counts = [
-        np.bincount(side.codes[side.codes >= 0], minlength=len(first.codes)) for side in (first, second)
-    ]
+    counts = [np.bincount(side.codes[side.codes >= 0], minlength=len(first.codes)) for side in (first, second)]
     return int(np.minimum(*counts).sum())

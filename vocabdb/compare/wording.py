@@ -49,23 +49,17 @@ def _section(name: str, title: str, items: Sequence[Any], describe: Callable[[An
 def _token_sections(diff: Diff) -> Iterator[Section]:
     by_change: dict[str, list[TokenChange]] = {"relabelled": [], "moved": [], "added": [], "removed": []}
     # Where ids merely changed their names, that says it all, and they are not listed again as added and removed.
-    renamed = (
-        {c.id_a for c in diff.tokens if c.change == "relabelled"} if diff.verdict == "relabelled" else set()
-    )
+    renamed = {c.id_a for c in diff.tokens if c.change == "relabelled"} if diff.verdict == "relabelled" else set()
     for change in diff.tokens:
         is_repeat = change.change in ("added", "removed") and {change.id_a, change.id_b} - {None} <= renamed
         by_change[change.change] += [] if is_repeat else [change]
     yield Section("shifts", "Runs of moved tokens", diff.shifts, _shift)
     for name, changes in by_change.items():
-        yield _section(
-            name, f"{name.capitalize()} {'ids' if name == 'relabelled' else 'tokens'}", changes, _token
-        )
+        yield _section(name, f"{name.capitalize()} {'ids' if name == 'relabelled' else 'tokens'}", changes, _token)
 
 
 def _shift(shift: Shift) -> str:
-    return (
-        f"{counted(shift.count, 'token')} moved by {shift.offset:+,} (ids {shift.first_id}-{shift.last_id})"
-    )
+    return f"{counted(shift.count, 'token')} moved by {shift.offset:+,} (ids {shift.first_id}-{shift.last_id})"
 
 
 def _token(change: TokenChange) -> str:
@@ -90,10 +84,7 @@ def _merge(change: Change) -> str:
 
 
 def _stage(change: Change) -> str:
-    a, b = (
-        ", ".join(stage_text(c.get("type", ""), c) for c in side or ()) or "none"
-        for side in (change.a, change.b)
-    )
+    a, b = (", ".join(stage_text(c.get("type", ""), c) for c in side or ()) or "none" for side in (change.a, change.b))
     return f"{change.name}\n- {a}\n+ {b}"
 
 
@@ -104,11 +95,7 @@ def _rule(change: Change) -> str:
 
 def _role(change: Change) -> str:
     def holder(side: Any) -> str:
-        return (
-            f"{quoted(side['token'] or '')} ({side['id']})"
-            if isinstance(side, dict)
-            else cell_text(side or "none")
-        )
+        return f"{quoted(side['token'] or '')} ({side['id']})" if isinstance(side, dict) else cell_text(side or "none")
 
     return f"{visible(change.name)}: {holder(change.a)} → {holder(change.b)}"
 

@@ -45,14 +45,10 @@ class HuggingFaceEncoder(Encoder):
         if tokenizer.algorithm == "Unigram":
             unknown = tokenizer.unknown_token
             model["vocab"] = list(zip(names, entries["score"].to_pylist(), strict=True))
-            return model | (
-                {"unk_id": names.index(unknown)} if unknown in names and not self.is_whole else {}
-            )
+            return model | ({"unk_id": names.index(unknown)} if unknown in names and not self.is_whole else {})
         model["vocab"] = dict(zip(names, library_ids, strict=True))
         if self.is_whole:
-            model["vocab"] |= {
-                lost.token: lost.id for lost in tokenizer.shadowed if lost.cause == "shared-id"
-            }
+            model["vocab"] |= {lost.token: lost.id for lost in tokenizer.shadowed if lost.cause == "shared-id"}
         # Dropout is for training: with it, no two encodings need agree.
         return model | ({"merges": self._merges(), "dropout": None} if tokenizer.algorithm == "BPE" else {})
 

@@ -25,18 +25,14 @@ class SentencePieceEncoder(Encoder):
         self._model = self._describe(entries)
         self._library = _load(self._model)
         # The library matches its own user-defined pieces. Loaders cut out all other added tokens first.
-        self._splitter = AddedSplitter(
-            token for token in tokenizer.added_tokens if token.declared_in != FORMAT
-        )
+        self._splitter = AddedSplitter(token for token in tokenizer.added_tokens if token.declared_in != FORMAT)
 
     def _describe(self, entries: pa.Table) -> Any:
         from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
         tokenizer, model = self.tokenizer, ModelProto()
         self._add_pieces(model, entries)
-        model.trainer_spec.model_type = next(
-            n for n, name in ALGORITHMS.items() if name == tokenizer.algorithm
-        )
+        model.trainer_spec.model_type = next(n for n, name in ALGORITHMS.items() if name == tokenizer.algorithm)
         model.trainer_spec.byte_fallback = bool(tokenizer.pipeline.model.config.get("byte_fallback"))
         model.trainer_spec.treat_whitespace_as_suffix = self._native.get("treat_whitespace_as_suffix", False)
         for flag in ("add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"):
@@ -55,9 +51,7 @@ class SentencePieceEncoder(Encoder):
             pieces[unknown] = [next((t.id for t in self.tokenizer.layer if t.kind == "unknown"), 0), "", 0.0]
         for token, (token_id, kind, score) in pieces.items():
             piece_type = _USER_DEFINED if token_id in own else _TYPE_BY_KIND.get(kind, _CONTROL)
-            model.pieces.add(
-                piece=token, score=score or 0.0, type=_UNKNOWN if token == unknown else piece_type
-            )
+            model.pieces.add(piece=token, score=score or 0.0, type=_UNKNOWN if token == unknown else piece_type)
             self._ids.append(token_id)
 
     @cached_property

@@ -128,9 +128,7 @@ class Examiner:
         examined = Examined(json.loads(row["facts"]), problems)
         query = "SELECT rules_version, rules FROM _stored_checks WHERE bundle_hash = ?"
         done = self._reader.first(query, [key]) or {"rules_version": 0, "rules": []}
-        if done["rules_version"] >= RULES_VERSION and {*self._cheap_rules, *self._costly_rules} <= {
-            *done["rules"]
-        }:
+        if done["rules_version"] >= RULES_VERSION and {*self._cheap_rules, *self._costly_rules} <= {*done["rules"]}:
             return examined
         subject = Subject(self._loader.bundle(key))
         check = self._executor.submit(check_subject, subject, self._cheap_rules).result()
@@ -140,9 +138,7 @@ class Examiner:
 
     def _assemble(self, draft: Draft) -> Examined:
         try:
-            bundle, facts, check = self._executor.submit(
-                assemble_and_check, draft, self._cheap_rules
-            ).result()
+            bundle, facts, check = self._executor.submit(assemble_and_check, draft, self._cheap_rules).result()
             check = self._deepened(check, Subject(bundle), self._costly_rules)
             return Examined(facts, bundle.problems, bundle, check)
         except WorkerLostError as error:

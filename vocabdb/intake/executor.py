@@ -85,9 +85,7 @@ class IsolatedExecutor(Executor):
         self, function: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
         # Pickled here, since that may read the store, and the caller may go on to change the arguments.
-        return self._threads.submit(
-            self._call, pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL)
-        )
+        return self._threads.submit(self._call, pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL))
 
     def warm_up(self, count: int) -> None:
         """Start processes now, so that they load their libraries while the caller prepares the first tasks."""

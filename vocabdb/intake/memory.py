@@ -50,9 +50,7 @@ class StoredMemory:
             with self._lock:
                 self._hold(file)
                 self._unsaved.append(file)
-                self.held_tokens += (
-                    file.reading.tokenizer.vocabulary.summary.size if file.reading.tokenizer else 0
-                )
+                self.held_tokens += file.reading.tokenizer.vocabulary.summary.size if file.reading.tokenizer else 0
             return file
 
     def _stored(self, content_key: str) -> ReadFile | None:

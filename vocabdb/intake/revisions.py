@@ -35,9 +35,7 @@ class Revisions:
         self._rows: dict[str, list[Row]] = defaultdict(list)
         names = list({name for candidate in candidates for name in _possible_names(candidate)})
         query = "SELECT * FROM _stored_revisions WHERE model IN (SELECT unnest(?))"
-        for row in (
-            writer.reader.dicts(query, [names]) if names and writer.manifest.files("revisions") else ()
-        ):
+        for row in writer.reader.dicts(query, [names]) if names and writer.manifest.files("revisions") else ():
             self._rows[row["model"]].append(row)
 
     def place(self, candidate: Candidate) -> tuple[str, bool]:
@@ -125,9 +123,7 @@ def _supersedes(candidate: Candidate, latest: Row) -> bool:
     if provenance.source == "hf-cache":  # it may be long out of date, and has no commit dates
         return provenance.is_latest and latest["source"] != "hub"
     modified_at = utc(provenance.modified_at)
-    return provenance.is_latest or bool(
-        modified_at and latest["modified_at"] and modified_at > latest["modified_at"]
-    )
+    return provenance.is_latest or bool(modified_at and latest["modified_at"] and modified_at > latest["modified_at"])
 
 
 def _knows_less(row: Row, stored: Row) -> bool:

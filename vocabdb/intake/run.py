@@ -115,9 +115,7 @@ class Run:
         tally = {name: self.counts[name] for name in ("stored", "skipped", "failed")}
         spent = {"api_requests": self.spent["api"], "file_requests": self.spent["resolvers"]}
         self.writer.retire(self._row_ids)
-        self._row_ids = [
-            self.writer.add_row("runs", self._row | tally | spent | {"bytes": self.spent["bytes"]})
-        ]
+        self._row_ids = [self.writer.add_row("runs", self._row | tally | spent | {"bytes": self.spent["bytes"]})]
         self._saver.commit()
         self.examiner.forget()
         self._committed_at = time.monotonic()

@@ -30,9 +30,7 @@ def jobs_for(
         return _path_jobs(Path(source), name)
     repo = parse_repo(text) if isinstance(source, str) else None
     if repo is None:
-        return [
-            _failing_job(text, SourceError("not-found", "there is no such file or folder; check the path"))
-        ]
+        return [_failing_job(text, SourceError("not-found", "there is no such file or folder; check the path"))]
     try:
         job = Job(text, partial(hub_folders, client(), *repo, history, name), is_named=name is not None)
     except SourceError as error:
@@ -75,9 +73,7 @@ def ollama_jobs() -> list[Job]:
 
 def _local_store_jobs(flag: str, found: Iterator[Folder | tuple[str, InputError]]) -> list[Job]:
     try:
-        return [
-            folder_job(item.name, item) if isinstance(item, Folder) else _failing_job(*item) for item in found
-        ]
+        return [folder_job(item.name, item) if isinstance(item, Folder) else _failing_job(*item) for item in found]
     except SourceError as error:
         return [_failing_job(flag, error)]
 

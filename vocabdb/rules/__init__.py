@@ -66,9 +66,7 @@ def rule_named(name: str) -> Rule:
         raise UsageError(f"there is no rule named {name}.{hint}")
     module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     summary, _, explanation = (module.__doc__ or "").strip().partition("\n\n")
-    return Rule(
-        name, summary, explanation, module.ERROR_TEXTS, module.check, getattr(module, "IS_COSTLY", False)
-    )
+    return Rule(name, summary, explanation, module.ERROR_TEXTS, module.check, getattr(module, "IS_COSTLY", False))
 
 
 def all_rules() -> list[Rule]:

@@ -42,9 +42,7 @@ def render_conversation(template: ChatTemplate, roles: dict[str, str]) -> Conver
 def _render(request: str) -> str:
     command = [sys.executable, "-P", str(Path(__file__).with_name("_chat_sandbox.py"))]
     try:
-        done = subprocess.run(
-            command, input=request.encode(), capture_output=True, timeout=SECONDS, check=False
-        )
+        done = subprocess.run(command, input=request.encode(), capture_output=True, timeout=SECONDS, check=False)
     except subprocess.TimeoutExpired:
         return ""
     return done.stdout.decode(errors="replace") if done.returncode == 0 else ""

@@ -65,9 +65,7 @@ def needs_of(tokenizer: Tokenizer) -> list[Need]:
     """The newest first."""
     native = tokenizer.settings.native
     needs = [need for stage in tokenizer.pipeline.stages for need in _stage_needs(stage)]
-    needs += [
-        Need(f"a Sequence {s}", s, _FIRST_SEQUENCE[s]) for s in native["sequences"] if s in _FIRST_SEQUENCE
-    ]
+    needs += [Need(f"a Sequence {s}", s, _FIRST_SEQUENCE[s]) for s in native["sequences"] if s in _FIRST_SEQUENCE]
     if native["merges_as_pairs"]:
         needs.append(Need("merges saved as pairs", "model", "0.20.0"))
     return sorted(dict.fromkeys(needs), key=lambda need: Version(need.release), reverse=True)

@@ -17,9 +17,7 @@ def choose_rules(select: Iterable[str] = (), ignore: Iterable[str] = (), deep: b
 def run_rules(subject: Subject, rules: Sequence[Rule], model: str = "") -> Check:
     if subject.bundle.tokenizer is None:
         rules = [rule for rule in rules if rule.name == "stub-file"]
-    findings = [
-        Finding(model, rule.name, **vars(report)) for rule in rules for report in _reports(rule, subject)
-    ]
+    findings = [Finding(model, rule.name, **vars(report)) for rule in rules for report in _reports(rule, subject)]
     return Check(RULES_VERSION, tuple(rule.name for rule in rules), in_display_order(findings))
 
 

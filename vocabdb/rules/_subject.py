@@ -45,9 +45,7 @@ class Library:
         try:
             return cls(match[1], Version(match[2])) if match else cls("", Version(""))
         except InvalidVersion:
-            raise UsageError(
-                f"cannot read {text!r}; write tokenizers==0.19.1 or transformers==4.44.2"
-            ) from None
+            raise UsageError(f"cannot read {text!r}; write tokenizers==0.19.1 or transformers==4.44.2") from None
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"

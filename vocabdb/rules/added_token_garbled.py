@@ -36,6 +36,5 @@ def check(subject: Subject) -> Iterator[Report]:
             f"{quoted(token.token)} ({token.id}) comes back as {quoted(decoded)}.",
             hurts="Anyone who decodes these tokens: accented letters turn into replacement characters.",
             fix="Do not add such words: put them in the vocabulary and merges, in byte-level spelling.",
-            evidence=token_evidence([token for token, _ in garbled])
-            | {"text": token.token, "decoded": decoded},
+            evidence=token_evidence([token for token, _ in garbled]) | {"text": token.token, "decoded": decoded},
         )

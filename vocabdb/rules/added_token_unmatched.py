@@ -25,9 +25,7 @@ def check(subject: Subject) -> Iterator[Report]:
     encoded = subject.skeleton.encode_each([_in_running_text(token) for token in suspects])
     cut_out = {token.id for token in tokenizer.added_tokens if token.kind != "unknown"}
     # If another added token matches instead, the two are twins after normalising, which does no harm.
-    unmatched = [
-        t for t, ids in zip(suspects, encoded, strict=True) if not {t.id, *cut_out}.intersection(ids)
-    ]
+    unmatched = [t for t, ids in zip(suspects, encoded, strict=True) if not {t.id, *cut_out}.intersection(ids)]
     written = [token for token in unmatched if _is_written_in_text(token, subject)]
     if shown := written or unmatched:
         example = next((token for token in shown if token.id in subject.stop_ids), shown[0])

@@ -26,8 +26,7 @@ def check(subject: Subject) -> Iterator[Report]:
             first = missing[:_IDS_KEPT].tolist()
             yield Report(
                 "warning",
-                f"{file.name} has no token for {counted(len(missing), 'id')} inside its range: "
-                f"{id_ranges(first)}.",
+                f"{file.name} has no token for {counted(len(missing), 'id')} inside its range: {id_ranges(first)}.",
                 hurts="Anyone who sizes a table by the token count, adds a token, or converts the model.",
                 fix="Fill the gaps with placeholder tokens.",
                 evidence={"file": file.name, "ids": first, "count": len(missing)},

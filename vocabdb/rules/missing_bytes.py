@@ -39,9 +39,7 @@ def character_with(byte: int) -> str:
 
 
 def check(subject: Subject) -> Iterator[Report]:
-    broken = [
-        report for file, own in subject.vocabulary_files() for report in _broken_fallback(file.name, own)
-    ]
+    broken = [report for file, own in subject.vocabulary_files() for report in _broken_fallback(file.name, own)]
     if broken or not subject.tokenizer.missing_bytes:
         yield from broken[:1]
         return

@@ -140,8 +140,7 @@ def _needs_transformers_5(subject: Subject) -> Iterator[Report]:
         is_too_old = any(lib.name == "transformers" and lib.version.major < 5 for lib in subject.libraries)
         yield Report(
             "error" if is_too_old else "note",
-            f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; "
-            "release 4 fails to load it.",
+            f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; release 4 fails to load it.",
             hurts="Everyone on transformers 4.",
             fix="Upgrade, or name the class PreTrainedTokenizerFast and the list additional_special_tokens.",
             evidence={"file": "tokenizer_config.json", "needs": "transformers>=5", "features": features},

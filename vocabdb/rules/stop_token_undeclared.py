@@ -62,6 +62,4 @@ def _opens_user_turn(token: str, subject: Subject) -> bool:
     """Some templates have no closing marker, so what follows an answer is what also opens the chat."""
     text = subject.conversation.text if subject.conversation else ""
     bos = subject.bundle.role("bos")
-    return any(
-        start.lstrip().startswith(token) for start in (text, text.removeprefix((bos and bos.token) or ""))
-    )
+    return any(start.lstrip().startswith(token) for start in (text, text.removeprefix((bos and bos.token) or "")))

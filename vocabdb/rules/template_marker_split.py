@@ -31,8 +31,7 @@ def check(subject: Subject) -> Iterator[Report]:
     pieces = {marker: _encoded(marker, subject) for marker in suspects[:_MARKERS_TRIED]}
     if split := {m: ids for m, ids in pieces.items() if m not in known or (ids and known[m] not in ids)}:
         examples = [
-            quoted(marker) + (f" becomes {counted(len(ids), 'token')}" if ids else "")
-            for marker, ids in split.items()
+            quoted(marker) + (f" becomes {counted(len(ids), 'token')}" if ids else "") for marker, ids in split.items()
         ]
         yield Report(
             "warning",

@@ -57,9 +57,7 @@ def check(subject: Subject) -> Iterator[Report]:
 def _texts(tokenizer: Tokenizer) -> list[str]:
     """The probes and texts aimed at this tokenizer's own settings, less those that another rule explains."""
     stripping = [t for t in tokenizer.added_tokens if (t.lstrip or t.rstrip) and t.kind == "added"]
-    replaced = [
-        stage.config["pattern"].get("String") for stage in tokenizer.pipeline.find("Replace", "normalizer")
-    ]
+    replaced = [stage.config["pattern"].get("String") for stage in tokenizer.pipeline.find("Replace", "normalizer")]
     own = [f"a  {token.token}  b" for token in stripping if not token.in_model]
     own += [f"a{source}b" for source in replaced if source and METASPACE not in source]
     garbled = [token.token for token, _ in garbled_tokens(tokenizer)]
@@ -106,9 +104,7 @@ def _equal_but_for_prefix(decoded: str, expected: str) -> bool:
 
 
 def _as_declared(text: str, encoder: Encoder) -> str:
-    declared = [
-        stage for stage in encoder.tokenizer.pipeline.section("normalizer") if stage.type in _DECLARED
-    ]
+    declared = [stage for stage in encoder.tokenizer.pipeline.section("normalizer") if stage.type in _DECLARED]
     if declared and isinstance(encoder, HuggingFaceEncoder):
         return encoder.normalize(text, declared)
     return encoder.steps(text)[0][1][0].replace(METASPACE, " ").removeprefix(" ") if declared else text

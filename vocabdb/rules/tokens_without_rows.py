@@ -26,9 +26,7 @@ ERROR_TEXTS = (
     "size mismatch for",
     "check_tensor_dims: tensor 'token_embd.weight' has wrong shape",
 )
-_NEVER_LOOKED_UP = re.compile(
-    r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE
-)
+_NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)
 
 
 def check(subject: Subject) -> Iterator[Report]:

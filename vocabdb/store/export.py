@@ -31,17 +31,12 @@ def export_database(root: Path, manifest: Manifest, output: Path) -> None:
             os.replace(draft, output)
     except (OSError, duckdb.Error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise StoreError(
-            f"cannot export to {output}: {cause}; check the path, or run `vocabdb verify`"
-        ) from error
+        raise StoreError(f"cannot export to {output}: {cause}; check the path, or run `vocabdb verify`") from error
 
 
 def _create_views(connection: duckdb.DuckDBPyConnection) -> None:
     views = load_views()
-    sources = {
-        name: set(re.findall(r"(?:FROM|JOIN)\s+(\w+)", view.sql)) & views.keys()
-        for name, view in views.items()
-    }
+    sources = {name: set(re.findall(r"(?:FROM|JOIN)\s+(\w+)", view.sql)) & views.keys() for name, view in views.items()}
     for name in TopologicalSorter(sources).static_order():
         connection.execute(views[name].sql)
         if not views[name].parameters:

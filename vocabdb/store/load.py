@@ -101,10 +101,7 @@ class Loader:
             msgspec.convert(layer.to_pylist(), tuple[LayerToken, ...]),
             Pipeline(tuple(Stage(**stage | {"config": _decode(stage["config"])}) for stage in row["stages"])),
             self._merges(row["merges_hash"]),
-            {
-                name: self._row("charsmaps", "charsmap_hash", name)["content"]
-                for name in row["charsmap_hashes"]
-            },
+            {name: self._row("charsmaps", "charsmap_hash", name)["content"] for name in row["charsmap_hashes"]},
             _decode(row["shadowed"], type=tuple[Shadowed, ...]),
             _decode(row["settings"], type=Settings),
         )

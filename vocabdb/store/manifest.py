@@ -48,12 +48,9 @@ def read_manifest(root: Path) -> Manifest:
         version = document.pop("format_version")
         if version > FORMAT_VERSION:
             raise StoreError(
-                f"{root} has store format {version}, and this vocabdb reads up to {FORMAT_VERSION}; "
-                "upgrade vocabdb"
+                f"{root} has store format {version}, and this vocabdb reads up to {FORMAT_VERSION}; upgrade vocabdb"
             )
-        tables = {
-            name: [DataFile(**file) for file in files] for name, files in document.pop("tables").items()
-        }
+        tables = {name: [DataFile(**file) for file in files] for name, files in document.pop("tables").items()}
         return Manifest(tables=tables, **document)
     except FileNotFoundError:
         return Manifest()

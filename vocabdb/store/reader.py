@@ -80,9 +80,7 @@ class Reader:
             try:
                 return self._run_on(snapshot, query, fetch)
             except (duckdb.Error, OSError) as error:
-                if getattr(
-                    error, "errno", None
-                ):  # not Arrow's report of a query, but the caller's own output
+                if getattr(error, "errno", None):  # not Arrow's report of a query, but the caller's own output
                     raise
                 if isinstance(error, duckdb.InterruptException) or self._current() is snapshot:
                     raise _explain(error, self.root) from error

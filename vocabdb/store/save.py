@@ -163,9 +163,7 @@ class Saver:
 
     def _merges(self, merges: Merges | None) -> str | None:
         if merges is not None and self._is_new("merges", "merges_hash", merges.key):
-            ranked = merges.table.append_column(
-                "rank", pa.array(np.arange(len(merges.table), dtype=np.int32))
-            )
+            ranked = merges.table.append_column("rank", pa.array(np.arange(len(merges.table), dtype=np.int32)))
             self._writer.add_table("merges", _keyed(ranked, "merges_hash", merges.key))
         return merges.key if merges else None
 

@@ -50,8 +50,7 @@ class Snapshot:
     def __init__(self, root: Path, manifest: Manifest) -> None:
         self.manifest = manifest
         self._definitions = {name: view.sql for name, view in load_views().items()} | {
-            STORED_PREFIX
-            + name: f"CREATE VIEW {STORED_PREFIX}{name} AS {live_rows_sql(root, manifest, table)}"
+            STORED_PREFIX + name: f"CREATE VIEW {STORED_PREFIX}{name} AS {live_rows_sql(root, manifest, table)}"
             for name, table in TABLES.items()
         }
         self._made: set[str] = set()
@@ -67,9 +66,7 @@ class Snapshot:
     def cursor(self, query: str) -> duckdb.DuckDBPyConnection:
         """A cursor on which every view that the query names exists."""
         with self._lock:
-            lists_catalog = re.search(
-                r"(?i)\b(show|describe|information_schema|duckdb_\w+|query\w*)\b", query
-            )
+            lists_catalog = re.search(r"(?i)\b(show|describe|information_schema|duckdb_\w+|query\w*)\b", query)
             self._make_named_in(" ".join(self._definitions) if lists_catalog else query)
             return self._connection.cursor()
 
@@ -80,8 +77,6 @@ class Snapshot:
             definition = self._definitions[name]
             if not name.startswith(STORED_PREFIX):
                 # Only what follows FROM or JOIN: columns such as `files` share their names with views.
-                self._make_named_in(
-                    " ".join(re.findall(r"(?:FROM|JOIN)\s+(\w+)", definition)), within | {name}
-                )
+                self._make_named_in(" ".join(re.findall(r"(?:FROM|JOIN)\s+(\w+)", definition)), within | {name})
             self._connection.execute(definition)
             self._made.add(name)

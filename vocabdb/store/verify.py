@@ -110,16 +110,12 @@ def _without(manifest: Manifest, broken: dict[DataFile, tuple[str, str]]) -> Man
     return replace(manifest, tables=tables)
 
 
-def _query(
-    root: Path, manifest: Manifest, query: str, params: dict[str, bool] | None = None
-) -> list[dict[str, Any]]:
+def _query(root: Path, manifest: Manifest, query: str, params: dict[str, bool] | None = None) -> list[dict[str, Any]]:
     with Snapshot(root, manifest).cursor(query) as cursor:
         return list(cursor.sql(query, params=params).to_arrow_table().to_pylist())
 
 
-def _incomplete(
-    root: Path, manifest: Manifest, broken: dict[DataFile, tuple[str, str]]
-) -> list[dict[str, Any]]:
+def _incomplete(root: Path, manifest: Manifest, broken: dict[DataFile, tuple[str, str]]) -> list[dict[str, Any]]:
     # These parts can be empty, so their absence counts only if their table has lost a file.
     hit = {table for table, _ in broken.values()}
     params = {table: table in hit for table in ("merges", "layers", "charsmap_rules")}
@@ -131,6 +127,4 @@ def _models_with_lost_revisions(
 ) -> dict[str, str]:
     """The names were in the lost file. Each bundle keeps the one that it was first stored under."""
     query = "SELECT first_model, first_origin FROM _stored_bundles ANTI JOIN _stored_revisions USING (bundle_hash)"
-    return {
-        row["first_model"]: row["first_origin"] for row in _query(root, _without(manifest, broken), query)
-    }
+    return {row["first_model"]: row["first_origin"] for row in _query(root, _without(manifest, broken), query)}

@@ -135,7 +135,5 @@ def _start_or_refuse(writer: Writer) -> None:
     if (writer.root / MANIFEST_NAME).exists():
         return
     if any((writer.root / DATA_FOLDER).glob("*.parquet")):
-        raise StoreError(
-            f"{writer.root} has data files but no {MANIFEST_NAME}; restore it, or name another --db"
-        )
+        raise StoreError(f"{writer.root} has data files but no {MANIFEST_NAME}; restore it, or name another --db")
     write_manifest(writer.root, Manifest())

@@ -27,9 +27,7 @@ def carry_over(run: Run, old: str, new: str) -> None:
         AND NOT EXISTS (SELECT 1 FROM _stored_revisions WHERE origin = ?)"""
     for row in writer.reader.dicts(query, [old, f"hub:{old}", f"hub:{new}"]):
         writer.retire([row["row_id"]])
-        writer.add_row(
-            "revisions", row | {"model": new + row["model"].removeprefix(old), "origin": f"hub:{new}"}
-        )
+        writer.add_row("revisions", row | {"model": new + row["model"].removeprefix(old), "origin": f"hub:{new}"})
 
 
 def link_heirs(run: Run) -> None:

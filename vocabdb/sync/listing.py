@@ -112,18 +112,14 @@ class Plan:
 
 
 def plan_page(reader: Reader, scope: Scope, page: list[Entry]) -> Plan:
-    wanted = (
-        e for e in page if isinstance(e.get("id"), str) and (e.get("downloads") or 0) >= scope.min_downloads
-    )
+    wanted = (e for e in page if isinstance(e.get("id"), str) and (e.get("downloads") or 0) >= scope.min_downloads)
     entries = {entry["id"]: entry for entry in wanted}
     plan = Plan()
     if not entries:
         return plan
     names_by_hub_id = {str(entry["_id"]): name for name, entry in entries.items() if entry.get("_id")}
     condition = "repo IN (SELECT unnest(?)) OR hub_id IN (SELECT unnest(?::VARCHAR[]))"
-    known = {
-        repo.repo: repo for repo in repos_where(reader, condition, [list(entries), list(names_by_hub_id)])
-    }
+    known = {repo.repo: repo for repo in repos_where(reader, condition, [list(entries), list(names_by_hub_id)])}
     for old in known.values():
         if old.repo not in entries and old.state != "renamed":
             plan.renames[old.repo] = names_by_hub_id[old.hub_id or ""]
@@ -155,8 +151,4 @@ def _as_listed(old: Repo | None, entry: Entry) -> Repo:
     if is_disabled:
         return repo.failed("disabled")
     names = [str(sibling.get("rfilename")) for sibling in entry.get("siblings") or ()]
-    return (
-        repo.without_tokenizer()
-        if 0 < len(names) <= _TRUSTED_SIBLINGS and not has_tokenizer_name(names)
-        else repo
-    )
+    return repo.without_tokenizer() if 0 < len(names) <= _TRUSTED_SIBLINGS and not has_tokenizer_name(names) else repo

@@ -81,9 +81,7 @@ def _requeued(repo: Repo) -> Repo:
     """Its `reason` keeps the state to go back to, should the commit turn out to be the same."""
     if repo.state == "queued":
         return repo
-    return repo.settled(
-        "queued", repo.state if repo.state in ("stored", "inherited", "no-tokenizer") else None
-    )
+    return repo.settled("queued", repo.state if repo.state in ("stored", "inherited", "no-tokenizer") else None)
 
 
 def _reconciliation(reader: Reader, client: HubClient, scope: Scope) -> Plan:
@@ -113,9 +111,7 @@ def preview(reader: Reader, client: HubClient, scope: Scope, budget: Budget) -> 
 
 
 class Nightly:
-    def __init__(
-        self, run: Run, client: HubClient, scope: Scope, budget: Budget, progress: Progress | None
-    ) -> None:
+    def __init__(self, run: Run, client: HubClient, scope: Scope, budget: Budget, progress: Progress | None) -> None:
         self._run = run
         self._reader = run.writer.reader
         self._client = client
@@ -205,9 +201,7 @@ class Nightly:
         save_repos(self._run.writer, [_after(repo, found, bool(outcome.models), failures)])
         self._unreachable = self._unreachable + 1 if any(f.reason == "unreachable" for f in failures) else 0
         if self._unreachable >= _OUTAGE:
-            raise SourceError(
-                "unreachable", "the Hub has stopped answering; the next run carries on from here"
-            )
+            raise SourceError("unreachable", "the Hub has stopped answering; the next run carries on from here")
 
     def _follow_renames(self) -> None:
         """Between batches, when no other change to the new name's row can be pending."""
@@ -216,18 +210,12 @@ class Nightly:
             own = next(iter(repos_where(self._reader, "repo = ?", [name])), None)
             new = own or replace(old, repo=name, row_id=None).settled("queued")
             lineage.carry_over(self._run, old.repo, name)
-            save_repos(
-                self._run.writer, [old.settled("renamed", name), _requeued(new).in_scope(self._scope.key)]
-            )
+            save_repos(self._run.writer, [old.settled("renamed", name), _requeued(new).in_scope(self._scope.key)])
             self._run.commit()
 
 
 def _is_unchanged(repo: Repo, found: hub.Snapshot) -> bool:
-    return (
-        repo.state == "queued"
-        and repo.reason not in (None, "private")
-        and repo.sha == found.provenance.revision
-    )
+    return repo.state == "queued" and repo.reason not in (None, "private") and repo.sha == found.provenance.revision
 
 
 def _named_precisely(failure: Failure, repo: Repo) -> Failure:

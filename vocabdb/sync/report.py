@@ -114,9 +114,7 @@ def report_of(reader: Reader, resolver: Resolver, run: dict[str, Any]) -> RunRep
     params = {"run": run["run"]}
     failures = reader.dicts("SELECT * EXCLUDE (run) FROM failures WHERE run = $run ORDER BY ALL", params)
     changes = [
-        change
-        for model in reader.column(_REVISED, params)
-        for change in _changes(reader, resolver, model, run["run"])
+        change for model in reader.column(_REVISED, params) for change in _changes(reader, resolver, model, run["run"])
     ]
     return RunReport(
         **run,

@@ -58,9 +58,7 @@ class Repo:
 
 
 def repos_where(reader: Reader, condition: str, params: Sequence[Any] = ()) -> list[Repo]:
-    return [
-        Repo.from_row(row) for row in reader.dicts(f"SELECT * FROM _stored_repos WHERE {condition}", params)
-    ]
+    return [Repo.from_row(row) for row in reader.dicts(f"SELECT * FROM _stored_repos WHERE {condition}", params)]
 
 
 DUE = "list_contains(scopes, ?) AND (state = 'queued' OR retry_at < ?)"

@@ -33,9 +33,7 @@ class Scope:
         if sum(map(bool, starts)) > 1:
             raise UsageError("give only one of --since, --top, --all, --reconcile and --watch")
         if self.watch and (self.author or self.task or self.min_downloads):
-            raise UsageError(
-                "a watch list names its own repos; sync --author, --task or --min-downloads apart"
-            )
+            raise UsageError("a watch list names its own repos; sync --author, --task or --min-downloads apart")
 
     @property
     def key(self) -> str:
@@ -47,9 +45,7 @@ class Scope:
     @property
     def filters(self) -> dict[str, str]:
         """The listing's own parameters for it."""
-        return {
-            name: value for name, value in (("author", self.author), ("pipeline_tag", self.task)) if value
-        }
+        return {name: value for name, value in (("author", self.author), ("pipeline_tag", self.task)) if value}
 
 
 def read_watch_list(path: str | os.PathLike[str]) -> tuple[str, ...]:
@@ -57,9 +53,7 @@ def read_watch_list(path: str | os.PathLike[str]) -> tuple[str, ...]:
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise UsageError(
-            f"{path}: {getattr(error, 'strerror', None) or error}; mend the watch list"
-        ) from error
+        raise UsageError(f"{path}: {getattr(error, 'strerror', None) or error}; mend the watch list") from error
     models = document.get("models")
     if not isinstance(models, list) or not models or len(document) > 1:
         raise UsageError(f'{path}: a watch list has one key; write models = ["owner/name", ...]')

@@ -50,9 +50,7 @@ def _parse(path: Path) -> View:
     columns = dict(line.split(": ", 1) for line in lines if re.match(r"[a-z_0-9]+: ", line))
     description = " ".join(line for line in lines if line.partition(": ")[0] not in columns)
     macro = re.match(r"MACRO \w+\((.*?)\)", body)
-    return View(
-        path.stem, description, columns, f"CREATE {body}", tuple(macro[1].split(", ")) if macro else ()
-    )
+    return View(path.stem, description, columns, f"CREATE {body}", tuple(macro[1].split(", ")) if macro else ())
 
 
 @cache

@@ -20,9 +20,7 @@ def recognises(head: bytes) -> bool:
 def read(content: bytes) -> Reading:
     tokens = [_token_of(line, number) for number, line in enumerate(split_lines(content), 1)]
     is_pieces = sum(token.startswith(METASPACE) for token in tokens) > len(tokens) / 50
-    entries = Entries(
-        _LEADING + tokens, Scheme(space=METASPACE) if is_pieces else Scheme(continuing_suffix="@@")
-    )
+    entries = Entries(_LEADING + tokens, Scheme(space=METASPACE) if is_pieces else Scheme(continuing_suffix="@@"))
     pipeline = Pipeline.of(model={"type": "BPE", "unk_token": entries.mark_conventional()})
     settings = Settings(cannot_encode="a fairseq model cuts words with code that its files do not hold")
     return Reading(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))

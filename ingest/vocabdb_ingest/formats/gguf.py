@@ -131,16 +131,12 @@ def _merges(keys: dict[str, Any]) -> Merges | None:
     lines = pa.array([merge.decode(errors="backslashreplace") for merge in keys["merges"]], pa.string())
     # The left part may itself be a space, so the cut is at the first space after the first character.
     parts = pc.extract_regex(lines, r"(?s)^(?P<left>.[^ ]*) (?P<right>.*)$")
-    return Merges.from_columns(
-        pc.coalesce(pc.struct_field(parts, "left"), lines), pc.struct_field(parts, "right")
-    )
+    return Merges.from_columns(pc.coalesce(pc.struct_field(parts, "left"), lines), pc.struct_field(parts, "right"))
 
 
 def _templates(header: Header) -> tuple[ChatTemplate, ...]:
     return tuple(
-        ChatTemplate(
-            name.removeprefix(_TEMPLATE_KEY).lstrip(".") or "default", value.decode(errors="replace"), ""
-        )
+        ChatTemplate(name.removeprefix(_TEMPLATE_KEY).lstrip(".") or "default", value.decode(errors="replace"), "")
         for name, value in header.values.items()
         if name.startswith(_TEMPLATE_KEY) and isinstance(value, bytes)
     )

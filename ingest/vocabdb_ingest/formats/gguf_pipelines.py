@@ -44,9 +44,7 @@ def design_of(keys: dict[str, Any], unknown: str | None, has_byte_pieces: bool) 
         return _byte_level(native, has_merges=bool(keys.get("merges")))
     space = METASPACE if model == "gemma4" or pre in _METASPACE_PRES else ""
     options = {"type": "BPE" if keys.get("merges") else "Unigram", "unk_token": unknown}
-    settings = Settings(
-        cannot_encode=f"GGUF model {model!r} with pre {pre!r} is not known here", native=native
-    )
+    settings = Settings(cannot_encode=f"GGUF model {model!r} with pre {pre!r} is not known here", native=native)
     return Design(Scheme(space=space, byte_fallback=has_byte_pieces), Pipeline.of(model=options), settings)
 
 
@@ -54,9 +52,7 @@ def _name(value: Any) -> str | None:
     return value.decode(errors="replace") if isinstance(value, bytes) else None
 
 
-def _sentencepiece(
-    keys: dict[str, Any], native: dict[str, Any], unknown: str | None, fallback: bool
-) -> Design:
+def _sentencepiece(keys: dict[str, Any], native: dict[str, Any], unknown: str | None, fallback: bool) -> Design:
     is_llama = native["model"] == "llama"
     native = native | {
         "add_dummy_prefix": bool(keys.get("add_space_prefix", is_llama)),

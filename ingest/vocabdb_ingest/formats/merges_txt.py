@@ -32,9 +32,7 @@ def read(content: bytes) -> Reading:
 
 def merges_from_strings(lines: pa.Array) -> Merges:
     lines = lines.fill_null("")
-    return merges_from_pairs(
-        pc.split_pattern(lines.filter(pc.invert(pc.starts_with(lines, "#version"))), " ")
-    )
+    return merges_from_pairs(pc.split_pattern(lines.filter(pc.invert(pc.starts_with(lines, "#version"))), " "))
 
 
 def merges_from_pairs(pairs: pa.Array) -> Merges:

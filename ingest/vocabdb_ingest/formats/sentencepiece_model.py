@@ -90,9 +90,7 @@ def describe_pipeline(
         is_suffix = native.get("treat_whitespace_as_suffix", False)
         prepend = {"type": "Prepend", "prepend": METASPACE}
         normalizers.append(replace("$", METASPACE, "Regex") if is_suffix else prepend)
-        decoders.append(
-            {"type": "Strip", "content": " ", "start": int(not is_suffix), "stop": int(is_suffix)}
-        )
+        decoders.append({"type": "Strip", "content": " ", "start": int(not is_suffix), "stop": int(is_suffix)})
     if native.get("escape_whitespaces", True):
         normalizers.append(replace(" ", METASPACE))
     return Pipeline.of(normalizer=normalizers, model=model, decoder=decoders)

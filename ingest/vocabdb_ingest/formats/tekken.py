@@ -30,9 +30,7 @@ def read(document: dict[str, Any]) -> Reading:
         raise malformed("default_vocab_size or default_num_special_tokens is not a whole number")
     limits.TOKEN_COUNT.enforce(special_count)
     # The file holds more ranks than the model uses.
-    used = [
-        entry for entry in document["vocab"] if entry["rank"] < config["default_vocab_size"] - special_count
-    ]
+    used = [entry for entry in document["vocab"] if entry["rank"] < config["default_vocab_size"] - special_count]
     tokens = [entry["token_bytes"] for entry in used]
     ids = [entry["rank"] + special_count for entry in used]
     entries = Entries(tokens, Scheme(raw=True), ids=ids, values=[base64.b64decode(token) for token in tokens])

@@ -29,9 +29,7 @@ def read(content: bytes) -> Reading:
     entries = Entries(tokens, Scheme(raw=True), ids=ranks, values=values)
     family = _family_of(dict(zip(ranks, tokens, strict=True)))
     if family is None:
-        settings = Settings(
-            "tiktoken", "this rank file is of no known family, so its split pattern is unknown"
-        )
+        settings = Settings("tiktoken", "this rank file is of no known family, so its split pattern is unknown")
         return Reading(FORMAT, entries.finish(FORMAT, rank_pipeline(None), settings=settings))
     for token, token_id in family.special_tokens.items():
         entries.layer[token_id] = control_token(token_id, token, KNOWN_FAMILY)
@@ -44,9 +42,7 @@ def read(content: bytes) -> Reading:
 
 def control_token(token_id: int, token: str, declared_in: str | None) -> LayerToken:
     """A special token that has no rank."""
-    return LayerToken(
-        token_id, token, token.encode(), "special", in_model=False, declared_in=declared_in, special=True
-    )
+    return LayerToken(token_id, token, token.encode(), "special", in_model=False, declared_in=declared_in, special=True)
 
 
 def rank_pipeline(pattern: str | None) -> Pipeline:

@@ -117,8 +117,7 @@ def _read_entries(vocabulary: Any, scheme: Scheme) -> Entries:
 
 def _add_tokens(entries: Entries, listed: list[Any], vocabulary: dict[str, int] | list[Any]) -> None:
     declarations = [
-        declaration_from(entry, entry.get("id") if isinstance(entry, dict) else None, FORMAT)
-        for entry in listed
+        declaration_from(entry, entry.get("id") if isinstance(entry, dict) else None, FORMAT) for entry in listed
     ]
     contents = pa.array([declaration.content for declaration in declarations], pa.string())
     rows = entries.table.filter(pc.is_in(entries.table["token"], contents)).to_pylist()

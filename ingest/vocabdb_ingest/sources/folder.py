@@ -56,6 +56,4 @@ def _is_loop(link: Path, root: Path) -> bool:
 def _provenance(path: Path, files: list[SourceFile]) -> Provenance:
     times = [file.path.stat().st_mtime for file in files if isinstance(file, LocalFile) and file.size]
     modified_at = datetime.fromtimestamp(max(times), UTC) if times else None
-    return Provenance(
-        "path", printable(os.path.realpath(path) if path.is_dir() else str(path)), None, modified_at
-    )
+    return Provenance("path", printable(os.path.realpath(path) if path.is_dir() else str(path)), None, modified_at)

@@ -53,9 +53,7 @@ def snapshot(client: HubClient, repo: str, revision: str | None = None) -> Snaps
 
 def history(client: HubClient, repo: str, revision: str | None = None) -> Iterator[Folder]:
     """The folders of each commit that changed a tokenizer file, oldest first, and those of the newest."""
-    commits = list(
-        client.items(f"models/{quote(repo)}/commits/{quote(revision or 'main', safe='')}", limit=1000)
-    )
+    commits = list(client.items(f"models/{quote(repo)}/commits/{quote(revision or 'main', safe='')}", limit=1000))
     seen: dict[str, list[tuple[str, str | None]]] = {}
     for commit in reversed(commits):
         is_newest = commit is commits[0]

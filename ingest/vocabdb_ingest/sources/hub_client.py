@@ -80,9 +80,7 @@ class HubClient:
         for page, _ in self.pages(f"{self.endpoint}/api/{path}", **params):
             yield from page
 
-    def get(
-        self, url: str, max_bytes: int, params: Mapping[str, Any] | None = None, start: int | None = None
-    ) -> Reply:
+    def get(self, url: str, max_bytes: int, params: Mapping[str, Any] | None = None, start: int | None = None) -> Reply:
         """At most `max_bytes` of the body, whatever the server sends. With `start`, a Range request."""
         bucket = "resolvers" if "/resolve/" in url else "api"
         failure = ""
@@ -118,13 +116,9 @@ class HubClient:
                 self._pace(bucket, hop.headers)
             skipped = start if start and response.status_code == 200 else 0
             wanted = max_bytes + skipped if skipped <= _MAX_SKIPPED_BYTES else 0
-            content = (
-                _read_up_to(response, wanted, self._patience.body_seconds) if response.is_success else b""
-            )
+            content = _read_up_to(response, wanted, self._patience.body_seconds) if response.is_success else b""
             self._count("bytes", len(content))
-            return Reply(
-                response.status_code, content, response.headers, response.links.get("next", {}).get("url")
-            )
+            return Reply(response.status_code, content, response.headers, response.links.get("next", {}).get("url"))
 
     def _count(self, name: str, amount: int) -> None:
         with self._lock:
@@ -133,9 +127,7 @@ class HubClient:
     def _pace(self, bucket: str, headers: Mapping[str, str]) -> None:
         quota = parse_ratelimit_headers(headers)
         if quota is not None and quota.remaining <= min(_QUOTA_RESERVE, (quota.limit or 0) // 2):
-            self._resume_at[bucket] = time.monotonic() + min(
-                quota.reset_in_seconds + 1, _LONGEST_WAIT_SECONDS
-            )
+            self._resume_at[bucket] = time.monotonic() + min(quota.reset_in_seconds + 1, _LONGEST_WAIT_SECONDS)
 
 
 def _read_up_to(response: httpx2.Response, count: int, seconds: float) -> bytes:

@@ -18,7 +18,5 @@ def classify(status: int, headers: Mapping[str, str]) -> VocabdbError:
     if code == "RevisionNotFound":
         return SourceError("no-revision", "the repo has no such revision; check the text after @")
     if code == "RepoNotFound" or status in (401, 404):
-        return SourceError(
-            "not-found", "the Hub has no such repo, or it is private; check the id and HF_TOKEN"
-        )
+        return SourceError("not-found", "the Hub has no such repo, or it is private; check the id and HF_TOKEN")
     return SourceError("refused", f"the Hub answered {status}; check the id, or try again later")

@@ -43,6 +43,4 @@ def _with_one_gguf(files: list[SourceFile]) -> list[SourceFile]:
     others = [file for file in files if not _is_gguf(file)]
     if has_tokenizer_name(file.name for file in others):
         return others
-    return [file for file in files if should_be_vocabulary(file.name) and "imatrix" not in file.name][
-        :1
-    ] or files
+    return [file for file in files if should_be_vocabulary(file.name) and "imatrix" not in file.name][:1] or files

@@ -29,9 +29,7 @@ _WEIGHT_NAMES = tuple(
         r"consolidated\.safetensors",
     )
 )
-_ANY_WEIGHTS = re.compile(
-    r"(?!adapter|optimizer|scheduler|training_args|rng_state).*\.(safetensors|pth|pt|bin)"
-)
+_ANY_WEIGHTS = re.compile(r"(?!adapter|optimizer|scheduler|training_args|rng_state).*\.(safetensors|pth|pt|bin)")
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,7 @@ def read_embedding_rows(stream: IO[bytes]) -> int | None:
         return gguf.embedding_rows(gguf_header.read_header(stream))
     reader = next((module for module in (safetensors, torch_checkpoint) if module.recognises(head)), None)
     if reader is None:
-        raise InputError(
-            "unknown-format", "this is no safetensors, GGUF or PyTorch file; give --rows instead"
-        )
+        raise InputError("unknown-format", "this is no safetensors, GGUF or PyTorch file; give --rows instead")
     shapes: dict[str, tuple[int, ...]] = reader.read_shapes(stream)
     name = embedding_name(name for name, shape in shapes.items() if len(shape) == 2 and 0 < shape[0] < 2**31)
     return shapes[name][0] if name else None

@@ -141,10 +141,7 @@ class BytesPane(Pane):
     def _take(self, cells: list[Row]) -> None:
         self.grid.cells = cells
         counts = Counter(cell["state"] for cell in cells)
-        keys = (
-            styled(f" {sign} ", style) + f" {counts[state]} {state}"
-            for state, (sign, style) in _LOOKS.items()
-        )
+        keys = (styled(f" {sign} ", style) + f" {counts[state]} {state}" for state, (sign, style) in _LOOKS.items())
         self.legend.show(Content("  ").join(keys))
         self.go_to(self.grid.cursor)
 
@@ -161,9 +158,7 @@ class BytesPane(Pane):
 
     def action_next_state(self) -> None:
         cells, here = self.grid.cells, self.grid.cursor
-        onward = (
-            cell["byte"] for cell in cells[here:] + cells[:here] if cell["state"] != cells[here]["state"]
-        )
+        onward = (cell["byte"] for cell in cells[here:] + cells[:here] if cell["state"] != cells[here]["state"])
         self.go_to(next(onward, here))
 
     def action_sql(self) -> None:

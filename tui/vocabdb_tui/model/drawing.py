@@ -66,8 +66,7 @@ def _box(stage: str, names: list[str], width: int, height: int) -> list[Content]
     padded = itertools.islice(itertools.chain(shown or ["none"], itertools.repeat("")), height)
     side = styled("│", edge)
     body = [
-        side + styled(fitted(steady(name).center(width), width), "bold" if names else MUTED) + side
-        for name in padded
+        side + styled(fitted(steady(name).center(width), width), "bold" if names else MUTED) + side for name in padded
     ]
     return [styled(f"╭{stage.replace('_', '-'):─<{width}}╮", edge), *body, styled(f"╰{'─' * width}╯", edge)]
 

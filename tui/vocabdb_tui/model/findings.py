@@ -100,9 +100,7 @@ class FindingsPane(Pane):
         weights, libraries = answers["weights"].strip(), answers["libraries"].replace(",", " ").split()
         against = " and ".join(filter(None, [os.path.basename(weights) or weights, *libraries]))
         self.add_class("-checked")
-        self.status.show(
-            styled(f"Checked now{' against ' * bool(against)}{against}. Esc: the stored findings.")
-        )
+        self.status.show(styled(f"Checked now{' against ' * bool(against)}{against}. Esc: the stored findings."))
         self.table.say("Checking…")
         source = ListRows(partial(_checked, self.db, self.model, weights, libraries), None, vars)
         self.table.show(source, "✓ The rules found nothing.")
@@ -154,9 +152,7 @@ def _explained(rule: str) -> Content:
 
 
 def _described(finding: Finding) -> Iterator[Content]:
-    yield styled(
-        f"{severity_label(finding.severity)} {finding.rule}", f"bold {SEVERITY_STYLES[finding.severity]}"
-    )
+    yield styled(f"{severity_label(finding.severity)} {finding.rule}", f"bold {SEVERITY_STYLES[finding.severity]}")
     yield styled(finding.message)
     yield styled("\nHurts ", HEADING) + styled(finding.hurts)
     yield styled("\nFix ", HEADING) + styled(finding.fix)

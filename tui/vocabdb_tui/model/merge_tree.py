@@ -83,9 +83,7 @@ def _by_merges(db: Database, model: str, spelling: str, config: Row) -> Tree:
         {"model": model, "spelling": spelling, "prefix": prefix},
     )
     atoms = _atoms(spelling, prefix, suffix)
-    merges = {
-        (r["left_token"], r["right_token"]): Merge(r["rank"], r["result"], f"#{r['rank']}") for r in rows
-    }
+    merges = {(r["left_token"], r["right_token"]): Merge(r["rank"], r["result"], f"#{r['rank']}") for r in rows}
     return _tree(atoms, lambda left, right: merges.get((left, right)), "")
 
 

@@ -37,8 +37,7 @@ def overview_queries(model: str) -> dict[str, str]:
     latest = f"(SELECT revision FROM models {own})"
     return {
         "pipeline": f"SELECT stage, position, type, config\nFROM pipeline\n{own}",
-        "roles": f"SELECT role, token, id, claimed_by\nFROM special_tokens\n{own}\n"
-        "ORDER BY role, id, claimed_by",
+        "roles": f"SELECT role, token, id, claimed_by\nFROM special_tokens\n{own}\nORDER BY role, id, claimed_by",
         "files": f"SELECT file, format, size, is_primary\nFROM files\n{own}\n  AND revision = {latest}\n"
         "ORDER BY is_primary DESC, file",
         "charts": f"SELECT kind, script, least(octet_length(bytes), {LONGEST_CHARTED}) AS length, "
@@ -59,9 +58,7 @@ def load_profile(db: Database, model: str) -> Profile:
         disputed={row["role"] for row in db.rows(_DISPUTED, [model])},
         files=[*db.rows(queries["files"])],
         findings=[*db.rows("SELECT severity, rule FROM findings WHERE model = ?", [model])],
-        templates=[
-            row["name"] for row in db.rows("SELECT name FROM chat_templates WHERE model = ?", [model])
-        ],
+        templates=[row["name"] for row in db.rows("SELECT name FROM chat_templates WHERE model = ?", [model])],
         kinds=_tally(groups, "kind"),
         scripts=_tally(groups, "script"),
         lengths=_tally(groups, "length"),

@@ -84,9 +84,7 @@ class TokensPane(Pane):
         """The whole list, with the cursor on this id or the next one in use."""
         self._reset("all")
         query = f"SELECT count(*) AS place FROM tokens WHERE {self.is_own} AND id < {int(token_id)}"
-        self.explorer.jobs.start(
-            self, "place", partial(self.db.rows, query), lambda r: self._load(r[0]["place"])
-        )
+        self.explorer.jobs.start(self, "place", partial(self.db.rows, query), lambda r: self._load(r[0]["place"]))
 
     def show_only(self, label: str, ids: Sequence[int]) -> None:
         self._chosen_ids = ids
@@ -125,15 +123,11 @@ class TokensPane(Pane):
         return conditions
 
     def _find_unreachable(self) -> None:
-        self.table.say(
-            "Trying to encode every token. A large vocabulary takes a while; the other filters work."
-        )
+        self.table.say("Trying to encode every token. A large vocabulary takes a while; the other filters work.")
         if not self._is_checking:
             self._is_checking = True
             work = partial(_unreachable_ids, self.db, self.model)
-            self.explorer.jobs.start(
-                self, "unreachable", work, self._take_unreachable, self._fail_unreachable
-            )
+            self.explorer.jobs.start(self, "unreachable", work, self._take_unreachable, self._fail_unreachable)
 
     def _take_unreachable(self, ids: list[int]) -> None:
         self._unreachable, self._is_checking = ids, False

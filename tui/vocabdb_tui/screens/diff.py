@@ -66,9 +66,7 @@ class DiffScreen(Page):
         self.diff = None
         self.verdict.show(lines([self._sides(), styled("Comparing…", MUTED)]))
         self.kinds.say("")
-        self.explorer.jobs.start(
-            self, "diff", partial(_compared, self.db, self.a, self.b), self._take, self._fail
-        )
+        self.explorer.jobs.start(self, "diff", partial(_compared, self.db, self.a, self.b), self._take, self._fail)
 
     def _sides(self) -> Content:
         return styled(str(self.a), "bold") + styled(" → ", MUTED) + styled(str(self.b), "bold")

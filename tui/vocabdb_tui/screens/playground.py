@@ -66,9 +66,7 @@ class PlaygroundScreen(Page):
             self.toggle(model)
         if len(self.panels) < 2 and self._first_text is None:
             params = [[*self.panels, ""], _MODELS_AT_FIRST - len(self.panels)]
-            self.explorer.jobs.start(
-                self, "company", partial(self.db.rows, _COMMONEST, params), self._add_all
-            )
+            self.explorer.jobs.start(self, "company", partial(self.db.rows, _COMMONEST, params), self._add_all)
 
     def _add_all(self, rows: Sequence[Row]) -> None:
         for row in rows:
@@ -118,9 +116,7 @@ class ModelPicker(Dialog):
     def __init__(self, is_chosen: Callable[[str], bool], toggle: Callable[[str], None]) -> None:
         super().__init__("Add or drop a model", "type to filter · ⏎ add or drop · esc cancel")
         name = Column("model", width=20, share=1, text=lambda r: "● " * is_chosen(r["model"]) + r["model"])
-        self.table = Table(
-            [name, Column("format", tone="muted"), count_column("vocab_size", "tokens")], id="picker"
-        )
+        self.table = Table([name, Column("format", tone="muted"), count_column("vocab_size", "tokens")], id="picker")
         self.table.can_focus = False
         self.search = SearchBox(self.table, "filter")
         self._toggle = toggle

@@ -78,10 +78,7 @@ class RunsScreen(Page):
         "were new, the tokenizers that changed, the errors that were new, and what could not be read."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(
-            quiet_key(str(number), f"part('{name}')", "A part of the report")
-            for number, name in enumerate(_PARTS, 1)
-        ),
+        *(quiet_key(str(number), f"part('{name}')", "A part of the report") for number, name in enumerate(_PARTS, 1)),
         key("right_square_bracket", "next_part(1)", "next part", "The next part of the report"),
         quiet_key("left_square_bracket", "next_part(-1)", "The part before"),
     ]
@@ -122,13 +119,9 @@ class RunsScreen(Page):
     def _take(self, report: RunReport) -> None:
         self.report, tables = report, report.tables
         self.headline.show(lines([styled(report.title, "bold"), styled(report.headline, MUTED)]))
-        self.parts.relabel(
-            {name: f"{label} ({len(tables[name]):,})" for name, (label, _, _) in _PARTS.items()}
-        )
+        self.parts.relabel({name: f"{label} ({len(tables[name]):,})" for name, (label, _, _) in _PARTS.items()})
         chosen = self.parts.chosen or ""
-        self.action_part(
-            chosen if tables[chosen] else next((name for name in _PARTS if tables[name]), chosen)
-        )
+        self.action_part(chosen if tables[chosen] else next((name for name in _PARTS if tables[name]), chosen))
 
     def action_part(self, name: str) -> None:
         self.parts.choose(name)

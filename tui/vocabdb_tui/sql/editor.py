@@ -37,9 +37,7 @@ class SqlEditor(Editor):
         self.columns: Mapping[str, Sequence[str]] = {}
         self.offers: list[str] = []
         self._word = ""
-        super().__init__(
-            language="sql", id="query", placeholder="SELECT … FROM …", highlight_cursor_line=False
-        )
+        super().__init__(language="sql", id="query", placeholder="SELECT … FROM …", highlight_cursor_line=False)
 
     def on_mount(self) -> None:
         self._match_theme()
@@ -67,9 +65,7 @@ class SqlEditor(Editor):
 
     def _offer(self) -> None:
         self.suggestion = self.offers[0][len(self._word) :] if self.offers else ""
-        names = (
-            styled(name, MUTED if index else "bold") for index, name in enumerate(self.offers[:_OFFERED])
-        )
+        names = (styled(name, MUTED if index else "bold") for index, name in enumerate(self.offers[:_OFFERED]))
         hint = styled("  (^n next)" * (len(self.offers) > 1), MUTED)
         self.border_subtitle = Content("  ").join(names) + hint if self.offers else None
         if self.is_mounted:
@@ -82,9 +78,7 @@ class SqlEditor(Editor):
 
     def action_complete(self) -> None:
         row, column = self.cursor_location
-        self.replace(
-            self.offers[0], (row, column - len(self._word)), (row, column), maintain_selection_offset=False
-        )
+        self.replace(self.offers[0], (row, column - len(self._word)), (row, column), maintain_selection_offset=False)
 
     def action_next_completion(self) -> None:
         self.offers = [*self.offers[1:], self.offers[0]]

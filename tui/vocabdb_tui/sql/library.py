@@ -50,9 +50,7 @@ class Library(InExplorer, Tree[Entry]):
         for name, view in public_views().items():
             arguments = ", ".join(f"${parameter}" for parameter in view.parameters)
             arguments = f"encode({arguments})" if name == "find_bytes" else arguments
-            query = (
-                f"SELECT *\nFROM {name}({arguments})" if arguments else f"SELECT *\nFROM {name}\nLIMIT 1000"
-            )
+            query = f"SELECT *\nFROM {name}({arguments})" if arguments else f"SELECT *\nFROM {name}\nLIMIT 1000"
             nodes[name] = self._views.add(Text(view.signature), Entry(view.description, query))
         for column in schema:
             label = Text.assemble(column.column, (f" {column.type.lower()}", "dim"))

@@ -67,9 +67,7 @@ def _rows(encoding: Encoding, width: int, shows_ids: bool) -> Iterator[Content]:
     """A bar parts the tokens, so that they can be told apart without colour."""
     rows: list[list[tuple[Content, Content]]] = [[]]
     used = 0
-    for index, (token_id, value) in enumerate(
-        zip(encoding.ids[:_TOKENS_SHOWN], encoding.bytes, strict=False)
-    ):
+    for index, (token_id, value) in enumerate(zip(encoding.ids[:_TOKENS_SHOWN], encoding.bytes, strict=False)):
         text = visible(value).replace("␣", r"\u2423").replace(" ", "␣")
         text = steady(text) if shows_ids else text  # only the ids need the widths to be sure
         size = max(1, min(width - 1, max(cell_len(text), len(str(token_id)) * shows_ids)))

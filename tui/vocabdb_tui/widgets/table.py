@@ -186,9 +186,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         if source is None or not self.total or self.is_loading:
             return
         top, height = self.scroll_offset.y, self._body_height
-        near = range(
-            max(0, top - height) // PAGE_ROWS, min(self.total - 1, top + 2 * height) // PAGE_ROWS + 1
-        )
+        near = range(max(0, top - height) // PAGE_ROWS, min(self.total - 1, top + 2 * height) // PAGE_ROWS + 1)
         wanted = tuple(sorted({*near, self.cursor // PAGE_ROWS} - self._pages.keys()))
         if wanted and wanted != self._wanted:
             self._wanted = wanted
@@ -293,9 +291,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         """After the last column comes the usual order again."""
         columns = [column for column, _ in self._grid.shown if column.heading]
         keys = [column.key for column in columns]
-        following = (
-            columns[keys.index(self.order.key) + 1 :] if self.order and self.order.key in keys else columns
-        )
+        following = columns[keys.index(self.order.key) + 1 :] if self.order and self.order.key in keys else columns
         self._sort(Order(following[0].key, following[0].largest_first) if following else None)
 
     def action_reverse(self) -> None:
