@@ -35,7 +35,8 @@ def test_an_old_store_takes_changes(old):
     old.ingest(EXAMPLES / "base", name="new")
     old.recheck(deep=True)
     old.compact()
-    assert column(old, "SELECT count(*) FROM find_token('<s>')") == [5]
+    holders = column(old, "SELECT model FROM find_token('<s>') ORDER BY model")
+    assert holders == ["example/added-words", "example/base", "example/no-spaces", "new"]
 
 
 def test_stored_sketches_still_match_new_ones(old):
