@@ -73,6 +73,9 @@ async def test_the_morning_report(explore, hub, hub_db):
     async with explore(hub_db) as user:
         await user.press("r")
         assert values(user.screen.items, "example") == ["org/edited"]
+        await user.press("enter", "v")
+        assert values(user.screen.table, "2") == [["org/edited"]]
+        await user.press("escape", "escape")
         hub.push("org/edited", {"tokenizer.json": with_added(example_json("base"), "<x>")})
         hub.push("org/faulty", example_files("no-spaces"))
         hub.push("org/cut", {"tokenizer.json": example_files("base")["tokenizer.json"][:999]})

@@ -40,8 +40,8 @@ _PARTS = {
             count_column("models"),
             Column("vocab_hash"),
         ],
-        "SELECT vocab_hash, size, list(model) AS models\nFROM vocabularies JOIN models USING (vocab_hash)\n"
-        "WHERE first_run = {run}\nGROUP BY ALL",
+        "SELECT vocab_hash, list(DISTINCT model) AS models\nFROM revisions\nWHERE vocab_hash IS NOT NULL\n"
+        "GROUP BY vocab_hash\nHAVING min(run) = {run}",
     ),
     "Changed tokenizers": (
         "Changed",
