@@ -21,8 +21,14 @@ def test_pairs_are_an_error_for_an_old_reader(finding, library):
 
 
 def test_an_ignored_key_is_called_silent(finding):
-    files = {"tokenizer.json": with_model(example_json(), ignore_merges=True)}
+    vocab = example_json()["model"]["vocab"] | {"zq": 384}
+    files = {"tokenizer.json": with_model(example_json(), ignore_merges=True, vocab=vocab)}
     assert finding(RULE, "error", files, libraries=["tokenizers==0.15.2"]).evidence["effect"] == "silent"
+
+
+def test_ignore_merges_is_harmless_where_the_merges_make_every_token(findings):
+    files = {"tokenizer.json": with_model(example_json(), ignore_merges=True)}
+    assert findings(RULE, files, libraries=["tokenizers==0.15.2"]) == []
 
 
 def test_an_entry_that_is_added_again_matters_only_to_a_named_old_reader(finding, findings):

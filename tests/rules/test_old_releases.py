@@ -36,6 +36,7 @@ def features():
         "added again": with_added(plain, "h", id=plain["model"]["vocab"]["h"]),
         "pairs": example_json("merges-as-pairs"),
         "ignore_merges": with_model(plain, ignore_merges=True, vocab=plain["model"]["vocab"] | {"zq": 384}),
+        "needless ignore_merges": with_model(plain, ignore_merges=True),
         "dropout": with_model(plain, dropout=0.0),
         "byte-level normalizer": plain | {"normalizer": {"type": "ByteLevel"}},
         "fixed length": plain | {"pre_tokenizer": {"type": "FixedLength", "length": 3}},
@@ -106,6 +107,4 @@ def test_every_tokenizer_json_of_the_corpus(installs, corpus, corpus_db):
     rows = corpus_db.sql("SELECT model, file FROM files WHERE format = 'tokenizer.json'").to_pylist()
     assert len(rows) == 20
     paths = {row["model"]: corpus / row["model"] / row["file"] for row in rows}
-    # Nemo sets ignore_merges, which these releases do ignore; but its merges make each of its tokens anyway.
-    overstated = {("mistral-nemo", release): ("silent", "sound") for release in ("0.13.3", "0.15.2")}
-    assert wrong_predictions(installs, corpus_db, paths, texts_of) == overstated
+    assert wrong_predictions(installs, corpus_db, paths, texts_of) == {}

@@ -111,6 +111,15 @@ class HuggingFaceEncoder(Encoder):
         normalizer = {"type": "Sequence", "normalizers": [self._component(stage) for stage in stages]}
         return str(_load(normalizer=normalizer).normalizer.normalize_str(text))
 
+    def merges_make_every_token(self) -> bool:
+        """If they do, `ignore_merges` is only a short cut, and a reader may skip it."""
+        model = self._library.model
+        ignores_merges, model.ignore_merges = model.ignore_merges, False
+        try:
+            return all(len(model.tokenize(name)) == 1 for name in self.tokenizer.vocabulary.table["token"].to_pylist())
+        finally:
+            model.ignore_merges = ignores_merges
+
 
 def _load(model: dict[str, Any] | None = None, **sections: Any) -> Any:
     model = model or {"type": "WordLevel", "vocab": {}, "unk_token": ""}

@@ -59,6 +59,7 @@ class Need:
 
 
 ADDED_AGAIN = Need("added tokens that are also in the vocabulary", "added_tokens", "0.14.0", is_silent=True)
+IGNORE_MERGES = Need("ignore_merges: true", "model", "0.19.1", is_silent=True)
 
 
 def needs_of(tokenizer: Tokenizer) -> list[Need]:
@@ -86,7 +87,7 @@ def _stage_needs(stage: Stage) -> Iterator[Need]:
         release = "0.14.0" if stage.type == "Unigram" else "0.13.3"
         yield Need(f"{stage.type} byte_fallback", section, release, is_silent=True)
     if section == "model" and config.get("ignore_merges"):
-        yield Need("ignore_merges: true", section, "0.19.1", is_silent=True)
+        yield IGNORE_MERGES
     if section == "model" and config.get("dropout") == 0:
         yield Need("dropout: 0.0", section, "0.20.0")
     if stage.type == "Metaspace":

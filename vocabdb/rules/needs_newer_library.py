@@ -14,8 +14,10 @@ from importlib.metadata import version
 
 from packaging.version import Version
 
+from vocabdb.engines import build_encoder
+from vocabdb.engines.hugging_face import HuggingFaceEncoder
 from vocabdb.errors import CannotEncodeError
-from vocabdb.rules._releases import ADDED_AGAIN, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
+from vocabdb.rules._releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
 from vocabdb.rules._subject import Library, Report, Subject, token_evidence, token_list
 from vocabdb_ingest.tokenizer import Tokenizer
 
@@ -35,7 +37,7 @@ _TOO_OLD_TO_MENTION = Version("0.13.3")
 
 def check(subject: Subject) -> Iterator[Report]:
     for file, tokenizer in subject.vocabulary_files("tokenizer.json"):
-        needs = needs_of(tokenizer)
+        needs = [need for need in needs_of(tokenizer) if not _is_harmless(need, tokenizer, subject)]
         errors = [
             _error(file.name, library, failing)
             for library in subject.libraries
@@ -47,6 +49,17 @@ def check(subject: Subject) -> Iterator[Report]:
         if file.is_primary and not errors:
             yield from _refused_here(subject, file.name)
     yield from _needs_transformers_5(subject)
+
+
+def _is_harmless(need: Need, tokenizer: Tokenizer, subject: Subject) -> bool:
+    """Finding out takes the whole tokenizer, so it is done only where it would spare a named reader an error."""
+    if need != IGNORE_MERGES or not any(_fails(need, library) for library in subject.libraries):
+        return False
+    try:
+        encoder = build_encoder(tokenizer)
+    except CannotEncodeError:
+        return False
+    return isinstance(encoder, HuggingFaceEncoder) and encoder.merges_make_every_token()
 
 
 def _fails(need: Need, library: Library) -> bool:
