@@ -26,6 +26,8 @@ def main():
     arguments = parser.parse_args()
     if set(arguments.groups) - set(GROUPS) or not os.environ.get("VOCABDB_CORPUS"):
         parser.error(f"set VOCABDB_CORPUS, and name groups among {', '.join(GROUPS)}")
+    # An installed package is compiled, as every baseline is. With this variable set, a checkout never would be.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(
         f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}, DuckDB {duckdb.__version__}"
     )

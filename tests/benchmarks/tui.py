@@ -54,14 +54,9 @@ def _in_fresh_process(role, *arguments):
 
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", __file__, role, folder, *map(str, arguments)]
-        subprocess.run(command, check=True, env=_with_bytecode(), timeout=_PATIENCE_SECONDS)
+        subprocess.run(command, check=True, timeout=_PATIENCE_SECONDS)
         with open(os.path.join(folder, "result.json"), encoding="utf-8") as file:
             return json.load(file)
-
-
-def _with_bytecode():
-    """An installed package is compiled, as Textual is. With that variable set, a checkout never is."""
-    return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 def _drive(app, script):
