@@ -38,6 +38,12 @@ def test_the_sql_behind_each_kind_of_change_finds_it(demo_db):
     assert seen >= {"moved", "added", "removed", "relabelled", "merges", "pipeline", "roles", "findings"}
 
 
+def test_the_sql_behind_relabelled_ids_leaves_out_ordinary_tokens(demo_db):
+    sides = Side("example/base"), Side("example/byte-level")
+    listed = [change.id_a for change in demo_db.diff(*map(str, sides)).tokens if change.change == "relabelled"]
+    assert [row["id"] for row in demo_db.rows(section_query("relabelled", *sides))] == listed
+
+
 async def test_the_playground_splits_as_one_types(explore, demo_db):
     async with explore(demo_db) as user:
         await user.press("j", "p")

@@ -12,13 +12,16 @@ _VIEWS = {
     "chat_templates": ("chat_templates", "name, template"),
     "findings": ("findings", "rule, severity"),
 }
-_TOKEN_SECTIONS = ("tokens", "shifts", "moved", "added", "removed", "relabelled")
+_TOKEN_SECTIONS = ("tokens", "shifts", "moved", "added", "removed")
+_ORDINARY = "('normal', 'byte')"
 
 
 def section_query(section: str, a: Side, b: Side) -> str | None:
     """None where no view holds the answer: for encoded texts, and for the settings of earlier revisions."""
+    if section == "relabelled":
+        return _by_id(a, b, "JOIN", f"\n  AND NOT (a.kind IN {_ORDINARY} AND b.kind IN {_ORDINARY})")
     if section in _TOKEN_SECTIONS:
-        return _by_id(a, b) if a.file or b.file or section == "relabelled" else _by_bytes(section, a, b)
+        return _by_id(a, b, "FULL JOIN") if a.file or b.file else _by_bytes(section, a, b)
     if section not in _VIEWS or (a, b) != (Side(a.model), Side(b.model)):
         return None
     view, columns = _VIEWS[section]
@@ -40,11 +43,11 @@ def _by_bytes(section: str, a: Side, b: Side) -> str:
     return f"SELECT *\n{source}{condition}\nORDER BY change, id_a, id_b"
 
 
-def _by_id(a: Side, b: Side) -> str:
+def _by_id(a: Side, b: Side, join: str, condition: str = "") -> str:
     return (
         f"SELECT id, a.token AS token_a, b.token AS token_b\nFROM ({_tokens_of(a)}) a\n"
-        f"{'FULL ' * bool(a.file or b.file)}JOIN ({_tokens_of(b)}) b USING (id)\n"
-        "WHERE a.bytes IS DISTINCT FROM b.bytes\nORDER BY id"
+        f"{join} ({_tokens_of(b)}) b USING (id)\n"
+        f"WHERE a.bytes IS DISTINCT FROM b.bytes{condition}\nORDER BY id"
     )
 
 
