@@ -100,7 +100,7 @@ def _adding(scratch, stores):
 
 def _surveys(scratch, large, rare_word):
     """Both sides on an open connection that caches Parquet footers."""
-    plain = duckdb.connect(config={"parquet_metadata_cache": True})
+    plain = duckdb.connect().execute("SET parquet_metadata_cache = true")
 
     def scan(condition, value):
         query = f"SELECT filename, id FROM read_parquet(?, filename = true) WHERE {condition}"
