@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from vocabdb.cli import browse, check, compare, demo, encode, nightly, query, store
+from vocabdb.cli.catalogue import SECTIONS, LazyCommands
 from vocabdb.cli.common import (
     CANNOT_RUN,
     INTERRUPTED,
@@ -17,15 +17,6 @@ from vocabdb.cli.common import (
     shared_options,
 )
 from vocabdb.errors import VocabdbError
-
-_SECTIONS = {
-    "Start": (demo.demo, demo.tui, store.ingest),
-    "Find a fault": (check.check, check.explain),
-    "Compare": (compare.diff, compare.log, compare.similar, encode.encode),
-    "Look around": (browse.ls, browse.show, browse.tokens, browse.find, query.sql, query.schema),
-    "Keep it current": (nightly.sync, nightly.runs, store.recheck),
-    "Look after the store": (store.export, store.rm, store.verify, store.compact),
-}
 
 
 class _Commands(click.Group):
@@ -37,15 +28,15 @@ class _Commands(click.Group):
             sys.exit(INTERRUPTED)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{command.name:8}", command.get_short_help_str(70)) for command in commands])
+                formatter.write_dl([(f"{name:8}", summary) for name, (_, summary) in commands.items()])
 
 
 @click.group(
     "vocabdb",
     cls=_Commands,
-    commands=[command for commands in _SECTIONS.values() for command in commands],
+    commands=LazyCommands(),
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -61,7 +52,9 @@ def cli(context: click.Context) -> None:
     Exit 0: done or clean. Exit 1: faults found, or some sources failed. Exit 2: could not run.
     """
     if context.invoked_subcommand is None and on_terminal():
-        demo.start_app(open_database())
+        from vocabdb.cli.demo import start_app
+
+        start_app(open_database())
     elif context.invoked_subcommand is None:
         click.echo(context.get_help())
 

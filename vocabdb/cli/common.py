@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -63,7 +62,8 @@ def report_error(message: str) -> None:
 
 def read_text(path: str) -> str:
     """A file's text, or that of stdin for `-`."""
-    content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    with click.open_file(path, "rb") as stream:
+        content: bytes = stream.read()
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:
