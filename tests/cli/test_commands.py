@@ -242,6 +242,10 @@ def test_help_and_plain_queries_load_no_heavy_library(demo_db):
     assert loaded_by("--db", demo_db.path, "ls") & heavy == set()
 
 
+def test_checking_a_path_needs_no_duckdb(demo_db):
+    assert "duckdb" not in loaded_by("--db", demo_db.path, "check", EXAMPLES / "base")
+
+
 def test_a_closed_pipe_is_no_error(demo_db):
     command = [*VOCABDB, "--db", demo_db.path, "sql", "FROM tokens, range(100)", "-f", "csv"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import duckdb
-
 from vocabdb.errors import QueryError, UsageError, suggestion
 from vocabdb.search import Mode, find_query
 from vocabdb.store.reader import Params, Reader
@@ -15,6 +13,7 @@ from vocabdb.views import public_views
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from duckdb import DuckDBPyConnection
 
 Result = TypeVar("Result")
 _ROWS_A_FETCH = 10_000
@@ -56,7 +55,7 @@ class Querying:
         """Hand the column names and the rows to `consume`, without holding them all. JSON comes parsed."""
         has_started = False
 
-        def fetch(cursor: duckdb.DuckDBPyConnection) -> Result:
+        def fetch(cursor: "DuckDBPyConnection") -> Result:
             nonlocal has_started
             if has_started:
                 raise QueryError("the store was compacted while the rows were read; run the query again")
@@ -88,7 +87,7 @@ class Querying:
         return columns
 
 
-def _all_rows(batch: list[tuple[Any, ...]], cursor: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
+def _all_rows(batch: list[tuple[Any, ...]], cursor: "DuckDBPyConnection") -> Iterator[tuple[Any, ...]]:
     is_json = [str(column[1]) == "JSON" for column in cursor.description]
     while batch:
         yield from (_with_json_parsed(row, is_json) for row in batch) if any(is_json) else batch

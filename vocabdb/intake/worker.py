@@ -13,7 +13,9 @@ import sys
 def main() -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not land among the results
-    importlib.import_module("vocabdb.intake.tasks")  # now, not when the first task is waiting
+    # Now, not when the first task is waiting.
+    importlib.import_module("vocabdb.intake.tasks")
+    importlib.import_module("vocabdb.rules").all_rules()
     # Parsing makes millions of objects and no cycles, so collecting between tasks is enough.
     gc.freeze()
     gc.disable()

@@ -1,12 +1,13 @@
-"""Queries on the newest commit. Readers take no lock, and can change nothing."""
+"""Queries on the newest commit. Readers take no lock, and can change nothing.
+
+DuckDB loads at the first query, since a command on a path may have none.
+"""
 
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
-
-import duckdb
 
 from vocabdb.errors import QueryError, StoreError, suggestion
 from vocabdb.store.manifest import MANIFEST_NAME, Manifest, read_manifest
@@ -15,9 +16,11 @@ from vocabdb.views import public_views
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from duckdb import DuckDBPyConnection
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 Result = TypeVar("Result")
+Fetch = Callable[["DuckDBPyConnection"], Result]
 _COMMITS_OUTRUN = 20
 
 
@@ -29,7 +32,7 @@ class Reader:
         self._snapshot: Snapshot | None = None
         self._stamp: tuple[int, ...] = ()
         self._lock = threading.Lock()
-        self._running: dict[int, duckdb.DuckDBPyConnection] = {}
+        self._running: dict[int, DuckDBPyConnection] = {}
 
     @property
     def manifest(self) -> Manifest:
@@ -59,7 +62,7 @@ class Reader:
         return self.run(query, lambda cursor: cursor.sql(query, params=params).to_arrow_table())
 
     def dicts(self, query: str, params: Params = None) -> list[dict[str, Any]]:
-        def fetch(cursor: duckdb.DuckDBPyConnection) -> list[dict[str, Any]]:
+        def fetch(cursor: "DuckDBPyConnection") -> list[dict[str, Any]]:
             names = [column[0] for column in cursor.execute(query, params).description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
@@ -71,8 +74,10 @@ class Reader:
     def column(self, query: str, params: Params = None) -> list[Any]:
         return self.run(query, lambda cursor: [row[0] for row in cursor.execute(query, params).fetchall()])
 
-    def run(self, query: str, fetch: Callable[[duckdb.DuckDBPyConnection], Result]) -> Result:
+    def run(self, query: str, fetch: Fetch[Result]) -> Result:
         """`fetch` runs the query on a cursor. If compaction takes a file away, it runs again on the new commit."""
+        import duckdb
+
         if not query.isascii() and re.search("[\ud800-\udfff]", query):
             raise QueryError("the query holds bytes that are not UTF-8; write them as from_hex('ff')")
         for _ in range(_COMMITS_OUTRUN):
@@ -90,7 +95,7 @@ class Reader:
         self,
         snapshot: Snapshot,
         query: str,
-        fetch: Callable[[duckdb.DuckDBPyConnection], Result],
+        fetch: Fetch[Result],
     ) -> Result:
         with snapshot.cursor(query) as cursor:
             _require_one_select(cursor, query)
@@ -101,12 +106,12 @@ class Reader:
                 del self._running[threading.get_ident()]
 
 
-def _require_one_select(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
+def _require_one_select(cursor: "DuckDBPyConnection", query: str) -> None:
     # EXPLAIN ANALYZE runs what follows it, so that is what must be a SELECT.
     statements = cursor.extract_statements(re.sub(r"(?i)^\s*explain\s+(analy[sz]e\s+)?", "", query))
     if not statements:
         raise QueryError("the query is empty; try: SELECT * FROM models")
-    if len(statements) > 1 or statements[0].type != duckdb.StatementType.SELECT:
+    if len(statements) > 1 or statements[0].type.name != "SELECT":
         raise QueryError(
             "only a single SELECT can run here, since no query may change the store; "
             "`vocabdb export` makes a DuckDB file of your own to write in"
@@ -114,6 +119,8 @@ def _require_one_select(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
 
 
 def _explain(error: Exception, root: Path) -> QueryError | StoreError:
+    import duckdb
+
     message = str(error)
     if isinstance(error, duckdb.InterruptException):
         return QueryError("the query was cancelled")

@@ -5,13 +5,15 @@ import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-
-import duckdb
+from typing import TYPE_CHECKING
 
 from vocabdb.search import sql_string
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
 from vocabdb.store.tables import TABLES, Table
 from vocabdb.views import load_views
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 STORED_PREFIX = "_stored_"
 _SAFE_SETTINGS = {
@@ -22,8 +24,10 @@ _SAFE_SETTINGS = {
 }
 
 
-def open_duckdb(path: str | Path = ":memory:", **settings: str | bool) -> duckdb.DuckDBPyConnection:
+def open_duckdb(path: str | Path = ":memory:", **settings: str | bool) -> "DuckDBPyConnection":
     """A connection that loads no extension and prints nothing."""
+    import duckdb
+
     connection = duckdb.connect(path, config={**_SAFE_SETTINGS, **settings})
     connection.execute("SET enable_progress_bar = false")
     return connection
@@ -63,7 +67,7 @@ class Snapshot:
             SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true"""
         )
 
-    def cursor(self, query: str) -> duckdb.DuckDBPyConnection:
+    def cursor(self, query: str) -> "DuckDBPyConnection":
         """A cursor on which every view that the query names exists."""
         with self._lock:
             lists_catalog = re.search(r"(?i)\b(show|describe|information_schema|duckdb_\w+|query\w*)\b", query)
