@@ -22,7 +22,8 @@ def broken_merges(tokenizer: Tokenizer) -> list[BrokenMerge]:
         return []
     table = tokenizer.merges.table
     left, right = table["left_token"].combine_chunks(), table["right_token"].combine_chunks()
-    tail = pc.utf8_slice_codeunits(right, len(tokenizer.scheme.continuing_prefix))
+    prefix = tokenizer.scheme.continuing_prefix
+    tail = pc.utf8_slice_codeunits(right, len(prefix)) if prefix else right
     parts = pa.concat_arrays([left, right, pc.binary_join_element_wise(left, tail, "")])
     hidden = pa.array([lost.token for lost in tokenizer.shadowed], pa.string())
     known = pa.concat_arrays([tokenizer.model_entries["token"].combine_chunks(), hidden])

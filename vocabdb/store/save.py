@@ -39,6 +39,7 @@ class Saver:
         self._awaited_rules: dict[str, Callable[[], pa.Table]] = {}
 
     def commit(self) -> None:
+        self._writer.flush()  # while the workers finish the character maps
         while self._awaited_rules:
             key, wait = self._awaited_rules.popitem()
             self._writer.add_table("charsmap_rules", _keyed(wait(), "charsmap_hash", key))

@@ -60,12 +60,13 @@ class Writer:
 
     def commit(self) -> None:
         """Publish what was added, then merge small files if they have piled up."""
-        self._flush()
+        self.flush()
         self.publish()
         if compaction.compact_tiers(self.root, self.manifest):
             self.publish()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Write out what was added, without publishing it."""
         for name, rows in self._rows.items():
             self._batches[name].append(pa.Table.from_pylist(rows, arrow_schema(TABLES[name])))
         for name, batches in self._batches.items():
