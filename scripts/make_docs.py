@@ -46,7 +46,7 @@ the stored models that would fit some weights, and for the split pattern of a st
 
 def cli_page():
     lines = ["# Command line", "", NOTICE, CLI_INTRODUCTION]
-    root = click.Context(cli, info_name="vocabdb", terminal_width=100, max_content_width=100)
+    root = click.Context(cli, info_name="vocabdb", terminal_width=100, **cli.context_settings)
     for name, command in cli.commands.items():
         text = command.get_help(click.Context(command, info_name=name, parent=root))
         lines += [f"## {name}", "", "```text", text, "```", ""]
