@@ -105,7 +105,7 @@ def _stage_wrapping(stage: Stage) -> tuple[list[int], list[int]]:
             else:
                 sides[side].extend(map(int, config["special_tokens"][piece["SpecialToken"]["id"]]["ids"]))
     except (LookupError, TypeError, ValueError):
-        # The library refuses such a post-processor, and says why when the tokenizer is rebuilt.
+        # The library refuses such a post-processor, which `needs-newer-library` reports.
         return [], []
     return sides
 

@@ -58,6 +58,24 @@ def test_a_file_that_the_installed_release_refuses(finding):
     assert "does not load in tokenizers" in finding(RULE, "error", {"tokenizer.json": document}).message
 
 
+ONLY_SINGLE = {"type": "TemplateProcessing", "single": [{"Sequence": {"id": "A", "type_id": 0}}], "special_tokens": {}}
+
+
+@pytest.mark.parametrize(
+    ("stage", "cause"),
+    [
+        ({"post_processor": ONLY_SINGLE}, "data did not match any variant of untagged enum PostProcessorWrapper"),
+        ({"truncation": {"max_length": 9, "strategy": "LongestFirst"}}, "missing field `stride`"),
+    ],
+    ids=["post_processor", "truncation"],
+)
+def test_a_refused_stage_that_encoding_leaves_out(finding, stage, cause):
+    document = example_json() | stage
+    with pytest.raises(Exception, match=cause):
+        loaded(document)
+    assert finding(RULE, "error", {"tokenizer.json": document}).message.endswith(f": {cause}.")
+
+
 @pytest.mark.parametrize(
     "config", [{"tokenizer_class": "TokenizersBackend"}, {"extra_special_tokens": ["<|endoftext|>"]}]
 )

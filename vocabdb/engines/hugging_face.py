@@ -8,7 +8,7 @@ import msgspec
 import pyarrow as pa
 import tokenizers
 
-from vocabdb.engines.base import Encoder, Step
+from vocabdb.engines.base import Encoder, Step, library_errors
 from vocabdb.engines.merge_faults import broken_merges
 from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest.pipeline import SEQUENCE_KEYS, Stage
@@ -119,6 +119,14 @@ class HuggingFaceEncoder(Encoder):
             return all(len(model.tokenize(name)) == 1 for name in self.tokenizer.vocabulary.table["token"].to_pylist())
         finally:
             model.ignore_merges = ignores_merges
+
+
+def require_outer_stages_load(tokenizer: Tokenizer) -> None:
+    """Encoders leave these stages out, but the library refuses a whole file for a fault in one of them."""
+    for section in ("truncation", "padding", "post_processor"):
+        for stage in tokenizer.pipeline.section(section):
+            with library_errors("tokenizers", f"refuses its {section}"):
+                _load(**{section: stage.component()})
 
 
 def _load(model: dict[str, Any] | None = None, **sections: Any) -> Any:

@@ -15,7 +15,7 @@ from importlib.metadata import version
 from packaging.version import Version
 
 from vocabdb.engines import build_encoder
-from vocabdb.engines.hugging_face import HuggingFaceEncoder
+from vocabdb.engines.hugging_face import HuggingFaceEncoder, require_outer_stages_load
 from vocabdb.errors import CannotEncodeError
 from vocabdb.rules._releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
 from vocabdb.rules._subject import Library, Report, Subject, token_evidence, token_list
@@ -28,6 +28,7 @@ ERROR_TEXTS = (
     "untagged enum PyPreTokenizerTypeWrapper",
     "untagged enum PyNormalizerTypeWrapper",
     "untagged enum PyDecoderWrapper",
+    "untagged enum PostProcessorWrapper",
     "Tokenizer class TokenizersBackend does not exist",
     "'list' object has no attribute 'keys'",
     "add_prefix_space does not match declared prepend_scheme",
@@ -133,12 +134,15 @@ def _evidence(file: str, needs: list[Need]) -> dict[str, object]:
 
 def _refused_here(subject: Subject, file: str) -> Iterator[Report]:
     try:
+        require_outer_stages_load(subject.tokenizer)
         subject.skeleton.steps("")
     except CannotEncodeError as error:
         if not re.search("is broken|UnkId", str(error)):  # merges and unknown tokens have their own rules
+            # The line and column are those of the rebuilt document, and would mislead.
+            cause = re.sub(r"^Cannot instantiate .*?: | at line \d+ column \d+", "", str(error.__cause__ or error))
             yield Report(
                 "error",
-                f"{file} does not load in tokenizers {version('tokenizers')}: {error.__cause__ or error}.",
+                f"{file} does not load in tokenizers {version('tokenizers')}: {cause}.",
                 hurts="Everyone on this release.",
                 fix="Try the newest tokenizers. If that fails, the file was edited or is for another tool.",
                 evidence={"file": file},
