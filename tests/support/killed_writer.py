@@ -24,9 +24,16 @@ from vocabdb.rules import all_rules
 OPERATIONS = ("ingest", "compact")
 
 
+class InThisProcess(ThreadPoolExecutor):
+    """With no worker to start, the kills fall on the writing."""
+
+    def warm_up(self, count):
+        pass
+
+
 def keep_writing(root, scratch, operation, has_started):
     database = vocabdb.connect(root, offline=True)
-    database._executor = ThreadPoolExecutor(1)
+    database._executor = InThisProcess(1)
     while True:
         if operation == "ingest" or not database.rows("FROM models LIMIT 1"):
             pair = [uuid.uuid4().hex for _ in "ab"]
