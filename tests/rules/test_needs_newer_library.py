@@ -58,6 +58,23 @@ def test_a_file_that_the_installed_release_refuses(finding):
     assert "does not load in tokenizers" in finding(RULE, "error", {"tokenizer.json": document}).message
 
 
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"added_tokens": [{"id": 384, "content": "<new>"}]}, "`single_word` - at `$.added_tokens[0]`"),
+        ({"added_tokens": None}, "`$.added_tokens`"),
+        ({"version": "2.0"}, "`$.version`"),
+        ({"model": {"type": "BPE", "vocab": example_json()["model"]["vocab"]}}, "needs `merges`"),
+    ],
+    ids=["flags", "null", "version", "merges"],
+)
+def test_a_field_that_the_library_insists_on(finding, change, named):
+    document = example_json() | change
+    with pytest.raises(Exception, match=r"missing field|invalid type|version|Missing vocab/merges"):
+        loaded(document)
+    assert named in finding(RULE, "error", {"tokenizer.json": document}).message
+
+
 ONLY_SINGLE = {"type": "TemplateProcessing", "single": [{"Sequence": {"id": "A", "type_id": 0}}], "special_tokens": {}}
 
 

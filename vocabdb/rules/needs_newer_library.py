@@ -5,7 +5,7 @@ release loads the file, ignores the key and gives other ids. The enum in a load 
 fault.
 
 This is a note, since most recent files need 0.20. It is an error when `--for` names a release outside the
-range, or when the installed tokenizers refuses the pipeline.
+range, or when the installed tokenizers refuses the file, as it does an added token that lacks a flag.
 """
 
 import re
@@ -29,6 +29,8 @@ ERROR_TEXTS = (
     "untagged enum PyNormalizerTypeWrapper",
     "untagged enum PyDecoderWrapper",
     "untagged enum PostProcessorWrapper",
+    "missing field",
+    "Missing vocab/merges",
     "Tokenizer class TokenizersBackend does not exist",
     "'list' object has no attribute 'keys'",
     "add_prefix_space does not match declared prepend_scheme",
@@ -47,7 +49,9 @@ def check(subject: Subject) -> Iterator[Report]:
         yield from errors or _note(file.name, needs)
         if not errors:
             yield from _ignored_added_tokens(file.name, tokenizer, subject)
-        if file.is_primary and not errors:
+        if fault := tokenizer.settings.native.get("shape_fault"):
+            yield _misshapen(file.name, fault)
+        elif file.is_primary and not errors:
             yield from _refused_here(subject, file.name)
     yield from _needs_transformers_5(subject)
 
@@ -130,6 +134,16 @@ def _fix(need: Need) -> str:
 
 def _evidence(file: str, needs: list[Need]) -> dict[str, object]:
     return {"file": file, "needs": _requirement(needs[0]), "features": [need.feature for need in needs]}
+
+
+def _misshapen(file: str, fault: str) -> Report:
+    return Report(
+        "error",
+        f"{file} does not load in tokenizers: {fault}.",
+        hurts="Everyone who loads it with tokenizers or transformers.",
+        fix="Mend that field. An added token needs id, content, single_word, lstrip, rstrip, normalized and special.",
+        evidence={"file": file},
+    )
 
 
 def _refused_here(subject: Subject, file: str) -> Iterator[Report]:

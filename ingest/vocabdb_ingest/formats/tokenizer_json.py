@@ -1,7 +1,7 @@
 """tokenizer.json, read without the tokenizers library so that files which it refuses still come in."""
 
 import base64
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import pyarrow as pa
@@ -23,6 +23,22 @@ FORMAT = "tokenizer.json"
 _SPACE_DROPPERS = ("Whitespace", "WhitespaceSplit", "BertPreTokenizer")
 
 
+class _StrictAddedToken(msgspec.Struct):
+    id: Annotated[int, msgspec.Meta(ge=0)]
+    single_word: bool
+    lstrip: bool
+    rstrip: bool
+    normalized: bool
+    special: bool
+
+
+class _StrictDocument(msgspec.Struct):
+    """What the tokenizers library insists on, where this reader assumes a default."""
+
+    version: Literal["1.0"] = "1.0"
+    added_tokens: list[_StrictAddedToken] = []
+
+
 def recognises(document: dict[str, Any]) -> bool:
     return isinstance(document.get("model"), dict) and "vocab" in document["model"]
 
@@ -35,10 +51,12 @@ def read(document: dict[str, Any]) -> Reading:
     _add_tokens(entries, document.get("added_tokens") or [], model["vocab"])
     _mark_unknown(entries, model)
     raw_merges = model.get("merges")
-    native = {
+    native: dict[str, Any] = {
         "merges_as_pairs": bool(raw_merges) and isinstance(raw_merges[0], list),
         "sequences": [name for name, key in SEQUENCE_KEYS.items() if key in (document.get(name) or {})],
     }
+    if fault := _shape_fault(document):
+        native["shape_fault"] = fault
     tokenizer = entries.finish(
         FORMAT,
         pipeline,
@@ -47,6 +65,16 @@ def read(document: dict[str, Any]) -> Reading:
         settings=Settings(native=native),
     )
     return Reading(FORMAT, tokenizer)
+
+
+def _shape_fault(document: dict[str, Any]) -> str | None:
+    """Why the library would refuse the file, if a tokenizer rebuilt from our records would not show it."""
+    try:
+        msgspec.convert(document, _StrictDocument)
+    except msgspec.ValidationError as error:
+        return str(error)
+    model = document["model"]
+    return "a BPE model needs `merges`" if _algorithm(model) == "BPE" and model.get("merges") is None else None
 
 
 def _algorithm(model: dict[str, Any]) -> str:
