@@ -37,6 +37,7 @@ def features():
         "pairs": example_json("merges-as-pairs"),
         "ignore_merges": with_model(plain, ignore_merges=True, vocab=plain["model"]["vocab"] | {"zq": 384}),
         "needless ignore_merges": with_model(plain, ignore_merges=True),
+        "ignore_merges, q dropped": with_model(plain, ignore_merges=True, vocab={"z": 0, "zq": 1}, merges=[]),
         "dropout": with_model(plain, dropout=0.0),
         "byte-level normalizer": plain | {"normalizer": {"type": "ByteLevel"}},
         "fixed length": plain | {"pre_tokenizer": {"type": "FixedLength", "length": 3}},

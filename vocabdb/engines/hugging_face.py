@@ -115,8 +115,9 @@ class HuggingFaceEncoder(Encoder):
         """If they do, `ignore_merges` is only a short cut, and a reader may skip it."""
         model = self._library.model
         ignores_merges, model.ignore_merges = model.ignore_merges, False
+        names = self.tokenizer.vocabulary.table["token"].to_pylist()
         try:
-            return all(len(model.tokenize(name)) == 1 for name in self.tokenizer.vocabulary.table["token"].to_pylist())
+            return all([piece.value for piece in model.tokenize(name)] == [name] for name in names)
         finally:
             model.ignore_merges = ignores_merges
 
