@@ -40,7 +40,7 @@ _PARTS = {
             count_column("models"),
             Column("vocab_hash"),
         ],
-        "SELECT vocab_hash, list(DISTINCT model) AS models\nFROM revisions\nWHERE vocab_hash IS NOT NULL\n"
+        "SELECT vocab_hash, list(DISTINCT model) AS models\nFROM revisions\n"
         "GROUP BY vocab_hash\nHAVING min(run) = {run}",
     ),
     "Changed tokenizers": (
