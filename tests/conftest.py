@@ -68,7 +68,7 @@ def corpus_db(corpus, tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_hub():
     from vocabdb.hub import open_client
-    from vocabdb_ingest.sources.hub_client import Patience
+    from vocabdb_ingest.sources.hub.client import Patience
 
     try:
         open_client(patience=Patience(attempts=1, timeout=5)).api("models/openai-community/gpt2")

@@ -13,7 +13,7 @@ from tests.support.builders import column
 from vocabdb.store.manifest import FORMAT_VERSION
 from vocabdb.views import public_views
 from vocabdb_data import EXAMPLES
-from vocabdb_ingest.sketch import sketch_of
+from vocabdb_ingest.model.sketch import sketch_of
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

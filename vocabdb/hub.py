@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from vocabdb.errors import SourceError
 
 if TYPE_CHECKING:
-    from vocabdb_ingest.sources.hub_client import HubClient, Patience
+    from vocabdb_ingest.sources.hub.client import HubClient, Patience
 
 _REPO = re.compile(r"(?P<repo>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>[^\s:]+))?", re.ASCII)
 _FILE_NAME = re.compile(r".*\.(json|model|txt|gguf|tiktoken|spm|safetensors|pth|bin)")
@@ -31,7 +31,7 @@ def open_client(
     """`spent` is the tally that the client adds its requests to."""
     if offline or is_offline():
         raise SourceError("offline", "the Hub is off limits; drop --offline and HF_HUB_OFFLINE to fetch it")
-    from vocabdb_ingest.sources.hub_client import HubClient
+    from vocabdb_ingest.sources.hub.client import HubClient
 
     # huggingface_hub reads the variable only when it is imported.
     client = HubClient(os.environ.get("HF_ENDPOINT"), patience)

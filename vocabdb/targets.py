@@ -12,14 +12,14 @@ from vocabdb.errors import InputError, TargetError, suggestion
 from vocabdb.hub import open_client, parse_repo
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
-from vocabdb_ingest import roles
-from vocabdb_ingest.assemble import assemble
-from vocabdb_ingest.classes import profile_of
-from vocabdb_ingest.extract import Extraction, NoMemory
-from vocabdb_ingest.records import Bundle
+from vocabdb_ingest.assemble import roles
+from vocabdb_ingest.assemble.classes import profile_of
+from vocabdb_ingest.assemble.extract import Extraction, NoMemory
+from vocabdb_ingest.assemble.model_files import assemble
+from vocabdb_ingest.model.records import Bundle
+from vocabdb_ingest.model.tokenizer import Tokenizer
 from vocabdb_ingest.sources.base import Folder
 from vocabdb_ingest.sources.folder import folders_at, printable
-from vocabdb_ingest.tokenizer import Tokenizer
 
 Target = str | os.PathLike[str]
 _CACHED = 8

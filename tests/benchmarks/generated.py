@@ -19,13 +19,13 @@ from vocabdb.rules import RULE_NAMES, RULES_VERSION
 from vocabdb.store.reader import Reader
 from vocabdb.store.save import Saver
 from vocabdb.store.writer import open_writer
-from vocabdb_ingest.charsmap import decompile
-from vocabdb_ingest.drafts import ReadFile
-from vocabdb_ingest.entries import Entries
-from vocabdb_ingest.pipeline import Pipeline
-from vocabdb_ingest.records import Bundle, Claim, Details, FileIdentity, ModelFile, Reading
-from vocabdb_ingest.spelling import Scheme
-from vocabdb_ingest.tokenizer import LayerToken
+from vocabdb_ingest.assemble.grouping import ReadFile
+from vocabdb_ingest.formats.charsmap import decompile
+from vocabdb_ingest.formats.entries import Entries
+from vocabdb_ingest.model.pipeline import Pipeline
+from vocabdb_ingest.model.records import Bundle, Claim, Details, FileIdentity, ModelFile, Reading
+from vocabdb_ingest.model.spelling import Scheme
+from vocabdb_ingest.model.tokenizer import LayerToken
 
 SHARED, FAMILY, OWN = 15_000, 42_000, 3000
 MODELS_EACH, TOKENIZERS_EACH = 100, 10

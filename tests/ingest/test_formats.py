@@ -22,7 +22,7 @@ from tests.support.builders import (
 )
 from vocabdb_data import EXAMPLES
 from vocabdb_ingest.formats import read_vocabulary_file
-from vocabdb_ingest.spelling import to_byte_level
+from vocabdb_ingest.model.spelling import to_byte_level
 
 
 def read(content, name=""):

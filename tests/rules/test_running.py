@@ -15,9 +15,9 @@ from vocabdb.rules._chat_sandbox import OUTPUT_CHARACTERS
 from vocabdb.rules._run import run_rules
 from vocabdb.rules._subject import Subject
 from vocabdb_data import EXAMPLES
-from vocabdb_ingest.assemble import assemble
-from vocabdb_ingest.extract import Extraction, NoMemory
-from vocabdb_ingest.records import ChatTemplate
+from vocabdb_ingest.assemble.extract import Extraction, NoMemory
+from vocabdb_ingest.assemble.model_files import assemble
+from vocabdb_ingest.model.records import ChatTemplate
 from vocabdb_ingest.sources.folder import folders_at
 
 HOSTILE_TEMPLATES = {

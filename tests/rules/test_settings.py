@@ -10,8 +10,8 @@ from tests.support.builders import example_json, write_gguf
 from vocabdb.rules import rule_named
 from vocabdb.rules._subject import Peers, Subject
 from vocabdb_data.families import split_patterns
-from vocabdb_ingest.assemble import assemble
-from vocabdb_ingest.extract import Extraction, NoMemory
+from vocabdb_ingest.assemble.extract import Extraction, NoMemory
+from vocabdb_ingest.assemble.model_files import assemble
 from vocabdb_ingest.sources.folder import folders_at
 
 SPLIT = "split-rule-differs"

@@ -5,7 +5,7 @@ import signal
 import time
 
 from vocabdb.intake import tasks
-from vocabdb_ingest import extract
+from vocabdb_ingest.assemble import extract
 
 
 def parse_file(content, name):

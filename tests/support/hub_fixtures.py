@@ -2,7 +2,7 @@ import pytest
 
 import vocabdb
 from tests.support.mock_hub import MockHub
-from vocabdb_ingest.sources import hub_client
+from vocabdb_ingest.sources.hub import client as hub_client
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from tests.support.mock_hub import GOOD_TOKEN, Refusal
 from vocabdb.intake import examine
 from vocabdb.intake.executor import IsolatedExecutor
 from vocabdb.sync import nightly, repos
-from vocabdb_ingest.sources import hub_client
+from vocabdb_ingest.sources.hub import client as hub_client
 
 _VIEWS = {
     "models": "* EXCLUDE (ingested_at)",

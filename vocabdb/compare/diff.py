@@ -16,7 +16,7 @@ from vocabdb.errors import CannotEncodeError
 from vocabdb.findings import Finding
 from vocabdb.targets import Model
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.pipeline import SECTIONS
+from vocabdb_ingest.model.pipeline import SECTIONS
 
 _SECTION_WORDS = {
     "merges": "merges",

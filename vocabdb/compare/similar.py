@@ -13,7 +13,7 @@ from vocabdb.compare.verdicts import VERDICTS, IdMap, Reference, compare_ids, co
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Model
-from vocabdb_ingest.sketch import resemblance
+from vocabdb_ingest.model.sketch import resemblance
 
 NEAR = 0.5  # the overlap from which an incompatible vocabulary is worth listing
 _SHORTLISTED = 0.4  # the estimated overlap; lower than NEAR, since an estimate is off by about 0.04

@@ -9,7 +9,7 @@ from vocabdb.engines.longest_match import LongestMatchEncoder
 from vocabdb.engines.ranks import RankEncoder
 from vocabdb.engines.sentence_piece import SentencePieceEncoder
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 __all__ = ["Encoder", "build_encoder", "build_skeleton", "sample_word"]
 

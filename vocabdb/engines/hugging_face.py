@@ -11,9 +11,9 @@ import tokenizers
 from vocabdb.engines.base import Encoder, Step, library_errors
 from vocabdb.engines.merge_faults import broken_merges
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.pipeline import SEQUENCE_KEYS, Stage
-from vocabdb_ingest.spelling import METASPACE
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.pipeline import SEQUENCE_KEYS, Stage
+from vocabdb_ingest.model.spelling import METASPACE
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from vocabdb.engines.added_splitter import AddedSplitter
 from vocabdb.engines.base import Encoder
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
 class LongestMatchEncoder(Encoder):

@@ -8,7 +8,7 @@ from vocabdb.engines.added_splitter import AddedSplitter
 from vocabdb.engines.base import Encoder, Step
 from vocabdb.engines.splitting import split_by
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
 class RankEncoder(Encoder):

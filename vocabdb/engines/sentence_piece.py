@@ -9,7 +9,7 @@ import pyarrow as pa
 from vocabdb.engines.added_splitter import AddedSplitter
 from vocabdb.engines.base import Encoder, Step
 from vocabdb_ingest.formats.sentencepiece_model import ALGORITHMS, BYTE_TYPE, FORMAT
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _TYPE_BY_KIND = {"normal": _NORMAL, "byte": BYTE_TYPE, "unused": _UNUSED}

@@ -27,7 +27,7 @@ def demo_jobs(offline: bool, spent: Counter[str], notify: Callable[[str], None])
 
 
 def _starter_jobs(offline: bool, spent: Counter[str], notify: Callable[[str], None]) -> list[Job]:
-    from vocabdb_ingest.sources.hub_client import Patience
+    from vocabdb_ingest.sources.hub.client import Patience
 
     repos = starter_models()
     try:

@@ -19,9 +19,9 @@ from vocabdb.rules._run import choose_rules, in_display_order
 from vocabdb.rules._subject import Subject
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
-from vocabdb_ingest.drafts import Draft
-from vocabdb_ingest.extract import Extraction, parse_file
-from vocabdb_ingest.records import Bundle, Problem, Reading
+from vocabdb_ingest.assemble.extract import Extraction, parse_file
+from vocabdb_ingest.assemble.grouping import Draft
+from vocabdb_ingest.model.records import Bundle, Problem, Reading
 from vocabdb_ingest.sources.base import Folder, Provenance
 
 

@@ -7,8 +7,8 @@ from weakref import WeakValueDictionary
 
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
-from vocabdb_ingest.drafts import ReadFile
-from vocabdb_ingest.records import READER_VERSION, FileIdentity, Reading
+from vocabdb_ingest.assemble.grouping import ReadFile
+from vocabdb_ingest.model.records import READER_VERSION, FileIdentity, Reading
 from vocabdb_ingest.sources.base import SourceFile
 
 

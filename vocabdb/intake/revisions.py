@@ -8,7 +8,7 @@ from typing import Any
 
 from vocabdb.intake.examine import Candidate
 from vocabdb.store.writer import Writer
-from vocabdb_ingest.digests import value_key
+from vocabdb_ingest.model.digests import value_key
 
 Row = dict[str, Any]
 _REVISION_LENGTH = 12

@@ -13,7 +13,7 @@ from vocabdb.intake.results import Failure, IngestResult, Job
 from vocabdb.intake.revisions import Revisions, now
 from vocabdb.store.save import Saver
 from vocabdb.store.writer import Writer
-from vocabdb_ingest.charsmap import decompile
+from vocabdb_ingest.formats.charsmap import decompile
 
 # A commit is due at any of these. They bound the memory that a run holds, and the work that a kill loses.
 _COMMIT_ROWS = 3_500_000

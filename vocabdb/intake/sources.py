@@ -15,7 +15,7 @@ from vocabdb_ingest.sources.base import Folder
 from vocabdb_ingest.sources.folder import folders_at, printable
 
 if TYPE_CHECKING:
-    from vocabdb_ingest.sources.hub_client import HubClient
+    from vocabdb_ingest.sources.hub.client import HubClient
 
 
 def jobs_for(
@@ -52,7 +52,7 @@ def _path_jobs(path: Path, name: str | None) -> list[Job]:
 def hub_folders(
     client: "HubClient", repo: str, revision: str | None, history: bool = False, name: str | None = None
 ) -> list[Folder]:
-    from vocabdb_ingest.sources import hub
+    from vocabdb_ingest.sources.hub import snapshots as hub
 
     found = hub.snapshot(client, repo, revision)
     if not found.folders:

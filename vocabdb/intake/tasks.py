@@ -7,10 +7,10 @@ from vocabdb.findings import Check
 from vocabdb.rules import rule_named
 from vocabdb.rules._run import run_rules
 from vocabdb.rules._subject import Subject
-from vocabdb_ingest.assemble import assemble
-from vocabdb_ingest.drafts import Draft
-from vocabdb_ingest.records import Bundle
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.assemble.grouping import Draft
+from vocabdb_ingest.assemble.model_files import assemble
+from vocabdb_ingest.model.records import Bundle
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
 def bundle_facts(bundle: Bundle, tokenizer: Tokenizer) -> dict[str, Any]:

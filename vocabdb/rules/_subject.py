@@ -13,10 +13,10 @@ from vocabdb.engines import Encoder, build_encoder, build_skeleton
 from vocabdb.errors import UsageError
 from vocabdb.findings import Severity
 from vocabdb.rules._chat import Conversation, render_conversation
-from vocabdb_ingest.classes import CLASS_DEFAULT
+from vocabdb_ingest.assemble.classes import CLASS_DEFAULT
 from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
-from vocabdb_ingest.records import Bundle, Claim, ModelFile
-from vocabdb_ingest.tokenizer import LayerToken, Tokenizer
+from vocabdb_ingest.model.records import Bundle, Claim, ModelFile
+from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
 
 EXAMPLES_KEPT = 20  # of each list in the evidence, beside the full list of ids
 NOT_FILES = (CLASS_DEFAULT, KNOWN_FAMILY)  # sources of facts that no file of the model states

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from vocabdb.display import counted, quoted
 from vocabdb.rules._subject import Report, Subject, token_evidence
-from vocabdb_ingest.spelling import from_byte_level
-from vocabdb_ingest.tokenizer import LayerToken, Tokenizer
+from vocabdb_ingest.model.spelling import from_byte_level
+from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
 
 ERROR_TEXTS = ("\ufffd", "replacement character")
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from vocabdb.display import counted, quoted
 from vocabdb.rules._subject import Report, Subject, token_evidence, token_list
-from vocabdb_ingest.tokenizer import LayerToken
+from vocabdb_ingest.model.tokenizer import LayerToken
 
 ERROR_TEXTS = ("token is split", "eos token is not", "never stops generating", "does not stop")
 

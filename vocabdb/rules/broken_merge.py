@@ -12,7 +12,7 @@ from vocabdb.display import counted, quoted
 from vocabdb.engines.merge_faults import BrokenMerge, broken_merges
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
 from vocabdb_ingest.formats import merges_txt
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "out of vocabulary",

@@ -13,7 +13,7 @@ from contextlib import suppress
 from vocabdb.display import counted, quoted
 from vocabdb.errors import CannotEncodeError
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
-from vocabdb_ingest.parts import Duplicate
+from vocabdb_ingest.model.parts import Duplicate
 
 ERROR_TEXTS = (
     "Duplicate word in vocabulary",

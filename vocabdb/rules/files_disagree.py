@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 
 from vocabdb.display import counted, listed, quoted
 from vocabdb.rules._subject import EXAMPLES_KEPT, NOT_FILES, Report, Subject
-from vocabdb_ingest.parts import drop_ids
-from vocabdb_ingest.records import Declaration
-from vocabdb_ingest.tokenizer import ORDINARY_KINDS, Tokenizer
+from vocabdb_ingest.model.parts import drop_ids
+from vocabdb_ingest.model.records import Declaration
+from vocabdb_ingest.model.tokenizer import ORDINARY_KINDS, Tokenizer
 
 ERROR_TEXTS = (
     "Duplicate token",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vocabdb.display import counted, id_ranges
 from vocabdb.rules._subject import Report, Subject
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = ("contains holes for indices", "vocabulary indices are not consecutive")
 _IDS_KEPT = 1000

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from vocabdb.display import quoted
 from vocabdb.engines import Encoder, build_skeleton, sample_word
 from vocabdb.rules._subject import Report, Subject
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = ("no spaces", "missing spaces", "without spaces", "spaces are missing")
 

@@ -15,7 +15,7 @@ from vocabdb.display import counted, id_ranges, quoted
 from vocabdb.engines import Encoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb.rules._subject import Report, Subject
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "there are not 256 byte pieces",

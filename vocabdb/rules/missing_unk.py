@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from vocabdb.display import quoted
 from vocabdb.rules._subject import Report, Subject
 from vocabdb.rules.missing_bytes import occurs_in_utf8
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "Missing [UNK] token from the vocabulary",

@@ -19,7 +19,7 @@ from vocabdb.engines.hugging_face import HuggingFaceEncoder, require_outer_stage
 from vocabdb.errors import CannotEncodeError
 from vocabdb.rules._releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
 from vocabdb.rules._subject import Library, Report, Subject, token_evidence, token_list
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "data did not match any variant of untagged enum ModelWrapper",

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from vocabdb.display import counted, listed, quoted
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
 from vocabdb.rules.files_disagree import assumed_ids
-from vocabdb_ingest.parts import drop_ids, ids_by_repeated_value
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.parts import drop_ids, ids_by_repeated_value
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "is already defined",

@@ -15,8 +15,8 @@ from vocabdb.display import listed, quoted
 from vocabdb.rules._rows import is_mostly_another_vocabulary, keeps_rows_for_codes
 from vocabdb.rules._subject import Report, Subject, source_of
 from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
-from vocabdb_ingest.records import Claim
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.records import Claim
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "Padding_idx must be within num_embeddings",

@@ -15,7 +15,7 @@ from vocabdb.engines.splitting import split_by
 from vocabdb.rules._subject import Report, Subject
 from vocabdb_data.families import known_vocabularies, split_patterns
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "missing pre-tokenizer type",

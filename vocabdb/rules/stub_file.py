@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from vocabdb.rules._subject import Report, Subject
 from vocabdb_ingest.formats import merges_txt
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = (
     "model_proto->ParseFromArray",

@@ -18,9 +18,9 @@ from vocabdb.errors import CannotEncodeError
 from vocabdb.rules._subject import Report, Subject
 from vocabdb.rules.added_token_garbled import garbled_tokens
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.pipeline import Pipeline
-from vocabdb_ingest.spelling import METASPACE
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.pipeline import Pipeline
+from vocabdb_ingest.model.spelling import METASPACE
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 ERROR_TEXTS = ("no spaces", "missing spaces", "extra space", "newlines are lost", "indentation is lost", "Ġ")
 _DECLARED = (

@@ -17,7 +17,7 @@ from vocabdb.display import counted, quoted
 from vocabdb.engines import Encoder
 from vocabdb.rules._subject import EXAMPLES_KEPT, Report, Subject
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.spelling import METASPACE
+from vocabdb_ingest.model.spelling import METASPACE
 
 ERROR_TEXTS = ("glitch token", "under-trained", "SolidGoldMagikarp")
 IS_COSTLY = True

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from vocabdb.errors import StoreError
 from vocabdb.store.reader import Reader
-from vocabdb_ingest.drafts import ReadFile
-from vocabdb_ingest.parts import TOKEN_SCHEMA, Merges, Summary, Vocabulary
-from vocabdb_ingest.pipeline import Pipeline, Stage
-from vocabdb_ingest.records import (
+from vocabdb_ingest.assemble.grouping import ReadFile
+from vocabdb_ingest.model.parts import TOKEN_SCHEMA, Merges, Summary, Vocabulary
+from vocabdb_ingest.model.pipeline import Pipeline, Stage
+from vocabdb_ingest.model.records import (
     READER_VERSION,
     Bundle,
     ChatTemplate,
@@ -24,8 +24,8 @@ from vocabdb_ingest.records import (
     Problem,
     Reading,
 )
-from vocabdb_ingest.spelling import Scheme
-from vocabdb_ingest.tokenizer import LayerToken, Settings, Shadowed, Tokenizer
+from vocabdb_ingest.model.spelling import Scheme
+from vocabdb_ingest.model.tokenizer import LayerToken, Settings, Shadowed, Tokenizer
 
 _decode = msgspec.json.decode
 _CACHED = 12

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from vocabdb.findings import Check
 from vocabdb.store.writer import Writer
-from vocabdb_ingest.digests import value_key
-from vocabdb_ingest.drafts import ReadFile
-from vocabdb_ingest.parts import Merges, Vocabulary
-from vocabdb_ingest.records import READER_VERSION, Bundle
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.assemble.grouping import ReadFile
+from vocabdb_ingest.model.digests import value_key
+from vocabdb_ingest.model.parts import Merges, Vocabulary
+from vocabdb_ingest.model.records import READER_VERSION, Bundle
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
 def _json(value: Any) -> str:

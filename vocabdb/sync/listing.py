@@ -10,8 +10,8 @@ from vocabdb.intake.revisions import utc
 from vocabdb.store.reader import Reader
 from vocabdb.sync.repos import Repo, repos_where
 from vocabdb.sync.scope import Scope
-from vocabdb_ingest.sources.hub import base_model_of, parse_time
-from vocabdb_ingest.sources.hub_client import HubClient
+from vocabdb_ingest.sources.hub.client import HubClient
+from vocabdb_ingest.sources.hub.snapshots import base_model_of, parse_time
 from vocabdb_ingest.sources.repo import has_tokenizer_name
 
 Entry = dict[str, Any]

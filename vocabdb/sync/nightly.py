@@ -18,9 +18,9 @@ from vocabdb.sync import lineage, listing
 from vocabdb.sync.listing import Mark, Plan
 from vocabdb.sync.repos import Repo, count_due, due_repos, repos_where, save_repos
 from vocabdb.sync.scope import Scope
-from vocabdb_ingest.sources import hub
 from vocabdb_ingest.sources.base import Folder
-from vocabdb_ingest.sources.hub_client import HubClient
+from vocabdb_ingest.sources.hub import snapshots as hub
+from vocabdb_ingest.sources.hub.client import HubClient
 
 _DOWNLOAD_THREADS = 6
 _BATCH = 1000

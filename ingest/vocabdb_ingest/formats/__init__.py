@@ -20,8 +20,8 @@ from vocabdb_ingest.formats import (
     vocab_json,
     vocab_txt,
 )
-from vocabdb_ingest.records import Reading
-from vocabdb_ingest.text import decode, parse_large_json
+from vocabdb_ingest.formats.text import decode, parse_large_json
+from vocabdb_ingest.model.records import Reading
 
 HEAD_BYTES = 8192
 Reader = Callable[[bytes], Reading]

@@ -1,13 +1,13 @@
 """A fairseq dictionary (dict.txt, or PhoBERT's vocab.txt): `token count` lines, after four implied specials."""
 
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import malformed
+from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.head_lines import first_lines_match
-from vocabdb_ingest.pipeline import Pipeline
-from vocabdb_ingest.records import Reading
-from vocabdb_ingest.spelling import METASPACE, Scheme
-from vocabdb_ingest.text import split_lines
-from vocabdb_ingest.tokenizer import Settings
+from vocabdb_ingest.formats.text import split_lines
+from vocabdb_ingest.model.pipeline import Pipeline
+from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.spelling import METASPACE, Scheme
+from vocabdb_ingest.model.tokenizer import Settings
 
 FORMAT = "fairseq"
 _LEADING = ["<s>", "<pad>", "</s>", "<unk>"]

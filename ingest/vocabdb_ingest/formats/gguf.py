@@ -8,15 +8,15 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import InputError, malformed
+from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.gguf_header import MAGIC, Header, read_header
 from vocabdb_ingest.formats.gguf_pipelines import Design, design_of
 from vocabdb_ingest.formats.sentencepiece_model import BYTE_TYPE, KIND_BY_TYPE
-from vocabdb_ingest.parts import Merges
-from vocabdb_ingest.pipeline import template
-from vocabdb_ingest.records import ChatTemplate, Claim, Details, Reading
-from vocabdb_ingest.tokenizer import Kind
+from vocabdb_ingest.model.parts import Merges
+from vocabdb_ingest.model.pipeline import template
+from vocabdb_ingest.model.records import ChatTemplate, Claim, Details, Reading
+from vocabdb_ingest.model.tokenizer import Kind
 
 FORMAT = "gguf"
 _PREFIX = "tokenizer.ggml."

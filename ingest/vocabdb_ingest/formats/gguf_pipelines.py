@@ -6,9 +6,9 @@ from typing import Any
 from vocabdb_data.families import gguf_pre_tokenizers
 from vocabdb_ingest.formats import rwkv_world
 from vocabdb_ingest.formats.sentencepiece_model import describe_pipeline
-from vocabdb_ingest.pipeline import Pipeline, byte_level, split, word_piece_sections
-from vocabdb_ingest.spelling import METASPACE, Scheme
-from vocabdb_ingest.tokenizer import Settings
+from vocabdb_ingest.model.pipeline import Pipeline, byte_level, split, word_piece_sections
+from vocabdb_ingest.model.spelling import METASPACE, Scheme
+from vocabdb_ingest.model.tokenizer import Settings
 
 _METASPACE_PRES = ("gemma4", "granite-embed-multi-311m", "mmbert", "sarvam-moe", "domyn-small")
 

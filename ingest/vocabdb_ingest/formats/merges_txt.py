@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb_ingest.formats.head_lines import first_lines_match, head_lines
-from vocabdb_ingest.parts import Merges
-from vocabdb_ingest.records import Reading
-from vocabdb_ingest.text import split_lines
+from vocabdb_ingest.formats.text import split_lines
+from vocabdb_ingest.model.parts import Merges
+from vocabdb_ingest.model.records import Reading
 
 FORMAT = "merges"
 _COUNTED_MERGE = rb"\S+ \S+ \d+"

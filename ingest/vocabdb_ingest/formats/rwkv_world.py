@@ -5,14 +5,14 @@ import re
 import warnings
 
 from vocabdb_ingest import limits
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import cut_off, malformed
+from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.head_lines import first_lines_match
-from vocabdb_ingest.pipeline import Pipeline
-from vocabdb_ingest.records import Reading
-from vocabdb_ingest.spelling import Scheme
-from vocabdb_ingest.text import split_lines
-from vocabdb_ingest.tokenizer import Settings
+from vocabdb_ingest.formats.text import split_lines
+from vocabdb_ingest.model.pipeline import Pipeline
+from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.spelling import Scheme
+from vocabdb_ingest.model.tokenizer import Settings
 
 FORMAT = "rwkv"
 PIPELINE = Pipeline.of(model={"type": "LongestMatch"})

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from vocabdb_ingest.charsmap import precompiled_stage
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import cut_off, malformed
-from vocabdb_ingest.pipeline import Component, Pipeline, replace
-from vocabdb_ingest.records import Claim, Details, Reading
-from vocabdb_ingest.spelling import METASPACE, Scheme
-from vocabdb_ingest.tokenizer import Kind, Settings
+from vocabdb_ingest.formats.charsmap import precompiled_stage
+from vocabdb_ingest.formats.entries import Entries
+from vocabdb_ingest.model.pipeline import Component, Pipeline, replace
+from vocabdb_ingest.model.records import Claim, Details, Reading
+from vocabdb_ingest.model.spelling import METASPACE, Scheme
+from vocabdb_ingest.model.tokenizer import Kind, Settings
 
 FORMAT = "sentencepiece"
 ALGORITHMS = {1: "Unigram", 2: "BPE", 3: "WordLevel", 4: "Char"}

@@ -4,12 +4,12 @@ import base64
 from typing import Any
 
 from vocabdb_ingest import limits
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import malformed
+from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.tiktoken_ranks import control_token, rank_pipeline
-from vocabdb_ingest.records import Claim, Details, Reading
-from vocabdb_ingest.spelling import Scheme
-from vocabdb_ingest.tokenizer import LayerToken, Settings
+from vocabdb_ingest.model.records import Claim, Details, Reading
+from vocabdb_ingest.model.spelling import Scheme
+from vocabdb_ingest.model.tokenizer import LayerToken, Settings
 
 FORMAT = "tekken"
 # Files up to v7 may list no special tokens, and then have these.

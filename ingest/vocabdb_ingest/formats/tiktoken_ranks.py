@@ -3,14 +3,14 @@
 import binascii
 
 from vocabdb_data.families import RankFamily, rank_families
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import cut_off, malformed
+from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.head_lines import head_lines
-from vocabdb_ingest.pipeline import Pipeline, byte_level, split
-from vocabdb_ingest.records import Claim, Details, Reading
-from vocabdb_ingest.spelling import Scheme
-from vocabdb_ingest.text import split_lines
-from vocabdb_ingest.tokenizer import LayerToken, Settings
+from vocabdb_ingest.formats.text import split_lines
+from vocabdb_ingest.model.pipeline import Pipeline, byte_level, split
+from vocabdb_ingest.model.records import Claim, Details, Reading
+from vocabdb_ingest.model.spelling import Scheme
+from vocabdb_ingest.model.tokenizer import LayerToken, Settings
 
 FORMAT = "tiktoken"
 # What `declared_in` and `claimed_by` say of facts that come from our own tables, not from a file.

@@ -7,17 +7,17 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb_ingest.added import added_token, declaration_from, number_in_order
-from vocabdb_ingest.charsmap import precompiled_stage
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import malformed
+from vocabdb_ingest.formats.added import added_token, declaration_from, number_in_order
+from vocabdb_ingest.formats.charsmap import precompiled_stage
+from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.merges_txt import merges_from_pairs, merges_from_strings
-from vocabdb_ingest.parts import Merges
-from vocabdb_ingest.pipeline import SECTIONS, SEQUENCE_KEYS, Pipeline
-from vocabdb_ingest.records import Reading
-from vocabdb_ingest.spelling import Scheme
-from vocabdb_ingest.text import enforce_nesting
-from vocabdb_ingest.tokenizer import Settings
+from vocabdb_ingest.formats.text import enforce_nesting
+from vocabdb_ingest.model.parts import Merges
+from vocabdb_ingest.model.pipeline import SECTIONS, SEQUENCE_KEYS, Pipeline
+from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.spelling import Scheme
+from vocabdb_ingest.model.tokenizer import Settings
 
 FORMAT = "tokenizer.json"
 _SPACE_DROPPERS = ("Whitespace", "WhitespaceSplit", "BertPreTokenizer")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from vocabdb_ingest.entries import Entries
-from vocabdb_ingest.pipeline import Pipeline
-from vocabdb_ingest.records import Reading
-from vocabdb_ingest.spelling import BYTE_CHARACTERS, METASPACE, Scheme
-from vocabdb_ingest.tokenizer import Settings
+from vocabdb_ingest.formats.entries import Entries
+from vocabdb_ingest.model.pipeline import Pipeline
+from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.spelling import BYTE_CHARACTERS, METASPACE, Scheme
+from vocabdb_ingest.model.tokenizer import Settings
 
 FORMAT = "vocab.json"
 _ALPHABET = frozenset(BYTE_CHARACTERS.values())

@@ -1,13 +1,13 @@
 """vocab.txt: a token a line, where the id is the line number."""
 
-from vocabdb_ingest.entries import Entries
 from vocabdb_ingest.errors import unknown_format
+from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.head_lines import head_lines
-from vocabdb_ingest.pipeline import Pipeline, word_piece_sections
-from vocabdb_ingest.records import Reading
-from vocabdb_ingest.spelling import METASPACE, Scheme
-from vocabdb_ingest.text import split_lines
-from vocabdb_ingest.tokenizer import Settings
+from vocabdb_ingest.formats.text import split_lines
+from vocabdb_ingest.model.pipeline import Pipeline, word_piece_sections
+from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.spelling import METASPACE, Scheme
+from vocabdb_ingest.model.tokenizer import Settings
 
 FORMAT = "vocab.txt"
 _TELLING_LINES = {b"[UNK]", b"[PAD]", b"[CLS]", b"<unk>"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from vocabdb_ingest.side_files import TEMPLATE_FOLDER
+from vocabdb_ingest.model.file_names import TEMPLATE_FOLDER
 from vocabdb_ingest.sources.base import Folder, LocalFile, Provenance, SourceFile
 from vocabdb_ingest.sources.tree import files_by_folder
 

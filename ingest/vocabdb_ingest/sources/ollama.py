@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from vocabdb_ingest.errors import InputError, SourceError, malformed
+from vocabdb_ingest.formats.text import parse_json
 from vocabdb_ingest.sources.base import Folder, LocalFile, Provenance
-from vocabdb_ingest.text import parse_json
 
 _SERVICE_ROOT = Path("/usr/share/ollama/.ollama/models")
 _MODEL_LAYER = "application/vnd.ollama.image.model"

@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vocabdb_ingest.drafts import is_customary
 from vocabdb_ingest.errors import InputError
 from vocabdb_ingest.formats import HEAD_BYTES, looks_like_vocabulary
-from vocabdb_ingest.side_files import TOKENIZER_CONFIG, is_side_file
+from vocabdb_ingest.model.file_names import TOKENIZER_CONFIG, is_customary, is_side_file
 from vocabdb_ingest.sources.base import Folder, SourceFile
 
 _VOCABULARY_NAME = re.compile(

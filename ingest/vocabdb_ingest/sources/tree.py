@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from vocabdb_ingest.side_files import MODEL_CONFIG, TEMPLATE_FOLDER
+from vocabdb_ingest.model.file_names import MODEL_CONFIG, TEMPLATE_FOLDER
 from vocabdb_ingest.sources.base import SourceFile
 from vocabdb_ingest.sources.selection import is_weights_name
 

@@ -9,9 +9,9 @@ from vocabdb_ingest import limits
 from vocabdb_ingest.errors import InputError, SourceError, malformed
 from vocabdb_ingest.formats import gguf, gguf_header
 from vocabdb_ingest.formats.stubs import refuse_stub
-from vocabdb_ingest.records import Details
+from vocabdb_ingest.formats.text import parse_json
+from vocabdb_ingest.model.records import Details
 from vocabdb_ingest.sources.base import SourceFile
-from vocabdb_ingest.text import parse_json
 from vocabdb_ingest.weights import safetensors, torch_checkpoint
 
 # In order of trust. An output layer has the same rows, and stands in where there is no embedding.

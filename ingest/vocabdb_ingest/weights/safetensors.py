@@ -4,7 +4,7 @@ from typing import IO
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import cut_off
-from vocabdb_ingest.text import parse_json
+from vocabdb_ingest.formats.text import parse_json
 
 
 def recognises(head: bytes) -> bool:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import msgspec
 
-from vocabdb_ingest.added import added_token, number_in_order
-from vocabdb_ingest.records import Declaration
-from vocabdb_ingest.tokenizer import Kind, LayerToken, Tokenizer
+from vocabdb_ingest.formats.added import added_token, number_in_order
+from vocabdb_ingest.model.records import Declaration
+from vocabdb_ingest.model.tokenizer import Kind, LayerToken, Tokenizer
 
 
 def with_declared(tokenizer: Tokenizer, declarations: Sequence[Declaration], trusts_ids: bool) -> Tokenizer:

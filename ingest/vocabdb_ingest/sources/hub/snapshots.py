@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import quote
 
 from vocabdb_ingest.errors import SourceError
-from vocabdb_ingest.side_files import GENERATION_CONFIG, MODEL_CONFIG
+from vocabdb_ingest.model.file_names import GENERATION_CONFIG, MODEL_CONFIG
 from vocabdb_ingest.sources.base import Folder, Provenance
-from vocabdb_ingest.sources.hub_client import HubClient
-from vocabdb_ingest.sources.hub_file import HubFile
+from vocabdb_ingest.sources.hub.client import HubClient
+from vocabdb_ingest.sources.hub.file import HubFile
 from vocabdb_ingest.sources.repo import repo_folders
 from vocabdb_ingest.sources.selection import select_files
 

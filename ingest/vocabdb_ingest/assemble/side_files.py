@@ -5,21 +5,20 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from vocabdb_ingest.added import declaration_from
 from vocabdb_ingest.errors import InputError, lone_surrogate, malformed
+from vocabdb_ingest.formats.added import declaration_from
 from vocabdb_ingest.formats.stubs import refuse_stub
-from vocabdb_ingest.records import ChatTemplate, Claim, Config, Declaration, Details, Problem, Reading
-from vocabdb_ingest.text import decode, enforce_nesting, parse_json
+from vocabdb_ingest.formats.text import decode, enforce_nesting, parse_json
+from vocabdb_ingest.model.file_names import (
+    ADDED_TOKENS,
+    GENERATION_CONFIG,
+    MODEL_CONFIG,
+    SPECIAL_TOKENS_MAP,
+    TOKENIZER_CONFIG,
+)
+from vocabdb_ingest.model.records import ChatTemplate, Claim, Config, Declaration, Details, Problem, Reading
 
 FORMAT = "config"
-TOKENIZER_CONFIG = "tokenizer_config.json"
-SPECIAL_TOKENS_MAP = "special_tokens_map.json"
-ADDED_TOKENS = "added_tokens.json"
-MODEL_CONFIG = "config.json"
-GENERATION_CONFIG = "generation_config.json"
-TEMPLATE_FOLDER = "additional_chat_templates"
-_NAMES = (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, MODEL_CONFIG, GENERATION_CONFIG)
-_TEMPLATE_NAME = re.compile(rf"chat_template\.(jinja|json)|{TEMPLATE_FOLDER}/[^/]+\.jinja")
 _TEXT_CONFIG_KEYS = (
     *("text_config", "llm_config", "language_config", "thinker_config"),
     *("decoder", "generator", "text_encoder"),
@@ -27,10 +26,6 @@ _TEXT_CONFIG_KEYS = (
 _OTHER_MODALITY = re.compile(r"audio|codebook|codec|speech|vq_|image_(vocab|token_size)|vocabulary_map|mel_")
 _ID_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start")
 Result = TypeVar("Result")
-
-
-def is_side_file(name: str) -> bool:
-    return name in _NAMES or _TEMPLATE_NAME.fullmatch(name) is not None
 
 
 def read_side_file(content: bytes) -> Reading:

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb_ingest.digests import value_key
-from vocabdb_ingest.parts import Duplicate, Merges, Vocabulary, drop_ids, overlaid, with_text
-from vocabdb_ingest.pipeline import Pipeline
-from vocabdb_ingest.spelling import Scheme
+from vocabdb_ingest.model.digests import value_key
+from vocabdb_ingest.model.parts import Duplicate, Merges, Vocabulary, drop_ids, overlaid, with_text
+from vocabdb_ingest.model.pipeline import Pipeline
+from vocabdb_ingest.model.spelling import Scheme
 
 Kind = Literal["normal", "byte", "special", "added", "unknown", "unused"]
 ORDINARY_KINDS = ("normal", "byte")

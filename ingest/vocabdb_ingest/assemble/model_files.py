@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import msgspec
 
-from vocabdb_ingest import class_pipelines, roles
-from vocabdb_ingest.classes import BERT, Profile, profile_of
-from vocabdb_ingest.drafts import Draft, ReadFile
-from vocabdb_ingest.offsets import apply_layout, layout_of_class, layout_of_sibling
-from vocabdb_ingest.overlay import with_declared
-from vocabdb_ingest.records import Bundle, Claim, Config, ModelFile, Problem
-from vocabdb_ingest.side_files import MODEL_CONFIG, TOKENIZER_CONFIG, SideFiles
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.assemble import class_pipelines, roles
+from vocabdb_ingest.assemble.classes import BERT, Profile, profile_of
+from vocabdb_ingest.assemble.grouping import Draft, ReadFile
+from vocabdb_ingest.assemble.offsets import apply_layout, layout_of_class, layout_of_sibling
+from vocabdb_ingest.assemble.overlay import with_declared
+from vocabdb_ingest.assemble.side_files import SideFiles
+from vocabdb_ingest.model.file_names import MODEL_CONFIG, TOKENIZER_CONFIG
+from vocabdb_ingest.model.records import Bundle, Claim, Config, ModelFile, Problem
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
 def assemble(draft: Draft) -> Bundle:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from vocabdb_ingest.columns import code_points
+from vocabdb_ingest.model.columns import code_points
 
 _NAMED = """Latin Han Cyrillic Arabic Hangul Hiragana Katakana Greek Hebrew Thai Devanagari Bengali Tamil
 Telugu Kannada Malayalam Gujarati Gurmukhi Oriya Sinhala Khmer Lao Myanmar Tibetan Georgian Armenian Ethiopic

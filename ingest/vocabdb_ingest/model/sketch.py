@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from vocabdb_ingest.columns import flat_bytes
+from vocabdb_ingest.model.columns import flat_bytes
 
 SKETCH_SIZE = 128
 

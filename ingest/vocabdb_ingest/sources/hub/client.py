@@ -12,8 +12,8 @@ from huggingface_hub import constants, get_session
 from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from vocabdb_ingest.errors import InputError, SourceError
-from vocabdb_ingest.sources.hub_errors import classify
-from vocabdb_ingest.text import parse_json
+from vocabdb_ingest.formats.text import parse_json
+from vocabdb_ingest.sources.hub.errors import classify
 
 _RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 _MAX_API_BYTES = 256 << 20

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb_data.families import split_patterns
-from vocabdb_ingest import pipeline as stages
-from vocabdb_ingest.classes import Profile
-from vocabdb_ingest.parts import Merges, Vocabulary
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.assemble.classes import Profile
+from vocabdb_ingest.model import pipeline as stages
+from vocabdb_ingest.model.parts import Merges, Vocabulary
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 # These classes first run a word segmenter (MeCab, Moses and the like), which no file describes.
 _OWN_SEGMENTER = ("bertjapanese", "roformer", "xlm", "flaubert", "fsmt", "biogpt", "herbert", "smiles")

@@ -5,9 +5,9 @@ from typing import Any
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import malformed
-from vocabdb_ingest.records import Declaration
-from vocabdb_ingest.spelling import Scheme
-from vocabdb_ingest.tokenizer import Kind, LayerToken
+from vocabdb_ingest.model.records import Declaration
+from vocabdb_ingest.model.spelling import Scheme
+from vocabdb_ingest.model.tokenizer import Kind, LayerToken
 
 
 def declaration_from(entry: Any, declared_id: Any, file: str, special: bool = False) -> Declaration:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import msgspec
 
-from vocabdb_ingest.classes import CLASS_DEFAULT, Profile
-from vocabdb_ingest.overlay import with_kinds, with_named
-from vocabdb_ingest.pipeline import template
-from vocabdb_ingest.records import Claim, Config, Declaration
-from vocabdb_ingest.side_files import SideFiles
-from vocabdb_ingest.tokenizer import Kind, Tokenizer
+from vocabdb_ingest.assemble.classes import CLASS_DEFAULT, Profile
+from vocabdb_ingest.assemble.overlay import with_kinds, with_named
+from vocabdb_ingest.assemble.side_files import SideFiles
+from vocabdb_ingest.model.pipeline import template
+from vocabdb_ingest.model.records import Claim, Config, Declaration
+from vocabdb_ingest.model.tokenizer import Kind, Tokenizer
 
 
 def apply_roles(tokenizer: Tokenizer, sides: SideFiles, profile: Profile) -> tuple[Tokenizer, list[Claim]]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from vocabdb_ingest import limits
-from vocabdb_ingest.digests import git_blob_id
 from vocabdb_ingest.errors import InputError, SourceError
+from vocabdb_ingest.model.digests import git_blob_id
 from vocabdb_ingest.sources.base import SourceFile
-from vocabdb_ingest.sources.hub_client import HubClient
+from vocabdb_ingest.sources.hub.client import HubClient
 
 _FIRST_RANGE_BYTES = 128 << 10  # holds nearly every safetensors header
 _GROWTH = 4

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from vocabdb_ingest.parts import Merges
-from vocabdb_ingest.tokenizer import Tokenizer
+from vocabdb_ingest.model.parts import Merges
+from vocabdb_ingest.model.tokenizer import Tokenizer
 
 # Raise this when a reader's result changes: files that are stored already are then parsed afresh.
 READER_VERSION = 1

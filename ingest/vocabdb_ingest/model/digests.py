@@ -7,7 +7,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb_ingest.columns import flat_bytes
+from vocabdb_ingest.model.columns import flat_bytes
 
 # 96 bits: no collision in practice among the Hub's millions, and short enough to read in a table.
 KEY_LENGTH = 24

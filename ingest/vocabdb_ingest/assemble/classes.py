@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from vocabdb_ingest.records import Config
+from vocabdb_ingest.model.records import Config
 
 CLASS_DEFAULT = "class default"
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vocabdb_ingest.columns import text_or_null
-from vocabdb_ingest.digests import columns_key
-from vocabdb_ingest.scripts import scripts_of
-from vocabdb_ingest.sketch import sketch_of
+from vocabdb_ingest.model.columns import text_or_null
+from vocabdb_ingest.model.digests import columns_key
+from vocabdb_ingest.model.scripts import scripts_of
+from vocabdb_ingest.model.sketch import sketch_of
 
 _MOST_SLICES = 8
 TOKEN_SCHEMA = pa.schema(

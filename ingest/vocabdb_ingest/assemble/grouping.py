@@ -4,16 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vocabdb_ingest.digests import value_key
-from vocabdb_ingest.records import READER_VERSION, FileIdentity, Problem, Reading
-from vocabdb_ingest.side_files import is_side_file
-from vocabdb_ingest.sketch import resemblance
-
-# Names that loaders look for. Such files belong to the folder's model, however much they disagree.
-_CUSTOMARY = re.compile(
-    r"(tokenizer|vocab|tekken|encoder)\.json|(vocab|merges|dict)\.txt|vocab\.bpe|bpe\.codes|(source|target)\.spm"
-    r"|(tokenizer|spiece|spm|sentencepiece|sentencepiece\.bpe|tiktoken)\.model"
+from vocabdb_ingest.model.digests import value_key
+from vocabdb_ingest.model.file_names import (
+    is_customary,
+    is_side_file,
 )
+from vocabdb_ingest.model.records import READER_VERSION, FileIdentity, Problem, Reading
+from vocabdb_ingest.model.sketch import resemblance
+
 _RELATED = 0.9  # how much a file with another name must resemble the model to count as one of its files
 
 
@@ -54,10 +52,6 @@ def bundle_key(
 ) -> str:
     """Equal for equal inputs, so a known bundle is recognised before any file is parsed."""
     return value_key([READER_VERSION, content_keys, sorted(p.file for p in problems), named, weights, is_partial])
-
-
-def is_customary(name: str) -> bool:
-    return _CUSTOMARY.fullmatch(name) is not None
 
 
 def group_files(files: Sequence[ReadFile], has_broken_vocabulary: bool) -> list[list[ReadFile]]:

@@ -10,13 +10,15 @@ from typing import Protocol, TypeVar
 
 import msgspec
 
-from vocabdb_ingest import limits, side_files
-from vocabdb_ingest.digests import git_blob_id
-from vocabdb_ingest.drafts import Draft, ReadFile, bundle_key, group_files, is_customary
+from vocabdb_ingest import limits
+from vocabdb_ingest.assemble import side_files
+from vocabdb_ingest.assemble.grouping import Draft, ReadFile, bundle_key, group_files
 from vocabdb_ingest.errors import InputError, SourceError
 from vocabdb_ingest.formats import read_vocabulary_file
 from vocabdb_ingest.formats.gguf_header import MAGIC, read_header
-from vocabdb_ingest.records import Details, FileIdentity, Problem, Reading
+from vocabdb_ingest.model.digests import git_blob_id
+from vocabdb_ingest.model.file_names import TOKENIZER_CONFIG, is_customary, is_side_file
+from vocabdb_ingest.model.records import Details, FileIdentity, Problem, Reading
 from vocabdb_ingest.sources.base import Folder, SourceFile
 from vocabdb_ingest.sources.selection import select_files, should_be_vocabulary
 from vocabdb_ingest.weights import find_embedding_rows
@@ -52,7 +54,7 @@ class NoMemory:
 
 def parse_file(content: bytes, name: str) -> Reading:
     """The pure step that workers run."""
-    if side_files.is_side_file(name):
+    if is_side_file(name):
         return side_files.read_side_file(content)
     return read_vocabulary_file(content, name)
 
@@ -96,7 +98,7 @@ class Extraction:
             return [self._named_draft(own, strays, folder.named)]
         if own.has_vocabulary:
             return [own, *strays]
-        broken = tuple(p for p in own.problems if not side_files.is_side_file(p.file))
+        broken = tuple(p for p in own.problems if not is_side_file(p.file))
         if len(strays) == 1 and not broken:
             return [replace(strays[0], suffix="")]
         if broken:
@@ -106,7 +108,7 @@ class Extraction:
     def _named_draft(self, own: Draft, strays: list[Draft], named: str) -> Draft:
         for draft in (own, *strays):
             if any(file.name == named for file in draft.files) and draft.has_vocabulary:
-                related = tuple(p for p in draft.problems if is_customary(p.file) or side_files.is_side_file(p.file))
+                related = tuple(p for p in draft.problems if is_customary(p.file) or is_side_file(p.file))
                 return replace(draft, named=named, problems=related, suffix="")
         message = "this file holds no vocabulary, and none is beside it; name the vocabulary file or its folder"
         problems = [problem for problem in self._problems if problem.file == named]
@@ -124,7 +126,7 @@ class Extraction:
     def _note(self, file: SourceFile, error: InputError) -> None:
         if isinstance(error, SourceError):
             raise error
-        is_expected = should_be_vocabulary(file.name) or side_files.is_side_file(file.name)
+        is_expected = should_be_vocabulary(file.name) or is_side_file(file.name)
         is_foreign = error.reason in ("unknown-format", "no-tokenizer") and not is_customary(file.name)
         if file.name == self._folder.named or (is_expected and not is_foreign) or error.reason == "cut-off":
             self._problems.append(Problem(file.name, error.reason, error.message))
@@ -143,7 +145,7 @@ class Extraction:
             file.size > _WHOLE_GGUF_BYTES and not file.is_remote and file.head(len(MAGIC)) == MAGIC
         ):
             return _fetch_header(file)
-        is_side = side_files.is_side_file(file.name)
+        is_side = is_side_file(file.name)
         (limits.SIDE_FILE_BYTES if is_side else limits.FILE_BYTES).enforce(file.size)
         content = file.read()
         digest = hashlib.sha256(content).hexdigest()
@@ -171,7 +173,7 @@ class Extraction:
 
 def _absent_vocabulary(draft: Draft) -> list[Draft]:
     """A tokenizer's config with no vocabulary is a fault, unless its class needs none."""
-    configs = [f.reading.details.text or "" for f in draft.files if f.name == side_files.TOKENIZER_CONFIG]
+    configs = [f.reading.details.text or "" for f in draft.files if f.name == TOKENIZER_CONFIG]
     if not configs or draft.is_partial or re.search("ByT5|Canine|Perceiver|auto_map", configs[0]):
         return []
     message = "tokenizer_config.json is here, but no vocabulary file is; download the rest of the tokenizer"

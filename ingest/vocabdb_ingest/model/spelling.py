@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb_ingest.columns import binary_array, code_points
+from vocabdb_ingest.model.columns import binary_array, code_points
 
 METASPACE = "▁"
 BYTE_PIECE = r"^<0x[0-9A-Fa-f]{2}>$"

@@ -4,8 +4,8 @@ import hashlib
 
 import pyarrow as pa
 
-from vocabdb_ingest.digests import KEY_LENGTH
-from vocabdb_ingest.pipeline import Component
+from vocabdb_ingest.model.digests import KEY_LENGTH
+from vocabdb_ingest.model.pipeline import Component
 
 
 def precompiled_stage(blob: bytes, charsmaps: dict[str, bytes]) -> Component:

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from vocabdb_data.families import language_codes
 from vocabdb_ingest import limits
-from vocabdb_ingest.classes import CLASS_DEFAULT
-from vocabdb_ingest.parts import Vocabulary
-from vocabdb_ingest.tokenizer import Kind, LayerToken, Tokenizer
+from vocabdb_ingest.assemble.classes import CLASS_DEFAULT
+from vocabdb_ingest.model.parts import Vocabulary
+from vocabdb_ingest.model.tokenizer import Kind, LayerToken, Tokenizer
 
 _FAIRSEQ_LEADING = ("<s>", "<pad>", "</s>", "<unk>")
 

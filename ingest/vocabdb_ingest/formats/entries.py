@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import InputError, malformed
-from vocabdb_ingest.parts import Vocabulary
-from vocabdb_ingest.pipeline import Pipeline
-from vocabdb_ingest.spelling import Scheme, spell_bytes
-from vocabdb_ingest.text import ObjectWithRepeats
-from vocabdb_ingest.tokenizer import Kind, LayerToken, Shadowed, Tokenizer
+from vocabdb_ingest.formats.text import ObjectWithRepeats
+from vocabdb_ingest.model.parts import Vocabulary
+from vocabdb_ingest.model.pipeline import Pipeline
+from vocabdb_ingest.model.spelling import Scheme, spell_bytes
+from vocabdb_ingest.model.tokenizer import Kind, LayerToken, Shadowed, Tokenizer
 
 # Plain vocabulary files cannot mark a token as special, but every class that loads them treats these so.
 CONVENTIONAL_SPECIALS = (

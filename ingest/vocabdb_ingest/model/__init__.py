@@ -1,0 +1,1 @@
+"""The records that files become, whatever their format."""

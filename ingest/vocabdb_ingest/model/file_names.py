@@ -1,0 +1,25 @@
+"""The names that loaders look for."""
+
+import re
+
+TOKENIZER_CONFIG = "tokenizer_config.json"
+SPECIAL_TOKENS_MAP = "special_tokens_map.json"
+ADDED_TOKENS = "added_tokens.json"
+MODEL_CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+TEMPLATE_FOLDER = "additional_chat_templates"
+_NAMES = (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, MODEL_CONFIG, GENERATION_CONFIG)
+_TEMPLATE_NAME = re.compile(rf"chat_template\.(jinja|json)|{TEMPLATE_FOLDER}/[^/]+\.jinja")
+# Such files belong to the folder's model, however much they disagree.
+_CUSTOMARY = re.compile(
+    r"(tokenizer|vocab|tekken|encoder)\.json|(vocab|merges|dict)\.txt|vocab\.bpe|bpe\.codes|(source|target)\.spm"
+    r"|(tokenizer|spiece|spm|sentencepiece|sentencepiece\.bpe|tiktoken)\.model"
+)
+
+
+def is_side_file(name: str) -> bool:
+    return name in _NAMES or _TEMPLATE_NAME.fullmatch(name) is not None
+
+
+def is_customary(name: str) -> bool:
+    return _CUSTOMARY.fullmatch(name) is not None
