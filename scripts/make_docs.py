@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 import vocabdb
+from vocabdb.check.rules import all_rules
 from vocabdb.cli import cli
-from vocabdb.rules import all_rules
 from vocabdb.views import public_views
 
 DOCS = Path(__file__).parent.parent / "docs"

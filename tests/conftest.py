@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import vocabdb
-from vocabdb.intake.executor import IsolatedExecutor
+from vocabdb.workers.executor import IsolatedExecutor
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -7,7 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vocabdb.checking import Checked as Checked
+    from vocabdb.check.checker import Checked as Checked
+    from vocabdb.check.findings import Finding as Finding
     from vocabdb.compare.results import Change as Change
     from vocabdb.compare.results import Diff as Diff
     from vocabdb.compare.results import LogEntry as LogEntry
@@ -15,24 +16,23 @@ if TYPE_CHECKING:
     from vocabdb.compare.results import TokenChange as TokenChange
     from vocabdb.database import Database as Database
     from vocabdb.database import connect as connect
-    from vocabdb.encoding import Encoding as Encoding
+    from vocabdb.encode.encoding import Encoding as Encoding
     from vocabdb.errors import VocabdbError as VocabdbError
-    from vocabdb.findings import Finding as Finding
-    from vocabdb.intake.results import Failure as Failure
-    from vocabdb.intake.results import IngestResult as IngestResult
-    from vocabdb.overview import Overview as Overview
+    from vocabdb.ingest.results import Failure as Failure
+    from vocabdb.ingest.results import IngestResult as IngestResult
+    from vocabdb.measure.overview import Overview as Overview
     from vocabdb.sync.report import RunReport as RunReport
     from vocabdb.sync.scope import Scope as Scope
 
 _NAMES_BY_MODULE = {
-    "checking": ("Checked",),
+    "check.checker": ("Checked",),
     "compare.results": ("Change", "Diff", "LogEntry", "Match", "TokenChange"),
     "database": ("Database", "connect"),
-    "encoding": ("Encoding",),
+    "encode.encoding": ("Encoding",),
     "errors": ("VocabdbError",),
-    "findings": ("Finding",),
-    "intake.results": ("Failure", "IngestResult"),
-    "overview": ("Overview",),
+    "check.findings": ("Finding",),
+    "ingest.results": ("Failure", "IngestResult"),
+    "measure.overview": ("Overview",),
     "sync.report": ("RunReport",),
     "sync.scope": ("Scope",),
 }

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from vocabdb.display import listed
 from vocabdb.errors import InputError, TargetError, suggestion
 from vocabdb.hub import open_client, parse_repo
+from vocabdb.output.display import listed
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
 from vocabdb_ingest.assemble import roles
@@ -136,7 +136,7 @@ class Resolver:
         return None
 
     def _fetch(self, text: str) -> list[Model]:
-        from vocabdb.intake.sources import hub_folders
+        from vocabdb.ingest.jobs import hub_folders
 
         address, _, file = text.rpartition(":") if parse_repo(text) is None else (text, "", "")
         repo = parse_repo(address)

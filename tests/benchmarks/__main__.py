@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from tests.benchmarks import night, scale, speed
-from vocabdb.intake.executor import usable_cores
+from vocabdb.workers.executor import usable_cores
 
 GROUPS = {
     "speed": speed.figures,

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vocabdb.findings import Check, Finding
-from vocabdb.intake.revisions import now
-from vocabdb.intake.tasks import bundle_facts
-from vocabdb.rules import RULE_NAMES, RULES_VERSION
+from vocabdb.check.findings import Check, Finding
+from vocabdb.check.rules import RULE_NAMES, RULES_VERSION
+from vocabdb.ingest.naming import now
 from vocabdb.store.reader import Reader
 from vocabdb.store.save import Saver
 from vocabdb.store.writer import open_writer
+from vocabdb.workers.tasks import bundle_facts
 from vocabdb_ingest.assemble.grouping import ReadFile
 from vocabdb_ingest.formats.charsmap import decompile
 from vocabdb_ingest.formats.entries import Entries

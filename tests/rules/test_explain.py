@@ -3,9 +3,9 @@ import traceback
 import pytest
 
 from tests.rules.models import llama_pieces, processor
+from vocabdb.check.explain import explain
+from vocabdb.check.rules import all_rules
 from vocabdb.errors import UsageError
-from vocabdb.explain import explain
-from vocabdb.rules import all_rules
 
 REPORTED = {
     "Exception: data did not match any variant of untagged enum ModelWrapper at line 250944 column 3": (

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.rules.injections import INJECTIONS
-from vocabdb.rules import RULE_NAMES
+from vocabdb.check.rules import RULE_NAMES
 
 CASES = [pytest.param(rule, *case, id=f"{rule}-{case[0]}") for rule, cases in INJECTIONS.items() for case in cases]
 

@@ -7,13 +7,13 @@ import pytest
 
 from tests.rules.models import chat_files, split_at
 from tests.support.builders import example_json
-from vocabdb.engines.splitting import split_by
+from vocabdb.check.context import Subject
+from vocabdb.check.rules import RULE_NAMES, all_rules, rule_named
+from vocabdb.check.running import run_rules
+from vocabdb.encode.chat import render_conversation
+from vocabdb.encode.chat_sandbox import OUTPUT_CHARACTERS
+from vocabdb.encode.engines.splitting import split_by
 from vocabdb.errors import CannotEncodeError
-from vocabdb.rules import RULE_NAMES, all_rules, rule_named
-from vocabdb.rules._chat import render_conversation
-from vocabdb.rules._chat_sandbox import OUTPUT_CHARACTERS
-from vocabdb.rules._run import run_rules
-from vocabdb.rules._subject import Subject
 from vocabdb_data import EXAMPLES
 from vocabdb_ingest.assemble.extract import Extraction, NoMemory
 from vocabdb_ingest.assemble.model_files import assemble

@@ -7,8 +7,8 @@ from transformers import LlamaTokenizer, PreTrainedTokenizerFast
 
 from tests.rules.models import BERT_LINES, example_files, loaded, split_at
 from tests.support.builders import example_json, write_gguf
-from vocabdb.rules import rule_named
-from vocabdb.rules._subject import Peers, Subject
+from vocabdb.check.context import Peers, Subject
+from vocabdb.check.rules import rule_named
 from vocabdb_data.families import split_patterns
 from vocabdb_ingest.assemble.extract import Extraction, NoMemory
 from vocabdb_ingest.assemble.model_files import assemble

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from vocabdb.intake import tasks
+from vocabdb.workers import tasks
 from vocabdb_ingest.assemble import extract
 
 

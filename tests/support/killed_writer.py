@@ -16,10 +16,10 @@ from pathlib import Path
 import tokenizers  # noqa: F401
 
 import vocabdb
-import vocabdb.intake.ingest
+import vocabdb.ingest.commands
 import vocabdb.store.upkeep
 from tests.support.builders import word_level, write
-from vocabdb.rules import all_rules
+from vocabdb.check.rules import all_rules
 
 OPERATIONS = ("ingest", "compact")
 

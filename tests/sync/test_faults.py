@@ -13,9 +13,10 @@ from tests.support import hostile
 from tests.support.builders import column, example_files, example_json, with_added
 from tests.support.command import VOCABDB
 from tests.support.mock_hub import GOOD_TOKEN, Refusal
-from vocabdb.intake import examine
-from vocabdb.intake.executor import IsolatedExecutor
-from vocabdb.sync import nightly, repos
+from vocabdb.ingest import examine
+from vocabdb.store import repos
+from vocabdb.sync import nightly
+from vocabdb.workers.executor import IsolatedExecutor
 from vocabdb_ingest.sources.hub import client as hub_client
 
 _VIEWS = {

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.tui.driver import WIDE, values
-from vocabdb_tui.model.merge_tree import merge_tree
-from vocabdb_tui.model.overview_data import load_profile
-from vocabdb_tui.model.token_search import among
+from vocabdb_tui.screens.model.merge_tree import merge_tree
+from vocabdb_tui.screens.model.overview_data import load_profile
+from vocabdb_tui.screens.model.token_search import among
 
 
 def ids(user):

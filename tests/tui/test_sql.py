@@ -9,9 +9,9 @@ import pytest
 
 from tests.tui.driver import values
 from vocabdb import VocabdbError
-from vocabdb_tui.sql.completion import completions
-from vocabdb_tui.sql.export import export
-from vocabdb_tui.sql.results import parameters_of
+from vocabdb_tui.screens.sql.completion import completions
+from vocabdb_tui.screens.sql.export import export
+from vocabdb_tui.screens.sql.results import parameters_of
 from vocabdb_tui.state import State
 
 ENDLESS = "SELECT sum(hash(range)) FROM range(1000000000000000)"
@@ -82,7 +82,7 @@ async def test_escape_and_quitting_both_stop_a_running_query(explore, demo_db):
 
 
 async def test_a_cut_result_says_so_and_is_exported_whole(explore, demo_db, tmp_path, monkeypatch):
-    monkeypatch.setattr("vocabdb_tui.sql.results.MOST_ROWS", 10)
+    monkeypatch.setattr("vocabdb_tui.screens.sql.results.MOST_ROWS", 10)
     monkeypatch.chdir(tmp_path)
     async with explore(demo_db) as user:
         await user.press(":")

@@ -14,7 +14,7 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 import vocabdb
-from vocabdb.display import visible_lines
+from vocabdb.output.display import visible_lines
 from vocabdb_tui.adding import Addition
 from vocabdb_tui.jobs import Jobs
 from vocabdb_tui.keys import quiet_key
@@ -130,7 +130,7 @@ class Explorer(App[None]):
             self.tell("Mark one model or revision with space, then press d on another.")
 
     def open_model(self, model: str, token_id: int | None = None, tab: str = "overview") -> None:
-        from vocabdb_tui.model.screen import ModelScreen
+        from vocabdb_tui.screens.model.screen import ModelScreen
 
         self.push_screen(ModelScreen(model, tab if token_id is None else "tokens", token_id))
 
@@ -140,7 +140,7 @@ class Explorer(App[None]):
         self.push_screen(DiffScreen(a, b))
 
     def open_sql(self, query: str | None = None) -> None:
-        from vocabdb_tui.sql.screen import SqlScreen
+        from vocabdb_tui.screens.sql.screen import SqlScreen
 
         self.push_screen(SqlScreen(query))
 

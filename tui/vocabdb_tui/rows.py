@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from vocabdb import Database
-from vocabdb.display import cell_text, visible
-from vocabdb.search import sql_string
+from vocabdb.output.display import cell_text, visible
+from vocabdb.store.search import sql_string
 
 Row = Mapping[str, Any]
 

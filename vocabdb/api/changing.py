@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from vocabdb.api.examining import Examining, Target
 from vocabdb.errors import StoreError, TargetError, UsageError
 from vocabdb.hub import open_client
-from vocabdb.intake.results import IngestResult, Progress
+from vocabdb.ingest.results import IngestResult, Progress
 
 if TYPE_CHECKING:
-    from vocabdb.intake.run import Run
+    from vocabdb.ingest.run import Run
     from vocabdb.store.upkeep import Compaction
     from vocabdb.store.verify import Damage
     from vocabdb.store.writer import Writer
@@ -33,8 +33,8 @@ class Changing(Examining):
 
     @contextmanager
     def _run(self, command: str, deep: bool, scheduler: str | None = None) -> "Iterator[Run]":
-        from vocabdb.intake.cluster import cluster_executor
-        from vocabdb.intake.run import Run
+        from vocabdb.ingest.run import Run
+        from vocabdb.workers.cluster import cluster_executor
 
         workers = cluster_executor(scheduler) if scheduler else nullcontext(self._executor)
         with workers as executor, self._writer(command) as writer:
@@ -57,8 +57,8 @@ class Changing(Examining):
         if name is not None and (len(sources) != 1 or not name.strip() or not name.isprintable()):
             raise UsageError("--name takes printable text and one source; ingest revisions one by one, oldest first")
         self._executor.warm_up(0 if scheduler else 2)
-        from vocabdb.intake import sources as found
-        from vocabdb.intake.ingest import ingest
+        from vocabdb.ingest import jobs as found
+        from vocabdb.ingest.commands import ingest
 
         with self._run("ingest", deep, scheduler) as run:
             client = cache(lambda: open_client(self.offline, spent=run.spent))
@@ -70,8 +70,8 @@ class Changing(Examining):
 
     def demo(self, progress: Progress | None = None) -> IngestResult:
         """Store the built-in examples and, where the Hub answers, a few real models."""
-        from vocabdb.intake.demo import demo_jobs
-        from vocabdb.intake.ingest import ingest
+        from vocabdb.ingest.commands import ingest
+        from vocabdb.ingest.demo import demo_jobs
 
         with self._run("demo", deep=False) as run:
             ingest(run, [("demo", demo_jobs(self.offline, run.spent, self._notify))], progress)
@@ -79,7 +79,7 @@ class Changing(Examining):
 
     def recheck(self, *, deep: bool = False, progress: Progress | None = None) -> IngestResult:
         """Recompute the stored findings that older rules made, or that lack the costly rules under `deep`."""
-        from vocabdb.intake.ingest import recheck
+        from vocabdb.ingest.commands import recheck
 
         with self._run("recheck", deep) as run:
             recheck(run, deep, progress)

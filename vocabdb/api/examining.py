@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vocabdb.api.querying import Querying
+from vocabdb.check.findings import Finding
 from vocabdb.errors import TargetError, UsageError
-from vocabdb.findings import Finding
-from vocabdb.search import Mode, token_condition
+from vocabdb.store.search import Mode, token_condition
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from vocabdb.checking import Checked
+    from vocabdb.check.checker import Checked
     from vocabdb.compare.results import Diff, LogEntry, Match
-    from vocabdb.encoding import Encoders, Encoding
-    from vocabdb.intake.executor import IsolatedExecutor
-    from vocabdb.overview import Overview
+    from vocabdb.encode.encoding import Encoders, Encoding
+    from vocabdb.measure.overview import Overview
     from vocabdb.sync.report import RunReport
     from vocabdb.targets import Model, Resolver
+    from vocabdb.workers.executor import IsolatedExecutor
 
 Target = str | os.PathLike[str]
 SIMILAR_VOCABULARIES = 12
@@ -40,13 +40,13 @@ class Examining(Querying):
 
     @cached_property
     def _executor(self) -> "IsolatedExecutor":
-        from vocabdb.intake.executor import IsolatedExecutor
+        from vocabdb.workers.executor import IsolatedExecutor
 
         return IsolatedExecutor()
 
     @cached_property
     def _encoders(self) -> "Encoders":
-        from vocabdb.encoding import Encoders
+        from vocabdb.encode.encoding import Encoders
 
         return Encoders()
 
@@ -81,9 +81,9 @@ class Examining(Querying):
     ) -> "Iterator[Checked]":
         """As `check`, but a result for each model under the target, the healthy ones too."""
         self._executor.warm_up(1)
-        from vocabdb.checking import Checker, paired_rows
-        from vocabdb.rules._run import choose_rules
-        from vocabdb.rules._subject import Library
+        from vocabdb.check.checker import Checker, paired_rows
+        from vocabdb.check.context import Library
+        from vocabdb.check.running import choose_rules
 
         rules = [rule.name for rule in choose_rules(select, ignore)]
         readers = [Library.parse(text) for text in libraries]
@@ -101,8 +101,8 @@ class Examining(Querying):
         return full_diff(first, second, findings, self._encoders, texts)
 
     def _quick_findings(self, model: "Model") -> Sequence[Finding]:
-        from vocabdb.rules._run import choose_rules, run_rules
-        from vocabdb.rules._subject import Subject
+        from vocabdb.check.context import Subject
+        from vocabdb.check.running import choose_rules, run_rules
 
         return run_rules(Subject(model.bundle), choose_rules(deep=False)).findings
 
@@ -149,7 +149,7 @@ class Examining(Querying):
 
     def byte_table(self, target: Target) -> "pa.Table":
         """`id`, `bytes` and `kind`, with a row for every id from 0 to the highest."""
-        from vocabdb.overview import byte_table
+        from vocabdb.measure.overview import byte_table
 
         return byte_table(self._resolver.one(target))
 
@@ -164,13 +164,13 @@ class Examining(Querying):
         duplicates: bool = False,
     ) -> "pa.Table":
         """The tokens in id order, narrowed by each argument that is given. `ids` includes both ends."""
-        from vocabdb.overview import tokens_where
+        from vocabdb.measure.overview import tokens_where
 
         conditions = [] if search is None else [token_condition(search, mode)]
         return tokens_where(self._resolver.one(target), conditions, kinds, ids, duplicates)
 
     def overview(self, target: Target) -> "Overview":
-        from vocabdb.overview import overview_of
+        from vocabdb.measure.overview import overview_of
 
         return overview_of(self._resolver.one(target))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vocabdb.errors import QueryError, UsageError, suggestion
-from vocabdb.search import Mode, find_query
 from vocabdb.store.reader import Params, Reader
+from vocabdb.store.search import Mode, find_query
 from vocabdb.views import public_views
 
 if TYPE_CHECKING:

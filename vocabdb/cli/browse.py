@@ -8,13 +8,13 @@ import click
 
 from vocabdb.cli.common import notice, open_database, shared_options
 from vocabdb.cli.output import Output, output_options
-from vocabdb.cli.table import table_lines, wrapped
-from vocabdb.display import cell_text, counted, id_ranges, listed, quoted, stage_text, visible
 from vocabdb.errors import UsageError
-from vocabdb.search import MODES, Mode, find_query, sql_string
+from vocabdb.output.display import cell_text, counted, id_ranges, listed, quoted, stage_text, visible
+from vocabdb.output.table import table_lines, wrapped
+from vocabdb.store.search import MODES, Mode, find_query, sql_string
 
 if TYPE_CHECKING:
-    from vocabdb.overview import Overview
+    from vocabdb.measure.overview import Overview
 
 _KINDS = ("normal", "byte", "special", "added", "unknown", "unused")
 _SORTS = {

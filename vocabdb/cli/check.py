@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from vocabdb.check.findings import SEVERITIES, Finding
 from vocabdb.cli.common import (
     CANNOT_RUN,
     FAULTS,
@@ -17,13 +18,12 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.findings import annotation_lines, finding_lines, tally
 from vocabdb.cli.output import Output, output_options
-from vocabdb.cli.table import wrapped
 from vocabdb.errors import InputError, TargetError
-from vocabdb.findings import SEVERITIES, Finding
+from vocabdb.output.table import wrapped
 
 if TYPE_CHECKING:
-    from vocabdb.checking import Checked
-    from vocabdb.explain import Explanation
+    from vocabdb.check.checker import Checked
+    from vocabdb.check.explain import Explanation
 
 
 def _names(values: Sequence[str]) -> list[str]:
@@ -127,7 +127,7 @@ def explain(words: tuple[str, ...], output: Output) -> None:
         vocabdb explain files-disagree
         vocabdb explain "piece id is out of range"
     """
-    from vocabdb.explain import Explanation, explain
+    from vocabdb.check.explain import Explanation, explain
 
     is_piped = words == ("-",) or (not words and not sys.stdin.isatty())
     text = (read_text("-") if is_piped else " ".join(words)).strip() or None
@@ -153,7 +153,7 @@ def _rule_lines(rule: "Explanation") -> Iterator[str]:
 
 
 def _cause_lines(rules: "list[Explanation]") -> Iterator[str]:
-    from vocabdb.explain import settling_command
+    from vocabdb.check.explain import settling_command
 
     yield "Likely causes, the likeliest first:"
     for rule in rules:

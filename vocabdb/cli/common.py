@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from vocabdb.display import visible, visible_lines
 from vocabdb.errors import UsageError
+from vocabdb.output.display import visible, visible_lines
 
 if TYPE_CHECKING:
     from vocabdb.database import Database
-    from vocabdb.intake.results import IngestResult, Progress
+    from vocabdb.ingest.results import IngestResult, Progress
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FAULTS, CANNOT_RUN, INTERRUPTED = 1, 2, 130

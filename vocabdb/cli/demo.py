@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from vocabdb.check.findings import Finding
 from vocabdb.cli.common import (
     on_terminal,
     open_database,
@@ -16,9 +17,8 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.findings import full_finding
 from vocabdb.cli.store import ingest_summary
-from vocabdb.cli.table import table_lines, wrapped
 from vocabdb.errors import UsageError
-from vocabdb.findings import Finding
+from vocabdb.output.table import table_lines, wrapped
 from vocabdb_data import saved_queries
 from vocabdb_data.faults import FAULTS
 

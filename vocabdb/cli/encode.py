@@ -9,12 +9,12 @@ import click
 
 from vocabdb.cli.common import CANNOT_RUN, FAULTS, open_database, read_text, report_error, shared_options
 from vocabdb.cli.output import Output, output_options
-from vocabdb.cli.table import prose_width, width_of, wrapped
-from vocabdb.display import counted, quoted, visible
 from vocabdb.errors import CannotEncodeError, InputError, TargetError
+from vocabdb.output.display import counted, quoted, visible
+from vocabdb.output.table import prose_width, width_of, wrapped
 
 if TYPE_CHECKING:
-    from vocabdb.encoding import Encoding
+    from vocabdb.encode.encoding import Encoding
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
 
@@ -34,7 +34,7 @@ def encode(text: str, targets: tuple[str, ...], special: bool, trace: bool, outp
     \b
         vocabdb encode "Hello, world" llama2 gemma
     """
-    from vocabdb.encoding import Encoding
+    from vocabdb.encode.encoding import Encoding
 
     database = open_database()
     text = read_text("-") if text == "-" else text

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vocabdb.cli.table import prose_width, wrapped
-from vocabdb.display import counted, visible
-from vocabdb.findings import SEVERITIES, Finding
+from vocabdb.check.findings import SEVERITIES, Finding
+from vocabdb.output.display import counted, visible
+from vocabdb.output.table import prose_width, wrapped
 
 if TYPE_CHECKING:
-    from vocabdb.checking import Checked
+    from vocabdb.check.checker import Checked
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 

@@ -20,9 +20,9 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.output import Output, json_text, output_options
 from vocabdb.cli.store import deep_option, scheduler_option
-from vocabdb.cli.table import table_lines, wrapped
-from vocabdb.display import counted, visible
 from vocabdb.errors import HubAccountError, SourceError, UsageError
+from vocabdb.output.display import counted, visible
+from vocabdb.output.table import table_lines, wrapped
 
 if TYPE_CHECKING:
     from vocabdb.database import Database

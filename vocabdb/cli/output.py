@@ -19,9 +19,9 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from vocabdb.cli.common import notice
-from vocabdb.cli.table import table_lines
-from vocabdb.display import cell_text, markdown_text, spreadsheet_text
 from vocabdb.errors import UsageError
+from vocabdb.output.display import cell_text, markdown_text, spreadsheet_text
+from vocabdb.output.table import table_lines
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -9,8 +9,8 @@ import click
 
 from vocabdb.cli.common import notice, open_database, read_text, shared_options
 from vocabdb.cli.output import Output, output_options
-from vocabdb.cli.table import wrapped
 from vocabdb.errors import TargetError, UsageError, suggestion
+from vocabdb.output.table import wrapped
 from vocabdb_data import saved_queries
 
 if TYPE_CHECKING:

@@ -16,11 +16,11 @@ from vocabdb.cli.common import (
     wait_option,
 )
 from vocabdb.cli.output import Output, output_options
-from vocabdb.display import counted, listed, visible
 from vocabdb.errors import UsageError
+from vocabdb.output.display import counted, listed, visible
 
 if TYPE_CHECKING:
-    from vocabdb.intake.results import IngestResult
+    from vocabdb.ingest.results import IngestResult
     from vocabdb.store.verify import Damage
 
 deep_option = click.option("--deep", is_flag=True, help="Also run the costly rules, once for each tokenizer.")

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from vocabdb.check.findings import Finding
 from vocabdb.compare import settings
 from vocabdb.compare.results import NO_CHANGE, Change, Diff, TokenChange
 from vocabdb.compare.settings import NotRecordedError
 from vocabdb.compare.tokens import paired_changes, relabelled, shifts_of
 from vocabdb.compare.verdicts import Reference, compare_ids
-from vocabdb.display import counted, listed, quoted
-from vocabdb.encoding import Encoders
+from vocabdb.encode.encoding import Encoders
 from vocabdb.errors import CannotEncodeError
-from vocabdb.findings import Finding
+from vocabdb.output.display import counted, listed, quoted
 from vocabdb.targets import Model
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest.model.pipeline import SECTIONS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vocabdb.compare.results import Change, Diff, Shift, TokenChange
-from vocabdb.display import cell_text, counted, quoted, stage_text, visible
+from vocabdb.output.display import cell_text, counted, quoted, stage_text, visible
 
 _IDS_SHOWN = 10
 

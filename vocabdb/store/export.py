@@ -9,8 +9,8 @@ from pathlib import Path
 import duckdb
 
 from vocabdb.errors import StoreError
-from vocabdb.search import sql_string
 from vocabdb.store.manifest import Manifest
+from vocabdb.store.search import sql_string
 from vocabdb.store.snapshot import STORED_PREFIX, live_rows_sql, open_duckdb
 from vocabdb.store.tables import TABLES
 from vocabdb.views import load_views

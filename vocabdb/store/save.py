@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb.findings import Check
+from vocabdb.check.findings import Check
 from vocabdb.store.writer import Writer
 from vocabdb_ingest.assemble.grouping import ReadFile
 from vocabdb_ingest.model.digests import value_key

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocabdb.search import sql_string
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
+from vocabdb.store.search import sql_string
 from vocabdb.store.tables import TABLES, Table
 from vocabdb.views import load_views
 

@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 from datetime import UTC
 
-from vocabdb.intake.examine import Candidate
-from vocabdb.intake.run import Run
-from vocabdb.sync.repos import Repo, save_repos
+from vocabdb.ingest.examine import Candidate
+from vocabdb.ingest.run import Run
+from vocabdb.store.repos import Repo, save_repos
 from vocabdb_ingest.sources.base import Provenance
 
 _BATCH = 5000

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from vocabdb.errors import SourceError
-from vocabdb.intake.revisions import utc
+from vocabdb.ingest.naming import utc
 from vocabdb.store.reader import Reader
-from vocabdb.sync.repos import Repo, repos_where
+from vocabdb.store.repos import Repo, repos_where
 from vocabdb.sync.scope import Scope
 from vocabdb_ingest.sources.hub.client import HubClient
 from vocabdb_ingest.sources.hub.snapshots import base_model_of, parse_time

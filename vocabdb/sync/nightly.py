@@ -9,14 +9,14 @@ from functools import partial
 from huggingface_hub import get_token
 
 from vocabdb.errors import HubAccountError, SourceError, VocabdbError
-from vocabdb.intake.examine import Outcome
-from vocabdb.intake.results import Failure, IngestResult, Job, Progress
-from vocabdb.intake.revisions import now, utc
-from vocabdb.intake.run import Run
+from vocabdb.ingest.examine import Outcome
+from vocabdb.ingest.naming import now, utc
+from vocabdb.ingest.results import Failure, IngestResult, Job, Progress
+from vocabdb.ingest.run import Run
 from vocabdb.store.reader import Reader
+from vocabdb.store.repos import Repo, count_due, due_repos, repos_where, save_repos
 from vocabdb.sync import lineage, listing
 from vocabdb.sync.listing import Mark, Plan
-from vocabdb.sync.repos import Repo, count_due, due_repos, repos_where, save_repos
 from vocabdb.sync.scope import Scope
 from vocabdb_ingest.sources.base import Folder
 from vocabdb_ingest.sources.hub import snapshots as hub

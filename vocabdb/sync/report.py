@@ -9,8 +9,8 @@ from typing import Any
 
 from vocabdb.compare.log import log_entry, revision_rows
 from vocabdb.compare.results import NO_CHANGE
-from vocabdb.display import counted, markdown_text
-from vocabdb.intake.results import Failure
+from vocabdb.ingest.results import Failure
+from vocabdb.output.display import counted, markdown_text
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Resolver
 

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 
 from vocabdb import VocabdbError
-from vocabdb.display import cell_text
+from vocabdb.output.display import cell_text
 from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key
 from vocabdb_tui.text import HEADING, MUTED, lines, styled

@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from vocabdb.display import counted
+from vocabdb.output.display import counted
 from vocabdb_tui.keys import key
 from vocabdb_tui.rows import Column, QueryRows, literal, where
 from vocabdb_tui.screens.page import Page

@@ -9,7 +9,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from vocabdb import Database
-from vocabdb.display import counted, listed
+from vocabdb.output.display import counted, listed
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.model_list import family_rows, folded_rows, model_rows
 from vocabdb_tui.rows import Column, Row, count_column

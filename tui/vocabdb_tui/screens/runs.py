@@ -9,9 +9,9 @@ from textual.binding import BindingType
 
 from vocabdb import RunReport
 from vocabdb_tui.keys import key, quiet_key
-from vocabdb_tui.model.findings import who_has_finding
 from vocabdb_tui.rows import Column, ListRows, QueryRows, count_column
 from vocabdb_tui.screens.dialogs import record_dialog
+from vocabdb_tui.screens.model.findings import who_has_finding
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.side import VERDICT_TONES
 from vocabdb_tui.text import MUTED, lines, styled

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from textual.content import Content
 
 from vocabdb import Database, Encoding
-from vocabdb.display import counted, quoted, visible
+from vocabdb.output.display import counted, quoted, visible
 from vocabdb_tui.context import InExplorer
 from vocabdb_tui.rows import stored_target
 from vocabdb_tui.text import MUTED, fitted, lines, steady, styled

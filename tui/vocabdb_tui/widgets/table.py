@@ -16,7 +16,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from vocabdb.display import cell_text, visible
+from vocabdb.output.display import cell_text, visible
 from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.rows import Column, Order, Row, Rows

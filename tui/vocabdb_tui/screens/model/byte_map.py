@@ -1,0 +1,185 @@
+"""The bytes tab: which of the 256 bytes have a token of their own."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+
+from vocabdb import Database
+from vocabdb.output.display import listed, quoted
+from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.rows import Row
+from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.text import MUTED, lines, steady, styled
+from vocabdb_tui.widgets.prose import Words
+
+_SIDE = 16
+# Each state has a sign as well as a colour.
+_LOOKS = {
+    "present": ("·", "$text-success on $success 14%"),
+    "duplicated": ("=", "$text-warning on $warning 22%"),
+    "fallback only": ("~", "$text-primary on $primary 22%"),
+    "missing": ("✗", "bold $text-error on $error 30%"),
+}
+_QUERY = """SELECT byte, ids, spellings, effect, in_utf8,
+  CASE WHEN effect IS NOT NULL THEN 'missing' WHEN len(ids) > 1 THEN 'duplicated'
+    WHEN is_fallback THEN 'fallback only' ELSE 'present' END AS state
+FROM range(256) AS every(byte)
+LEFT JOIN (SELECT byte, effect, in_utf8 FROM missing_bytes WHERE {is_own}) USING (byte)
+LEFT JOIN (
+  SELECT ('0x' || hex(bytes))::INT AS byte, list(id ORDER BY id) AS ids,
+    list(token ORDER BY id) AS spellings, bool_and(kind = 'byte') AS is_fallback
+  FROM tokens WHERE {is_own} AND octet_length(bytes) = 1 GROUP BY bytes
+) USING (byte)
+ORDER BY byte"""
+
+
+class ByteGrid(Widget, can_focus=True):
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        quiet_key("h,left", "move(-1)", "Left"),
+        quiet_key("l,right", "move(1)", "Right"),
+        quiet_key("j,down", f"move({_SIDE})", "Down"),
+        quiet_key("k,up", f"move(-{_SIDE})", "Up"),
+    ]
+
+    class Moved(Message):
+        pass
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cells: list[Row] = []
+        self.cursor = 0
+
+    @property
+    def _cell_width(self) -> int:
+        return max(4, min(8, self.size.width // _SIDE))
+
+    @property
+    def _cell_height(self) -> int:
+        return 2 if self.size.height >= 2 * _SIDE else 1
+
+    def render(self) -> Content:
+        rows = []
+        for start in range(0, len(self.cells), _SIDE):
+            cells = self.cells[start : start + _SIDE]
+            rows.append(Content("").join(self._cell(cell, _code_of(cell)) for cell in cells))
+            if self._cell_height > 1:
+                rows.append(Content("").join(self._cell(cell, _character_of(cell)) for cell in cells))
+        return lines(rows)
+
+    def _cell(self, cell: Row, text: str) -> Content:
+        style = "bold reverse" if cell["byte"] == self.cursor else _LOOKS[cell["state"]][1]
+        return styled(text.center(self._cell_width - 1), style) + " "
+
+    def move_to(self, byte: int) -> None:
+        if 0 <= byte < _SIDE * _SIDE:
+            self.cursor = byte
+            self.refresh()
+            self.post_message(self.Moved())
+
+    def action_move(self, step: int) -> None:
+        self.move_to(self.cursor + step)
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and offset.x < self._cell_width * _SIDE:
+            self.move_to(offset.y // self._cell_height * _SIDE + offset.x // self._cell_width)
+
+
+class BytesPane(Pane):
+    ABOUT = (
+        "A cell for each byte. Present (·): one token holds it alone. Duplicated (=): several do. Fallback "
+        "only (~): just a <0xNN> piece does. Missing (✗): none does, so text that needs it is changed."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "tokens", "tokens", "Show the tokens of this byte"),
+        key("n", "next_state", "next kind", "The next byte that is in another state"),
+        key("v", "sql", "as SQL", "View the map as the SQL behind it"),
+    ]
+
+    @dataclass
+    class TokensWanted(Message):
+        byte: int
+        ids: list[int]
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self.grid = ByteGrid()
+        self.legend = Words(id="legend")
+        self.detail = Words(id="byte-detail")
+        self._query = _QUERY.format(is_own=self.is_own)
+
+    def compose(self) -> ComposeResult:
+        yield self.legend
+        yield self.grid
+        yield self.detail
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.grid)
+
+    def reload(self) -> None:
+        self.explorer.jobs.start(self, "bytes", partial(self._cells, self.db), self._take, self._fail)
+
+    def _cells(self, db: Database) -> list[Row]:
+        """A model that is gone has no missing bytes, and would look whole."""
+        if not db.rows(f"SELECT 1 FROM models WHERE {self.is_own}"):
+            db.require_stored(self.model)
+        return [*db.rows(self._query)]
+
+    def _fail(self, message: str) -> None:
+        self._take([])
+        self.detail.show(styled(message, "$text-error"))
+
+    def _take(self, cells: list[Row]) -> None:
+        self.grid.cells = cells
+        counts = Counter(cell["state"] for cell in cells)
+        keys = (styled(f" {sign} ", style) + f" {counts[state]} {state}" for state, (sign, style) in _LOOKS.items())
+        self.legend.show(Content("  ").join(keys))
+        self.go_to(self.grid.cursor)
+
+    def go_to(self, byte: int) -> None:
+        self.grid.move_to(byte)
+
+    def on_byte_grid_moved(self) -> None:
+        if self.grid.cells:
+            self.detail.show(_described(self.grid.cells[self.grid.cursor]))
+
+    def action_tokens(self) -> None:
+        if self.grid.cells and (ids := self.grid.cells[self.grid.cursor]["ids"]):
+            self.post_message(self.TokensWanted(self.grid.cursor, ids))
+
+    def action_next_state(self) -> None:
+        cells, here = self.grid.cells, self.grid.cursor
+        onward = (cell["byte"] for cell in cells[here:] + cells[:here] if cell["state"] != cells[here]["state"])
+        self.go_to(next(onward, here))
+
+    def action_sql(self) -> None:
+        self.explorer.open_sql(self._query)
+
+
+def _code_of(cell: Row) -> str:
+    return f"{cell['byte']:02X}{_LOOKS[cell['state']][0]}"
+
+
+def _character_of(cell: Row) -> str:
+    return chr(cell["byte"]) if 0x20 < cell["byte"] < 0x7F else ""
+
+
+def _described(cell: Row) -> Content:
+    title = styled(f"0x{cell['byte']:02X} {quoted(bytes([cell['byte']]))}  {cell['state']}: ", "bold")
+    if cell["state"] == "missing" and not cell["in_utf8"]:
+        return title + styled("harmless, since valid UTF-8 never holds it", MUTED)
+    if cell["state"] == "missing":
+        fate = "loses it silently" if cell["effect"] == "dropped" else f"gets the {cell['effect']}"
+        return title + styled(f"text that needs it {fate}")
+    pairs = zip(cell["ids"] or (), cell["spellings"] or (), strict=True)
+    holders = [f"id {token_id} spelled {steady(quoted(spelling))}" for token_id, spelling in pairs]
+    return title + styled(listed(holders) or "only beside a word boundary")

@@ -1,0 +1,83 @@
+"""The overview's pictures, as text of a given width."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+
+from textual.content import Content
+
+from vocabdb.output.display import stage_text
+from vocabdb_tui.rows import Row
+from vocabdb_tui.text import MUTED, fitted, lines, steady, styled
+
+STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_STEPS_BOXED = 5
+_BOX_SLACK = 6
+
+
+def bar_chart(counts: Mapping[str, int], total: int, width: int, colour: str) -> Content:
+    label_width = max(map(len, counts), default=0)
+    largest = max(counts.values(), default=0) or 1
+    number_width = len(f"{largest:,}")
+    room = max(4, width - label_width - number_width - 7)
+    return lines(
+        styled(f"{label:>{label_width}} ", MUTED)
+        + styled(f"{_bar(count / largest * room):{room}}", colour)
+        + styled(f" {count:>{number_width},}")
+        + styled(f" {count / (total or 1):>4.0%}", MUTED)
+        for label, count in counts.items()
+    )
+
+
+def _bar(cells: float) -> str:
+    """Any count above zero leaves a trace."""
+    whole, eighths = divmod(max(1, round(cells * 8)) if cells else 0, 8)
+    return "█" * whole + _EIGHTHS[eighths].strip()
+
+
+def pipeline_diagram(steps: Sequence[Row], width: int) -> Content:
+    """A box for each stage, left to right."""
+    names = {stage: [step["type"] for step in steps if step["stage"] == stage] for stage in STAGES}
+    height = min(_STEPS_BOXED, max(1, *map(len, names.values())))
+    arrow = "→" if width < 100 else " → "
+    widths = _box_widths(names, width - 2 * len(STAGES) - len(arrow) * (len(STAGES) - 1))
+    boxes = [_box(stage, names[stage], widths[stage], height) for stage in STAGES]
+    return lines(
+        styled(arrow if y == 1 else " " * len(arrow), "$text-accent").join(row)
+        for y, row in enumerate(zip(*boxes, strict=True))
+    )
+
+
+def _box_widths(names: Mapping[str, list[str]], room: int) -> dict[str, int]:
+    """Each fits its names if it can, the widest giving way first."""
+    widths = {stage: max(map(len, [stage, *names[stage]])) + _BOX_SLACK for stage in STAGES}
+    while sum(widths.values()) > room:
+        roomiest = max(STAGES, key=lambda s: (widths[s] > max(map(len, [s, *names[s]])), widths[s] - len(s)))
+        if widths[roomiest] == len(roomiest):
+            break
+        widths[roomiest] -= 1
+    return widths
+
+
+def _box(stage: str, names: list[str], width: int, height: int) -> list[Content]:
+    edge = "$text-primary" if names else "$foreground 40%"
+    shown = names if len(names) <= height else [*names[: height - 1], f"+{len(names) - height + 1} more"]
+    padded = itertools.islice(itertools.chain(shown or ["none"], itertools.repeat("")), height)
+    side = styled("│", edge)
+    body = [
+        side + styled(fitted(steady(name).center(width), width), "bold" if names else MUTED) + side for name in padded
+    ]
+    return [styled(f"╭{stage.replace('_', '-'):─<{width}}╮", edge), *body, styled(f"╰{'─' * width}╯", edge)]
+
+
+def pipeline_settings(steps: Sequence[Row]) -> Content:
+    """The components that have settings, in full."""
+    described = ((step, stage_text(step["type"], json.loads(step["config"]))) for step in steps)
+    return lines(
+        styled(f"{step['stage'].replace('_', '-'):15}", MUTED)
+        + styled(step["type"], "bold")
+        + styled(text.removeprefix(step["type"]))
+        for step, text in described
+        if text != step["type"]
+    )

@@ -1,0 +1,170 @@
+"""The findings tab."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.content import Content
+from textual.message import Message
+
+from vocabdb import Database, Finding
+from vocabdb.output.display import cell_text, id_ranges
+from vocabdb_tui.keys import key
+from vocabdb_tui.rows import Column, ListRows, literal, stored_target
+from vocabdb_tui.screens.dialogs import FormDialog, Question, TextDialog
+from vocabdb_tui.screens.listing import ListingScreen
+from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.text import HEADING, MUTED, SEVERITY_STYLES, labelled, lines, severity_label, styled
+from vocabdb_tui.widgets.prose import Prose, Words
+from vocabdb_tui.widgets.table import Table
+
+_SEVERITY = Column(
+    "severity", width=9, text=lambda row: severity_label(row["severity"]), tone=lambda row: row["severity"]
+)
+_MESSAGE = Column("message", width=16, share=1, tone="muted")
+_LONGEST_EVIDENCE = 300
+_QUESTIONS = (
+    Question("weights", "The weights that it is used with: a file, a folder, or a number of rows", "65536"),
+    Question("libraries", "The libraries that must read it", "tokenizers==0.19.1"),
+)
+
+
+class FindingsPane(Pane):
+    ABOUT = (
+        "What the rules found. An error means that the model fails or gets wrong ids, a warning harms a "
+        "named use, and a note is healthy but trips some programs. Enter jumps to the evidence; Esc returns."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("c", "check", "check", "Check again, against weights or a library's version"),
+        key("w", "who_else", "who else", "List the models that have this finding too"),
+        key("e", "explain", "explain", "Explain the rule"),
+    ]
+
+    @dataclass
+    class EvidenceWanted(Message):
+        finding: Finding
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self.table = Table([_SEVERITY, Column("rule"), _MESSAGE], id="findings")
+        self.status = Words(id="checked")
+        self.detail = Prose(id="finding-detail")
+
+    def compose(self) -> ComposeResult:
+        yield self.status
+        yield self.table
+        yield self.detail
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.table)
+
+    def reload(self) -> None:
+        if not self.has_class("-checked"):
+            self._show_stored()
+
+    def _show_stored(self) -> None:
+        self.remove_class("-checked")
+        query = f"SELECT severity, rule, message, hurts, fix, evidence\nFROM findings\nWHERE {self.is_own}"
+        source = ListRows(partial(self.db.rows, query), query, lambda row: vars(Finding.from_row(row)))
+        empty = "✓ The rules found nothing. Press c to check it against weights or a library's version."
+        self.table.show(source, empty, self.table.cursor)
+
+    def on_table_loaded(self) -> None:
+        self.table.styles.height = max(3, self.table.total + 1) if self.table.total else 6
+
+    def on_table_highlighted(self) -> None:
+        row = self.table.current
+        self.detail.show(Content("") if row is None else lines(_described(Finding(**row))))
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        self.post_message(self.EvidenceWanted(Finding(**event.row)))
+
+    def step_back(self) -> bool:
+        if self.detail.has_focus:
+            self.take_focus()
+        elif self.has_class("-checked"):
+            self._show_stored()
+        else:
+            return False
+        return True
+
+    def action_check(self) -> None:
+        self.app.push_screen(FormDialog(f"Check {self.model}", _QUESTIONS, self._check))
+
+    def _check(self, answers: Mapping[str, str]) -> None:
+        weights, libraries = answers["weights"].strip(), answers["libraries"].replace(",", " ").split()
+        against = " and ".join(filter(None, [os.path.basename(weights) or weights, *libraries]))
+        self.add_class("-checked")
+        self.status.show(styled(f"Checked now{' against ' * bool(against)}{against}. Esc: the stored findings."))
+        self.table.say("Checking…")
+        source = ListRows(partial(_checked, self.db, self.model, weights, libraries), None, vars)
+        self.table.show(source, "✓ The rules found nothing.")
+
+    def action_who_else(self) -> None:
+        if (row := self.table.current) is not None:
+            self.app.push_screen(who_has_finding(row["rule"]))
+
+    def action_explain(self) -> None:
+        if (row := self.table.current) is not None:
+            rule = row["rule"]
+            self.explorer.jobs.start(
+                self,
+                "explain",
+                partial(_explained, rule),
+                lambda text: self.app.push_screen(TextDialog(rule, text)),
+            )
+
+
+def who_has_finding(rule: str) -> ListingScreen:
+    return ListingScreen(
+        f"who has {rule}",
+        [Column("model"), _SEVERITY, _MESSAGE],
+        "SELECT model, severity, message\nFROM findings",
+        [f"rule = {literal(rule)}"],
+        order="model, message",
+        tab="findings",
+    )
+
+
+def _checked(db: Database, model: str, weights: str, libraries: list[str]) -> list[Finding]:
+    is_count = re.fullmatch(r"[0-9][0-9,_]{0,14}", weights) is not None
+    return db.check(
+        stored_target(db, model),
+        weights=None if is_count or not weights else os.path.expanduser(weights),
+        rows=int(re.sub("[,_]", "", weights)) if is_count else None,
+        libraries=libraries,
+        ignore=["unreachable-token"],  # it is slow, and the tokens tab has a filter for it
+    )
+
+
+def _explained(rule: str) -> Content:
+    from vocabdb.check.explain import explain  # it loads every rule, and the tokenizer libraries with them
+
+    found = explain(rule)[0]
+    paragraphs = (" ".join(paragraph.split()) for paragraph in found.explanation.split("\n\n"))
+    body = [styled(f"\n{paragraph}") for paragraph in paragraphs]
+    return lines([styled(found.summary, "bold"), *body, styled(f"\n{found.command}", MUTED)])
+
+
+def _described(finding: Finding) -> Iterator[Content]:
+    yield styled(f"{severity_label(finding.severity)} {finding.rule}", f"bold {SEVERITY_STYLES[finding.severity]}")
+    yield styled(finding.message)
+    yield styled("\nHurts ", HEADING) + styled(finding.hurts)
+    yield styled("\nFix ", HEADING) + styled(finding.fix)
+    if finding.evidence:
+        yield styled("\nEvidence ", HEADING) + styled("(Enter goes there)", MUTED)
+    for name, value in finding.evidence.items():
+        yield labelled(f"{name} ", _evidence_text(name, value), 11)
+
+
+def _evidence_text(name: str, value: object) -> str:
+    if name in ("ids", "bytes") and isinstance(value, list):
+        numbers = (number for number in value if isinstance(number, int))
+        return id_ranges(numbers, 12, "{:02X}" if name == "bytes" else "{}")
+    text = ", ".join(map(cell_text, value)) if isinstance(value, list) else cell_text(value)
+    return text[:_LONGEST_EVIDENCE] + "…" * (len(text) > _LONGEST_EVIDENCE)

@@ -1,0 +1,93 @@
+"""All that is known of one token."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from textual.content import Content
+
+from vocabdb import Database
+from vocabdb.output.display import cell_text, counted, quoted, visible
+from vocabdb_tui.rows import Row
+from vocabdb_tui.screens.model.merge_tree import merge_tree
+from vocabdb_tui.text import HEADING, MUTED, labelled, lines, steady, styled
+
+_LABEL_WIDTH = 9
+_CHARACTERS_NAMED = 24
+_BYTES_SHOWN = 96
+_MODELS_SHOWN = 8
+_CONTROL_NAMES = {
+    "\0": "NULL",
+    "\b": "BACKSPACE",
+    "\t": "TAB",
+    "\n": "LINE FEED",
+    "\r": "CARRIAGE RETURN",
+    "\x1b": "ESCAPE",
+    "\x7f": "DELETE",
+}
+
+
+def own_detail(token: Row) -> Content:
+    """What the row itself tells, which can be shown at once."""
+    value = token["bytes"]
+    facts = {
+        "id": f"{token['id']}, {token['kind']}",
+        "script": token["script"] or "partial UTF-8",
+        "spelling": steady(token["token"][:_BYTES_SHOWN]),
+        "bytes": value[:_BYTES_SHOWN].hex(" ") + " …" * (len(value) > _BYTES_SHOWN),
+        "score": cell_text(token["score"]),
+    }
+    rows = (labelled(label, text, _LABEL_WIDTH) for label, text in facts.items() if text)
+    return lines([styled(quoted(value), "bold"), *rows, _heading("Code points"), *code_points(value)])
+
+
+def full_detail(db: Database, model: str, token: Row) -> Content:
+    holders = f"find_bytes(from_hex('{token['bytes'].hex()}'))"
+    parts = [*_twins(db, model, token, holders), *_merges(db, model, token), *_others(db, model, holders)]
+    return lines([own_detail(token), *parts])
+
+
+def _heading(title: str) -> Content:
+    return styled(f"\n{title}", HEADING)
+
+
+def code_points(value: bytes) -> Iterator[Content]:
+    text = value.decode(errors="surrogateescape")
+    for character in text[:_CHARACTERS_NAMED]:
+        if "\udc80" <= character <= "\udcff":
+            yield labelled(visible(character), "part of a character", 7, "italic")
+        else:
+            name = unicodedata.name(character, "") or _CONTROL_NAMES.get(character, "(no name)")
+            yield labelled(f"U+{ord(character):04X} ", name, 7)
+    if len(text) > _CHARACTERS_NAMED:
+        yield styled(f"and {len(text) - _CHARACTERS_NAMED:,} more", MUTED)
+
+
+def _twins(db: Database, model: str, token: Row, holders: str) -> Iterator[Content]:
+    query = f"SELECT id, token, kind FROM {holders} WHERE model = ? AND id <> ? ORDER BY id"
+    if twins := db.rows(query, [model, token["id"]]):
+        yield _heading("Twins, with the same bytes")
+        for twin in twins:
+            yield styled(f"{twin['id']} {steady(twin['token'])} ") + styled(f"({twin['kind']})", MUTED)
+
+
+def _merges(db: Database, model: str, token: Row) -> Iterator[Content]:
+    tree = merge_tree(db, model, token)
+    yield _heading("Merge tree")
+    if tree.note:
+        yield styled(tree.note, MUTED)
+    for branch, piece, rank in tree.lines():
+        yield styled(branch, MUTED) + styled(steady(piece)) + styled(f" {rank}", MUTED)
+
+
+def _others(db: Database, model: str, holders: str) -> Iterator[Content]:
+    others = db.rows(
+        f"""SELECT model, list(id ORDER BY id) AS ids, count(*) OVER () AS total FROM {holders}
+        WHERE model <> ? GROUP BY model ORDER BY model LIMIT {_MODELS_SHOWN}""",
+        [model],
+    )
+    total = others[0]["total"] if others else 0
+    yield _heading(f"In {counted(total, 'other model')}" if others else "In no other model")
+    for row in others:
+        yield styled(f"{row['model']} ") + styled(", ".join(map(str, row["ids"])), MUTED)
+    if total > len(others):
+        yield styled("Enter lists them all.", MUTED)

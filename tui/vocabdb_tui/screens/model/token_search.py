@@ -1,0 +1,62 @@
+"""From what is typed and chosen in the tokens tab to SQL."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from vocabdb.errors import UsageError
+from vocabdb.store.search import Mode, token_condition
+
+MODES = {
+    "text": "part of a token",
+    "exact": "a whole token; a leading space counts",
+    "regex": r"a regular expression, such as ^ \d+$",
+    "hex": "a token's bytes, such as e2 96 81",
+    "id": "ids, such as 108 or 1, 100-120",
+}
+FILTERS = {
+    "all": "all",
+    "duplicates": "duplicates",
+    "special": "special",
+    "added": "added",
+    "partial": "partial UTF-8",
+    "unreachable": "unreachable",
+}
+_API_MODES: dict[str, Mode] = {"text": "substring", "exact": "exact", "regex": "regex", "hex": "hex"}
+_RUNS_SPELLED_OUT = 8
+
+
+def search_condition(text: str, mode: str) -> str:
+    return _typed_ids(text) if mode == "id" else token_condition(text, _API_MODES[mode])
+
+
+def _typed_ids(text: str) -> str:
+    """A range that is still being typed, such as `100-`, is open."""
+    terms = []
+    for part in re.sub(r"\s*-\s*", "-", text).replace(",", " ").split():
+        match = re.fullmatch(r"([0-9]{1,10})(-([0-9]{1,10})?)?", part)
+        if match is None:
+            raise UsageError(f"{part} is no id; write 108, or 1, 100-120")
+        first, dash, last = match.groups()
+        terms.append(f"id BETWEEN {first} AND {last}" if last else f"id {'>=' if dash else '='} {first}")
+    return f"({' OR '.join(terms) or 'true'})"
+
+
+def filter_condition(name: str, is_own: str) -> str:
+    """For the filters that the views can answer."""
+    return {
+        "duplicates": f"id IN (SELECT unnest(ids) FROM duplicates WHERE {is_own})",
+        "special": "kind IN ('special', 'unknown')",
+        "added": f"(kind = 'added' OR id IN (SELECT id FROM added_tokens WHERE {is_own}))",
+        "partial": "text IS NULL",
+    }[name]
+
+
+def among(ids: Iterable[int | None]) -> str:
+    """As ranges where there are few, so that the query can be read."""
+    ordered = sorted({int(token_id) for token_id in ids if token_id is not None})
+    groups = itertools.groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])
+    runs = [[token_id for _, token_id in group] for _, group in groups]
+    if len(runs) <= _RUNS_SPELLED_OUT < len(ordered):
+        return "(" + " OR ".join(f"id BETWEEN {run[0]} AND {run[-1]}" for run in runs) + ")"
+    return f"id IN ({', '.join(map(str, ordered)) or 'NULL'})"

@@ -1,0 +1,215 @@
+"""The tokens tab."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+
+from vocabdb import Database, Finding, VocabdbError
+from vocabdb.output.display import counted, quoted, visible
+from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.rows import Column, QueryRows, Row, stored_target, where
+from vocabdb_tui.screens.listing import ListingScreen
+from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model.token_detail import full_detail, own_detail
+from vocabdb_tui.screens.model.token_search import FILTERS, MODES, among, filter_condition, search_condition
+from vocabdb_tui.text import MUTED, styled
+from vocabdb_tui.widgets.choices import Choices
+from vocabdb_tui.widgets.prose import Prose, Words
+from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
+from vocabdb_tui.widgets.table import Table
+
+_DETAIL_PAUSE = 0.08
+_TONES = {"normal": "muted", "unused": "muted", "byte": "note", "added": "success"}
+_ID = Column("id", width=6, is_number=True, tone="muted")
+_KIND = Column("kind", width=7, tone=lambda row: _TONES.get(row["kind"], "warning"))
+_COLUMNS = (
+    _ID,
+    Column("bytes", "text", width=14, share=3, text=lambda row: quoted(row["bytes"], 100)),
+    Column("token", "spelling", 10, share=2, needs=44, text=lambda row: visible(row["token"]), tone="muted"),
+    _KIND,
+    Column("length", "bytes", width=5, needs=70, is_number=True, largest_first=True, tone="muted"),
+    Column("script", width=10, needs=80, tone="muted"),
+    Column("score", width=10, needs=96, is_number=True, largest_first=True, tone="muted"),
+)
+
+
+class TokensPane(Pane):
+    ABOUT = (
+        "Every token. Its text is what it adds to decoded text, and its spelling is how the file writes it. "
+        "Control, invisible and right-to-left characters are escaped. Tab moves to the details."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("m", "mode", "mode", "Search by text, whole token, regex, hex or id"),
+        key("ctrl+t", "mode", "mode", "Search by text, whole token, regex, hex or id"),
+        key("f", "filter(1)", "filter", "The next filter"),
+        quiet_key("F", "filter(-1)", "The filter before"),
+    ]
+    search: SearchBox
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self.table = Table(_COLUMNS, id="tokens")
+        self.search = SearchBox(self.table, MODES["text"])
+        self.modes = Choices({mode: mode for mode in MODES}, "text", id="modes")
+        self.filters = Choices(FILTERS, "all", id="filters")
+        self.status = Words(classes="status")
+        self.detail = Prose(id="token-detail")
+        self._chosen_ids: Sequence[int] = ()
+        self._unreachable: list[int] | None = None
+        self._is_checking = False
+
+    def compose(self) -> ComposeResult:
+        yield self.search.in_bar(self.modes)
+        with Horizontal(classes="bar"):
+            yield self.filters
+            yield self.status
+        with Horizontal():
+            yield self.table
+            yield self.detail
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.table)
+
+    def reload(self) -> None:
+        self._unreachable = None
+        self._load(self.table.cursor)
+
+    def go_to(self, token_id: int) -> None:
+        """The whole list, with the cursor on this id or the next one in use."""
+        self._reset("all")
+        query = f"SELECT count(*) AS place FROM tokens WHERE {self.is_own} AND id < {int(token_id)}"
+        self.explorer.jobs.start(self, "place", partial(self.db.rows, query), lambda r: self._load(r[0]["place"]))
+
+    def show_only(self, label: str, ids: Sequence[int]) -> None:
+        self._chosen_ids = ids
+        self._reset("chosen")
+        self.filters.relabel({"chosen": f"only {label}"})
+        self._load()
+
+    def _reset(self, chosen_filter: str) -> None:
+        with self.prevent(SearchBox.Changed):
+            self.search.value = ""
+        self.table.order = None
+        self.filters.relabel(FILTERS)
+        self.filters.choose(chosen_filter)
+
+    def _load(self, cursor: int = 0, delay: float = 0) -> None:
+        if self.filters.chosen == "unreachable" and self._unreachable is None:
+            self._find_unreachable()
+            return
+        try:
+            conditions = where(self._conditions())
+        except VocabdbError as error:
+            self.table.fail(str(error))
+            return
+        columns = "id, token, bytes, kind, octet_length(bytes) AS length, script, score"
+        source = QueryRows(self.db, f"SELECT {columns}\nFROM tokens{conditions}", "id")
+        self.table.show(source, "No token matches.", cursor, delay)
+
+    def _conditions(self) -> list[str]:
+        conditions, chosen = [self.is_own], self.filters.chosen or "all"
+        if chosen in ("chosen", "unreachable"):
+            conditions.append(among(self._chosen_ids if chosen == "chosen" else self._unreachable or ()))
+        elif chosen != "all":
+            conditions.append(filter_condition(chosen, self.is_own))
+        if self.search.value:
+            conditions.append(search_condition(self.search.value, self.modes.chosen or "text"))
+        return conditions
+
+    def _find_unreachable(self) -> None:
+        self.table.say("Trying to encode every token. A large vocabulary takes a while; the other filters work.")
+        if not self._is_checking:
+            self._is_checking = True
+            work = partial(_unreachable_ids, self.db, self.model)
+            self.explorer.jobs.start(self, "unreachable", work, self._take_unreachable, self._fail_unreachable)
+
+    def _take_unreachable(self, ids: list[int]) -> None:
+        self._unreachable, self._is_checking = ids, False
+        if self.filters.chosen == "unreachable":
+            self._load()
+
+    def _fail_unreachable(self, message: str) -> None:
+        self._is_checking = False
+        if self.filters.chosen == "unreachable":
+            self.table.fail(message)
+
+    def on_input_changed(self) -> None:
+        self._load(delay=TYPING_PAUSE)
+
+    def on_table_loaded(self) -> None:
+        total = self.table.total
+        self.status.show(styled("" if total is None else counted(total, "token"), MUTED))
+
+    def on_table_highlighted(self) -> None:
+        row = self.table.current
+        self.detail.show(Content("") if row is None else own_detail(row))
+        if row is None:
+            self.explorer.jobs.cancel(self, "detail")
+        else:
+            work = partial(full_detail, self.db, self.model, row)
+            self.explorer.jobs.start(self, "detail", work, self.detail.show, delay=_DETAIL_PAUSE)
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        self.app.push_screen(_who_has(event.row))
+
+    @on(Choices.Clicked, "#modes")
+    def _mode_clicked(self, event: Choices.Clicked) -> None:
+        self._set_mode(event.name)
+
+    @on(Choices.Clicked, "#filters")
+    def _filter_clicked(self, event: Choices.Clicked) -> None:
+        self._set_filter(event.name if event.name in FILTERS else "all")
+
+    def _set_mode(self, mode: str) -> None:
+        self.modes.choose(mode)
+        self.search.placeholder = MODES[mode]
+        if self.search.value:
+            self._load()
+
+    def _set_filter(self, name: str) -> None:
+        self.filters.relabel(FILTERS)
+        self.filters.choose(name)
+        self._load()
+
+    def action_mode(self) -> None:
+        self._set_mode(self.modes.neighbour(1))
+
+    def action_filter(self, step: int) -> None:
+        self._set_filter("all" if self.filters.chosen == "chosen" else self.filters.neighbour(step))
+
+    def step_back(self) -> bool:
+        if self.detail.has_focus:
+            self.take_focus()
+        elif not self.search.step_back():
+            if self.filters.chosen == "all":
+                return False
+            self._set_filter("all")
+        return True
+
+
+def _unreachable_ids(db: Database, model: str) -> list[int]:
+    """Stored, if the model was ingested with --deep; otherwise the rule runs now."""
+    rule = "unreachable-token"
+    if db.rows("SELECT 1 FROM checks WHERE model = ? AND list_contains(rules, ?)", [model, rule]):
+        rows = db.rows("SELECT * FROM findings WHERE model = ? AND rule = ?", [model, rule])
+        findings = [Finding.from_row(row) for row in rows]
+    else:
+        findings = db.check(stored_target(db, model), select=[rule])
+    if crashed := [finding for finding in findings if "ids" not in finding.evidence]:
+        raise VocabdbError(crashed[0].message)
+    return [token_id for finding in findings for token_id in finding.evidence["ids"]]
+
+
+def _who_has(token: Row) -> ListingScreen:
+    return ListingScreen(
+        f"who has {quoted(token['bytes'], 24)}",
+        [Column("model", width=20, share=1), _ID, Column("token", "spelling", 16, share=1), _KIND],
+        f"SELECT model, id, token, kind\nFROM find_bytes(from_hex('{token['bytes'].hex()}'))",
+        order="model, id",
+    )

@@ -1,0 +1,80 @@
+"""The tree beside the editor: the schema, saved queries and the history."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import BindingType
+from textual.widgets import Tree
+from textual.widgets.tree import TreeNode
+
+from vocabdb.api.querying import Column
+from vocabdb.output.display import visible
+from vocabdb.views import public_views
+from vocabdb_data import saved_queries
+from vocabdb_tui.context import InExplorer
+from vocabdb_tui.keys import key, quiet_key
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Enter runs the `query`, or else types the `word` into the editor."""
+
+    about: str
+    query: str | None = None
+    word: str | None = None
+    saved_as: str | None = None
+
+
+class Library(InExplorer, Tree[Entry]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "select_cursor", "use", "Run the view or query, or type the column's name"),
+        key("space,l,right", "toggle_node", "unfold", "Fold or unfold"),
+        quiet_key("h,left", "cursor_parent", "Up a level"),
+        quiet_key("j,down", "cursor_down", "Down"),
+        quiet_key("k,up", "cursor_up", "Up"),
+        quiet_key("delete", "forget", "Delete a query that you saved"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.show_root = self.auto_expand = False
+        self.guide_depth = 2
+        self._saved = self.root.add(Text("Saved queries", "bold"), Entry("ctrl+s saves your own."))
+        self._history = self.root.add(Text("History", "bold"), Entry("The queries that ran, newest first."))
+        self._views = self.root.add(Text("Schema", "bold"), Entry("The views and table macros."), expand=True)
+
+    def show_schema(self, schema: Sequence[Column]) -> None:
+        nodes: dict[str, TreeNode[Entry]] = {}
+        for name, view in public_views().items():
+            arguments = ", ".join(f"${parameter}" for parameter in view.parameters)
+            arguments = f"encode({arguments})" if name == "find_bytes" else arguments
+            query = f"SELECT *\nFROM {name}({arguments})" if arguments else f"SELECT *\nFROM {name}\nLIMIT 1000"
+            nodes[name] = self._views.add(Text(view.signature), Entry(view.description, query))
+        for column in schema:
+            label = Text.assemble(column.column, (f" {column.type.lower()}", "dim"))
+            nodes[column.view].add_leaf(label, Entry(column.description, word=column.column))
+
+    def show_queries(self) -> None:
+        state = self.explorer.state
+        own = {name: Entry(query, query, saved_as=name) for name, query in state.saved.items()}
+        shipped = {name: Entry(_purpose_of(query), query.strip()) for name, query in saved_queries().items()}
+        _refill(self._saved, shipped | own)
+        _refill(self._history, {" ".join(query.split()): Entry(query, query) for query in state.history})
+
+    def action_forget(self) -> None:
+        entry = self.cursor_node.data if self.cursor_node else None
+        if entry is not None and entry.saved_as is not None:
+            self.explorer.state.forget_query(entry.saved_as)
+            self.show_queries()
+
+
+def _purpose_of(query: str) -> str:
+    return query.partition("\n")[0].removeprefix("-- ")
+
+
+def _refill(node: TreeNode[Entry], entries: Mapping[str, Entry]) -> None:
+    node.remove_children()
+    for label, entry in entries.items():
+        node.add_leaf(Text(visible(label[:80])), entry)

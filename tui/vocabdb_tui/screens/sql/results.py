@@ -1,0 +1,82 @@
+"""The rows of a query that the user wrote."""
+
+import itertools
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from vocabdb import Database
+from vocabdb.output.display import cell_text
+from vocabdb_tui.rows import Column, Order, Row, Rows, is_number
+
+MOST_ROWS = 100_000
+_NOT_CODE = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\$(\w*)\$.*?\$\1\$""", re.DOTALL)
+
+
+def code_of(query: str) -> str:
+    """With strings and comments blanked out, and every other character in its place."""
+    return _NOT_CODE.sub(lambda match: " " * len(match[0]), query)
+
+
+def parameters_of(query: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"\$([A-Za-z_]\w*)", code_of(query))))
+
+
+class Results(Rows):
+    """It runs once and keeps its first rows: paging would run a costly query again, perhaps in another order.
+
+    A row's keys are the positions of the columns, since two may share a name.
+    """
+
+    can_sort = True
+
+    def __init__(self, db: Database, query: str, params: Mapping[str, str]) -> None:
+        self.params = params or None
+        self.names: list[str] = []
+        self.values: list[tuple[Any, ...]] = []
+        self.is_cut = False
+        self.seconds = 0.0
+        self._last_started = 0.0
+        self._db = db
+        self._query = query
+
+    def query_in(self, order: Order | None) -> str:
+        if order is None:
+            return self._query
+        end = code_of(self._query).find(";")
+        return f"SELECT * FROM (\n{self._query if end < 0 else self._query[:end]}\n) ORDER BY {order}"
+
+    def open(self, order: Order | None, size: int) -> tuple[int, Sequence[Row]]:
+        started = self._last_started = time.perf_counter()
+        names, values = self._db.stream(self.query_in(order), self.params, _first_rows)
+        if started != self._last_started:  # sorted again meanwhile, so nobody waits for these rows
+            return 0, ()
+        self.names, self.seconds = names, time.perf_counter() - started
+        self.values, self.is_cut = values[:MOST_ROWS], len(values) > MOST_ROWS
+        self.columns = [self._column(index, size) for index in range(len(self.names))]
+        return len(self.values), self.page(order, 0, size)
+
+    def page(self, order: Order | None, start: int, size: int) -> Sequence[Row]:
+        keys = [column.key for column in self.columns]
+        return [dict(zip(keys, values, strict=True)) for values in self.values[start : start + size]]
+
+    def _column(self, index: int, sample: int) -> Column:
+        key = str(index + 1)
+        return Column(
+            key,
+            self.names[index],
+            is_number=any(is_number(values[index]) for values in self.values[:sample]),
+            text=partial(_text_at, key),
+            tone=lambda row: "muted" if row[key] is None else None,
+        )
+
+
+def _first_rows(names: list[str], rows: Iterator[tuple[Any, ...]]) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """One spare row shows that there are more."""
+    return names, list(itertools.islice(rows, MOST_ROWS + 1))
+
+
+def _text_at(key: str, row: Row) -> str:
+    return "NULL" if row[key] is None else cell_text(row[key])

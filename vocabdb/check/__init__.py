@@ -1,0 +1,1 @@
+"""The rules, and running and explaining them."""

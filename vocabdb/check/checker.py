@@ -1,0 +1,120 @@
+"""`check`: the rules on any target, with the weights and the reader that the user names."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vocabdb.check.context import Library, Peers, Subject
+from vocabdb.check.findings import Finding
+from vocabdb.check.rows import is_mostly_another_vocabulary
+from vocabdb.check.rules.wrong_tokenizer import FILLED_SHARE
+from vocabdb.errors import InputError, UsageError
+from vocabdb.store.reader import Reader
+from vocabdb.targets import Model, Resolver
+from vocabdb.workers.tasks import check_subject
+from vocabdb_ingest.sources.base import LocalFile
+from vocabdb_ingest.sources.folder import walk
+from vocabdb_ingest.sources.selection import weight_files
+from vocabdb_ingest.weights import find_embedding_rows, read_embedding_rows
+
+# With one of these in place of the vocabulary, the model is at fault. With any other, the check cannot run.
+_STUB_REASONS = ("lfs-pointer", "html-page", "error-page", "empty", "cut-off", "absent")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One model's findings. `folder` is where its files are, if the target was a path."""
+
+    model: str
+    description: str = ""
+    findings: tuple[Finding, ...] = ()
+    rules: tuple[str, ...] = ()
+    primary_file: str | None = None
+    folder: Path | None = None
+    error: str | None = None  # why it could not be checked
+
+
+def paired_rows(weights: str | os.PathLike[str] | None, rows: int | None) -> tuple[int, str] | None:
+    """The embedding rows that the user gave, and where they are from."""
+    if weights is not None and rows is not None:
+        raise UsageError("give either --weights or --rows")
+    if weights is not None:
+        return _rows_in(Path(weights))
+    return None if rows is None else (rows, "--rows")
+
+
+def _rows_in(path: Path) -> tuple[int, str]:
+    """From a checkpoint, an index of shards, or a folder of them."""
+    try:
+        if path.is_dir() or path.name.endswith(".index.json"):
+            files = weight_files(list(walk(path if path.is_dir() else path.parent, recursive=False)))
+            found = find_embedding_rows(files, lambda file, measure: measure())
+        else:
+            with LocalFile.at(path).open() as stream:
+                rows = read_embedding_rows(stream)
+            found = (rows, path.name) if rows else None
+    except OSError as error:
+        raise InputError("unreadable", f"{path}: {error.strerror}; check the path") from error
+    except InputError as error:
+        raise InputError(error.reason, f"{path}: {error}") from error
+    if found is None:
+        raise UsageError(f"{path}: no embedding was found there; name the shard that has it, or give --rows")
+    return found
+
+
+@dataclass(frozen=True)
+class Checker:
+    reader: Reader
+    resolver: Resolver
+    executor: Executor
+
+    def check(
+        self,
+        models: Iterator[Model],
+        rules: Sequence[str],
+        rows: tuple[int, str] | None = None,
+        libraries: Sequence[Library] = (),
+    ) -> Iterator[Checked]:
+        for model in models:
+            try:
+                yield self._check(model, rules, rows, libraries)
+            except InputError as error:
+                yield Checked(model.name, error=str(error))
+
+    def _check(
+        self, model: Model, rules: Sequence[str], rows: tuple[int, str] | None, libraries: Sequence[Library]
+    ) -> Checked:
+        bundle = model.bundle
+        if bundle.tokenizer is None and not any(p.reason in _STUB_REASONS for p in bundle.problems):
+            raise model.unreadable()
+        if rows is not None:
+            bundle = replace(bundle, embedding_rows=rows[0], rows_source=rows[1])
+        subject = Subject(bundle, libraries)
+        subject.peers = self._peers(subject, model.base_model)
+        try:
+            check = self.executor.submit(check_subject, subject, rules, model.name).result()
+        except InputError as error:
+            raise InputError(error.reason, f"{model.name}: {error}") from error
+        primary = bundle.primary.name if bundle.tokenizer else None
+        return Checked(model.name, _described(model), check.findings, check.rules, primary, model.folder)
+
+    def _peers(self, subject: Subject, base_name: str | None) -> Peers:
+        fitting = []
+        rows = subject.bundle.embedding_rows
+        if rows and subject.bundle.tokenizer and is_mostly_another_vocabulary(subject):
+            fitting = self.reader.column(
+                """SELECT first(model ORDER BY downloads DESC NULLS LAST, model) AS model FROM _latest
+                WHERE vocab_size BETWEEN ? AND ? GROUP BY vocab_hash ORDER BY count(*) DESC, model LIMIT 5""",
+                [rows * FILLED_SHARE, rows],
+            )
+        base = self.resolver.stored(base_name) if base_name else None
+        return Peers(tuple(fitting), (base.name, base.tokenizer) if base else None)
+
+
+def _described(model: Model) -> str:
+    tokenizer = model.bundle.tokenizer
+    if tokenizer is None:
+        return "no readable vocabulary"
+    return f"{model.bundle.primary.name}, {tokenizer.algorithm}, {tokenizer.size:,} ids"

@@ -1,0 +1,73 @@
+"""The checks: a file a rule.
+
+A rule's module has a docstring, which is its explanation (a one-line summary, then paragraphs);
+`ERROR_TEXTS`, fragments of the errors that it accounts for; and `check(subject)`, which yields reports.
+"""
+
+import importlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from vocabdb.check.context import Report, Subject
+from vocabdb.errors import UsageError, suggestion
+
+# Raise this when a rule's findings change, so that `vocabdb recheck` knows which stored ones are stale.
+RULES_VERSION = 1
+
+# Causes before symptoms: findings of one severity are shown in this order.
+RULE_NAMES = (
+    "stub-file",
+    "needs-newer-library",
+    "wrong-tokenizer",
+    "leading-space-mismatch",
+    "files-disagree",
+    "added-token-renumbered",
+    "broken-merge",
+    "missing-unk",
+    "repeated-token",
+    "id-gap",
+    "tokens-without-rows",
+    "rows-without-tokens",
+    "added-beyond-sentencepiece",
+    "special-id-mismatch",
+    "stop-token-undeclared",
+    "template-marker-split",
+    "class-contradicts-file",
+    "split-rule-differs",
+    "text-not-preserved",
+    "duplicate-bytes",
+    "missing-bytes",
+    "added-token-unmatched",
+    "added-token-garbled",
+    "saved-truncation",
+    "lossy-cleanup",
+    "unreachable-token",
+    "lone-token-loses-space",
+    "double-bos",
+    "pad-is-eos",
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    summary: str
+    explanation: str
+    error_texts: tuple[str, ...]
+    check: Callable[[Subject], Iterable[Report]]
+    is_costly: bool  # runs in `check` and under `ingest --deep`
+
+
+@cache
+def rule_named(name: str) -> Rule:
+    if name not in RULE_NAMES:
+        hint = suggestion(name, RULE_NAMES) or " `vocabdb explain` lists them."
+        raise UsageError(f"there is no rule named {name}.{hint}")
+    module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+    summary, _, explanation = (module.__doc__ or "").strip().partition("\n\n")
+    return Rule(name, summary, explanation, module.ERROR_TEXTS, module.check, getattr(module, "IS_COSTLY", False))
+
+
+def all_rules() -> list[Rule]:
+    return [rule_named(name) for name in RULE_NAMES]

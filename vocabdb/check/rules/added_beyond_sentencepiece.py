@@ -1,0 +1,44 @@
+"""Added tokens have ids past the last SentencePiece piece.
+
+tokenizer.model knows nothing of them. An engine that decodes with that file alone fails with "piece id is
+out of range" as soon as the model generates one. Special tokens are usually skipped before decoding, so they
+are a note; ordinary added words are a warning.
+
+Healthy look-alike: T5's extra ids and the like, which the family's own class appends.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow.compute as pc
+
+from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
+from vocabdb.output.display import counted, id_ranges, listed, quoted
+
+ERROR_TEXTS = ("piece id is out of range", "Out of range: piece id", "Invalid id")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    sources = subject.vocabulary_files("sentencepiece")
+    # Beside vocab.json, as in Marian, SentencePiece only cuts the text and numbers nothing.
+    if not sources or subject.tokenizer.format == "vocab.json":
+        return
+    file, pieces = sources[0]
+    beyond = subject.tokenizer.used_tokens.filter(pc.field("id") > pieces.highest_id)
+    words = beyond.filter(pc.field("kind").isin(["added", "normal", "byte"]))
+    shown = words or beyond
+    if not shown:
+        return
+    ids, names = shown["id"].to_pylist(), shown["token"][:EXAMPLES_KEPT].to_pylist()
+    count = pieces.settings.native["piece_count"]
+    tokens = counted(len(ids), "non-special added token" if words else "special token")
+    examples = [f"{quoted(name)} ({token_id})" for name, token_id in zip(names[:2], ids, strict=False)]
+    yield Report(
+        "warning" if words else "note",
+        f"{file.name} has only {count:,} pieces, so it cannot decode {tokens} with higher ids "
+        f"({id_ranges(ids)}), such as {listed(examples)}.",
+        hurts=f'Engines that decode with {file.name} alone: they fail with "piece id is out of range" '
+        f"when the model generates one{'' if words else ', unless they skip special tokens'}.",
+        fix="Decode with tokenizer.json or with the added tokens loaded, "
+        f"or append them to {file.name} as USER_DEFINED pieces.",
+        evidence={"file": file.name, "pieces": count, "ids": ids, "tokens": names},
+    )

@@ -1,0 +1,40 @@
+"""Under ByteLevel, an added token decodes to other bytes than it matches.
+
+Added tokens are matched as plain text, but decoded through the byte table. If every character of the token
+is in that table, `café` comes back with a broken last byte, and `Ġx` as a space and an x.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from vocabdb.check.context import Report, Subject, token_evidence
+from vocabdb.output.display import counted, quoted
+from vocabdb_ingest.model.spelling import from_byte_level
+from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
+
+ERROR_TEXTS = ("\ufffd", "replacement character")
+
+
+def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:
+    """Each with the bytes that it decodes to."""
+    uses_table = bool(tokenizer.pipeline.find("ByteLevel", "decoder"))
+    if not uses_table or tokenizer.format not in ("tokenizer.json", "vocab.json"):
+        return []
+    added = tokenizer.added_tokens
+    decoded = from_byte_level(pa.array([token.token for token in added], pa.string())).to_pylist()
+    return [(token, value) for token, value in zip(added, decoded, strict=True) if value != token.bytes]
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    if garbled := garbled_tokens(subject.tokenizer):
+        token, value = garbled[0]
+        decoded = value.decode(errors="replace")
+        yield Report(
+            "warning",
+            f"{counted(len(garbled), 'added token does', 'added tokens do')} not survive decoding: "
+            f"{quoted(token.token)} ({token.id}) comes back as {quoted(decoded)}.",
+            hurts="Anyone who decodes these tokens: accented letters turn into replacement characters.",
+            fix="Do not add such words: put them in the vocabulary and merges, in byte-level spelling.",
+            evidence=token_evidence([token for token, _ in garbled]) | {"text": token.token, "decoded": decoded},
+        )

@@ -1,0 +1,28 @@
+"""The loader gives an added token another id than its file declares.
+
+tokenizers ignores the stored id. Content that it knows keeps its old id, and the rest count on from the
+size of the vocabulary, so a gap, a repeat or a changed order shifts every later token off its embedding
+row.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject, token_evidence
+from vocabdb.output.display import counted, listed, quoted
+
+ERROR_TEXTS = ("was expected to have ID", "Non-consecutive added token", "Wrong index found for")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    moved = [token for token in subject.tokenizer.added_tokens if token.declared_id not in (None, token.id)]
+    if moved:
+        examples = [f"{quoted(t.token)} is declared as {t.declared_id} and loads as {t.id}" for t in moved]
+        yield Report(
+            "error",
+            f"{moved[0].declared_in} has {counted(len(moved), 'added token')} that the loader renumbers: "
+            f"{listed(examples, 2)}.",
+            hurts="Everyone, if the weights were trained with the declared ids; tools that trust the file.",
+            fix="Fill the gap with placeholder tokens, and list the added tokens in id order.",
+            evidence=token_evidence(moved)
+            | {"file": moved[0].declared_in, "declared_ids": [t.declared_id for t in moved[:EXAMPLES_KEPT]]},
+        )

@@ -1,0 +1,55 @@
+"""A merge is malformed, or its parts or its result are not in the vocabulary.
+
+This follows from pruning a vocabulary without its merges, or from pairing vocab.json with another model's
+merges.txt. tokenizers refuses the file or panics; before 0.20 its message is the one for ModelWrapper.
+
+Healthy look-alike: the `#version` line, and several merges that make one token.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
+from vocabdb.encode.engines.merge_faults import BrokenMerge, broken_merges
+from vocabdb.output.display import counted, quoted
+from vocabdb_ingest.formats import merges_txt
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+ERROR_TEXTS = (
+    "out of vocabulary",
+    "Merges text file invalid",
+    "Error while initializing BPE",
+    "data did not match any variant of untagged enum ModelWrapper",
+    "cannot find tokenizer merges",
+)
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    for file, tokenizer in subject.vocabulary_files("tokenizer.json", "vocab.json", "gguf"):
+        if _spells_merges_as_tokens(tokenizer) and (broken := broken_merges(tokenizer)):
+            name = _merges_file(subject) if tokenizer.format == "vocab.json" else file.name
+            yield Report(
+                "error",
+                f"{name} has {counted(len(broken), 'broken merge')}: {_described(broken[0])}.",
+                hurts="Everyone: llama.cpp cuts such text into other tokens than training did."
+                if tokenizer.format == "gguf"
+                else "Everyone: the tokenizer does not load.",
+                fix="Remove those merges, or restore the tokens that they need.",
+                evidence={"file": name, "merges": [vars(merge) for merge in broken[:EXAMPLES_KEPT]]},
+            )
+
+
+def _spells_merges_as_tokens(tokenizer: Tokenizer) -> bool:
+    """Classes such as XLM and FSMT prune or respell their vocabulary, and GGUF respells spaces in merges."""
+    if tokenizer.format == "tokenizer.json":
+        return True
+    return tokenizer.scheme.byte_level or (tokenizer.format != "gguf" and not tokenizer.settings.cannot_encode)
+
+
+def _merges_file(subject: Subject) -> str:
+    return next(file.name for file in subject.bundle.files if file.format == merges_txt.FORMAT)
+
+
+def _described(merge: BrokenMerge) -> str:
+    spelled = quoted(merge.left if merge.right is None else f"{merge.left} {merge.right}")
+    why = "is not two parts" if merge.missing is None else f"needs {quoted(merge.missing)}, which is no token"
+    return f"merge {merge.rank}, {spelled}, {why}"

@@ -1,0 +1,27 @@
+"""The chat template and the tokenizer each add BOS.
+
+`apply_chat_template(tokenize=True)` knows this, but rendering to a string and encoding that afterwards
+starts the prompt with two BOS tokens, which the model never saw.
+
+Healthy look-alike: Llama, Mistral and Gemma all do it, which is why this is a note. Qwen has no BOS.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject
+from vocabdb.output.display import quoted
+
+ERROR_TEXTS = ("Added a BOS token to the prompt", "2 BOS tokens", "duplicate leading", "double BOS")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    before, _ = subject.tokenizer.pipeline.wrapping()
+    token = subject.tokenizer.name_at(before[0]) if before and subject.bundle.templates else None
+    if token and subject.conversation and subject.conversation.text.lstrip().startswith(token):
+        yield Report(
+            "note",
+            f"The template starts with {quoted(token)} ({before[0]}), and encoding adds another.",
+            hurts="Anyone who renders the template to a string and then encodes it with the defaults.",
+            fix="Encode rendered chats with add_special_tokens=False.",
+            evidence={"file": subject.conversation.file, "ids": before[:1], "tokens": [token]},
+        )

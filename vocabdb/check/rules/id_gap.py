@@ -1,0 +1,46 @@
+"""Some ids inside the range have no token.
+
+The size of such a vocabulary is less than its highest id plus one. Code that sizes an embedding or a table
+by the count comes out short, and tokenizers numbers the next added token into the range that is in use.
+
+Healthy look-alike: RWKV starts at 1, and rank files leave gaps among their special tokens.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocabdb.check.context import Report, Subject
+from vocabdb.output.display import counted, id_ranges
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+ERROR_TEXTS = ("contains holes for indices", "vocabulary indices are not consecutive")
+_IDS_KEPT = 1000
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    for file, own in subject.vocabulary_files():
+        missing = _missing_ids(subject.tokenizer if file.is_primary else own, subject)
+        if len(missing) and own.format != "tiktoken":
+            first = missing[:_IDS_KEPT].tolist()
+            yield Report(
+                "warning",
+                f"{file.name} has no token for {counted(len(missing), 'id')} inside its range: {id_ranges(first)}.",
+                hurts="Anyone who sizes a table by the token count, adds a token, or converts the model.",
+                fix="Fill the gaps with placeholder tokens.",
+                evidence={"file": file.name, "ids": first, "count": len(missing)},
+            )
+            return
+
+
+def _missing_ids(tokenizer: Tokenizer, subject: Subject) -> NDArray[np.intp]:
+    ids = tokenizer.tokens["id"].to_numpy()
+    # Past the ordinary tokens, code may define tokens that no file lists.
+    ends_early = subject.has_unlisted_tokens or tokenizer.scheme.raw
+    span = tokenizer.vocabulary.table["id"].to_numpy() if ends_early else ids
+    if not len(span) or ids[-1] - ids[0] + 1 == len(ids):
+        return np.empty(0, np.intp)
+    # A side file may fill a gap, and the id that a repeated key loses belongs to `repeated-token`.
+    others = [token.id for token in subject.tokenizer.added_tokens] + [lost.id for lost in tokenizer.shadowed]
+    return np.setdiff1d(np.arange(span[0], span[-1]), np.concatenate([ids, np.array(others, np.intp)]))

@@ -1,0 +1,31 @@
+"""Decoding one id at a time drops its leading space.
+
+The decoder takes off the space that the encoder put before the text, and cannot know that this id is not
+the first. A streaming loop that calls `decode([id])` prints words with no spaces between them.
+
+Healthy look-alike: Llama 2 and most SentencePiece models, which is why this is a note.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject
+from vocabdb.encode.engines import sample_word
+from vocabdb.output.display import quoted
+
+ERROR_TEXTS = ("no spaces", "missing spaces", "without spaces", "spaces are missing", "streaming")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    word = sample_word(subject.tokenizer) if subject.tokenizer.scheme.is_exact else None
+    if word is None:
+        return
+    token_id, text = word
+    decoded = subject.skeleton.decode([token_id])
+    if decoded == text.removeprefix(" "):
+        yield Report(
+            "note",
+            f"Id {token_id} is {quoted(text)} in running text, but decodes alone as {quoted(decoded)}.",
+            hurts="Streaming loops that decode each id by itself.",
+            fix="Decode with the ids before it (DecodeStream), or join bytes from `vocabdb export MODEL`.",
+            evidence={"ids": [token_id], "text": text, "decoded": decoded},
+        )

@@ -1,0 +1,26 @@
+"""`clean_up_tokenization_spaces` is on for a BPE model.
+
+The clean-up deletes the space before punctuation and contractions. That suits WordPiece, which has lost the
+real spaces. A BPE model has kept them, so its decoded text changes: `x != y` becomes `x!= y`.
+
+Healthy look-alike: WordPiece, and BPE with word-boundary marks.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject
+
+ERROR_TEXTS = ("clean_up_tokenization_spaces", "space before punctuation")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    tokenizer = subject.tokenizer
+    keeps_spaces = tokenizer.algorithm == "BPE" and tokenizer.scheme.is_exact
+    if keeps_spaces and subject.bundle.config.clean_up_tokenization_spaces:
+        yield Report(
+            "warning",
+            "tokenizer_config.json has clean_up_tokenization_spaces on, so 'x != y' decodes as 'x!= y'.",
+            hurts="Anyone who decodes code or exact text with transformers 4, which obeys it.",
+            fix='Set "clean_up_tokenization_spaces" to false.',
+            evidence={"file": "tokenizer_config.json", "text": "x != y", "decoded": "x!= y"},
+        )

@@ -1,0 +1,123 @@
+"""Some bytes have no token of their own.
+
+It is a note if UTF-8 never uses them, or if an unknown token is the design. It is a warning if valid text
+silently vanishes, and an error if byte fallback is declared without the pieces that it needs.
+
+Healthy look-alike: GPT-NeoX lacks only C0, C1 and F5-FF. SmolLM2, however, does drop `\\x04`.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import pyarrow.compute as pc
+
+from vocabdb.check.context import Report, Subject
+from vocabdb.encode.engines import Encoder
+from vocabdb.errors import CannotEncodeError
+from vocabdb.output.display import counted, id_ranges, quoted
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+ERROR_TEXTS = (
+    "there are not 256 byte pieces",
+    "no entry found for key",
+    "Byte decoder is missing bytes",
+    "unordered_map::at",
+    "byte not found in vocab",
+)
+
+
+def occurs_in_utf8(byte: int) -> bool:
+    return byte not in (0xC0, 0xC1) and byte < 0xF5
+
+
+def character_with(byte: int) -> str:
+    """The first character whose UTF-8 holds the byte."""
+    if byte < 0xC0:
+        return chr(byte)
+    second = {0xE0: 0xA0, 0xF0: 0x90}.get(byte, 0x80)
+    return (bytes([byte, second]) + b"\x80" * ((byte >= 0xE0) + (byte >= 0xF0))).decode()
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    broken = [report for file, own in subject.vocabulary_files() for report in _broken_fallback(file.name, own)]
+    if broken or not subject.tokenizer.missing_bytes:
+        yield from broken[:1]
+        return
+    tokenizer = subject.tokenizer
+    missing, unknown = tokenizer.missing_bytes, tokenizer.unknown_token
+    needed = [byte for byte in missing if occurs_in_utf8(byte)]
+    if needed and unknown is None and (harm := _harm(needed, subject)):
+        yield Report(
+            "warning",
+            f"{_facts(missing)}, and {harm[0]}.",
+            hurts="Anyone whose text holds such a character: there is no unknown token to stand for it.",
+            fix="Filter or reject such text before encoding. A new model should train with all 256 bytes.",
+            evidence={"bytes": missing} | harm[1],
+        )
+        return
+    effect = f"; by design, text that no token covers becomes {quoted(unknown)}" if unknown else ""
+    yield Report(
+        "note",
+        f"{_facts(missing)}{effect if needed else '; valid UTF-8 never uses them'}.",
+        hurts="Byte-level samplers that expect a token for each of the 256 bytes.",
+        fix="Treat those bytes as impossible to generate alone.",
+        evidence={"bytes": missing},
+    )
+
+
+def _facts(missing: Sequence[int], what: str = "token") -> str:
+    return f"{counted(len(missing), 'byte has', 'bytes have')} no {what} ({id_ranges(missing, 6, '{:02X}')})"
+
+
+def _broken_fallback(file: str, tokenizer: Tokenizer) -> Iterator[Report]:
+    # llama.cpp falls back to bytes in every `llama` vocabulary; GGUF has no key to turn that off.
+    is_llama_cpp = tokenizer.settings.native.get("model") == "llama"
+    is_declared = tokenizer.pipeline.model.config.get("byte_fallback") and not tokenizer.scheme.byte_level
+    if not (is_declared or is_llama_cpp):
+        return
+    missing = [byte for byte in tokenizer.missing_bytes if occurs_in_utf8(byte)]
+    hurts = "Everyone whose text has a character outside the vocabulary: it is lost, or llama.cpp crashes."
+    if tokenizer.format == "sentencepiece":
+        pieces = tokenizer.tokens.filter(pc.field("kind") == "byte")["bytes"].to_pylist()
+        missing = sorted(set(range(256)) - {piece[0] for piece in pieces})
+        hurts = "Everyone: sentencepiece refuses a model that lacks any of the 256."
+    if missing:
+        text = _text_with(missing[0]) if occurs_in_utf8(missing[0]) else None
+        yield Report(
+            "error",
+            f"{file} relies on byte fallback, but {_facts(missing, '<0xNN> piece')}.",
+            hurts=hurts,
+            fix="Restore the 256 pieces <0x00> to <0xFF>, with rows for them, or turn byte fallback off.",
+            evidence={"file": file, "bytes": missing, "text": text},
+        )
+
+
+def _text_with(byte: int, frame: str = "a") -> str:
+    return f"{frame}{character_with(byte)}{frame}"
+
+
+def _harm(needed: list[int], subject: Subject) -> tuple[str, dict[str, str]] | None:
+    """What happens to a text that needs one of these bytes, and the evidence."""
+    tokenizer = subject.tokenizer
+    if tokenizer.scheme.raw or (tokenizer.scheme.byte_level and tokenizer.settings.cannot_encode):
+        text = _text_with(needed[0])
+        return f"so {quoted(text)} cannot be encoded in full", {"text": text}
+    with suppress(CannotEncodeError):
+        if text := _lost_text(needed, subject.skeleton):
+            decoded = subject.skeleton.decode(subject.skeleton.encode(text))
+            harm = f"text that needs one silently loses it: {quoted(text)} comes back as {quoted(decoded)}"
+            return harm, {"text": text, "decoded": decoded}
+    return None
+
+
+def _lost_text(needed: list[int], encoder: Encoder) -> str:
+    """A text that really loses a character, a letter or digit for choice; empty if there is none."""
+    frame = next((c for c in "aA1" if ord(c) not in encoder.tokenizer.missing_bytes), "")
+    for byte in sorted(needed, key=lambda byte: not bytes([byte]).isalnum()):
+        text = _text_with(byte, frame)
+        # A character that the normalizer rewrites or removes is not lost for want of a token.
+        normalised = [text, *(pieces[0] for name, pieces in encoder.steps(text) if "normalizer" in name)][-1]
+        reaches_model = character_with(byte) in normalised and not text.isspace()
+        if reaches_model and byte not in encoder.joined_bytes(encoder.encode(text)):
+            return text
+    return ""

@@ -1,0 +1,178 @@
+"""The files use a feature that only some releases of tokenizers or transformers read.
+
+From 0.20.0, tokenizers saves merges as pairs, which 0.19.1 cannot load. Other features are worse: an old
+release loads the file, ignores the key and gives other ids. The enum in a load error names the section at
+fault.
+
+This is a note, since most recent files need 0.20. It is an error when `--for` names a release outside the
+range, or when the installed tokenizers refuses the file, as it does an added token that lacks a flag.
+"""
+
+import re
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from packaging.version import Version
+
+from vocabdb.check.context import Library, Report, Subject, token_evidence, token_list
+from vocabdb.check.releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
+from vocabdb.encode.engines import build_encoder
+from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder, require_outer_stages_load
+from vocabdb.errors import CannotEncodeError
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+ERROR_TEXTS = (
+    "data did not match any variant of untagged enum ModelWrapper",
+    "data did not match any variant of untagged enum",
+    "untagged enum ModelWrapper",
+    "untagged enum PyPreTokenizerTypeWrapper",
+    "untagged enum PyNormalizerTypeWrapper",
+    "untagged enum PyDecoderWrapper",
+    "untagged enum PostProcessorWrapper",
+    "missing field",
+    "Missing vocab/merges",
+    "Tokenizer class TokenizersBackend does not exist",
+    "'list' object has no attribute 'keys'",
+    "add_prefix_space does not match declared prepend_scheme",
+)
+_TOO_OLD_TO_MENTION = Version("0.13.3")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    for file, tokenizer in subject.vocabulary_files("tokenizer.json"):
+        needs = [need for need in needs_of(tokenizer) if not _is_harmless(need, tokenizer, subject)]
+        errors = [
+            _error(file.name, library, failing)
+            for library in subject.libraries
+            if (failing := [need for need in needs if _fails(need, library)])
+        ]
+        yield from errors or _note(file.name, needs)
+        if not errors:
+            yield from _ignored_added_tokens(file.name, tokenizer, subject)
+        if fault := tokenizer.settings.native.get("shape_fault"):
+            yield _misshapen(file.name, fault)
+        elif file.is_primary and not errors:
+            yield from _refused_here(subject, file.name)
+    yield from _needs_transformers_5(subject)
+
+
+def _is_harmless(need: Need, tokenizer: Tokenizer, subject: Subject) -> bool:
+    """Finding out takes the whole tokenizer, so it is done only where it would spare a named reader an error."""
+    if need != IGNORE_MERGES or not any(_fails(need, library) for library in subject.libraries):
+        return False
+    try:
+        encoder = build_encoder(tokenizer)
+    except CannotEncodeError:
+        return False
+    return isinstance(encoder, HuggingFaceEncoder) and encoder.merges_make_every_token()
+
+
+def _fails(need: Need, library: Library) -> bool:
+    if library.name == "tokenizers":
+        return need.fails_under(library.version)
+    cap = next((cap for below, cap in TRANSFORMERS_CAPS if library.version < Version(below)), None)
+    if need.is_upper_bound:
+        return cap is None or Version(cap) > Version(need.release)
+    return cap is not None and Version(cap) <= Version(need.release)
+
+
+def _error(file: str, library: Library, failing: list[Need]) -> Report:
+    # A load error comes first, and hides whatever would have been silent.
+    need = next((need for need in failing if not need.is_silent), failing[0])
+    reader = str(library) if library.name == "tokenizers" else f"the tokenizers release that {library} pins"
+    return Report(
+        "error",
+        f"{file} has {need.feature}, so it needs {_requirement(need)}: {reader} {need.symptom}.",
+        hurts=f"Everyone on {library}. The vocabulary itself is sound.",
+        fix=_fix(failing[0]),
+        evidence=_evidence(file, failing) | {"effect": "silent" if need.is_silent else "load error"},
+    )
+
+
+def _ignored_added_tokens(file: str, tokenizer: Tokenizer, subject: Subject) -> Iterator[Report]:
+    """A warning, since only texts that hold one of the tokens change."""
+    old = next((library for library in subject.libraries if _fails(ADDED_AGAIN, library)), None)
+    if old and (tokens := entries_added_again(tokenizer)):
+        yield Report(
+            "warning",
+            f"{file} has {ADDED_AGAIN.feature}, {token_list(tokens)}. "
+            f"Under {old} they are silently not cut out of the text.",
+            hurts=f"Anyone on {old} whose text holds one: it gets other ids.",
+            fix=_fix(ADDED_AGAIN),
+            evidence=_evidence(file, [ADDED_AGAIN]) | token_evidence(tokens) | {"effect": "silent"},
+        )
+
+
+def _note(file: str, needs: list[Need]) -> Iterator[Report]:
+    notable = [need for need in needs if Version(need.release) > _TOO_OLD_TO_MENTION]
+    for need in {need.is_upper_bound: need for need in reversed(notable)}.values():
+        other = "a later" if need.is_upper_bound else "an older"
+        yield Report(
+            "note",
+            f"{file} has {need.feature}, so it needs {_requirement(need)}: {other} release {need.symptom}.",
+            hurts="Anyone pinned to such a release. `--for tokenizers==VERSION` checks yours.",
+            fix=_fix(need),
+            evidence=_evidence(file, [need, *(other for other in notable if other is not need)]),
+        )
+
+
+def _requirement(need: Need) -> str:
+    return f"tokenizers{'<' if need.is_upper_bound else '>='}{need.release}"
+
+
+def _fix(need: Need) -> str:
+    if need.is_upper_bound:
+        return 'Add "prepend_scheme": "never" to each Metaspace.'
+    upgrade = f"Install {_requirement(need)}."
+    if need.feature == "merges saved as pairs":
+        return (
+            f'{upgrade} Or rewrite each merge ["a", "b"] as "a b", which keeps every id. '
+            "Do not borrow a look-alike tokenizer unless `vocabdb diff` calls it `same`."
+        )
+    return upgrade
+
+
+def _evidence(file: str, needs: list[Need]) -> dict[str, object]:
+    return {"file": file, "needs": _requirement(needs[0]), "features": [need.feature for need in needs]}
+
+
+def _misshapen(file: str, fault: str) -> Report:
+    return Report(
+        "error",
+        f"{file} does not load in tokenizers: {fault}.",
+        hurts="Everyone who loads it with tokenizers or transformers.",
+        fix="Mend that field. An added token needs id, content, single_word, lstrip, rstrip, normalized and special.",
+        evidence={"file": file},
+    )
+
+
+def _refused_here(subject: Subject, file: str) -> Iterator[Report]:
+    try:
+        require_outer_stages_load(subject.tokenizer)
+        subject.skeleton.steps("")
+    except CannotEncodeError as error:
+        if not re.search("is broken|UnkId", str(error)):  # merges and unknown tokens have their own rules
+            # The line and column are those of the rebuilt document, and would mislead.
+            cause = re.sub(r"^Cannot instantiate .*?: | at line \d+ column \d+", "", str(error.__cause__ or error))
+            yield Report(
+                "error",
+                f"{file} does not load in tokenizers {version('tokenizers')}: {cause}.",
+                hurts="Everyone on this release.",
+                fix="Try the newest tokenizers. If that fails, the file was edited or is for another tool.",
+                evidence={"file": file},
+            )
+
+
+def _needs_transformers_5(subject: Subject) -> Iterator[Report]:
+    config = subject.bundle.config
+    features = ["the class TokenizersBackend"] if config.tokenizer_class == "TokenizersBackend" else []
+    features += ["a list in extra_special_tokens"] if config.lists_extra_special_tokens else []
+    if features:
+        is_too_old = any(lib.name == "transformers" and lib.version.major < 5 for lib in subject.libraries)
+        yield Report(
+            "error" if is_too_old else "note",
+            f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; release 4 fails to load it.",
+            hurts="Everyone on transformers 4.",
+            fix="Upgrade, or name the class PreTrainedTokenizerFast and the list additional_special_tokens.",
+            evidence={"file": "tokenizer_config.json", "needs": "transformers>=5", "features": features},
+        )

@@ -1,0 +1,24 @@
+"""The pad token is also the only stop token.
+
+This is harmless at inference. In training, a collator that masks the pad id masks every EOS too, and the
+fine-tune never learns to stop.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject
+from vocabdb.output.display import quoted
+
+ERROR_TEXTS = ("pad token is same as eos token", "never stops generating", "does not stop")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    pad = subject.bundle.role("pad")
+    if pad is not None and pad.token and subject.stop_ids == {pad.id}:
+        yield Report(
+            "note",
+            f"{quoted(pad.token)} ({pad.id}) is both the pad token and the only stop token.",
+            hurts="Fine-tuners whose collator masks the pad id: the model never learns to stop.",
+            fix="Pad with another token, or mask by the attention mask.",
+            evidence={"file": pad.claimed_by, "ids": [pad.id], "tokens": [pad.token]},
+        )

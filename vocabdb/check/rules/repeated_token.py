@@ -1,0 +1,81 @@
+"""A file holds one spelling twice, or gives one id to two tokens.
+
+Of a repeated spelling, loaders keep the last id, so the earlier one can be generated but never encoded: a
+warning. Where two tokens share an id, one of them is hidden and decodes as the other: an error. So is a
+repeated SentencePiece piece, since that library refuses the file.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
+from vocabdb.check.rules.files_disagree import assumed_ids
+from vocabdb.output.display import counted, listed, quoted
+from vocabdb_ingest.model.parts import drop_ids, ids_by_repeated_value
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+ERROR_TEXTS = (
+    "is already defined",
+    "id_to_token.size() == token_to_id.size()",
+    "vocabulary indices are not consecutive",
+    "Encoder and decoder must be of equal length",
+)
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    for file, tokenizer in subject.vocabulary_files():
+        if hidden := _hidden(tokenizer):
+            yield _hidden_report(file.name, tokenizer, hidden)
+        if repeats := _repeats(tokenizer):
+            yield _repeats_report(file.name, tokenizer, repeats)
+
+
+def _hidden_report(file: str, tokenizer: Tokenizer, hidden: list[tuple[str, int]]) -> Report:
+    examples = [f"{quoted(t)} shares id {i} with {quoted(tokenizer.name_at(i) or '')}" for t, i in hidden[:3]]
+    return Report(
+        "error",
+        f"{file} hides {counted(len(hidden), 'token')} behind another's id: {listed(examples)}.",
+        hurts="Everyone: the two texts reach the model as one, and only one of them comes back.",
+        fix="Give each token an id of its own, and leave no holes for added tokens to fall into.",
+        evidence={"file": file, "ids": [i for _, i in hidden], "tokens": [token for token, _ in hidden]},
+    )
+
+
+def _repeats_report(file: str, tokenizer: Tokenizer, repeats: dict[str, list[int]]) -> Report:
+    examples = [f"{quoted(token)} (ids {listed([*map(str, ids)])})" for token, ids in repeats.items()]
+    is_refused = tokenizer.format == "sentencepiece"
+    return Report(
+        "error" if is_refused else "warning",
+        f"{file} repeats {counted(len(repeats), 'spelling')}: {listed(examples, 2)}.",
+        hurts="Everyone: sentencepiece refuses the file."
+        if is_refused
+        else "Fine-tuners and converters: only the last id is ever encoded, and sizes come out short.",
+        fix="Rename the earlier entries to placeholders. Deleting a line would shift every later id.",
+        evidence={
+            "file": file,
+            "ids": [token_id for ids in repeats.values() for token_id in ids],
+            "tokens": list(repeats)[:EXAMPLES_KEPT],
+        },
+    )
+
+
+def _hidden(tokenizer: Tokenizer) -> list[tuple[str, int]]:
+    added = {token.id: token.token for token in tokenizer.layer if not token.in_model}
+    entries = tokenizer.model_entries
+    covered = entries.filter(pc.is_in(entries["id"], pa.array(list(added), pa.int32()))).to_pylist()
+    shared = [(lost.token, lost.id) for lost in tokenizer.shadowed if lost.cause == "shared-id"]
+    return shared + [(row["token"], row["id"]) for row in covered if row["token"] != added[row["id"]]]
+
+
+def _repeats(tokenizer: Tokenizer) -> dict[str, list[int]]:
+    lost = [entry for entry in tokenizer.shadowed if entry.cause == "repeated-key"]
+    winners = tokenizer.ids_of(entry.token for entry in lost)
+    repeats = {entry.token: [entry.id, winners.get(entry.token, entry.id)] for entry in lost}
+    # Equal spellings have equal bytes, unless their kinds differ, so the search can stay among few rows.
+    suspects = [i for group in tokenizer.duplicates for i in group.ids]
+    suspects += [token.id for token in tokenizer.layer]
+    tokens = drop_ids(tokenizer.tokens, assumed_ids(tokenizer))
+    names = tokens.filter(pc.is_in(tokens["id"], pa.array(suspects, pa.int32())))["token"]
+    return repeats | ids_by_repeated_value(tokens.filter(pc.is_in(tokens["token"], names)), "token")

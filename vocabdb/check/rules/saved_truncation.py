@@ -1,0 +1,33 @@
+"""tokenizer.json was saved with truncation or padding switched on.
+
+transformers resets both on each call, but the tokenizers library, and every engine built on it, applies them
+unasked. Long prompts are silently cut, and short ones grow pad tokens.
+
+Healthy look-alike: sentence-embedding models ship it on purpose. It still cuts text.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject
+
+ERROR_TEXTS = ("truncated", "always returns 512 tokens", "always returns 128 tokens")
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    for file, tokenizer in subject.vocabulary_files("tokenizer.json"):
+        saved = {s.stage: s.config for s in tokenizer.pipeline.stages if s.stage in ("truncation", "padding")}
+        effects = []
+        if "truncation" in saved:
+            effects.append(f"cuts every text at {saved['truncation'].get('max_length')} tokens")
+        if "padding" in saved:
+            strategy = saved["padding"].get("strategy")
+            length = strategy.get("Fixed") if isinstance(strategy, dict) else None
+            effects.append(f"pads to {length} tokens" if length else "pads a batch to its longest text")
+        if effects:
+            yield Report(
+                "warning",
+                f"{file.name} {' and '.join(effects)}.",
+                hurts="Anyone who loads it with the tokenizers library, or an engine that does.",
+                fix='Set "truncation" and "padding" to null, or call no_truncation() and no_padding().',
+                evidence={"file": file.name, **saved},
+            )

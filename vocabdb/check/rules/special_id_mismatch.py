@@ -1,0 +1,152 @@
+"""A `*_token_id` is out of range or names another token than its role, or a role is an empty string.
+
+config.json and generation_config.json hold ids, and the tokenizer holds names. When a fine-tune changes one
+and not the other, generation stops at the wrong token or pads with a real word. The ids inside
+tokenizer.json's post-processor are compared too.
+
+Healthy look-alike: a pad id of -1; Qwen's BOS id, with no BOS token; a list of stop ids that includes the EOS
+token; ids that name the chat template's own markers.
+"""
+
+import re
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject, source_of
+from vocabdb.check.rows import is_mostly_another_vocabulary, keeps_rows_for_codes
+from vocabdb.output.display import listed, quoted
+from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
+from vocabdb_ingest.model.records import Claim
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+ERROR_TEXTS = (
+    "Padding_idx must be within num_embeddings",
+    "maximum recursion depth exceeded",
+    "bad special token",
+    "Special token id",
+    "never stops generating",
+)
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    claims = [claim for claim in subject.bundle.claims if claim.by_id and not _means_none(claim)]
+    claims = [claim for claim in claims if subject.embeds_tokens or claim.role == "pad"]
+    if outside := [claim for claim in claims if _is_out_of_range(claim, subject)]:
+        yield Report(
+            "error",
+            f"{listed([_stated(claim) for claim in outside])}, and no token has that id "
+            f"(the highest is {subject.tokenizer.highest_id}).",
+            hurts="Everyone who generates or pads: the model crashes on that id, or never stops.",
+            fix="Set each id to that of the token which holds the role.",
+            evidence=_evidence(outside),
+        )
+    if crossed := [(claim, why) for claim in claims if (why := _contradiction(claim, claims, subject))]:
+        examples = [f"{_stated(claim)} ({quoted(claim.token or '')}), {why}." for claim, why in crossed]
+        yield Report(
+            "warning",
+            " ".join(examples[:3]),
+            hurts="Anyone who mixes the two: training on one id and generating or padding with the other.",
+            fix="Find out which one the weights were trained with, and put it in both places.",
+            evidence=_evidence([claim for claim, _ in crossed]),
+        )
+    if empty := [claim for claim in subject.bundle.claims if claim.token == "" and not claim.by_id]:
+        roles = list(dict.fromkeys(f"{claim.role}_token" for claim in empty))
+        yield Report(
+            "warning",
+            f"{empty[0].claimed_by} sets {listed(roles)} to the empty string.",
+            hurts="transformers users: the roles resolve to the unknown id, or loading recurses without end.",
+            fix="Name the real tokens, such as <s>, </s> and <unk>.",
+            evidence=_evidence(empty),
+        )
+    yield from _post_processor_faults(subject)
+
+
+def _means_none(claim: Claim) -> bool:
+    return claim.id == -1 or (claim.role == "pad" and (claim.id or 0) < 0)
+
+
+def _is_out_of_range(claim: Claim, subject: Subject) -> bool:
+    token_id, rows = claim.id or 0, subject.bundle.embedding_rows
+    # Some models define ids that no tokenizer file lists, as RWKV does with 0.
+    has_own_ids = subject.has_unlisted_tokens or keeps_rows_for_codes(subject) or subject.tokenizer.scheme.raw
+    is_symptom = bool(subject.bundle.problems) or is_mostly_another_vocabulary(subject)
+    has_row = token_id >= 0 and (rows is None or token_id < rows)
+    return claim.token is None and not (has_row and (has_own_ids or is_symptom))
+
+
+def _contradiction(claim: Claim, id_claims: list[Claim], subject: Subject) -> str | None:
+    if claim.token is None:
+        return None
+    named = (c for c in subject.bundle.claims if c.role == claim.role and not c.by_id and c.id is not None)
+    holder = next((c for c in named if c.claimed_by != KNOWN_FAMILY), None)
+    if holder is None:
+        return "which is ordinary text" if _ends_on_text(claim, subject) else None
+    if _are_listed_together(claim, holder, id_claims) or _is_chat_marker(claim, subject):
+        return None
+    return f"but the {claim.role} token is {quoted(holder.token or '')} ({holder.id}) {source_of(holder)}"
+
+
+def _ends_on_text(claim: Claim, subject: Subject) -> bool:
+    """Old converters leave control tokens untyped, and RWKV stops at a blank line, so the spelling counts."""
+    row = subject.tokenizer.rows_at([claim.id or 0])[claim.id or 0]
+    text = (row["text"] or "").strip()
+    is_text = row["kind"] == "normal" and bool(text) and not re.fullmatch(r"[<\[].+[>\]]", text)
+    return is_text and claim.role in ("bos", "eos")
+
+
+def _are_listed_together(claim: Claim, holder: Claim, id_claims: list[Claim]) -> bool:
+    rivals = [other for other in id_claims if other.role == claim.role]
+    files_with_claim = {other.claimed_by for other in rivals if other.id == claim.id}
+    return any(other.id == holder.id and other.claimed_by in files_with_claim for other in rivals)
+
+
+def _is_chat_marker(claim: Claim, subject: Subject) -> bool:
+    """A chat model may start and stop at its template's markers, while the tokenizer keeps the base's."""
+    if subject.conversation is None:
+        return claim.role != "pad" and subject.in_template(claim.token or "")
+    if claim.role == "bos":
+        return subject.conversation.text.lstrip().startswith(claim.token or "")
+    return claim.role == "eos" and any(token.id == claim.id for token in subject.turn_ends)
+
+
+def _post_processor_faults(subject: Subject) -> Iterator[Report]:
+    """The post-processor holds ids of its own, which the library never compares with the vocabulary."""
+    tokenizer = subject.tokenizer
+    for name, token_id in _inserted_tokens(tokenizer) if tokenizer.format == "tokenizer.json" else ():
+        actual, own_id = tokenizer.name_at(token_id), tokenizer.id_of(name)
+        is_renumbered = any((t.token, t.declared_id) == (name, token_id) for t in tokenizer.added_tokens)
+        if actual is None and not is_renumbered:
+            why = "and no token has that id"
+        elif actual not in (None, name) and own_id is not None:
+            why = f"which is {quoted(actual or '')}; the vocabulary has it at {own_id}"
+        else:
+            continue
+        file = subject.bundle.primary.name
+        yield Report(
+            "error" if actual is None else "warning",
+            f"The post-processor in {file} adds {quoted(name)} as id {token_id}, {why}.",
+            hurts="Everyone who encodes with special tokens: each text gets the wrong one.",
+            fix="Give the post-processor the id that the vocabulary has for that token.",
+            evidence={"file": file, "ids": [token_id], "tokens": [name]},
+        )
+        return
+
+
+def _inserted_tokens(tokenizer: Tokenizer) -> list[tuple[str, int]]:
+    before, after = tokenizer.pipeline.wrapping()
+    pairs: list[tuple[str, int]] = []
+    for stage in tokenizer.pipeline.section("post_processor") if before or after else ():
+        pairs += [tuple(stage.config[role]) for role in ("cls", "sep") if role in stage.config]
+        for special in stage.config.get("special_tokens", {}).values():
+            pairs += zip(special.get("tokens", ()), special.get("ids", ()), strict=False)
+    return [(name, token_id) for name, token_id in pairs if token_id in (*before, *after)]
+
+
+def _stated(claim: Claim) -> str:
+    return f"{claim.claimed_by} sets {claim.role}_token_id to {claim.id}"
+
+
+def _evidence(claims: list[Claim]) -> dict[str, object]:
+    return {
+        "ids": [claim.id for claim in claims if claim.id is not None],
+        "claims": [{"file": claim.claimed_by, "role": claim.role, "id": claim.id} for claim in claims],
+    }

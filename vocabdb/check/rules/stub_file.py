@@ -1,0 +1,64 @@
+"""A file of the tokenizer is a stand-in, is cut off, or is absent.
+
+A clone without git-LFS leaves a pointer of three lines. A download from a /blob/ address saves an HTML page,
+and a refused one saves the error. Loaders then fail deep inside a parser, with no word of the file.
+
+Healthy look-alike: Llama 3's tokenizer.model is tiktoken text despite its name, and pointers for weights
+do not matter here.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject
+from vocabdb_ingest.formats import merges_txt
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+ERROR_TEXTS = (
+    "model_proto->ParseFromArray",
+    "could not parse ModelProto",
+    "expected value at line 1 column 1",
+    "Expecting value: line 1 column 1",
+    "EOF while parsing",
+    "Unterminated string starting at",
+    "expected str, bytes or os.PathLike object, not NoneType",
+    "TypeError: not a string",
+    "Can't load tokenizer for",
+)
+# Below this share of merges to tokens, the merges that BPE training must have made are looked for.
+_FEW_MERGES = 0.95
+_SAMPLED_TOKENS = 200
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    for problem in subject.bundle.problems:
+        cause, _, next_step = problem.message.rpartition("; ")
+        yield Report(
+            "error",
+            f"{problem.file}: {cause or problem.message}.",
+            hurts="Every loader that opens this file.",
+            fix=f"{next_step[:1].upper()}{next_step[1:]}." if cause else "Download the file again.",
+            evidence={"file": problem.file, "reason": problem.reason},
+        )
+    for file, tokenizer in subject.vocabulary_files("vocab.json"):
+        if tokenizer.merges is not None and _lacks_last_merges(tokenizer, len(tokenizer.merges.table)):
+            name = next(f.name for f in subject.bundle.files if f.format == merges_txt.FORMAT)
+            yield Report(
+                "error",
+                f"{name} is cut off: it has {len(tokenizer.merges.table):,} merges "
+                f"for the {tokenizer.size:,} tokens of {file.name}.",
+                hurts="Everyone: it loads, and words are cut into smaller tokens than in training.",
+                fix="Download the file again.",
+                evidence={"file": name, "reason": "cut-off"},
+            )
+
+
+def _lacks_last_merges(tokenizer: Tokenizer, merge_count: int) -> bool:
+    """A list of lines has no end mark. But words added by hand, unlike merged ones, are seldom two tokens."""
+    names = tokenizer.vocabulary.table["token"]
+    unmade = names[merge_count + 512 :]  # the alphabet has up to two spellings of each byte
+    if not tokenizer.scheme.byte_level or len(unmade) < len(names) * (1 - _FEW_MERGES):
+        return False
+    known = set(names.to_pylist())
+    sample = unmade.to_pylist()[:: max(1, len(unmade) // _SAMPLED_TOKENS)]
+    joins = [any(name[:i] in known and name[i:] in known for i in range(1, len(name))) for name in sample]
+    return sum(joins) >= 0.98 * len(sample) > 0

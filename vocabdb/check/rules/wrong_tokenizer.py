@@ -1,0 +1,38 @@
+"""A large share of the embedding's rows has no token, so the weights were made for another tokenizer.
+
+Nothing fails: every id is in range, and means something else to the model. The output is nonsense.
+The rule fires when more than a tenth of the rows are empty, and names the vocabularies that would fill them.
+Give the weights with `--weights FILE` or `--rows N` if they are not beside the tokenizer.
+
+Healthy look-alike: models that keep rows for audio or image codes, which their config shows.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import Report, Subject
+from vocabdb.check.rows import is_mostly_another_vocabulary, rows_evidence, spare_rows
+from vocabdb.output.display import listed
+from vocabdb_data.families import known_vocabularies
+
+ERROR_TEXTS = ("gibberish", "nonsense", "garbage output")
+FILLED_SHARE = 0.975  # how much of the rows a vocabulary must fill to be offered
+
+
+def check(subject: Subject) -> Iterator[Report]:
+    if not is_mostly_another_vocabulary(subject):
+        return
+    rows, spare = subject.bundle.embedding_rows or 0, spare_rows(subject)
+    near = [known for known in known_vocabularies() if rows * FILLED_SHARE <= known.ids <= rows]
+    known = [entry.name for entry in near if entry.rows == rows] or [entry.name for entry in near]
+    stored = subject.peers.fitting
+    fits = f" {listed(known)} would fit." if known else ""
+    fits += f" Stored models that would fit: {listed(stored)}." if stored else ""
+    yield Report(
+        "error",
+        f"The tokenizer has {rows - spare:,} ids, but the embedding has {rows:,} rows "
+        f"({subject.bundle.rows_source}). {spare / rows:.0%} of the rows have no token, "
+        f"so the model was trained with another tokenizer.{fits}",
+        hurts="Everyone: the ids mean other tokens to the model, which writes nonsense and raises no error.",
+        fix=f"Use the tokenizer that came with the weights{f', most likely {known[0]}' if known else ''}.",
+        evidence=rows_evidence(subject) | {"fits": [*known, *stored]},
+    )

@@ -1,0 +1,1 @@
+"""From text to ids, and from a chat to its prompt."""

@@ -1,0 +1,60 @@
+"""Working tokenizers, rebuilt from our records on the library that each format belongs to."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb.encode.engines.base import Encoder, library_errors
+from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder
+from vocabdb.encode.engines.longest_match import LongestMatchEncoder
+from vocabdb.encode.engines.ranks import RankEncoder
+from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
+from vocabdb.errors import CannotEncodeError
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+__all__ = ["Encoder", "build_encoder", "build_skeleton", "sample_word"]
+
+_ENGINES: dict[str, type[Encoder]] = {
+    "tokenizers": HuggingFaceEncoder,
+    "sentencepiece": SentencePieceEncoder,
+    "tiktoken": RankEncoder,
+    "rwkv": LongestMatchEncoder,
+}
+
+
+def build_encoder(tokenizer: Tokenizer) -> Encoder:
+    return _build(tokenizer, tokenizer.model_entries)
+
+
+def build_skeleton(tokenizer: Tokenizer) -> Encoder:
+    """The same pipeline and added tokens over single characters only, in a hundredth of the time.
+
+    Merges only join neighbours, so a skeleton keeps and loses exactly the text that the whole tokenizer does.
+    Its ids are real ones, but not those that the whole would choose.
+    """
+    if tokenizer.algorithm not in ("BPE", "Unigram", "LongestMatch") or not tokenizer.scheme.is_exact:
+        return build_encoder(tokenizer)
+    entries = tokenizer.model_entries
+    if tokenizer.scheme.raw:
+        is_short = pc.equal(pc.binary_length(entries["bytes"]), 1)
+    else:
+        is_short = pc.equal(pc.utf8_length(entries["token"]), 1)
+    word = sample_word(tokenizer)
+    is_sample = pc.equal(entries["id"], word[0] if word else -1)
+    kept = entries.filter(pc.or_(pc.or_(is_short, is_sample), pc.not_equal(entries["kind"], "normal")))
+    return _build(tokenizer, kept)
+
+
+def sample_word(tokenizer: Tokenizer) -> tuple[int, str] | None:
+    """The id and text of a plain word that starts with a space. A skeleton keeps it."""
+    table = tokenizer.vocabulary.table.select(["id", "text"])
+    words = table.filter(pc.equal(table["text"], " it"))
+    if not len(words):
+        words = table.filter(pc.match_substring_regex(table["text"], r"^ \pL+$"))
+    return (words["id"][0].as_py(), words["text"][0].as_py()) if len(words) else None
+
+
+def _build(tokenizer: Tokenizer, entries: pa.Table) -> Encoder:
+    if tokenizer.settings.cannot_encode:
+        raise CannotEncodeError(tokenizer.settings.cannot_encode)
+    with library_errors(tokenizer.settings.engine, "refuses it"):
+        return _ENGINES[tokenizer.settings.engine](tokenizer, entries)

@@ -1,0 +1,136 @@
+"""Tokenizers rebuilt on the tokenizers library."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import tokenizers
+
+from vocabdb.encode.engines.base import Encoder, Step, library_errors
+from vocabdb.encode.engines.merge_faults import broken_merges
+from vocabdb.errors import CannotEncodeError
+from vocabdb_ingest.model.pipeline import SEQUENCE_KEYS, Stage
+from vocabdb_ingest.model.spelling import METASPACE
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+class HuggingFaceEncoder(Encoder):
+    """The library numbers added tokens by its own rule, so its ids are translated to ours."""
+
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
+        super().__init__(tokenizer, entries)
+        ids = entries["id"].to_pylist()
+        # Without holes, the ids that the library gives to added tokens cannot collide with the model's.
+        keeps_ids = self.is_whole and tokenizer.format == "tokenizer.json"
+        library_ids = ids if keeps_ids else list(range(len(ids)))
+        added = [
+            {"id": token.id, "content": token.token, **{flag: getattr(token, flag) for flag in _FLAGS}}
+            for token in tokenizer.added_tokens
+        ]
+        sections = {name: self._sequence(name) for name in ("normalizer", "pre_tokenizer", "decoder")}
+        self._library = _load(self._model(entries, library_ids), added_tokens=added, **sections)
+        pairs = zip(library_ids, ids, strict=True)
+        self._our_id = {theirs: ours for theirs, ours in pairs if theirs != ours}
+        self._our_id |= {self._library.token_to_id(token["content"]): token["id"] for token in added}
+        self._library_id = {ours: theirs for theirs, ours in self._our_id.items()}
+
+    def _model(self, entries: pa.Table, library_ids: list[int]) -> dict[str, Any]:
+        tokenizer = self.tokenizer
+        model = tokenizer.pipeline.model.component()
+        names = self._names(entries)
+        if tokenizer.algorithm == "Unigram":
+            unknown = tokenizer.unknown_token
+            model["vocab"] = list(zip(names, entries["score"].to_pylist(), strict=True))
+            return model | ({"unk_id": names.index(unknown)} if unknown in names and not self.is_whole else {})
+        model["vocab"] = dict(zip(names, library_ids, strict=True))
+        if self.is_whole:
+            model["vocab"] |= {lost.token: lost.id for lost in tokenizer.shadowed if lost.cause == "shared-id"}
+        # Dropout is for training: with it, no two encodings need agree.
+        return model | ({"merges": self._merges(), "dropout": None} if tokenizer.algorithm == "BPE" else {})
+
+    def _names(self, entries: pa.Table) -> list[str]:
+        names: list[str] = entries["token"].to_pylist()
+        if self.tokenizer.format != "gguf" or self.tokenizer.algorithm != "WordPiece":
+            return names
+        # GGUF marks the start of a word, where WordPiece marks its continuation.
+        return [
+            name if kind != "normal" else name[1:] if name.startswith(METASPACE) else f"##{name}"
+            for name, kind in zip(names, entries["kind"].to_pylist(), strict=True)
+        ]
+
+    def _merges(self) -> list[tuple[str, str]]:
+        merges = self.tokenizer.merges
+        if merges is None or not self.is_whole:
+            return []
+        if broken := broken_merges(self.tokenizer):  # the library would panic, and print a backtrace
+            raise CannotEncodeError(f"merge {broken[0].rank} is broken, so the tokenizers library refuses it")
+        return list(zip(*(column.to_pylist() for column in merges.table.columns), strict=True))
+
+    def _sequence(self, section: str) -> dict[str, Any] | None:
+        components = [self._component(stage) for stage in self.tokenizer.pipeline.section(section)]
+        return {"type": "Sequence", SEQUENCE_KEYS[section]: components} if components else None
+
+    def _component(self, stage: Stage) -> dict[str, Any]:
+        if stage.type != "Precompiled":
+            return stage.component()
+        blob = self.tokenizer.charsmaps[stage.config["charsmap"]]
+        if not blob:  # some converters write an empty map, on which the library panics
+            return {"type": "Sequence", "normalizers": []}
+        return {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(blob).decode()}
+
+    def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        if len(texts) == 1:
+            encodings = [self._library.encode(texts[0], add_special_tokens=False)]
+        else:
+            encodings = self._library.encode_batch_fast(texts, add_special_tokens=False)
+        return [[self._our_id.get(token_id, token_id) for token_id in encoding.ids] for encoding in encodings]
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        if self.tokenizer.format == "gguf" and self.tokenizer.scheme.is_exact:
+            return super()._decode(ids)  # llama.cpp does not run added tokens through the byte table
+        library_ids = [self._library_id.get(token_id, token_id) for token_id in ids]
+        return str(self._library.decode(library_ids, skip_special_tokens=False))
+
+    def _steps(self, text: str) -> list[Step]:
+        steps: list[Step] = []
+        for stage in self.tokenizer.pipeline.section("normalizer"):
+            text = self.normalize(text, [stage])
+            steps.append((f"normalizer {stage.type}", [text]))
+        splitters = self.tokenizer.pipeline.section("pre_tokenizer")
+        for count, stage in enumerate(splitters, 1):
+            so_far = {"type": "Sequence", "pretokenizers": [s.component() for s in splitters[:count]]}
+            pieces = _load(pre_tokenizer=so_far).pre_tokenizer.pre_tokenize_str(text)
+            steps.append((f"pre_tokenizer {stage.type}", [piece for piece, _ in pieces]))
+        return steps
+
+    def normalize(self, text: str, stages: Sequence[Stage]) -> str:
+        normalizer = {"type": "Sequence", "normalizers": [self._component(stage) for stage in stages]}
+        return str(_load(normalizer=normalizer).normalizer.normalize_str(text))
+
+    def merges_make_every_token(self) -> bool:
+        """If they do, `ignore_merges` is only a short cut, and a reader may skip it."""
+        model = self._library.model
+        ignores_merges, model.ignore_merges = model.ignore_merges, False
+        names = self.tokenizer.vocabulary.table["token"].to_pylist()
+        try:
+            return all([piece.value for piece in model.tokenize(name)] == [name] for name in names)
+        finally:
+            model.ignore_merges = ignores_merges
+
+
+def require_outer_stages_load(tokenizer: Tokenizer) -> None:
+    """Encoders leave these stages out, but the library refuses a whole file for a fault in one of them."""
+    for section in ("truncation", "padding", "post_processor"):
+        for stage in tokenizer.pipeline.section(section):
+            with library_errors("tokenizers", f"refuses its {section}"):
+                _load(**{section: stage.component()})
+
+
+def _load(model: dict[str, Any] | None = None, **sections: Any) -> Any:
+    model = model or {"type": "WordLevel", "vocab": {}, "unk_token": ""}
+    document = {"version": "1.0", "model": model, **sections}
+    return tokenizers.Tokenizer.from_buffer(msgspec.json.encode(document))

@@ -1,0 +1,35 @@
+"""Tokenizers rebuilt on tiktoken: rank files and tekken.json."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from vocabdb.encode.engines.added_splitter import AddedSplitter
+from vocabdb.encode.engines.base import Encoder, Step
+from vocabdb.encode.engines.splitting import split_by
+from vocabdb.errors import CannotEncodeError
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+
+class RankEncoder(Encoder):
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
+        import tiktoken
+
+        super().__init__(tokenizer, entries)
+        self._pattern = tokenizer.pipeline.find("Split")[0].pattern or ""
+        # Ids rise with ranks, so they serve as ranks, offset or not.
+        ranks = dict(zip(entries["bytes"].to_pylist(), entries["id"].to_pylist(), strict=True))
+        self._unranked = {byte for byte in range(256) if bytes([byte]) not in ranks}
+        self._library = tiktoken.Encoding("", pat_str=self._pattern, mergeable_ranks=ranks, special_tokens={})
+        self._splitter = AddedSplitter(tokenizer.added_tokens)
+
+    def _encode_plain(self, text: str, opens_text: bool) -> list[int]:
+        if self._unranked and (unranked := self._unranked.intersection(text.encode())):
+            raise CannotEncodeError(f"byte {min(unranked):#04x} has no rank, on which tiktoken panics")
+        return self._library.encode_ordinary(text)
+
+    def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self._splitter.encode(text, self._encode_plain) for text in texts]
+
+    def _steps(self, text: str) -> list[Step]:
+        return [("pre_tokenizer Split", split_by([self._pattern], text))]

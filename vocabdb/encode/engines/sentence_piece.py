@@ -1,0 +1,84 @@
+"""Tokenizers rebuilt on sentencepiece: its own models, and GGUF's `llama` and `t5`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from vocabdb.encode.engines.added_splitter import AddedSplitter
+from vocabdb.encode.engines.base import Encoder, Step
+from vocabdb_ingest.formats.sentencepiece_model import ALGORITHMS, BYTE_TYPE, FORMAT
+from vocabdb_ingest.model.tokenizer import Tokenizer
+
+_NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
+_TYPE_BY_KIND = {"normal": _NORMAL, "byte": BYTE_TYPE, "unused": _UNUSED}
+
+
+class SentencePieceEncoder(Encoder):
+    """The library numbers pieces by position. Translating positions to ids covers every family's offset."""
+
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
+        super().__init__(tokenizer, entries)
+        self._native = tokenizer.settings.native
+        self._ids: list[int] = []
+        self._model = self._describe(entries)
+        self._library = _load(self._model)
+        # The library matches its own user-defined pieces. Loaders cut out all other added tokens first.
+        self._splitter = AddedSplitter(token for token in tokenizer.added_tokens if token.declared_in != FORMAT)
+
+    def _describe(self, entries: pa.Table) -> Any:
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        tokenizer, model = self.tokenizer, ModelProto()
+        self._add_pieces(model, entries)
+        model.trainer_spec.model_type = next(n for n, name in ALGORITHMS.items() if name == tokenizer.algorithm)
+        model.trainer_spec.byte_fallback = bool(tokenizer.pipeline.model.config.get("byte_fallback"))
+        model.trainer_spec.treat_whitespace_as_suffix = self._native.get("treat_whitespace_as_suffix", False)
+        for flag in ("add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"):
+            setattr(model.normalizer_spec, flag, self._native.get(flag, True))
+        model.normalizer_spec.precompiled_charsmap = next(iter(tokenizer.charsmaps.values()), b"")
+        return model
+
+    def _add_pieces(self, model: Any, entries: pa.Table) -> None:
+        own = {token.id for token in self.tokenizer.layer if token.declared_in == FORMAT}
+        unknown = self.tokenizer.unknown_token
+        columns = (entries[name].to_pylist() for name in ("token", "id", "kind", "score"))
+        # Keyed by spelling: GGUF may repeat one, and llama.cpp then takes the last.
+        pieces = {token: rest for token, *rest in zip(*columns, strict=True) if token}
+        if unknown not in pieces:  # renamed by a side file, or never named; the library insists on one
+            unknown = "\ufffe<unk>"
+            pieces[unknown] = [next((t.id for t in self.tokenizer.layer if t.kind == "unknown"), 0), "", 0.0]
+        for token, (token_id, kind, score) in pieces.items():
+            piece_type = _USER_DEFINED if token_id in own else _TYPE_BY_KIND.get(kind, _CONTROL)
+            model.pieces.add(piece=token, score=score or 0.0, type=_UNKNOWN if token == unknown else piece_type)
+            self._ids.append(token_id)
+
+    @cached_property
+    def _library_after_added(self) -> Any:
+        if not self._native.get("prefix_first_only"):
+            return self._library
+        self._model.normalizer_spec.add_dummy_prefix = False
+        return _load(self._model)
+
+    def _encode_plain(self, text: str, opens_text: bool) -> list[int]:
+        library = self._library if opens_text else self._library_after_added
+        return [self._ids[position] for position in library.encode(text)]
+
+    def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self._splitter.encode(text, self._encode_plain) for text in texts]
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        text = super()._decode(ids)
+        if self._native["remove_extra_whitespaces"]:
+            return text.lstrip(" ")
+        return text.removeprefix(" ") if self._native["add_dummy_prefix"] else text
+
+    def _steps(self, text: str) -> list[Step]:
+        return [("normalizer", [self._library.normalize(text)])]
+
+
+def _load(model: Any) -> Any:
+    import sentencepiece
+
+    return sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())

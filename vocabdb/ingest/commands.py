@@ -1,0 +1,67 @@
+"""`ingest` and `recheck`."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from vocabdb.check.rules import RULES_VERSION
+from vocabdb.check.running import choose_rules
+from vocabdb.errors import HubAccountError, InputError
+from vocabdb.ingest.examine import Examined
+from vocabdb.ingest.results import Failure, Job, Progress
+from vocabdb.ingest.run import Run
+from vocabdb.workers.executor import usable_cores
+from vocabdb_ingest.sources.folder import printable
+
+_NO_TOKENIZER = "no tokenizer file was found there; `vocabdb ingest --help` lists the formats"
+
+
+def ingest(run: Run, jobs_by_source: Sequence[tuple[str, list[Job]]], progress: Progress | None) -> None:
+    jobs = [job for _, own in jobs_by_source for job in own]
+    fruitful: set[int] = set()
+    try:
+        for done, outcome in enumerate(run.process(jobs, spare_threads=2), 1):
+            run.record(outcome)
+            if outcome.models or outcome.failures:
+                fruitful.add(id(outcome.job))
+            if progress is not None:
+                progress(done, len(jobs), outcome.job.source)
+    except HubAccountError as error:
+        run.finish(stopped=str(error))
+        raise
+    # Most folders of a tree hold no model. That is a failure only if none of them does.
+    for source, own in jobs_by_source:
+        if fruitful.isdisjoint(map(id, own)):
+            run.fail(Failure(printable(source), None, "no-tokenizer", _NO_TOKENIZER))
+    run.finish()
+
+
+def recheck(run: Run, deep: bool, progress: Progress | None) -> None:
+    """Bring the findings of every revision up to date, from the tables alone."""
+    stale = run.writer.reader.dicts(
+        """SELECT bundle_hash, min(model) AS model FROM _stored_revisions ANTI JOIN (
+            SELECT bundle_hash FROM _stored_checks WHERE rules_version >= ? AND list_has_all(rules, ?)
+        ) USING (bundle_hash) GROUP BY bundle_hash, vocab_hash ORDER BY vocab_hash""",
+        [RULES_VERSION, [rule.name for rule in choose_rules(deep=deep)]],
+    )
+
+    def examine(row: dict[str, str]) -> Examined | Failure | None:
+        try:
+            return run.examiner.known(row["bundle_hash"])
+        except InputError as error:
+            return Failure(row["model"], None, error.reason, error.message)
+
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        for done, (row, result) in enumerate(zip(stale, pool.map(examine, stale), strict=True), 1):
+            if isinstance(result, Failure):
+                run.fail(result)
+            elif result is not None:
+                run.save(result)
+                run.result.stored.append(row["model"])
+                run.counts["stored"] += 1
+            run.commit_if_due()
+            if progress is not None:
+                progress(done, len(stale), row["model"])
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    run.finish()

@@ -1,0 +1,89 @@
+"""What the user named, as jobs."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vocabdb.errors import InputError, SourceError
+from vocabdb.hub import parse_repo
+from vocabdb.ingest.results import Job
+from vocabdb_ingest.sources import hub_cache, ollama
+from vocabdb_ingest.sources.base import Folder
+from vocabdb_ingest.sources.folder import folders_at, printable
+
+if TYPE_CHECKING:
+    from vocabdb_ingest.sources.hub.client import HubClient
+
+
+def jobs_for(
+    source: str | os.PathLike[str],
+    name: str | None,
+    client: "Callable[[], HubClient]",
+    history: bool,
+    notify: Callable[[str], None],
+) -> list[Job]:
+    text = printable(os.fspath(source))
+    if text and os.path.lexists(source):
+        return _path_jobs(Path(source), name)
+    repo = parse_repo(text) if isinstance(source, str) else None
+    if repo is None:
+        return [_failing_job(text, SourceError("not-found", "there is no such file or folder; check the path"))]
+    try:
+        job = Job(text, partial(hub_folders, client(), *repo, history, name), is_named=name is not None)
+    except SourceError as error:
+        return [_failing_job(text, SourceError(error.reason, f"there is no such path, and {error}"))]
+    notify(f"{text} is no local path, so it is fetched from the Hub")
+    return [job]
+
+
+def _path_jobs(path: Path, name: str | None) -> list[Job]:
+    jobs = []
+    for folder in folders_at(path):
+        source = printable(str(path / folder.subfolder))
+        if name is not None:
+            folder = replace(folder, name=f"{name}/{folder.subfolder}" if folder.subfolder else name)
+        jobs.append(folder_job(source, folder, is_named=name is not None))
+    return jobs
+
+
+def hub_folders(
+    client: "HubClient", repo: str, revision: str | None, history: bool = False, name: str | None = None
+) -> list[Folder]:
+    from vocabdb_ingest.sources.hub import snapshots as hub
+
+    found = hub.snapshot(client, repo, revision)
+    if not found.folders:
+        base = found.provenance.base_model
+        step = f"try its base model, {base}" if base else "check the id"
+        raise SourceError("no-tokenizer", f"the repo holds no tokenizer files; {step}")
+    folders = list(hub.history(client, found.repo, revision)) if history else found.folders
+    return [replace(f, name=name + f.name.removeprefix(found.repo)) if name else f for f in folders]
+
+
+def cache_jobs() -> list[Job]:
+    return _local_store_jobs("--hf-cache", hub_cache.cached_folders(hub_cache.default_root()))
+
+
+def ollama_jobs() -> list[Job]:
+    return _local_store_jobs("--ollama", ollama.ollama_folders(ollama.default_root()))
+
+
+def _local_store_jobs(flag: str, found: Iterator[Folder | tuple[str, InputError]]) -> list[Job]:
+    try:
+        return [folder_job(item.name, item) if isinstance(item, Folder) else _failing_job(*item) for item in found]
+    except SourceError as error:
+        return [_failing_job(flag, error)]
+
+
+def folder_job(source: str, folder: Folder, is_named: bool = False) -> Job:
+    return Job(source, lambda: [folder], is_named)
+
+
+def _failing_job(source: str, error: InputError) -> Job:
+    def fail() -> Iterable[Folder]:
+        raise error
+
+    return Job(source, fail)

@@ -1,0 +1,131 @@
+"""Giving candidates their names, and their places among a model's revisions."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Any
+
+from vocabdb.ingest.examine import Candidate
+from vocabdb.store.writer import Writer
+from vocabdb_ingest.model.digests import value_key
+
+Row = dict[str, Any]
+_REVISION_LENGTH = 12
+
+
+def utc(moment: datetime | None) -> datetime | None:
+    """As the store keeps times: in UTC, with no zone."""
+    return moment and moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class Revisions:
+    """The stored revisions of the names that a batch of candidates may take, read in one query."""
+
+    def __init__(
+        self, writer: Writer, run: int, candidates: Sequence[Candidate], notify: Callable[[str], None]
+    ) -> None:
+        self._writer = writer
+        self._run = run
+        self._notify = notify
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        names = list({name for candidate in candidates for name in _possible_names(candidate)})
+        query = "SELECT * FROM _stored_revisions WHERE model IN (SELECT unnest(?))"
+        for row in writer.reader.dicts(query, [names]) if names and writer.manifest.files("revisions") else ():
+            self._rows[row["model"]].append(row)
+
+    def place(self, candidate: Candidate) -> tuple[str, bool]:
+        """The model's name, and whether anything new was stored under it."""
+        name = self._name_for(candidate)
+        rows = self._rows[name]
+        latest = next((row for row in rows if row["is_latest"]), None)
+        row = self._row_for(candidate, name)
+        if candidate.provenance.revision is None and latest and latest["bundle_hash"] == row["bundle_hash"]:
+            return name, False
+        same = next((old for old in rows if old["revision"] == row["revision"]), None)
+        row["is_latest"] = latest is None or latest is same or _supersedes(candidate, latest)
+        is_new = same is None or (same["bundle_hash"] != row["bundle_hash"] and not _knows_less(row, same))
+        if same is not None and not is_new:
+            row = same | {"is_latest": row["is_latest"], "title": row["title"] or same["title"]}
+            if row == same:
+                return name, False
+        if latest is not None and latest is not same and row["is_latest"]:
+            self._replace(latest, latest | {"is_latest": False})
+        self._replace(same, row)
+        return name, is_new
+
+    def _replace(self, old: Row | None, new: Row) -> None:
+        rows = self._rows[new["model"]]
+        if old is not None:
+            self._writer.retire([old["row_id"]])
+            rows.remove(old)
+        rows.append(new | {"row_id": self._writer.add_row("revisions", new)})
+
+    def _name_for(self, candidate: Candidate) -> str:
+        """Two sources never share a name: the later one gets more of its path."""
+        names, origin = _possible_names(candidate), candidate.provenance.origin
+        own = next((name for name in names if any(row["origin"] == origin for row in self._rows[name])), None)
+        if own is not None or candidate.is_named or not self._rows[names[0]]:
+            return own or names[0]
+        holder = max(self._rows[names[0]], key=lambda row: row["is_latest"])
+        if holder["bundle_hash"] == candidate.facts["bundle_hash"] and candidate.provenance.revision is None:
+            self._notify(f"{origin} is a copy of the stored {names[0]}; --name stores it under its own name")
+            return names[0]
+        name = next((name for name in names if not self._rows[name]), names[-1])
+        self._notify(
+            f"{names[0]} is taken by {holder['origin']}, so {origin} is stored as {name}; "
+            f"`--name {names[0]}` would make it a new revision instead"
+        )
+        return name
+
+    def _row_for(self, candidate: Candidate, name: str) -> Row:
+        provenance = candidate.provenance
+        return candidate.facts | {
+            "model": name,
+            "revision": provenance.revision or self._digest(name, candidate.facts["bundle_hash"]),
+            "source": provenance.source,
+            "origin": provenance.origin,
+            "title": provenance.title,
+            "modified_at": utc(provenance.modified_at),
+            "ingested_at": now(),
+            "run": self._run,
+            "base_model": provenance.base_model,
+            "inherited": candidate.is_inherited,
+            "downloads": provenance.downloads,
+        }
+
+    def _digest(self, name: str, bundle_key: str) -> str:
+        """Content that comes back after a change is a revision of its own, so that the log shows both."""
+        returns = sum(row["bundle_hash"] == bundle_key for row in self._rows[name])
+        return (value_key([bundle_key, returns]) if returns else bundle_key)[:_REVISION_LENGTH]
+
+
+def _possible_names(candidate: Candidate) -> list[str]:
+    name, provenance = candidate.name, candidate.provenance
+    if candidate.is_named:
+        return [name]
+    if provenance.source != "path":
+        return [name, f"{provenance.origin.partition(':')[0]}:{name}"]
+    parts, own = PurePath(provenance.origin).parts[1:], name.split("/")
+    # The name ends with the origin's last parts, or with those and then a file's name.
+    shared = next((n for n in range(len(own), 0, -1) if parts[-n:] == tuple(own[:n])), 0)
+    above = parts[: len(parts) - shared]
+    longer = ("/".join([*above[-count:], name]) for count in range(1, len(above) + 1))
+    return [name, *longer, f"{name}-{value_key(provenance.origin)[:6]}"]
+
+
+def _supersedes(candidate: Candidate, latest: Row) -> bool:
+    provenance = candidate.provenance
+    if provenance.source == "hf-cache":  # it may be long out of date, and has no commit dates
+        return provenance.is_latest and latest["source"] != "hub"
+    modified_at = utc(provenance.modified_at)
+    return provenance.is_latest or bool(modified_at and latest["modified_at"] and modified_at > latest["modified_at"])
+
+
+def _knows_less(row: Row, stored: Row) -> bool:
+    """A cache holds only part of a commit that the Hub has shown whole."""
+    return bool(row["source"] == "hf-cache" and stored["source"] == "hub")

@@ -1,0 +1,59 @@
+"""Plain aligned text. It is not Rich's table, which takes longer to import than a query takes to run."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from vocabdb.output.display import cell_text
+
+_GAP = "  "
+_NARROWEST = 12
+_PROSE_WIDTH = 100
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _fitted(text: str, width: int, is_number: bool) -> str:
+    if width_of(text) > width:
+        from rich.cells import set_cell_size
+
+        return set_cell_size(text, width - 1) + "…"
+    padding = " " * (width - width_of(text))
+    return padding + text if is_number else text + padding
+
+
+def table_lines(names: Sequence[str], rows: Sequence[Sequence[Any]], fits_terminal: bool = False) -> list[str]:
+    """On a terminal the widest columns give way, and a cut cell ends in an ellipsis."""
+    cells = [[cell_text(value) for value in row] for row in (names, *rows)]
+    widths = [max(width_of(row[i]) for row in cells) for i in range(len(names))]
+    is_number = [any(type(row[i]) in (int, float) for row in rows) for i in range(len(names))]
+    room = shutil.get_terminal_size().columns - len(_GAP) * (len(names) - 1)
+    while fits_terminal and sum(widths) > room and max(widths) > _NARROWEST:
+        widest = widths.index(max(widths))
+        widths[widest] = max(_NARROWEST, widths[widest] * 19 // 20)
+    header, *lines = (_GAP.join(map(_fitted, row, widths, is_number)).rstrip() for row in cells)
+    return [click.style(header, bold=True), *lines]
+
+
+def prose_width() -> int:
+    return min(shutil.get_terminal_size().columns, _PROSE_WIDTH)
+
+
+def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
+    """Wrapped for a terminal, under a hanging indent. In a pipe it stays one line, which `grep` can match."""
+    if not sys.stdout.isatty():
+        return first + text
+    indent = " " * len(click.unstyle(first)) if rest is None else rest
+    opening = " " * len(click.unstyle(first))
+    lines = textwrap.fill(text, prose_width(), initial_indent=opening, subsequent_indent=indent, break_on_hyphens=False)
+    return first + lines[len(opening) :]

@@ -1,0 +1,1 @@
+"""The processes that parse and check, on this machine or on a cluster."""

@@ -1,0 +1,51 @@
+"""Running the workers' tasks on a Dask cluster. The store still has one writer, on this machine."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from vocabdb.errors import UsageError
+from vocabdb.workers.executor import IsolatedExecutor
+
+_CONNECT_SECONDS = 10
+
+
+class _ClusterExecutor(Executor):
+    def __init__(self, client: Any) -> None:
+        self._executor = client.get_executor(pure=False)
+        self.workers = max(1, sum(client.nthreads().values()))
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        # As one opaque value, or Dask would search the arguments for tasks of its own.
+        future: Future[Any] = self._executor.submit(_run_isolated, pickle.dumps((function, args, kwargs)))
+        return future
+
+
+@cache
+def _local_executor() -> IsolatedExecutor:
+    return IsolatedExecutor()
+
+
+def _run_isolated(call: bytes) -> Any:
+    """On a cluster's worker, too, a parser that crashes or hangs costs only its own task."""
+    function, args, kwargs = pickle.loads(call)
+    return _local_executor().submit(function, *args, **kwargs).result()
+
+
+@contextmanager
+def cluster_executor(address: str) -> Iterator[Executor]:
+    try:
+        import dask.config
+        import distributed
+    except ImportError:
+        raise UsageError("--scheduler needs Dask; install vocabdb[dask] here and on the workers") from None
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"no Dask scheduler answers at {address} ({error}); check the address") from error
+    # A task carries its file, so it is large by design.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        yield _ClusterExecutor(client)
