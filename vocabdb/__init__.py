@@ -7,7 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vocabdb.check.checker import Checked as Checked
+    from vocabdb.check.findings import Checked as Checked
+    from vocabdb.check.findings import CheckResult as CheckResult
     from vocabdb.check.findings import Finding as Finding
     from vocabdb.compare.results import Change as Change
     from vocabdb.compare.results import Diff as Diff
@@ -25,12 +26,11 @@ if TYPE_CHECKING:
     from vocabdb.sync.scope import Scope as Scope
 
 _NAMES_BY_MODULE = {
-    "check.checker": ("Checked",),
     "compare.results": ("Change", "Diff", "LogEntry", "Match", "TokenChange"),
     "database": ("Database", "connect"),
     "encode.encoding": ("Encoding",),
     "errors": ("VocabdbError",),
-    "check.findings": ("Finding",),
+    "check.findings": ("Checked", "CheckResult", "Finding"),
     "ingest.results": ("Failure", "IngestResult"),
     "measure.overview": ("Overview",),
     "sync.report": ("RunReport",),

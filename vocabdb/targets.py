@@ -16,7 +16,7 @@ from vocabdb_ingest.assemble import roles
 from vocabdb_ingest.assemble.classes import profile_of
 from vocabdb_ingest.assemble.extract import Extraction, NoMemory
 from vocabdb_ingest.assemble.model_files import assemble
-from vocabdb_ingest.model.records import Bundle
+from vocabdb_ingest.model.records import ModelFiles
 from vocabdb_ingest.model.tokenizer import Tokenizer
 from vocabdb_ingest.sources.base import Folder
 from vocabdb_ingest.sources.folder import folders_at, printable
@@ -31,7 +31,7 @@ class Model:
     """A resolved target."""
 
     name: str
-    bundle: Bundle
+    model_files: ModelFiles
     place: str  # equal for two files of one model
     file: str | None = None  # the file that the target named
     stored: dict[str, Any] | None = None  # its row of `revisions`
@@ -40,25 +40,25 @@ class Model:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        if self.bundle.tokenizer is None:
+        if self.model_files.tokenizer is None:
             raise self.unreadable()
-        return self.bundle.tokenizer
+        return self.model_files.tokenizer
 
     def unreadable(self) -> InputError:
-        problem = self.bundle.problems[0]
+        problem = self.model_files.problems[0]
         where = self.name if self.file == problem.file else f"{self.name}/{problem.file}"
         return InputError(problem.reason, f"{where}: {problem.message}")
 
     def file_alone(self) -> "Model":
         """The named file as it stands, without the tokens that side files lay over it."""
-        bundle = self.bundle
-        own = next((file.tokenizer for file in bundle.files if file.name == self.file), None)
+        model_files = self.model_files
+        own = next((file.tokenizer for file in model_files.files if file.name == self.file), None)
         if own is None:
             return self
-        claims = roles.resolve(bundle.claims, own)
-        tokenizer = roles.with_wrapping(own, claims, profile_of(bundle.config), bundle.config)
-        files = tuple(replace(file, is_primary=file.name == self.file) for file in bundle.files)
-        return replace(self, bundle=replace(bundle, files=files, tokenizer=tokenizer, claims=claims))
+        claims = roles.resolve(model_files.claims, own)
+        tokenizer = roles.with_wrapping(own, claims, profile_of(model_files.config), model_files.config)
+        files = tuple(replace(file, is_primary=file.name == self.file) for file in model_files.files)
+        return replace(self, model_files=replace(model_files, files=files, tokenizer=tokenizer, claims=claims))
 
 
 class Resolver:
@@ -67,16 +67,16 @@ class Resolver:
         self._reader = reader
         self._offline = offline
         self._notify = notify
-        self._stored_bundle = lru_cache(_CACHED)(self.loader.bundle)
+        self._stored_model_files = lru_cache(_CACHED)(self.loader.model_files)
         self._from_hub = lru_cache(_CACHED)(self._fetch)
-        self._parsed: dict[str, list[tuple[str, Bundle]]] = {}
+        self._parsed: dict[str, list[tuple[str, ModelFiles]]] = {}
 
     def one(self, target: Target) -> Model:
         first, *others = self.all(target)
         if others:
             names = listed([model.name for model in (first, *others)])
             raise TargetError(f"{target} holds several models ({names}); name one of them")
-        for problem in first.bundle.problems if first.bundle.tokenizer else ():
+        for problem in first.model_files.problems if first.model_files.tokenizer else ():
             self._notify(f"{first.name} is read without {problem.file}: {problem.message}")
         return first
 
@@ -98,11 +98,11 @@ class Resolver:
     def _at_path(self, path: Path) -> Iterator[Model]:
         for folder in folders_at(path):
             own = path / folder.subfolder if path.is_dir() else path.parent
-            for suffix, bundle in self._bundles_in(folder):
+            for suffix, model_files in self._bundles_in(folder):
                 name = printable(str(path / folder.subfolder / suffix))
-                yield Model(name, bundle, os.path.abspath(own), folder.named, folder=own)
+                yield Model(name, model_files, os.path.abspath(own), folder.named, folder=own)
 
-    def _bundles_in(self, folder: Folder) -> list[tuple[str, Bundle]]:
+    def _bundles_in(self, folder: Folder) -> list[tuple[str, ModelFiles]]:
         extraction = Extraction(folder, NoMemory())
         key = extraction.whole_key
         bundles = self._parsed.get(key) or [(draft.suffix, assemble(draft)) for draft in extraction.drafts()]
@@ -116,12 +116,12 @@ class Resolver:
         return None
 
     def model_at(self, row: dict[str, Any], name: str, file: str | None = None) -> Model:
-        bundle = self._stored_bundle(row["bundle_hash"])
-        model = Model(name, bundle, row["bundle_hash"], file, row, row["base_model"])
-        vocabularies = [entry.name for entry in bundle.files if entry.tokenizer]
+        model_files = self._stored_model_files(row["bundle_hash"])
+        model = Model(name, model_files, row["bundle_hash"], file, row, row["base_model"])
+        vocabularies = [entry.name for entry in model_files.files if entry.tokenizer]
         if file is not None and file not in vocabularies:
             raise TargetError(f"{row['model']} has no vocabulary file {file}; it has {listed(vocabularies, 5)}")
-        return model if file in (None, bundle.primary.name) else model.file_alone()
+        return model if file in (None, model_files.primary.name) else model.file_alone()
 
     def revision_row(self, name: str, revision: str | None) -> dict[str, Any] | None:
         rows = self._reader.dicts("SELECT * FROM _stored_revisions WHERE model = ?", [name])
@@ -151,14 +151,14 @@ class Resolver:
             return [
                 Model(
                     text if len(folders) == 1 else f.name,
-                    bundle,
+                    model_files,
                     address,
                     f.named,
                     None,
                     f.provenance.base_model,
                 )
                 for f in folders
-                for _, bundle in self._bundles_in(f)
+                for _, model_files in self._bundles_in(f)
             ]
         except InputError as error:
             raise TargetError(f"{text} is no path and no stored model, and {error}.{hint}") from error

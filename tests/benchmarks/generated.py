@@ -12,18 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vocabdb.check.findings import Check, Finding
+from vocabdb.check.findings import CheckResult, Finding
 from vocabdb.check.rules import RULE_NAMES, RULES_VERSION
 from vocabdb.ingest.naming import now
 from vocabdb.store.reader import Reader
 from vocabdb.store.save import Saver
 from vocabdb.store.writer import open_writer
-from vocabdb.workers.tasks import bundle_facts
-from vocabdb_ingest.assemble.grouping import ReadFile
+from vocabdb.workers.tasks import facts_of
 from vocabdb_ingest.formats.charsmap import decompile
 from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.model.pipeline import Pipeline
-from vocabdb_ingest.model.records import Bundle, Claim, Details, FileIdentity, ModelFile, Reading
+from vocabdb_ingest.model.records import Claim, Details, FileIdentity, ModelFiles, ParsedFile
 from vocabdb_ingest.model.spelling import Scheme
 from vocabdb_ingest.model.tokenizer import LayerToken
 
@@ -79,15 +78,21 @@ def _variants(vocabulary):
 def _add_model(writer, saver, name, tokenizer, facts):
     digest = hashlib.sha256(name.encode()).hexdigest()
     config = FileIdentity(digest, 700, digest, digest[:40])
-    saver.reading(ReadFile("", config, Reading("config", details=Details(text=f'{{"name": "{name}"}}'))))
+    saver.reading(ParsedFile("config", details=Details(text=f'{{"name": "{name}"}}'), identity=config))
     files = (
-        ModelFile("tokenizer.json", FileIdentity(tokenizer.key, 2_000_000), "tokenizer.json", tokenizer, True),
-        ModelFile("config.json", config, "config"),
+        ParsedFile(
+            "tokenizer.json",
+            tokenizer,
+            name="tokenizer.json",
+            identity=FileIdentity(tokenizer.key, 2_000_000),
+            is_primary=True,
+        ),
+        ParsedFile("config", name="config.json", identity=config),
     )
-    bundle = Bundle(digest[:24], files, tokenizer, claims=(Claim("eos", "<t1>", 60_001, "config.json"),))
-    facts = facts | {"bundle_hash": bundle.key}
-    saver.bundle(bundle, facts, name, f"hub:{name}")
-    saver.check(facts, Check(RULES_VERSION, RULE_NAMES, (_NOTE,)), True)
+    model_files = ModelFiles(digest[:24], files, tokenizer, claims=(Claim("eos", "<t1>", 60_001, "config.json"),))
+    facts = facts | {"bundle_hash": model_files.key}
+    saver.model_files(model_files, facts, name, f"hub:{name}")
+    saver.check(facts, CheckResult("", findings=(_NOTE,), rules=RULE_NAMES), RULES_VERSION, True)
     row = {
         "model": name,
         "revision": digest[:40],
@@ -107,7 +112,7 @@ def generate(root, vocabularies, per_commit=20, models_each=MODELS_EACH, plain_f
         saver = _FreshSaver(writer, decompile)
         for position, vocabulary in enumerate(vocabularies, 1):
             for variant, tokenizer in zip(range(models_each), _variants(vocabulary), strict=False):
-                facts = bundle_facts(Bundle("", (), tokenizer), tokenizer)
+                facts = facts_of(ModelFiles("", (), tokenizer), tokenizer)
                 for number in range(variant, models_each, TOKENIZERS_EACH):
                     _add_model(writer, saver, model_name(vocabulary, number), tokenizer, facts)
             if plain_files is not None:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.rules.models import chat_files, split_at
 from tests.support.builders import example_json
-from vocabdb.check.context import Subject
+from vocabdb.check.context import RuleContext
 from vocabdb.check.rules import RULE_NAMES, all_rules, rule_named
 from vocabdb.check.running import run_rules
 from vocabdb.encode.chat import render_conversation
@@ -42,18 +42,18 @@ def test_every_rule_explains_itself(rule):
 
 def test_a_crashing_rule_is_reported_and_the_rest_run():
     (folder,) = folders_at(EXAMPLES / "no-spaces")
-    subject = Subject(assemble(Extraction(folder, NoMemory()).drafts()[0]))
+    context = RuleContext(assemble(Extraction(folder, NoMemory()).drafts()[0]))
     crashing = replace(rule_named("stub-file"), check=lambda _: [1 / 0])
-    error, crash = run_rules(subject, [crashing, rule_named("files-disagree")]).findings
+    error, crash = run_rules(context, [crashing, rule_named("files-disagree")]).findings
     assert (error.rule, crash.rule, crash.evidence) == ("files-disagree", "stub-file", {"crashed": True})
     assert "ZeroDivisionError" in crash.message
 
 
 def test_a_change_in_the_librarys_api_is_not_blamed_on_the_model(monkeypatch):
     (folder,) = folders_at(EXAMPLES / "byte-level")
-    subject = Subject(assemble(Extraction(folder, NoMemory()).drafts()[0]))
+    context = RuleContext(assemble(Extraction(folder, NoMemory()).drafts()[0]))
     monkeypatch.setattr("tokenizers.Tokenizer", object)
-    (found,) = run_rules(subject, [rule_named("needs-newer-library")]).findings
+    (found,) = run_rules(context, [rule_named("needs-newer-library")]).findings
     assert (found.severity, found.evidence) == ("warning", {"crashed": True})
 
 

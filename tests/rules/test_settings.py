@@ -7,7 +7,7 @@ from transformers import LlamaTokenizer, PreTrainedTokenizerFast
 
 from tests.rules.models import BERT_LINES, example_files, loaded, split_at
 from tests.support.builders import example_json, write_gguf
-from vocabdb.check.context import Peers, Subject
+from vocabdb.check.context import Peers, RuleContext
 from vocabdb.check.rules import rule_named
 from vocabdb_data.families import split_patterns
 from vocabdb_ingest.assemble.extract import Extraction, NoMemory
@@ -76,15 +76,15 @@ def test_another_spelling_of_the_same_pattern(findings):
 
 
 def test_another_pattern_than_the_base_model(folder_of):
-    def bundle(document):
+    def model_files(document):
         (folder,) = folders_at(folder_of({"tokenizer.json": document}))
         return assemble(Extraction(folder, NoMemory()).drafts()[0])
 
-    peers = Peers(base_model=("owner/base", bundle(example_json()).tokenizer))
-    changed = bundle(example_json() | {"pre_tokenizer": split_at(r"\S+")})
-    (report,) = rule_named(SPLIT).check(Subject(changed, peers=peers))
+    peers = Peers(base_model=("owner/base", model_files(example_json()).tokenizer))
+    changed = model_files(example_json() | {"pre_tokenizer": split_at(r"\S+")})
+    (report,) = rule_named(SPLIT).check(RuleContext(changed, peers=peers))
     assert "its base model owner/base" in report.message
-    assert list(rule_named(SPLIT).check(Subject(bundle(example_json()), peers=peers))) == []
+    assert list(rule_named(SPLIT).check(RuleContext(model_files(example_json()), peers=peers))) == []
 
 
 @pytest.mark.parametrize(("pre", "count"), [(None, 1), ("default", 1), ("qwen2", 1), ("gpt-2", 0)])

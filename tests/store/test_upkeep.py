@@ -146,7 +146,7 @@ def test_the_tables_are_lossless(db, tmp_path):
     )
     db.ingest(folder)
     resolver = Resolver(Reader(db.path), True, print)
-    stored, parsed = resolver.one("m").bundle, resolver.one(folder).bundle
+    stored, parsed = resolver.one("m").model_files, resolver.one(folder).model_files
     assert stored.tokenizer.key == parsed.tokenizer.key and stored.tokenizer.tokens == parsed.tokenizer.tokens
     for part in ("config", "claims", "declarations", "templates", "embedding_rows"):
         assert getattr(stored, part) == getattr(parsed, part)

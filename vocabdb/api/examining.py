@@ -14,7 +14,7 @@ from vocabdb.store.search import Mode, token_condition
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from vocabdb.check.checker import Checked
+    from vocabdb.check.findings import CheckResult
     from vocabdb.compare.results import Diff, LogEntry, Match
     from vocabdb.encode.encoding import Encoders, Encoding
     from vocabdb.measure.overview import Overview
@@ -78,7 +78,7 @@ class Examining(Querying):
         libraries: Sequence[str] = (),
         select: Sequence[str] = (),
         ignore: Sequence[str] = (),
-    ) -> "Iterator[Checked]":
+    ) -> "Iterator[CheckResult]":
         """As `check`, but a result for each model under the target, the healthy ones too."""
         self._executor.warm_up(1)
         from vocabdb.check.checker import Checker, paired_rows
@@ -101,10 +101,10 @@ class Examining(Querying):
         return full_diff(first, second, findings, self._encoders, texts)
 
     def _quick_findings(self, model: "Model") -> Sequence[Finding]:
-        from vocabdb.check.context import Subject
+        from vocabdb.check.context import RuleContext
         from vocabdb.check.running import choose_rules, run_rules
 
-        return run_rules(Subject(model.bundle), choose_rules(deep=False)).findings
+        return run_rules(RuleContext(model.model_files), choose_rules(deep=False)).findings
 
     def require_stored(self, model: str) -> None:
         """Raise TargetError, with the nearest names, unless a model is stored under exactly this name."""

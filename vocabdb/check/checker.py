@@ -6,14 +6,14 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vocabdb.check.context import Library, Peers, Subject
-from vocabdb.check.findings import Finding
+from vocabdb.check.context import Library, Peers, RuleContext
+from vocabdb.check.findings import CheckResult
 from vocabdb.check.rows import is_mostly_another_vocabulary
 from vocabdb.check.rules.wrong_tokenizer import FILLED_SHARE
 from vocabdb.errors import InputError, UsageError
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Model, Resolver
-from vocabdb.workers.tasks import check_subject
+from vocabdb.workers.tasks import check_context
 from vocabdb_ingest.sources.base import LocalFile
 from vocabdb_ingest.sources.folder import walk
 from vocabdb_ingest.sources.selection import weight_files
@@ -21,19 +21,6 @@ from vocabdb_ingest.weights import find_embedding_rows, read_embedding_rows
 
 # With one of these in place of the vocabulary, the model is at fault. With any other, the check cannot run.
 _STUB_REASONS = ("lfs-pointer", "html-page", "error-page", "empty", "cut-off", "absent")
-
-
-@dataclass(frozen=True)
-class Checked:
-    """One model's findings. `folder` is where its files are, if the target was a path."""
-
-    model: str
-    description: str = ""
-    findings: tuple[Finding, ...] = ()
-    rules: tuple[str, ...] = ()
-    primary_file: str | None = None
-    folder: Path | None = None
-    error: str | None = None  # why it could not be checked
 
 
 def paired_rows(weights: str | os.PathLike[str] | None, rows: int | None) -> tuple[int, str] | None:
@@ -76,34 +63,34 @@ class Checker:
         rules: Sequence[str],
         rows: tuple[int, str] | None = None,
         libraries: Sequence[Library] = (),
-    ) -> Iterator[Checked]:
+    ) -> Iterator[CheckResult]:
         for model in models:
             try:
                 yield self._check(model, rules, rows, libraries)
             except InputError as error:
-                yield Checked(model.name, error=str(error))
+                yield CheckResult(model.name, error=str(error))
 
     def _check(
         self, model: Model, rules: Sequence[str], rows: tuple[int, str] | None, libraries: Sequence[Library]
-    ) -> Checked:
-        bundle = model.bundle
-        if bundle.tokenizer is None and not any(p.reason in _STUB_REASONS for p in bundle.problems):
+    ) -> CheckResult:
+        model_files = model.model_files
+        if model_files.tokenizer is None and not any(p.reason in _STUB_REASONS for p in model_files.problems):
             raise model.unreadable()
         if rows is not None:
-            bundle = replace(bundle, embedding_rows=rows[0], rows_source=rows[1])
-        subject = Subject(bundle, libraries)
-        subject.peers = self._peers(subject, model.base_model)
+            model_files = replace(model_files, embedding_rows=rows[0], rows_source=rows[1])
+        context = RuleContext(model_files, libraries)
+        context.peers = self._peers(context, model.base_model)
         try:
-            check = self.executor.submit(check_subject, subject, rules, model.name).result()
+            check = self.executor.submit(check_context, context, rules, model.name).result()
         except InputError as error:
             raise InputError(error.reason, f"{model.name}: {error}") from error
-        primary = bundle.primary.name if bundle.tokenizer else None
-        return Checked(model.name, _described(model), check.findings, check.rules, primary, model.folder)
+        primary = model_files.primary.name if model_files.tokenizer else None
+        return CheckResult(model.name, _described(model), check.findings, check.rules, primary, model.folder)
 
-    def _peers(self, subject: Subject, base_name: str | None) -> Peers:
+    def _peers(self, context: RuleContext, base_name: str | None) -> Peers:
         fitting = []
-        rows = subject.bundle.embedding_rows
-        if rows and subject.bundle.tokenizer and is_mostly_another_vocabulary(subject):
+        rows = context.model_files.embedding_rows
+        if rows and context.model_files.tokenizer and is_mostly_another_vocabulary(context):
             fitting = self.reader.column(
                 """SELECT first(model ORDER BY downloads DESC NULLS LAST, model) AS model FROM _latest
                 WHERE vocab_size BETWEEN ? AND ? GROUP BY vocab_hash ORDER BY count(*) DESC, model LIMIT 5""",
@@ -114,7 +101,7 @@ class Checker:
 
 
 def _described(model: Model) -> str:
-    tokenizer = model.bundle.tokenizer
+    tokenizer = model.model_files.tokenizer
     if tokenizer is None:
         return "no readable vocabulary"
-    return f"{model.bundle.primary.name}, {tokenizer.algorithm}, {tokenizer.size:,} ids"
+    return f"{model.model_files.primary.name}, {tokenizer.algorithm}, {tokenizer.size:,} ids"

@@ -8,28 +8,18 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from vocabdb.check.findings import Severity
 from vocabdb.encode.chat import Conversation, render_conversation
 from vocabdb.encode.engines import Encoder, build_encoder, build_skeleton
 from vocabdb.errors import UsageError
 from vocabdb.output.display import listed, quoted
 from vocabdb_ingest.assemble.classes import CLASS_DEFAULT
 from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
-from vocabdb_ingest.model.records import Bundle, Claim, ModelFile
+from vocabdb_ingest.model.records import Claim, ModelFiles, ParsedFile
 from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
 
 EXAMPLES_KEPT = 20  # of each list in the evidence, beside the full list of ids
 NOT_FILES = (CLASS_DEFAULT, KNOWN_FAMILY)  # sources of facts that no file of the model states
 _CTC_MODELS = ("wav2vec2", "wav2vec2-bert", "wav2vec2-conformer", "hubert", "wavlm", "data2vec-audio")
-
-
-@dataclass(frozen=True)
-class Report:
-    severity: Severity
-    message: str
-    hurts: str
-    fix: str
-    evidence: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,18 +50,18 @@ class Peers:
 
 
 @dataclass
-class Subject:
+class RuleContext:
     """If the tokenizer cannot be rebuilt, `encoder` and `skeleton` raise, and the rule ends quietly."""
 
-    bundle: Bundle
+    model_files: ModelFiles
     libraries: Sequence[Library] = ()
     peers: Peers = field(default_factory=Peers)
 
     @property
     def tokenizer(self) -> Tokenizer:
-        if self.bundle.tokenizer is None:
+        if self.model_files.tokenizer is None:
             raise LookupError("only stub-file runs on a model with no vocabulary")
-        return self.bundle.tokenizer
+        return self.model_files.tokenizer
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -85,37 +75,37 @@ class Subject:
     @cached_property
     def conversation(self) -> Conversation | None:
         """A short chat, rendered by the default template."""
-        templates = sorted(self.bundle.templates, key=lambda template: template.name != "default")
-        roles = {claim.role: claim.token for claim in reversed(self.bundle.claims) if claim.token}
+        templates = sorted(self.model_files.templates, key=lambda template: template.name != "default")
+        roles = {claim.role: claim.token for claim in reversed(self.model_files.claims) if claim.token}
         return render_conversation(templates[0], roles) if templates else None
 
-    def vocabulary_files(self, *formats: str) -> list[tuple[ModelFile, Tokenizer]]:
+    def vocabulary_files(self, *formats: str) -> list[tuple[ParsedFile, Tokenizer]]:
         """Of these formats or of all, the primary first."""
-        files = sorted(self.bundle.files, key=lambda file: not file.is_primary)
+        files = sorted(self.model_files.files, key=lambda file: not file.is_primary)
         return [(f, f.tokenizer) for f in files if f.tokenizer and (not formats or f.format in formats)]
 
     def in_template(self, token: str) -> bool:
-        return bool(token) and any(token in template.template for template in self.bundle.templates)
+        return bool(token) and any(token in template.template for template in self.model_files.templates)
 
     @property
     def has_unlisted_tokens(self) -> bool:
         """Whether code that comes with the model may define tokens that no file lists."""
         tokenizer = self.tokenizer
         is_unknown_ranks = tokenizer.format == "tiktoken" and tokenizer.settings.family is None
-        runs_own_code = self.bundle.config.has_custom_code and tokenizer.format != "tokenizer.json"
+        runs_own_code = self.model_files.config.has_custom_code and tokenizer.format != "tokenizer.json"
         return is_unknown_ranks or runs_own_code
 
     @property
     def embeds_tokens(self) -> bool:
         """A CTC model only scores tokens, so BOS and EOS mean nothing to it, whatever its files say."""
-        config = self.bundle.config
+        config = self.model_files.config
         return "CTC" not in (config.tokenizer_class or "") and config.model_type not in _CTC_MODELS
 
     @property
     def stop_ids(self) -> set[int]:
         """Of the files that name an EOS token, loaders obey only the first."""
-        eos = self.bundle.role("eos")
-        stops = (claim for claim in self.bundle.claims if claim.role in ("eos", "eot", "eom"))
+        eos = self.model_files.role("eos")
+        stops = (claim for claim in self.model_files.claims if claim.role in ("eos", "eot", "eom"))
         obeyed = (claim for claim in stops if claim.by_id or claim is eos or claim.role != "eos")
         return {claim.id for claim in obeyed if claim.id is not None}
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
@@ -27,10 +28,22 @@ class Finding:
         return cls(**{"model": "", **row, "evidence": json.loads(row["evidence"])})
 
 
-@dataclass(frozen=True)
-class Check:
-    """The findings of one bundle, and which rules were asked."""
+def finding(severity: Severity, message: str, hurts: str, fix: str, evidence: dict[str, Any]) -> Finding:
+    """As a rule yields it. The names of the model and the rule are filled in when it runs."""
+    return Finding("", "", severity, message, hurts, fix, evidence)
 
-    rules_version: int
-    rules: tuple[str, ...]
-    findings: tuple[Finding, ...]
+
+@dataclass(frozen=True)
+class CheckResult:
+    """One model's findings. `folder` is where its files are, if the target was a path."""
+
+    model: str
+    description: str = ""
+    findings: tuple[Finding, ...] = ()
+    rules: tuple[str, ...] = ()
+    primary_file: str | None = None
+    folder: Path | None = None
+    error: str | None = None  # why it could not be checked
+
+
+Checked = CheckResult  # its name in release 0.1.0

@@ -1,10 +1,11 @@
-"""Running rules over a bundle."""
+"""Running rules over a model."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from vocabdb.check.context import Report, Subject
-from vocabdb.check.findings import SEVERITIES, Check, Finding
-from vocabdb.check.rules import RULE_NAMES, RULES_VERSION, Rule, all_rules, rule_named
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, finding
+from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
 from vocabdb.errors import CannotEncodeError, StoreError
 
 
@@ -14,29 +15,29 @@ def choose_rules(select: Iterable[str] = (), ignore: Iterable[str] = (), deep: b
     return [rule for rule in all_rules() if rule in wanted and rule not in ignored]
 
 
-def run_rules(subject: Subject, rules: Sequence[Rule], model: str = "") -> Check:
-    if subject.bundle.tokenizer is None:
+def run_rules(context: RuleContext, rules: Sequence[Rule], model: str = "") -> CheckResult:
+    if context.model_files.tokenizer is None:
         rules = [rule for rule in rules if rule.name == "stub-file"]
-    findings = [Finding(model, rule.name, **vars(report)) for rule in rules for report in _reports(rule, subject)]
-    return Check(RULES_VERSION, tuple(rule.name for rule in rules), in_display_order(findings))
+    findings = [replace(found, model=model, rule=rule.name) for rule in rules for found in _findings(rule, context)]
+    return CheckResult(model, findings=in_display_order(findings), rules=tuple(rule.name for rule in rules))
 
 
 def in_display_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), RULE_NAMES.index(f.rule))))
 
 
-def _reports(rule: Rule, subject: Subject) -> list[Report]:
-    reports: list[Report] = []
+def _findings(rule: Rule, context: RuleContext) -> list[Finding]:
+    findings: list[Finding] = []
     try:
-        for report in rule.check(subject):
-            reports.append(report)
+        for found in rule.check(context):
+            findings.append(found)
     except CannotEncodeError:
         pass  # either the format cannot be run, or another rule names what is broken
     except StoreError:
         raise
     except Exception as error:
-        reports.append(
-            Report(
+        findings.append(
+            finding(
                 "warning",
                 f"This rule crashed, so the model is unchecked for it: {type(error).__name__}: {error}",
                 hurts="Nobody, as far as is known: the fault is vocabdb's.",
@@ -44,4 +45,4 @@ def _reports(rule: Rule, subject: Subject) -> list[Report]:
                 evidence={"crashed": True},
             )
         )
-    return reports
+    return findings

@@ -22,8 +22,8 @@ from vocabdb.errors import InputError, TargetError
 from vocabdb.output.table import wrapped
 
 if TYPE_CHECKING:
-    from vocabdb.check.checker import Checked
     from vocabdb.check.explain import Explanation
+    from vocabdb.check.findings import CheckResult
 
 
 def _names(values: Sequence[str]) -> list[str]:
@@ -72,10 +72,10 @@ def check(
         vocabdb check owner/model --for tokenizers==0.19.1
     """
     database = open_database()
-    checked: list[Checked] = []
+    checked: list[CheckResult] = []
     has_failed = False
 
-    def each_model() -> "Iterator[Checked]":
+    def each_model() -> "Iterator[CheckResult]":
         nonlocal has_failed
         for target in targets:
             models = database.check_each(

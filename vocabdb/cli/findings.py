@@ -12,7 +12,7 @@ from vocabdb.output.display import counted, visible
 from vocabdb.output.table import prose_width, wrapped
 
 if TYPE_CHECKING:
-    from vocabdb.check.checker import Checked
+    from vocabdb.check.findings import CheckResult
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
@@ -22,7 +22,7 @@ def tally(findings: Sequence[Finding]) -> str:
     return ", ".join(counted(count, severity) for severity, count in counts.items() if count) or "no findings"
 
 
-def finding_lines(model: "Checked", unfolds_notes: bool) -> Iterator[str]:
+def finding_lines(model: "CheckResult", unfolds_notes: bool) -> Iterator[str]:
     worst = model.findings[0].severity if model.findings else "note"
     state = tally(model.findings) if worst != "note" else f"healthy, {tally(model.findings)}"
     colour = "green" if worst == "note" else _COLOURS[worst]
@@ -59,7 +59,7 @@ def _folded_note(finding: Finding) -> str:
     return f"{_label(finding)}: {message[: room - 1] + '…' if 0 < room < len(message) else message}"
 
 
-def annotation_lines(model: "Checked") -> Iterator[str]:
+def annotation_lines(model: "CheckResult") -> Iterator[str]:
     for finding in model.findings:
         properties = {"title": f"{finding.rule} ({model.model})"}
         file = finding.evidence.get("file") or next(iter(finding.evidence.get("files", ())), model.primary_file)

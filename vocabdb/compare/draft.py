@@ -8,7 +8,7 @@ import numpy as np
 from vocabdb.compare.verdicts import IdMap
 from vocabdb.store.load import Loader
 from vocabdb.targets import Model
-from vocabdb_ingest.model.records import Bundle
+from vocabdb_ingest.model.records import ModelFiles
 
 MAX_SIZE_DIFFERENCE = 128
 FIRST_COMPARED_ID = 5
@@ -17,9 +17,9 @@ FIRST_COMPARED_ID = 5
 class DraftRule:
     def __init__(self, model: Model, ids: IdMap, loader: Loader) -> None:
         self._ids = ids
-        self._rows = model.bundle.embedding_rows
-        self._settings = _settings(model.bundle)
-        self._settings_of = cache(lambda key: _settings(loader.bundle(key)))
+        self._rows = model.model_files.embedding_rows
+        self._settings = _settings(model.model_files)
+        self._settings_of = cache(lambda key: _settings(loader.model_files(key)))
 
     def accepts(self, row: dict[str, Any], ids: IdMap) -> bool:
         sizes = [len(self._ids.codes), len(ids.codes)]
@@ -34,12 +34,12 @@ class DraftRule:
         return all(first == second for first, second in pairs if first is not None and second is not None)
 
 
-def _settings(bundle: Bundle) -> tuple[object, ...]:
+def _settings(model_files: ModelFiles) -> tuple[object, ...]:
     """The vocabulary type, whether BOS and EOS are added, and their ids; None where no file says."""
-    assert bundle.tokenizer is not None
-    tokenizer, scheme = bundle.tokenizer, bundle.tokenizer.scheme
+    assert model_files.tokenizer is not None
+    tokenizer, scheme = model_files.tokenizer, model_files.tokenizer.scheme
     is_sentencepiece_bpe = tokenizer.algorithm == "BPE" and not (scheme.byte_level or scheme.raw)
     kind = "SPM" if is_sentencepiece_bpe and scheme.space else tokenizer.algorithm
     is_stated = tokenizer.format == "tokenizer.json" or tokenizer.pipeline.section("post_processor")
     adds = [bool(side) if is_stated else None for side in tokenizer.pipeline.wrapping()]
-    return kind, *adds, *(claim.id if (claim := bundle.role(role)) else None for role in ("bos", "eos"))
+    return kind, *adds, *(claim.id if (claim := model_files.role(role)) else None for role in ("bos", "eos"))

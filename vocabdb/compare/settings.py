@@ -115,18 +115,18 @@ def _normalizer_rules(tokenizer: Tokenizer, maps: set[str]) -> dict[str, str]:
 
 
 def role_changes(a: Model, b: Model) -> list[Change]:
-    _require(a, b, lambda model: model.bundle.claims, "special-token roles")
+    _require(a, b, lambda model: model.model_files.claims, "special-token roles")
     first, second = _roles(a), _roles(b)
     can_lack = _has_config(a) and _has_config(b)
     return [change for change in changed(first, second) if can_lack or (change.a and change.b)]
 
 
 def _has_config(model: Model) -> bool:
-    return any(file.name == TOKENIZER_CONFIG for file in model.bundle.files)
+    return any(file.name == TOKENIZER_CONFIG for file in model.model_files.files)
 
 
 def _roles(model: Model) -> dict[str, Any]:
-    claims = [claim for claim in model.bundle.claims if claim.id is None or claim.id >= 0]
+    claims = [claim for claim in model.model_files.claims if claim.id is None or claim.id >= 0]
     roles: dict[str, Any] = {c.role: {"token": c.token, "id": c.id} for c in reversed(claims)}
     stops = sorted({claim.id for claim in claims if claim.role == "eos" and claim.id is not None})
     return dict(sorted(roles.items())) | ({"stop ids": stops} if len(stops) > 1 else {})
@@ -143,12 +143,12 @@ def flag_changes(a: Model, b: Model) -> list[Change]:
 
 
 def template_changes(a: Model, b: Model) -> list[Change]:
-    first, second = ({t.name: t.template for t in model.bundle.templates} for model in (a, b))
+    first, second = ({t.name: t.template for t in model.model_files.templates} for model in (a, b))
     if first != second:
         _require(
             a,
             b,
-            lambda m: m.bundle.templates or _has_config(m) or m.tokenizer.format == "gguf",
+            lambda m: m.model_files.templates or _has_config(m) or m.tokenizer.format == "gguf",
             "chat templates",
         )
     return changed(first, second)

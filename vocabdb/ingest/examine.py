@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from vocabdb.check.context import Subject
-from vocabdb.check.findings import Check, Finding
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import CheckResult, Finding
 from vocabdb.check.rules import RULES_VERSION
 from vocabdb.check.running import choose_rules, in_display_order
 from vocabdb.errors import InputError, VocabdbError
@@ -18,10 +18,10 @@ from vocabdb.ingest.results import Failure, Job
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
 from vocabdb.workers.executor import WorkerLostError
-from vocabdb.workers.tasks import assemble_and_check, check_subject
+from vocabdb.workers.tasks import assemble_and_check, check_context
 from vocabdb_ingest.assemble.extract import Extraction, parse_file
 from vocabdb_ingest.assemble.grouping import Draft
-from vocabdb_ingest.model.records import Bundle, Problem, Reading
+from vocabdb_ingest.model.records import ModelFiles, ParsedFile, Problem
 from vocabdb_ingest.sources.base import Folder, Provenance
 
 
@@ -31,12 +31,12 @@ class Examined:
 
     facts: dict[str, Any]
     problems: tuple[Problem, ...]
-    bundle: Bundle | None = None
-    check: Check | None = None
+    model_files: ModelFiles | None = None
+    check: CheckResult | None = None
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Revision:
     """A revision that has yet to get its final name."""
 
     name: str
@@ -49,7 +49,7 @@ class Candidate:
 @dataclass
 class Outcome:
     job: Job
-    models: list[tuple[Candidate, Examined]] = field(default_factory=list)
+    models: list[tuple[Revision, Examined]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
 
@@ -93,10 +93,10 @@ class Examiner:
             outcome.failures += [Failure(source, p.file, p.reason, p.message) for p in examined.problems]
             if examined.facts:
                 name = f"{folder.name}/{suffix}" if suffix else folder.name
-                candidate = Candidate(name, folder.provenance, examined.facts, job.is_named)
-                outcome.models.append((candidate, examined))
+                revision = Revision(name, folder.provenance, examined.facts, job.is_named)
+                outcome.models.append((revision, examined))
 
-    def _parse(self, content: bytes, name: str) -> Reading:
+    def _parse(self, content: bytes, name: str) -> ParsedFile:
         return self._executor.submit(parse_file, content, name).result()
 
     def _models_in(self, extraction: Extraction) -> Iterator[tuple[str, Examined]]:
@@ -130,34 +130,34 @@ class Examiner:
         done = self._reader.first(query, [key]) or {"rules_version": 0, "rules": []}
         if done["rules_version"] >= RULES_VERSION and {*self._cheap_rules, *self._costly_rules} <= {*done["rules"]}:
             return examined
-        subject = Subject(self._loader.bundle(key))
-        check = self._executor.submit(check_subject, subject, self._cheap_rules).result()
+        context = RuleContext(self._loader.model_files(key))
+        check = self._executor.submit(check_context, context, self._cheap_rules).result()
         # What `--deep` once asked for is kept up to date.
         costly = [rule.name for rule in choose_rules() if rule.is_costly and rule.name in done["rules"]]
-        return replace(examined, check=self._deepened(check, subject, self._costly_rules or costly))
+        return replace(examined, check=self._deepened(check, context, self._costly_rules or costly))
 
     def _assemble(self, draft: Draft) -> Examined:
         try:
-            bundle, facts, check = self._executor.submit(assemble_and_check, draft, self._cheap_rules).result()
-            check = self._deepened(check, Subject(bundle), self._costly_rules)
-            return Examined(facts, bundle.problems, bundle, check)
+            model_files, facts, check = self._executor.submit(assemble_and_check, draft, self._cheap_rules).result()
+            check = self._deepened(check, RuleContext(model_files), self._costly_rules)
+            return Examined(facts, model_files.problems, model_files, check)
         except WorkerLostError as error:
             # The tokens are worth having even if the rules cannot run on them.
-            bundle, facts, check = self._executor.submit(assemble_and_check, draft, ()).result()
-            unchecked = Problem(bundle.primary.name, error.reason, f"it is stored unchecked: {error}")
-            return Examined(facts, (*bundle.problems, unchecked), bundle, check)
+            model_files, facts, check = self._executor.submit(assemble_and_check, draft, ()).result()
+            unchecked = Problem(model_files.primary.name, error.reason, f"it is stored unchecked: {error}")
+            return Examined(facts, (*model_files.problems, unchecked), model_files, check)
 
-    def _deepened(self, check: Check, subject: Subject, rules: list[str]) -> Check:
+    def _deepened(self, check: CheckResult, context: RuleContext, rules: list[str]) -> CheckResult:
         """Costly rules look at the tokenizer alone, so they run once for all the bundles that share it."""
         if not rules:
             return check
-        key = subject.tokenizer.key
+        key = context.tokenizer.key
         with self.memory.exclusive(f"deepen {key}"):
             findings = self._costly_findings.get(key, self._stored_findings(key, rules))
             if findings is None:
-                findings = list(self._executor.submit(check_subject, subject, rules).result().findings)
+                findings = list(self._executor.submit(check_context, context, rules).result().findings)
             self._costly_findings[key] = findings
-        return Check(RULES_VERSION, (*check.rules, *rules), in_display_order([*check.findings, *findings]))
+        return replace(check, rules=(*check.rules, *rules), findings=in_display_order([*check.findings, *findings]))
 
     def _stored_findings(self, tokenizer_key: str, rules: list[str]) -> list[Finding] | None:
         row = self._reader.first(

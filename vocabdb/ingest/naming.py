@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any
 
-from vocabdb.ingest.examine import Candidate
+from vocabdb.ingest.examine import Revision
 from vocabdb.store.writer import Writer
 from vocabdb_ingest.model.digests import value_key
 
@@ -23,31 +23,29 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-class Revisions:
+class Namer:
     """The stored revisions of the names that a batch of candidates may take, read in one query."""
 
-    def __init__(
-        self, writer: Writer, run: int, candidates: Sequence[Candidate], notify: Callable[[str], None]
-    ) -> None:
+    def __init__(self, writer: Writer, run: int, revisions: Sequence[Revision], notify: Callable[[str], None]) -> None:
         self._writer = writer
         self._run = run
         self._notify = notify
         self._rows: dict[str, list[Row]] = defaultdict(list)
-        names = list({name for candidate in candidates for name in _possible_names(candidate)})
+        names = list({name for revision in revisions for name in _possible_names(revision)})
         query = "SELECT * FROM _stored_revisions WHERE model IN (SELECT unnest(?))"
         for row in writer.reader.dicts(query, [names]) if names and writer.manifest.files("revisions") else ():
             self._rows[row["model"]].append(row)
 
-    def place(self, candidate: Candidate) -> tuple[str, bool]:
+    def place(self, revision: Revision) -> tuple[str, bool]:
         """The model's name, and whether anything new was stored under it."""
-        name = self._name_for(candidate)
+        name = self._name_for(revision)
         rows = self._rows[name]
         latest = next((row for row in rows if row["is_latest"]), None)
-        row = self._row_for(candidate, name)
-        if candidate.provenance.revision is None and latest and latest["bundle_hash"] == row["bundle_hash"]:
+        row = self._row_for(revision, name)
+        if revision.provenance.revision is None and latest and latest["bundle_hash"] == row["bundle_hash"]:
             return name, False
         same = next((old for old in rows if old["revision"] == row["revision"]), None)
-        row["is_latest"] = latest is None or latest is same or _supersedes(candidate, latest)
+        row["is_latest"] = latest is None or latest is same or _supersedes(revision, latest)
         is_new = same is None or (same["bundle_hash"] != row["bundle_hash"] and not _knows_less(row, same))
         if same is not None and not is_new:
             row = same | {"is_latest": row["is_latest"], "title": row["title"] or same["title"]}
@@ -65,14 +63,14 @@ class Revisions:
             rows.remove(old)
         rows.append(new | {"row_id": self._writer.add_row("revisions", new)})
 
-    def _name_for(self, candidate: Candidate) -> str:
+    def _name_for(self, revision: Revision) -> str:
         """Two sources never share a name: the later one gets more of its path."""
-        names, origin = _possible_names(candidate), candidate.provenance.origin
+        names, origin = _possible_names(revision), revision.provenance.origin
         own = next((name for name in names if any(row["origin"] == origin for row in self._rows[name])), None)
-        if own is not None or candidate.is_named or not self._rows[names[0]]:
+        if own is not None or revision.is_named or not self._rows[names[0]]:
             return own or names[0]
         holder = max(self._rows[names[0]], key=lambda row: row["is_latest"])
-        if holder["bundle_hash"] == candidate.facts["bundle_hash"] and candidate.provenance.revision is None:
+        if holder["bundle_hash"] == revision.facts["bundle_hash"] and revision.provenance.revision is None:
             self._notify(f"{origin} is a copy of the stored {names[0]}; --name stores it under its own name")
             return names[0]
         name = next((name for name in names if not self._rows[name]), names[-1])
@@ -82,11 +80,11 @@ class Revisions:
         )
         return name
 
-    def _row_for(self, candidate: Candidate, name: str) -> Row:
-        provenance = candidate.provenance
-        return candidate.facts | {
+    def _row_for(self, revision: Revision, name: str) -> Row:
+        provenance = revision.provenance
+        return revision.facts | {
             "model": name,
-            "revision": provenance.revision or self._digest(name, candidate.facts["bundle_hash"]),
+            "revision": provenance.revision or self._digest(name, revision.facts["bundle_hash"]),
             "source": provenance.source,
             "origin": provenance.origin,
             "title": provenance.title,
@@ -94,7 +92,7 @@ class Revisions:
             "ingested_at": now(),
             "run": self._run,
             "base_model": provenance.base_model,
-            "inherited": candidate.is_inherited,
+            "inherited": revision.is_inherited,
             "downloads": provenance.downloads,
         }
 
@@ -104,9 +102,9 @@ class Revisions:
         return (value_key([bundle_key, returns]) if returns else bundle_key)[:_REVISION_LENGTH]
 
 
-def _possible_names(candidate: Candidate) -> list[str]:
-    name, provenance = candidate.name, candidate.provenance
-    if candidate.is_named:
+def _possible_names(revision: Revision) -> list[str]:
+    name, provenance = revision.name, revision.provenance
+    if revision.is_named:
         return [name]
     if provenance.source != "path":
         return [name, f"{provenance.origin.partition(':')[0]}:{name}"]
@@ -118,8 +116,8 @@ def _possible_names(candidate: Candidate) -> list[str]:
     return [name, *longer, f"{name}-{value_key(provenance.origin)[:6]}"]
 
 
-def _supersedes(candidate: Candidate, latest: Row) -> bool:
-    provenance = candidate.provenance
+def _supersedes(revision: Revision, latest: Row) -> bool:
+    provenance = revision.provenance
     if provenance.source == "hf-cache":  # it may be long out of date, and has no commit dates
         return provenance.is_latest and latest["source"] != "hub"
     modified_at = utc(provenance.modified_at)

@@ -7,8 +7,9 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
-from vocabdb.ingest.examine import Candidate, Examined, Examiner, Outcome
-from vocabdb.ingest.naming import Revisions, now
+from vocabdb.check.rules import RULES_VERSION
+from vocabdb.ingest.examine import Examined, Examiner, Outcome, Revision
+from vocabdb.ingest.naming import Namer, now
 from vocabdb.ingest.results import Failure, IngestResult, Job
 from vocabdb.store.save import Saver
 from vocabdb.store.writer import Writer
@@ -38,7 +39,7 @@ class Run:
         self._executor = executor
         self._notify = notify
         self._saver = Saver(writer, self._decompile)
-        self._candidates: list[Candidate] = []
+        self._revisions: list[Revision] = []
         self._row = {"run": self.number, "command": command, "started_at": now()}
         self._row_ids: list[int] = []
         self._committed_at = time.monotonic()
@@ -66,21 +67,21 @@ class Run:
 
     def record(self, outcome: Outcome) -> None:
         self._save_readings()
-        for candidate, examined in outcome.models:
-            self.save(examined, candidate.name, candidate.provenance.origin)
-            self.add(candidate)
+        for revision, examined in outcome.models:
+            self.save(examined, revision.name, revision.provenance.origin)
+            self.add(revision)
         for failure in outcome.failures:
             self.fail(failure)
 
     def save(self, examined: Examined, model: str = "", origin: str = "") -> None:
-        bundle = examined.bundle
-        is_new = bundle is not None and self._saver.bundle(bundle, examined.facts, model, origin)
+        model_files = examined.model_files
+        is_new = model_files is not None and self._saver.model_files(model_files, examined.facts, model, origin)
         if examined.check is not None:
-            self._saver.check(examined.facts, examined.check, is_new)
-        examined.bundle = examined.check = None
+            self._saver.check(examined.facts, examined.check, RULES_VERSION, is_new)
+        examined.model_files = examined.check = None
 
-    def add(self, candidate: Candidate) -> None:
-        self._candidates.append(candidate)
+    def add(self, revision: Revision) -> None:
+        self._revisions.append(revision)
 
     def fail(self, failure: Failure) -> None:
         self.writer.add_row("failures", vars(failure) | {"run": self.number})
@@ -100,7 +101,7 @@ class Run:
         if (
             self.writer.pending_rows > _COMMIT_ROWS
             or self.examiner.memory.held_tokens > _COMMIT_HELD_TOKENS
-            or len(self._candidates) >= _COMMIT_MODELS
+            or len(self._revisions) >= _COMMIT_MODELS
             or time.monotonic() - self._committed_at > _COMMIT_SECONDS
         ):
             self.commit()
@@ -111,7 +112,7 @@ class Run:
 
     def commit(self) -> None:
         self._save_readings()
-        self._place_candidates()
+        self._place_revisions()
         tally = {name: self.counts[name] for name in ("stored", "skipped", "failed")}
         spent = {"api_requests": self.spent["api"], "file_requests": self.spent["resolvers"]}
         self.writer.retire(self._row_ids)
@@ -120,10 +121,10 @@ class Run:
         self.examiner.forget()
         self._committed_at = time.monotonic()
 
-    def _place_candidates(self) -> None:
-        revisions = Revisions(self.writer, self.number, self._candidates, self._notify)
-        for candidate in self._candidates:
-            name, is_new = revisions.place(candidate)
+    def _place_revisions(self) -> None:
+        revisions = Namer(self.writer, self.number, self._revisions, self._notify)
+        for revision in self._revisions:
+            name, is_new = revisions.place(revision)
             (self.result.stored if is_new else self.result.skipped).append(name)
             self.counts["stored" if is_new else "skipped"] += 1
-        self._candidates.clear()
+        self._revisions.clear()

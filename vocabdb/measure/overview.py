@@ -43,14 +43,14 @@ class Overview:
 
 
 def overview_of(model: Model) -> Overview:
-    bundle, tokenizer = model.bundle, model.tokenizer
+    model_files, tokenizer = model.model_files, model.tokenizer
     return Overview(
         model=model.name,
         revision=model.stored["revision"] if model.stored else None,
         format=tokenizer.format,
         algorithm=tokenizer.algorithm,
         vocab_size=tokenizer.size,
-        embedding_rows=bundle.embedding_rows,
+        embedding_rows=model_files.embedding_rows,
         exact_bytes=tokenizer.scheme.is_exact,
         vocab_hash=tokenizer.vocabulary.key,
         base_model=model.base_model,
@@ -66,15 +66,15 @@ def overview_of(model: Model) -> Overview:
                 "size": file.identity.size,
                 "is_primary": file.is_primary,
             }
-            for file in bundle.files
+            for file in model_files.files
         ],
         pipeline=msgspec.to_builtins(list(tokenizer.pipeline.stages)),
         special_tokens=[
             {"role": c.role, "token": c.token, "id": c.id, "claimed_by": c.claimed_by}
-            | {"disputed": _is_disputed(c.role, bundle.claims)}
-            for c in sorted(bundle.claims, key=lambda claim: claim.role)
+            | {"disputed": _is_disputed(c.role, model_files.claims)}
+            for c in sorted(model_files.claims, key=lambda claim: claim.role)
         ],
-        chat_templates=[template.name for template in bundle.templates],
+        chat_templates=[template.name for template in model_files.templates],
         cannot_encode=tokenizer.settings.cannot_encode,
     )
 

@@ -8,21 +8,19 @@ import pyarrow as pa
 
 from vocabdb.errors import StoreError
 from vocabdb.store.reader import Reader
-from vocabdb_ingest.assemble.grouping import ReadFile
 from vocabdb_ingest.model.parts import TOKEN_SCHEMA, Merges, Summary, Vocabulary
 from vocabdb_ingest.model.pipeline import Pipeline, Stage
 from vocabdb_ingest.model.records import (
     READER_VERSION,
-    Bundle,
     ChatTemplate,
     Claim,
     Config,
     Declaration,
     Details,
     FileIdentity,
-    ModelFile,
+    ModelFiles,
+    ParsedFile,
     Problem,
-    Reading,
 )
 from vocabdb_ingest.model.spelling import Scheme
 from vocabdb_ingest.model.tokenizer import LayerToken, Settings, Shadowed, Tokenizer
@@ -46,32 +44,32 @@ class Loader:
             raise StoreError(f"{self._reader.root} lacks a part of this model; run `vocabdb verify`")
         return row
 
-    def reading(self, content_key: str) -> ReadFile | None:
+    def reading(self, content_key: str) -> ParsedFile | None:
         query = "SELECT * FROM _stored_readings WHERE content_key = ? AND reader_version = ?"
         row = self._reader.first(query, [content_key, READER_VERSION])
         if row is None:
             return None
-        reading = Reading(
+        return ParsedFile(
             row["format"],
             self._optional_tokenizer(row),
             self._merges(row["merges_hash"]),
             _decode(row["details"], type=Details),
+            identity=msgspec.convert(row, FileIdentity),
         )
-        return ReadFile("", msgspec.convert(row, FileIdentity), reading)
 
-    def bundle(self, key: str) -> Bundle:
+    def model_files(self, key: str) -> ModelFiles:
         row = self._row("bundles", "bundle_hash", key)
         files = tuple(
-            ModelFile(
-                file["file"],
-                msgspec.convert(file, FileIdentity),
+            ParsedFile(
                 file["format"],
                 self._optional_tokenizer(file),
-                file["is_primary"],
+                name=file["file"],
+                identity=msgspec.convert(file, FileIdentity),
+                is_primary=file["is_primary"],
             )
             for file in row["files"]
         )
-        return Bundle(
+        return ModelFiles(
             key,
             files,
             self._optional_tokenizer(row),

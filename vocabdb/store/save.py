@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb.check.findings import Check
+from vocabdb.check.findings import CheckResult
 from vocabdb.store.writer import Writer
-from vocabdb_ingest.assemble.grouping import ReadFile
 from vocabdb_ingest.model.digests import value_key
 from vocabdb_ingest.model.parts import Merges, Vocabulary
-from vocabdb_ingest.model.records import READER_VERSION, Bundle
+from vocabdb_ingest.model.records import READER_VERSION, ModelFiles, ParsedFile
 from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
@@ -58,45 +57,44 @@ class Saver:
             f"SELECT 1 FROM _stored_{table} WHERE {column} = ? AND {condition} LIMIT 1", [key]
         )
 
-    def reading(self, file: ReadFile) -> None:
+    def reading(self, file: ParsedFile) -> None:
         is_current = f"reader_version = {READER_VERSION}"
         if not self._is_new("readings", "content_key", file.identity.content_key, is_current):
             return
-        reading = file.reading
         row = _plain(file.identity) | {
             "reader_version": READER_VERSION,
-            "format": reading.format,
-            "tokenizer_hash": self.tokenizer(reading.tokenizer),
-            "merges_hash": self._merges(reading.merges),
-            "details": _json(reading.details),
+            "format": file.format,
+            "tokenizer_hash": self.tokenizer(file.tokenizer),
+            "merges_hash": self._merges(file.merges),
+            "details": _json(file.details),
         }
         self._writer.add_row("readings", row)
 
-    def bundle(self, bundle: Bundle, facts: dict[str, Any], model: str, origin: str) -> bool:
+    def model_files(self, model_files: ModelFiles, facts: dict[str, Any], model: str, origin: str) -> bool:
         """Say whether it was new. The name and origin let `verify` tell what a lost `revisions` file held."""
-        if not self._is_new("bundles", "bundle_hash", bundle.key):
+        if not self._is_new("bundles", "bundle_hash", model_files.key):
             return False
         files = [
             _plain(file.identity)
             | {"file": file.name, "format": file.format, "is_primary": file.is_primary}
             | {"tokenizer_hash": self.tokenizer(file.tokenizer)}
-            for file in bundle.files
+            for file in model_files.files
         ]
         templates = [
             {"name": template.name, "file": template.file, "template_hash": self._template(template.template)}
-            for template in bundle.templates
+            for template in model_files.templates
         ]
         row = {
-            "bundle_hash": bundle.key,
-            "tokenizer_hash": self.tokenizer(bundle.tokenizer),
-            "embedding_rows": bundle.embedding_rows,
-            "rows_source": bundle.rows_source,
+            "bundle_hash": model_files.key,
+            "tokenizer_hash": self.tokenizer(model_files.tokenizer),
+            "embedding_rows": model_files.embedding_rows,
+            "rows_source": model_files.rows_source,
             "files": files,
-            "claims": _plain(bundle.claims),
+            "claims": _plain(model_files.claims),
             "templates": templates,
-            "config": _json(bundle.config),
-            "declarations": _json(bundle.declarations),
-            "problems": _json(bundle.problems),
+            "config": _json(model_files.config),
+            "declarations": _json(model_files.declarations),
+            "problems": _json(model_files.problems),
             "facts": _json(facts),
             "first_model": model,
             "first_origin": origin,
@@ -104,7 +102,7 @@ class Saver:
         self._writer.add_row("bundles", row)
         return True
 
-    def check(self, facts: dict[str, Any], check: Check, is_new_bundle: bool) -> None:
+    def check(self, facts: dict[str, Any], check: CheckResult, rules_version: int, is_new_bundle: bool) -> None:
         """Store a bundle's findings, in place of any that it has."""
         key = facts["bundle_hash"]
         if ("checks", key) in self._present:
@@ -117,7 +115,7 @@ class Saver:
         row = {
             "bundle_hash": facts["bundle_hash"],
             "tokenizer_hash": facts["tokenizer_hash"],
-            "rules_version": check.rules_version,
+            "rules_version": rules_version,
             "rules": check.rules,
             **{f"{severity}s": severities.count(severity) for severity in ("error", "warning", "note")},
             "findings": [vars(finding) | {"evidence": _json(finding.evidence)} for finding in check.findings],

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from datetime import UTC
 
-from vocabdb.ingest.examine import Candidate
+from vocabdb.ingest.examine import Revision
 from vocabdb.ingest.run import Run
 from vocabdb.store.repos import Repo, save_repos
 from vocabdb_ingest.sources.base import Provenance
@@ -47,5 +47,5 @@ def link_heirs(run: Run) -> None:
 def _link(run: Run, repo: Repo, facts: dict[str, object]) -> None:
     modified_at = repo.modified_at and repo.modified_at.replace(tzinfo=UTC)
     provenance = Provenance("hub", f"hub:{repo.repo}", repo.sha, modified_at, downloads=repo.downloads)
-    run.add(Candidate(repo.repo, replace(provenance, base_model=repo.base_model), facts, is_inherited=True))
+    run.add(Revision(repo.repo, replace(provenance, base_model=repo.base_model), facts, is_inherited=True))
     save_repos(run.writer, [repo.settled("inherited")])

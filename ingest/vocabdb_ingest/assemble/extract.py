@@ -12,13 +12,13 @@ import msgspec
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.assemble import side_files
-from vocabdb_ingest.assemble.grouping import Draft, ReadFile, bundle_key, group_files
+from vocabdb_ingest.assemble.grouping import Draft, bundle_key, group_files
 from vocabdb_ingest.errors import InputError, SourceError
 from vocabdb_ingest.formats import read_vocabulary_file
 from vocabdb_ingest.formats.gguf_header import MAGIC, read_header
 from vocabdb_ingest.model.digests import git_blob_id
 from vocabdb_ingest.model.file_names import TOKENIZER_CONFIG, is_customary, is_side_file
-from vocabdb_ingest.model.records import Details, FileIdentity, Problem, Reading
+from vocabdb_ingest.model.records import Details, FileIdentity, ParsedFile, Problem
 from vocabdb_ingest.sources.base import Folder, SourceFile
 from vocabdb_ingest.sources.selection import select_files, should_be_vocabulary
 from vocabdb_ingest.weights import find_embedding_rows
@@ -31,28 +31,29 @@ Result = TypeVar("Result")
 class Memory(Protocol):
     """What is known already of files, by their hashes."""
 
-    def identify(self, file: SourceFile) -> ReadFile | None:
+    def identify(self, file: SourceFile) -> ParsedFile | None:
         """A known file with a hash that the source has announced."""
 
     def exclusive(self, key: str) -> AbstractContextManager[object]:
         """Keeps other threads from working on the same content meanwhile."""
 
-    def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, Reading]]) -> ReadFile:
+    def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, ParsedFile]]) -> ParsedFile:
         """The known reading of this content, or else what `parse` gives, which is then known."""
 
 
 class NoMemory:
-    def identify(self, file: SourceFile) -> ReadFile | None:
+    def identify(self, file: SourceFile) -> ParsedFile | None:
         return None
 
     def exclusive(self, key: str) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, Reading]]) -> ReadFile:
-        return ReadFile("", *parse())
+    def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, ParsedFile]]) -> ParsedFile:
+        identity, file = parse()
+        return replace(file, identity=identity)
 
 
-def parse_file(content: bytes, name: str) -> Reading:
+def parse_file(content: bytes, name: str) -> ParsedFile:
     """The pure step that workers run."""
     if is_side_file(name):
         return side_files.read_side_file(content)
@@ -63,13 +64,13 @@ def parse_file(content: bytes, name: str) -> Reading:
 class _Fetched:
     file: SourceFile
     identity: FileIdentity
-    content: bytes | ReadFile  # already read, where the source announces hashes
+    content: bytes | ParsedFile  # already read, where the source announces hashes
 
 
 class Extraction:
     """One folder, in two steps: hashing, which may show that it is known, then `drafts`, which parses."""
 
-    def __init__(self, folder: Folder, memory: Memory, parse: Callable[[bytes, str], Reading] = parse_file):
+    def __init__(self, folder: Folder, memory: Memory, parse: Callable[[bytes, str], ParsedFile] = parse_file):
         self._folder = folder
         self._memory = memory
         self._parse = parse
@@ -151,12 +152,12 @@ class Extraction:
         digest = hashlib.sha256(content).hexdigest()
         return _Fetched(file, FileIdentity(digest, len(content), digest), content)
 
-    def _read(self, found: _Fetched) -> ReadFile:
+    def _read(self, found: _Fetched) -> ParsedFile:
         file, identity, content = found.file, found.identity, found.content
-        if isinstance(content, ReadFile):
+        if isinstance(content, ParsedFile):
             return replace(content, name=file.name)
 
-        def parse() -> tuple[FileIdentity, Reading]:
+        def parse() -> tuple[FileIdentity, ParsedFile]:
             git_id = file.git_id or (git_blob_id(content) if len(content) == identity.size else None)
             return msgspec.structs.replace(identity, git_id=git_id), self._parse(content, file.name)
 
@@ -168,12 +169,12 @@ class Extraction:
         if key is None:
             return measure()
         identity = FileIdentity(key, file.size, file.sha256, file.git_id)
-        return self._memory.reading(key, lambda: (identity, Reading("weights", details=measure()))).reading.details
+        return self._memory.reading(key, lambda: (identity, ParsedFile("weights", details=measure()))).details
 
 
 def _absent_vocabulary(draft: Draft) -> list[Draft]:
     """A tokenizer's config with no vocabulary is a fault, unless its class needs none."""
-    configs = [f.reading.details.text or "" for f in draft.files if f.name == TOKENIZER_CONFIG]
+    configs = [f.details.text or "" for f in draft.files if f.name == TOKENIZER_CONFIG]
     if not configs or draft.is_partial or re.search("ByT5|Canine|Perceiver|auto_map", configs[0]):
         return []
     message = "tokenizer_config.json is here, but no vocabulary file is; download the rest of the tokenizer"

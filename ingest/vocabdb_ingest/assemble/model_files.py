@@ -6,27 +6,26 @@ import msgspec
 
 from vocabdb_ingest.assemble import class_pipelines, roles
 from vocabdb_ingest.assemble.classes import BERT, Profile, profile_of
-from vocabdb_ingest.assemble.grouping import Draft, ReadFile
+from vocabdb_ingest.assemble.grouping import Draft
 from vocabdb_ingest.assemble.offsets import apply_layout, layout_of_class, layout_of_sibling
 from vocabdb_ingest.assemble.overlay import with_declared
 from vocabdb_ingest.assemble.side_files import SideFiles
 from vocabdb_ingest.model.file_names import MODEL_CONFIG, TOKENIZER_CONFIG
-from vocabdb_ingest.model.records import Bundle, Claim, Config, ModelFile, Problem
+from vocabdb_ingest.model.records import Claim, Config, ModelFiles, ParsedFile, Problem
 from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
-def assemble(draft: Draft) -> Bundle:
-    sides = SideFiles({f.name: f.reading.details.text for f in draft.files if f.reading.details.text})
+def assemble(draft: Draft) -> ModelFiles:
+    sides = SideFiles({f.name: f.details.text for f in draft.files if f.details.text})
     config = sides.config()
     profile = profile_of(config)
     primary = _primary(draft, profile)
     files = tuple(
-        ModelFile(f.name, f.identity, f.reading.format, _own_tokenizer(f, draft, sides, profile), f is primary)
-        for f in draft.files
+        replace(f, tokenizer=_own_tokenizer(f, draft, sides, profile), is_primary=f is primary) for f in draft.files
     )
     own = next((file.tokenizer for file in files if file.is_primary), None)
     if primary is None or own is None:
-        return Bundle(draft.key, files, None, config, problems=(*draft.problems, *sides.problems))
+        return ModelFiles(draft.key, files, None, config, problems=(*draft.problems, *sides.problems))
     if own.format == "vocab.txt" and not profile.roles:
         profile = BERT
     declarations = sides.declarations()
@@ -36,10 +35,10 @@ def assemble(draft: Draft) -> Bundle:
     claims = roles.resolve([*named, *_own_claims(primary, own), *sides.id_claims()], tokenizer)
     tokenizer = roles.with_wrapping(_with_legacy(tokenizer, sides), claims, profile, config)
     templates = sides.templates() or [
-        msgspec.structs.replace(template, file=primary.name) for template in primary.reading.details.templates
+        msgspec.structs.replace(template, file=primary.name) for template in primary.details.templates
     ]
     rows, rows_source = _embedding_rows(draft, sides)
-    return Bundle(
+    return ModelFiles(
         draft.key,
         files,
         tokenizer,
@@ -53,28 +52,28 @@ def assemble(draft: Draft) -> Bundle:
     )
 
 
-def _primary(draft: Draft, profile: Profile) -> ReadFile | None:
+def _primary(draft: Draft, profile: Profile) -> ParsedFile | None:
     """The file that was named, else tokenizer.json, else the one that the class would load."""
-    vocabularies = [file for file in draft.files if file.reading.tokenizer is not None]
+    vocabularies = [file for file in draft.files if file.tokenizer is not None]
     # Marian and M2M100 take their ids from vocab.json; their SentencePiece files only cut the text.
     order = ["tokenizer.json", "sentencepiece", "tekken", "tiktoken", "vocab.json", "vocab.txt"]
     if profile.name in ("marian", "m2m100", "speech2text") or any(f.name == "source.spm" for f in vocabularies):
         order.insert(1, "vocab.json")
 
-    def preference(file: ReadFile) -> tuple[bool, int]:
-        return file.name != draft.named, ([*order, file.reading.format]).index(file.reading.format)
+    def preference(file: ParsedFile) -> tuple[bool, int]:
+        return file.name != draft.named, ([*order, file.format]).index(file.format)
 
     return min(vocabularies, key=preference, default=None)
 
 
-def _own_tokenizer(file: ReadFile, draft: Draft, sides: SideFiles, profile: Profile) -> Tokenizer | None:
-    tokenizer = file.reading.tokenizer
+def _own_tokenizer(file: ParsedFile, draft: Draft, sides: SideFiles, profile: Profile) -> Tokenizer | None:
+    tokenizer = file.tokenizer
     if tokenizer is None:
         return None
     if tokenizer.format != "sentencepiece":
-        merges = next((f.reading.merges for f in draft.files if f.reading.merges is not None), None)
+        merges = next((f.merges for f in draft.files if f.merges is not None), None)
         return class_pipelines.complete(tokenizer, merges, profile, sides.tokenizer_config)
-    sibling = next((f.reading.tokenizer for f in draft.files if f.reading.format == "tokenizer.json"), None)
+    sibling = next((f.tokenizer for f in draft.files if f.format == "tokenizer.json"), None)
     layout = layout_of_class(profile.name, sides.tokenizer_config)
     if layout is None and sibling is not None:
         layout = layout_of_sibling(tokenizer, sibling)
@@ -85,8 +84,8 @@ def _trusts_declared_ids(tokenizer: Tokenizer, config: Config) -> bool:
     return tokenizer.format != "tokenizer.json" and (config.has_custom_code or tokenizer.scheme.raw)
 
 
-def _own_claims(primary: ReadFile, own: Tokenizer) -> list[Claim]:
-    claims = primary.reading.details.claims
+def _own_claims(primary: ParsedFile, own: Tokenizer) -> list[Claim]:
+    claims = primary.details.claims
     # After an offset, the positions in the file are nobody's ids.
     kept = [msgspec.structs.replace(c, id=None) for c in claims] if own.settings.id_offset else claims
     return [msgspec.structs.replace(claim, claimed_by=claim.claimed_by or primary.name) for claim in kept]
@@ -103,13 +102,13 @@ def _with_legacy(tokenizer: Tokenizer, sides: SideFiles) -> Tokenizer:
 def _embedding_rows(draft: Draft, sides: SideFiles) -> tuple[int | None, str | None]:
     candidates = [
         draft.weights or (None, None),
-        *((file.reading.details.embedding_rows, file.name) for file in draft.files),
+        *((file.details.embedding_rows, file.name) for file in draft.files),
         (sides.configured_rows(), MODEL_CONFIG),
     ]
     return next((candidate for candidate in candidates if candidate[0] is not None), (None, None))
 
 
-def _absent_merges(draft: Draft, primary: ReadFile, own: Tokenizer) -> list[Problem]:
+def _absent_merges(draft: Draft, primary: ParsedFile, own: Tokenizer) -> list[Problem]:
     needs_merges = own.format == "vocab.json" and own.scheme.byte_level and own.merges is None
     if not needs_merges or draft.is_partial or any("merges" in problem.file for problem in draft.problems):
         return []

@@ -16,7 +16,7 @@ from vocabdb_ingest.model.file_names import (
     SPECIAL_TOKENS_MAP,
     TOKENIZER_CONFIG,
 )
-from vocabdb_ingest.model.records import ChatTemplate, Claim, Config, Declaration, Details, Problem, Reading
+from vocabdb_ingest.model.records import ChatTemplate, Claim, Config, Declaration, Details, ParsedFile, Problem
 
 FORMAT = "config"
 _TEXT_CONFIG_KEYS = (
@@ -28,10 +28,10 @@ _ID_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start")
 Result = TypeVar("Result")
 
 
-def read_side_file(content: bytes) -> Reading:
+def read_side_file(content: bytes) -> ParsedFile:
     """Only the text is kept by hash, because what it means depends on the file's name."""
     refuse_stub(content[:256])
-    return Reading(FORMAT, details=Details(text=decode(content)))
+    return ParsedFile(FORMAT, details=Details(text=decode(content)))
 
 
 class SideFiles:

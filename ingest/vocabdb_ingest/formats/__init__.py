@@ -21,10 +21,10 @@ from vocabdb_ingest.formats import (
     vocab_txt,
 )
 from vocabdb_ingest.formats.text import decode, parse_large_json
-from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.records import ParsedFile
 
 HEAD_BYTES = 8192
-Reader = Callable[[bytes], Reading]
+Reader = Callable[[bytes], ParsedFile]
 
 # In order of how telling the signature is. Each module has `recognises(head)` and `read(content)`.
 _BYTE_FORMATS = (gguf, sentencepiece_model, tiktoken_ranks, rwkv_world, fairseq_dict, merges_txt, vocab_txt)
@@ -50,7 +50,7 @@ def looks_like_vocabulary(head: bytes) -> bool:
     return any(module.recognises(head) for module in _BYTE_FORMATS)
 
 
-def read_vocabulary_file(content: bytes, name: str = "") -> Reading:
+def read_vocabulary_file(content: bytes, name: str = "") -> ParsedFile:
     """Parse a vocabulary or merges file. The name only settles what plain lists of lines leave open."""
     head = content[:HEAD_BYTES]
     stubs.refuse_stub(head)
@@ -83,7 +83,7 @@ def _choose_reader(head: bytes, name: str) -> Reader:
     raise unknown_format(f"the content, which starts with {start!r}, is in no tokenizer format")
 
 
-def _read_json(content: bytes) -> Reading:
+def _read_json(content: bytes) -> ParsedFile:
     document = parse_large_json(content)
     for module in _JSON_FORMATS:
         if module.recognises(document):

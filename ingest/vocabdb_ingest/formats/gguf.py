@@ -15,7 +15,7 @@ from vocabdb_ingest.formats.gguf_pipelines import Design, design_of
 from vocabdb_ingest.formats.sentencepiece_model import BYTE_TYPE, KIND_BY_TYPE
 from vocabdb_ingest.model.parts import Merges
 from vocabdb_ingest.model.pipeline import template
-from vocabdb_ingest.model.records import ChatTemplate, Claim, Details, Reading
+from vocabdb_ingest.model.records import ChatTemplate, Claim, Details, ParsedFile
 from vocabdb_ingest.model.tokenizer import Kind
 
 FORMAT = "gguf"
@@ -29,7 +29,7 @@ def recognises(head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def read(content: bytes) -> Reading:
+def read(content: bytes) -> ParsedFile:
     header = read_header(io.BytesIO(content))
     keys = {name.removeprefix(_PREFIX): value for name, value in header.values.items() if _PREFIX in name}
     pieces = keys.get("tokens")
@@ -55,7 +55,7 @@ def read(content: bytes) -> Reading:
         FORMAT, pipeline, merges=_merges(keys), charsmaps=design.charsmaps, settings=design.settings
     )
     details = Details(claims=claims, templates=_templates(header), embedding_rows=embedding_rows(header))
-    return Reading(FORMAT, tokenizer, details=details)
+    return ParsedFile(FORMAT, tokenizer, details=details)
 
 
 def embedding_rows(header: Header) -> int | None:

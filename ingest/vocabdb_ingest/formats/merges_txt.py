@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from vocabdb_ingest.formats.head_lines import first_lines_match, head_lines
 from vocabdb_ingest.formats.text import split_lines
 from vocabdb_ingest.model.parts import Merges
-from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.records import ParsedFile
 
 FORMAT = "merges"
 _COUNTED_MERGE = rb"\S+ \S+ \d+"
@@ -23,11 +23,11 @@ def recognises(head: bytes) -> bool:
     return len(first) >= 2 and len(first[0]) == len(first[1]) == 1
 
 
-def read(content: bytes) -> Reading:
+def read(content: bytes) -> ParsedFile:
     lines = pa.array(split_lines(content), pa.string())
     if first_lines_match(rb"#version.*|" + _COUNTED_MERGE, content[:4096]):
         lines = pc.replace_substring_regex(lines, r"^(\S+ \S+) \d+$", r"\1")  # fastBPE adds a count
-    return Reading(FORMAT, merges=merges_from_strings(lines))
+    return ParsedFile(FORMAT, merges=merges_from_strings(lines))
 
 
 def merges_from_strings(lines: pa.Array) -> Merges:

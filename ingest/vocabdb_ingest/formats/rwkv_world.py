@@ -10,7 +10,7 @@ from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.head_lines import first_lines_match
 from vocabdb_ingest.formats.text import split_lines
 from vocabdb_ingest.model.pipeline import Pipeline
-from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.records import ParsedFile
 from vocabdb_ingest.model.spelling import Scheme
 from vocabdb_ingest.model.tokenizer import Settings
 
@@ -24,7 +24,7 @@ def recognises(head: bytes) -> bool:
     return first_lines_match(rb"""\d+ b?['"].*['"] \d+""", head)
 
 
-def read(content: bytes) -> Reading:
+def read(content: bytes) -> ParsedFile:
     lines = split_lines(content)
     rows = []
     with warnings.catch_warnings(action="ignore"):  # Python warns of escapes that it does not know
@@ -37,7 +37,7 @@ def read(content: bytes) -> Reading:
             rows.append(row)
     ids, tokens, values = zip(*rows, strict=True)
     entries = Entries(tokens, Scheme(raw=True), ids=ids, values=values)
-    return Reading(FORMAT, entries.finish(FORMAT, PIPELINE, settings=Settings("rwkv")))
+    return ParsedFile(FORMAT, entries.finish(FORMAT, PIPELINE, settings=Settings("rwkv")))
 
 
 def _parse_line(line: str) -> tuple[int, str, bytes] | None:

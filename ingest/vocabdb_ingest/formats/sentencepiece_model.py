@@ -6,7 +6,7 @@ from vocabdb_ingest.errors import cut_off, malformed
 from vocabdb_ingest.formats.charsmap import precompiled_stage
 from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.model.pipeline import Component, Pipeline, replace
-from vocabdb_ingest.model.records import Claim, Details, Reading
+from vocabdb_ingest.model.records import Claim, Details, ParsedFile
 from vocabdb_ingest.model.spelling import METASPACE, Scheme
 from vocabdb_ingest.model.tokenizer import Kind, Settings
 
@@ -24,7 +24,7 @@ def recognises(head: bytes) -> bool:
     return head[4 + head[3] : 5 + head[3]] in (b"\x15", b"\x18") or head[3] + 2 == head[1]
 
 
-def read(content: bytes) -> Reading:
+def read(content: bytes) -> ParsedFile:
     model = _parse(content)
     pieces = list(model.pieces)
     types = [piece.type for piece in pieces]
@@ -52,7 +52,7 @@ def read(content: bytes) -> Reading:
     pipeline = describe_pipeline(options, native, model.normalizer_spec.precompiled_charsmap, charsmaps)
     settings = Settings(engine="sentencepiece", native=native)
     tokenizer = entries.finish(FORMAT, pipeline, charsmaps=charsmaps, settings=settings)
-    return Reading(FORMAT, tokenizer, details=Details(claims=_claims(model.trainer_spec, tokens)))
+    return ParsedFile(FORMAT, tokenizer, details=Details(claims=_claims(model.trainer_spec, tokens)))
 
 
 def _parse(content: bytes) -> Any:

@@ -7,7 +7,7 @@ from vocabdb_ingest import limits
 from vocabdb_ingest.errors import malformed
 from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.tiktoken_ranks import control_token, rank_pipeline
-from vocabdb_ingest.model.records import Claim, Details, Reading
+from vocabdb_ingest.model.records import Claim, Details, ParsedFile
 from vocabdb_ingest.model.spelling import Scheme
 from vocabdb_ingest.model.tokenizer import LayerToken, Settings
 
@@ -23,7 +23,7 @@ def recognises(document: dict[str, Any]) -> bool:
     return isinstance(document.get("config"), dict) and isinstance(document.get("vocab"), list)
 
 
-def read(document: dict[str, Any]) -> Reading:
+def read(document: dict[str, Any]) -> ParsedFile:
     config = document["config"]
     special_count = config["default_num_special_tokens"]
     if type(special_count) is not int or type(config["default_vocab_size"]) is not int:
@@ -40,7 +40,7 @@ def read(document: dict[str, Any]) -> Reading:
     claims = tuple(Claim(_ROLES[name], name, i, "") for i, name in names.items() if name in _ROLES)
     settings = Settings("tiktoken", native={"version": str(config.get("version"))})
     tokenizer = entries.finish(FORMAT, rank_pipeline(str(config["pattern"])), settings=settings)
-    return Reading(FORMAT, tokenizer, details=Details(claims=claims))
+    return ParsedFile(FORMAT, tokenizer, details=Details(claims=claims))
 
 
 def _special_names(listed: list[dict[str, Any]] | None) -> dict[int, str]:

@@ -8,7 +8,7 @@ from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.head_lines import head_lines
 from vocabdb_ingest.formats.text import split_lines
 from vocabdb_ingest.model.pipeline import Pipeline, byte_level, split
-from vocabdb_ingest.model.records import Claim, Details, Reading
+from vocabdb_ingest.model.records import Claim, Details, ParsedFile
 from vocabdb_ingest.model.spelling import Scheme
 from vocabdb_ingest.model.tokenizer import LayerToken, Settings
 
@@ -24,20 +24,20 @@ def recognises(head: bytes) -> bool:
     return bool(rows) and is_ranked and len(rows[0][0]) == 4 and rows[0][0].endswith(b"==")
 
 
-def read(content: bytes) -> Reading:
+def read(content: bytes) -> ParsedFile:
     tokens, values, ranks = _parse_lines(split_lines(content))
     entries = Entries(tokens, Scheme(raw=True), ids=ranks, values=values)
     family = _family_of(dict(zip(ranks, tokens, strict=True)))
     if family is None:
         settings = Settings("tiktoken", "this rank file is of no known family, so its split pattern is unknown")
-        return Reading(FORMAT, entries.finish(FORMAT, rank_pipeline(None), settings=settings))
+        return ParsedFile(FORMAT, entries.finish(FORMAT, rank_pipeline(None), settings=settings))
     for token, token_id in family.special_tokens.items():
         entries.layer[token_id] = control_token(token_id, token, KNOWN_FAMILY)
     ids = family.special_tokens
     claims = tuple(Claim(role, token, ids[token], KNOWN_FAMILY) for role, token in family.roles.items())
     settings = Settings("tiktoken", family=family.name)
     tokenizer = entries.finish(FORMAT, rank_pipeline(family.pattern), settings=settings)
-    return Reading(FORMAT, tokenizer, details=Details(claims=claims))
+    return ParsedFile(FORMAT, tokenizer, details=Details(claims=claims))
 
 
 def control_token(token_id: int, token: str, declared_in: str | None) -> LayerToken:

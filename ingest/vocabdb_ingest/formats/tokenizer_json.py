@@ -15,7 +15,7 @@ from vocabdb_ingest.formats.merges_txt import merges_from_pairs, merges_from_str
 from vocabdb_ingest.formats.text import enforce_nesting
 from vocabdb_ingest.model.parts import Merges
 from vocabdb_ingest.model.pipeline import SECTIONS, SEQUENCE_KEYS, Pipeline
-from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.records import ParsedFile
 from vocabdb_ingest.model.spelling import Scheme
 from vocabdb_ingest.model.tokenizer import Settings
 
@@ -43,7 +43,7 @@ def recognises(document: dict[str, Any]) -> bool:
     return isinstance(document.get("model"), dict) and "vocab" in document["model"]
 
 
-def read(document: dict[str, Any]) -> Reading:
+def read(document: dict[str, Any]) -> ParsedFile:
     model = document["model"]
     charsmaps: dict[str, bytes] = {}
     pipeline = _read_pipeline(document, charsmaps)
@@ -64,7 +64,7 @@ def read(document: dict[str, Any]) -> Reading:
         charsmaps=charsmaps,
         settings=Settings(native=native),
     )
-    return Reading(FORMAT, tokenizer)
+    return ParsedFile(FORMAT, tokenizer)
 
 
 def _shape_fault(document: dict[str, Any]) -> str | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.model.pipeline import Pipeline
-from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.records import ParsedFile
 from vocabdb_ingest.model.spelling import BYTE_CHARACTERS, METASPACE, Scheme
 from vocabdb_ingest.model.tokenizer import Settings
 
@@ -27,7 +27,7 @@ def _chosen_language(document: dict[str, Any]) -> tuple[str | None, dict[str, An
     return None, document
 
 
-def read(document: dict[str, Any]) -> Reading:
+def read(document: dict[str, Any]) -> ParsedFile:
     language, vocabulary = _chosen_language(document)
     entries = Entries.from_mapping(vocabulary, _guess_scheme(vocabulary))
     unknown = entries.mark_conventional()
@@ -36,7 +36,7 @@ def read(document: dict[str, Any]) -> Reading:
         cannot_encode="vocab.json gives ids, but not the rule that cuts text into tokens",
         native={"language": language, "languages": len(document)} if language else {},
     )
-    return Reading(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))
+    return ParsedFile(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))
 
 
 def _guess_scheme(vocabulary: dict[str, int]) -> Scheme:

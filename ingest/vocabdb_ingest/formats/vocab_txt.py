@@ -5,7 +5,7 @@ from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.head_lines import head_lines
 from vocabdb_ingest.formats.text import split_lines
 from vocabdb_ingest.model.pipeline import Pipeline, word_piece_sections
-from vocabdb_ingest.model.records import Reading
+from vocabdb_ingest.model.records import ParsedFile
 from vocabdb_ingest.model.spelling import METASPACE, Scheme
 from vocabdb_ingest.model.tokenizer import Settings
 
@@ -17,7 +17,7 @@ def recognises(head: bytes) -> bool:
     return not _TELLING_LINES.isdisjoint(head_lines(head))
 
 
-def read(content: bytes) -> Reading:
+def read(content: bytes) -> ParsedFile:
     lines = split_lines(content, spaces_are_tokens=True)
     if len(lines) < 2 or sum(" " in line or "\r" in line for line in lines) > len(lines) / 2:
         raise unknown_format("most lines hold a space, or there is only one, so this is not a token a line")
@@ -26,7 +26,7 @@ def read(content: bytes) -> Reading:
     entries = Entries(lines, Scheme(continuing_prefix="##") if is_word_piece else Scheme(space=space))
     unknown = entries.mark_conventional()
     if is_word_piece:
-        return Reading(FORMAT, entries.finish(FORMAT, Pipeline.of(**word_piece_sections(unknown or "[UNK]"))))
+        return ParsedFile(FORMAT, entries.finish(FORMAT, Pipeline.of(**word_piece_sections(unknown or "[UNK]"))))
     pipeline = Pipeline.of(model={"type": "WordLevel", "unk_token": unknown})
     settings = Settings(cannot_encode="this vocab.txt is not WordPiece, and does not say how text is cut")
-    return Reading(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))
+    return ParsedFile(FORMAT, entries.finish(FORMAT, pipeline, settings=settings))

@@ -1,4 +1,4 @@
-"""What ingest hands on: a `Reading` for each file, and a `Bundle` for the files of one model."""
+"""What ingest hands on: a `ParsedFile` for each file, and a `ModelFiles` for the files of one model."""
 
 from dataclasses import dataclass, field
 
@@ -57,16 +57,6 @@ class Details(msgspec.Struct, frozen=True):
     embedding_rows: int | None = None
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One file, parsed with no regard to its name or neighbours, so that it can be kept by its hash."""
-
-    format: str
-    tokenizer: Tokenizer | None = None
-    merges: Merges | None = None
-    details: Details = field(default_factory=Details)
-
-
 class FileIdentity(msgspec.Struct, frozen=True):
     """`content_key` is the SHA-256 of the file, or of its header where the rest is never read."""
 
@@ -76,12 +66,19 @@ class FileIdentity(msgspec.Struct, frozen=True):
     git_id: str | None = None
 
 
-@dataclass(frozen=True)
-class ModelFile:
-    name: str
-    identity: FileIdentity
+@dataclass(frozen=True, eq=False)
+class ParsedFile:
+    """One file's records. A reader makes them with no regard to the neighbours, so they can be kept by hash.
+
+    Within `ModelFiles`, the tokenizer has its merges and any family offset, but no tokens from side files.
+    """
+
     format: str
-    tokenizer: Tokenizer | None = None  # by this file alone, after any family offset
+    tokenizer: Tokenizer | None = None
+    merges: Merges | None = None
+    details: Details = field(default_factory=Details)
+    name: str = ""
+    identity: FileIdentity = field(default_factory=lambda: FileIdentity("", 0))
     is_primary: bool = False
 
 
@@ -101,11 +98,11 @@ class Config(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Bundle:
+class ModelFiles:
     """One model's files, read together. `tokenizer` is None when no vocabulary file could be read."""
 
     key: str
-    files: tuple[ModelFile, ...]
+    files: tuple[ParsedFile, ...]
     tokenizer: Tokenizer | None
     config: Config = field(default_factory=Config)
     claims: tuple[Claim, ...] = ()
@@ -116,7 +113,7 @@ class Bundle:
     rows_source: str | None = None
 
     @property
-    def primary(self) -> ModelFile:
+    def primary(self) -> ParsedFile:
         return next(file for file in self.files if file.is_primary)
 
     def role(self, role: str) -> Claim | None:

@@ -1,7 +1,7 @@
 """The checks: a file a rule.
 
 A rule's module has a docstring, which is its explanation (a one-line summary, then paragraphs);
-`ERROR_TEXTS`, fragments of the errors that it accounts for; and `check(subject)`, which yields reports.
+`ERROR_TEXTS`, fragments of the errors that it accounts for; and `check(context)`, which yields findings.
 """
 
 import importlib
@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding
 from vocabdb.errors import UsageError, suggestion
 
 # Raise this when a rule's findings change, so that `vocabdb recheck` knows which stored ones are stale.
@@ -55,7 +56,7 @@ class Rule:
     summary: str
     explanation: str
     error_texts: tuple[str, ...]
-    check: Callable[[Subject], Iterable[Report]]
+    check: Callable[[RuleContext], Iterable[Finding]]
     is_costly: bool  # runs in `check` and under `ingest --deep`
 
 

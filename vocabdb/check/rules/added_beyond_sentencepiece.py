@@ -11,19 +11,20 @@ from collections.abc import Iterator
 
 import pyarrow.compute as pc
 
-from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, id_ranges, listed, quoted
 
 ERROR_TEXTS = ("piece id is out of range", "Out of range: piece id", "Invalid id")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    sources = subject.vocabulary_files("sentencepiece")
+def check(context: RuleContext) -> Iterator[Finding]:
+    sources = context.vocabulary_files("sentencepiece")
     # Beside vocab.json, as in Marian, SentencePiece only cuts the text and numbers nothing.
-    if not sources or subject.tokenizer.format == "vocab.json":
+    if not sources or context.tokenizer.format == "vocab.json":
         return
     file, pieces = sources[0]
-    beyond = subject.tokenizer.used_tokens.filter(pc.field("id") > pieces.highest_id)
+    beyond = context.tokenizer.used_tokens.filter(pc.field("id") > pieces.highest_id)
     words = beyond.filter(pc.field("kind").isin(["added", "normal", "byte"]))
     shown = words or beyond
     if not shown:
@@ -32,7 +33,7 @@ def check(subject: Subject) -> Iterator[Report]:
     count = pieces.settings.native["piece_count"]
     tokens = counted(len(ids), "non-special added token" if words else "special token")
     examples = [f"{quoted(name)} ({token_id})" for name, token_id in zip(names[:2], ids, strict=False)]
-    yield Report(
+    yield finding(
         "warning" if words else "note",
         f"{file.name} has only {count:,} pieces, so it cannot decode {tokens} with higher ids "
         f"({id_ranges(ids)}), such as {listed(examples)}.",

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from vocabdb.check.context import Report, Subject, token_evidence
+from vocabdb.check.context import RuleContext, token_evidence
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, quoted
 from vocabdb_ingest.model.spelling import from_byte_level
 from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
@@ -26,11 +27,11 @@ def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:
     return [(token, value) for token, value in zip(added, decoded, strict=True) if value != token.bytes]
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    if garbled := garbled_tokens(subject.tokenizer):
+def check(context: RuleContext) -> Iterator[Finding]:
+    if garbled := garbled_tokens(context.tokenizer):
         token, value = garbled[0]
         decoded = value.decode(errors="replace")
-        yield Report(
+        yield finding(
             "warning",
             f"{counted(len(garbled), 'added token does', 'added tokens do')} not survive decoding: "
             f"{quoted(token.token)} ({token.id}) comes back as {quoted(decoded)}.",

@@ -7,17 +7,18 @@ row.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject, token_evidence
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, listed, quoted
 
 ERROR_TEXTS = ("was expected to have ID", "Non-consecutive added token", "Wrong index found for")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    moved = [token for token in subject.tokenizer.added_tokens if token.declared_id not in (None, token.id)]
+def check(context: RuleContext) -> Iterator[Finding]:
+    moved = [token for token in context.tokenizer.added_tokens if token.declared_id not in (None, token.id)]
     if moved:
         examples = [f"{quoted(t.token)} is declared as {t.declared_id} and loads as {t.id}" for t in moved]
-        yield Report(
+        yield finding(
             "error",
             f"{moved[0].declared_in} has {counted(len(moved), 'added token')} that the loader renumbers: "
             f"{listed(examples, 2)}.",

@@ -8,7 +8,8 @@ Healthy look-alike: the `#version` line, and several merges that make one token.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines.merge_faults import BrokenMerge, broken_merges
 from vocabdb.output.display import counted, quoted
 from vocabdb_ingest.formats import merges_txt
@@ -23,11 +24,11 @@ ERROR_TEXTS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for file, tokenizer in subject.vocabulary_files("tokenizer.json", "vocab.json", "gguf"):
+def check(context: RuleContext) -> Iterator[Finding]:
+    for file, tokenizer in context.vocabulary_files("tokenizer.json", "vocab.json", "gguf"):
         if _spells_merges_as_tokens(tokenizer) and (broken := broken_merges(tokenizer)):
-            name = _merges_file(subject) if tokenizer.format == "vocab.json" else file.name
-            yield Report(
+            name = _merges_file(context) if tokenizer.format == "vocab.json" else file.name
+            yield finding(
                 "error",
                 f"{name} has {counted(len(broken), 'broken merge')}: {_described(broken[0])}.",
                 hurts="Everyone: llama.cpp cuts such text into other tokens than training did."
@@ -45,8 +46,8 @@ def _spells_merges_as_tokens(tokenizer: Tokenizer) -> bool:
     return tokenizer.scheme.byte_level or (tokenizer.format != "gguf" and not tokenizer.settings.cannot_encode)
 
 
-def _merges_file(subject: Subject) -> str:
-    return next(file.name for file in subject.bundle.files if file.format == merges_txt.FORMAT)
+def _merges_file(context: RuleContext) -> str:
+    return next(file.name for file in context.model_files.files if file.format == merges_txt.FORMAT)
 
 
 def _described(merge: BrokenMerge) -> str:

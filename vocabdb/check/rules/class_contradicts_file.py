@@ -7,19 +7,20 @@ AutoTokenizer in 5.27 notices and overrides the class; loading by the class itse
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 
 ERROR_TEXTS = ("Ġ", "Ċ")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    config = subject.bundle.config
+def check(context: RuleContext) -> Iterator[Finding]:
+    config = context.model_files.config
     name = config.tokenizer_class or ""
     if not name.startswith(("LlamaTokenizer", "CodeLlamaTokenizer")) or config.has_custom_code:
         return
-    for file, tokenizer in subject.vocabulary_files("tokenizer.json"):
+    for file, tokenizer in context.vocabulary_files("tokenizer.json"):
         if tokenizer.scheme.byte_level:
-            yield Report(
+            yield finding(
                 "warning",
                 f"tokenizer_config.json names the class {name}, which spells a space ▁, "
                 f"but {file.name} is ByteLevel and spells it Ġ.",

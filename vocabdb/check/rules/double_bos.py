@@ -8,20 +8,21 @@ Healthy look-alike: Llama, Mistral and Gemma all do it, which is why this is a n
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import quoted
 
 ERROR_TEXTS = ("Added a BOS token to the prompt", "2 BOS tokens", "duplicate leading", "double BOS")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    before, _ = subject.tokenizer.pipeline.wrapping()
-    token = subject.tokenizer.name_at(before[0]) if before and subject.bundle.templates else None
-    if token and subject.conversation and subject.conversation.text.lstrip().startswith(token):
-        yield Report(
+def check(context: RuleContext) -> Iterator[Finding]:
+    before, _ = context.tokenizer.pipeline.wrapping()
+    token = context.tokenizer.name_at(before[0]) if before and context.model_files.templates else None
+    if token and context.conversation and context.conversation.text.lstrip().startswith(token):
+        yield finding(
             "note",
             f"The template starts with {quoted(token)} ({before[0]}), and encoding adds another.",
             hurts="Anyone who renders the template to a string and then encodes it with the defaults.",
             fix="Encode rendered chats with add_special_tokens=False.",
-            evidence={"file": subject.conversation.file, "ids": before[:1], "tokens": [token]},
+            evidence={"file": context.conversation.file, "ids": before[:1], "tokens": [token]},
         )

@@ -10,7 +10,8 @@ Healthy look-alike: every byte-fallback model, which is why this is a note.
 from collections.abc import Iterator
 from contextlib import suppress
 
-from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, quoted
 from vocabdb_ingest.model.parts import Duplicate
@@ -23,17 +24,17 @@ ERROR_TEXTS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    tokenizer = subject.tokenizer
+def check(context: RuleContext) -> Iterator[Finding]:
+    tokenizer = context.tokenizer
     if not tokenizer.duplicates:
         return
     groups = sorted(tokenizer.duplicates, key=_how_obscure)
     rows = tokenizer.rows_at(token_id for group in groups for token_id in group.ids)
-    example, produced = groups[0], _produced_id(groups[0], subject)
+    example, produced = groups[0], _produced_id(groups[0], context)
     spellings = [f"{i} ({quoted(tokenizer.name_at(i) or '')})" for i in example.ids[:3]]
     outcome = "" if produced is None else f"; the encoder produces {produced}"
     cause, hurts = _cause_and_harm({row["kind"] for row in rows.values()})
-    yield Report(
+    yield finding(
         "note",
         f"{counted(len(groups), 'byte string has', 'byte strings have')} more than one id: "
         f"{quoted(example.bytes)} is {' and '.join(spellings)}{outcome}.{cause}",
@@ -64,12 +65,12 @@ def _cause_and_harm(kinds: set[str]) -> tuple[str, str]:
     return " Added tokens repeat base ones." if "added" in kinds else "", hurts
 
 
-def _produced_id(group: Duplicate, subject: Subject) -> int | None:
+def _produced_id(group: Duplicate, context: RuleContext) -> int | None:
     with suppress(CannotEncodeError, UnicodeDecodeError):
         text = group.bytes.decode()
-        has_added = any(token.id in group.ids for token in subject.tokenizer.added_tokens)
-        encoder = subject.skeleton if len(text) == 1 or has_added else subject.encoder
-        for context in (text, f"1{text}1"):
-            if found := [token_id for token_id in encoder.encode(context) if token_id in group.ids]:
+        has_added = any(token.id in group.ids for token in context.tokenizer.added_tokens)
+        encoder = context.skeleton if len(text) == 1 or has_added else context.encoder
+        for framed in (text, f"1{text}1"):
+            if found := [token_id for token_id in encoder.encode(framed) if token_id in group.ids]:
                 return found[-1]
     return None

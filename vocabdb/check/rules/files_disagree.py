@@ -16,7 +16,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb.check.context import EXAMPLES_KEPT, NOT_FILES, Report, Subject
+from vocabdb.check.context import EXAMPLES_KEPT, NOT_FILES, RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb_ingest.model.parts import drop_ids
 from vocabdb_ingest.model.records import Declaration
@@ -51,24 +52,24 @@ class Conflict:
         return self.moved is not None or not self.is_spare
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    files = subject.vocabulary_files()
+def check(context: RuleContext) -> Iterator[Finding]:
+    files = context.vocabulary_files()
     reported: set[int] = set()
     for (first_file, first), (second_file, second) in combinations(files, 2):
         formats = {first.format, second.format}
         is_comparable = not any(kind <= formats for kind in _UNRELATED)
         if is_comparable and (first_file.is_primary or files[0][1].format == "fairseq"):
             conflicts = _between_vocabularies(first, second)
-            yield from _report(first_file.name, second_file.name, conflicts, reported)
+            yield from _disagreement(first_file.name, second_file.name, conflicts, reported)
     by_file: dict[str, list[Declaration]] = {}
-    for declaration in subject.bundle.declarations:
+    for declaration in context.model_files.declarations:
         by_file.setdefault(declaration.file, []).append(declaration)
     for name, declarations in by_file.items():
         conflicts = _against_declarations(files[0][1], declarations)
-        yield from _report(files[0][0].name, name, conflicts, reported)
+        yield from _disagreement(files[0][0].name, name, conflicts, reported)
     for first_name, second_name in combinations(by_file, 2):
         conflicts = _between_declarations(by_file[first_name], by_file[second_name])
-        yield from _report(first_name, second_name, conflicts, reported)
+        yield from _disagreement(first_name, second_name, conflicts, reported)
 
 
 def _is_spare(row: dict[str, Any], suffix: str = "") -> bool:
@@ -149,7 +150,7 @@ def _between_declarations(first: list[Declaration], second: list[Declaration]) -
     return conflicts
 
 
-def _report(first: str, second: str, conflicts: list[Conflict], reported: set[int]) -> Iterator[Report]:
+def _disagreement(first: str, second: str, conflicts: list[Conflict], reported: set[int]) -> Iterator[Finding]:
     """`reported` gathers ids, so that a third file which takes one side is no further finding."""
     conflicts = sorted((c for c in conflicts if c.id not in reported), key=lambda c: not c.is_error)
     reported.update(conflict.id for conflict in conflicts)
@@ -161,7 +162,7 @@ def _report(first: str, second: str, conflicts: list[Conflict], reported: set[in
     moves = [conflict.moved for conflict in shown if conflict.moved]
     in_first = [(c.id, c.first) for c in shown] + [(token_id, name) for name, token_id, _ in moves]
     in_second = [(c.id, c.second) for c in shown] + [(token_id, name) for name, _, token_id in moves]
-    yield Report(
+    yield finding(
         "error" if is_error else "warning",
         f"{first} and {second} {'disagree on' if is_error else 'have different names for'} {ids}. "
         f"In {first}, {_slots(in_first)}. In {second}, {_slots(in_second)}.",

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, id_ranges
 from vocabdb_ingest.model.tokenizer import Tokenizer
 
@@ -19,12 +20,12 @@ ERROR_TEXTS = ("contains holes for indices", "vocabulary indices are not consecu
 _IDS_KEPT = 1000
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for file, own in subject.vocabulary_files():
-        missing = _missing_ids(subject.tokenizer if file.is_primary else own, subject)
+def check(context: RuleContext) -> Iterator[Finding]:
+    for file, own in context.vocabulary_files():
+        missing = _missing_ids(context.tokenizer if file.is_primary else own, context)
         if len(missing) and own.format != "tiktoken":
             first = missing[:_IDS_KEPT].tolist()
-            yield Report(
+            yield finding(
                 "warning",
                 f"{file.name} has no token for {counted(len(missing), 'id')} inside its range: {id_ranges(first)}.",
                 hurts="Anyone who sizes a table by the token count, adds a token, or converts the model.",
@@ -34,13 +35,13 @@ def check(subject: Subject) -> Iterator[Report]:
             return
 
 
-def _missing_ids(tokenizer: Tokenizer, subject: Subject) -> NDArray[np.intp]:
+def _missing_ids(tokenizer: Tokenizer, context: RuleContext) -> NDArray[np.intp]:
     ids = tokenizer.tokens["id"].to_numpy()
     # Past the ordinary tokens, code may define tokens that no file lists.
-    ends_early = subject.has_unlisted_tokens or tokenizer.scheme.raw
+    ends_early = context.has_unlisted_tokens or tokenizer.scheme.raw
     span = tokenizer.vocabulary.table["id"].to_numpy() if ends_early else ids
     if not len(span) or ids[-1] - ids[0] + 1 == len(ids):
         return np.empty(0, np.intp)
     # A side file may fill a gap, and the id that a repeated key loses belongs to `repeated-token`.
-    others = [token.id for token in subject.tokenizer.added_tokens] + [lost.id for lost in tokenizer.shadowed]
+    others = [token.id for token in context.tokenizer.added_tokens] + [lost.id for lost in tokenizer.shadowed]
     return np.setdiff1d(np.arange(span[0], span[-1]), np.concatenate([ids, np.array(others, np.intp)]))

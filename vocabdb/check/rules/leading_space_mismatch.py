@@ -10,7 +10,8 @@ Healthy look-alike: Llama 2 has the prefix in both files.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder, build_skeleton, sample_word
 from vocabdb.output.display import quoted
 from vocabdb_ingest.model.tokenizer import Tokenizer
@@ -18,12 +19,12 @@ from vocabdb_ingest.model.tokenizer import Tokenizer
 ERROR_TEXTS = ("no spaces", "missing spaces", "without spaces", "spaces are missing")
 
 
-def check(subject: Subject) -> Iterator[Report]:
+def check(context: RuleContext) -> Iterator[Finding]:
     # In the order of conversion, so the first is the one that the weights were most likely trained with.
     files = [
         (file.name, tokenizer)
         for format in ("sentencepiece", "tokenizer.json", "gguf")
-        for file, tokenizer in subject.vocabulary_files(format)
+        for file, tokenizer in context.vocabulary_files(format)
         if tokenizer.scheme.space and tokenizer.scheme.is_exact and not tokenizer.settings.cannot_encode
     ]
     if len(files) < 2 or (word := sample_word(files[0][1])) is None:
@@ -34,7 +35,7 @@ def check(subject: Subject) -> Iterator[Report]:
             yield from _compare({source_name: build_skeleton(source), name: build_skeleton(converted)}, *word)
 
 
-def _compare(encoders: dict[str, Encoder], word_id: int, word: str) -> Iterator[Report]:
+def _compare(encoders: dict[str, Encoder], word_id: int, word: str) -> Iterator[Finding]:
     text = word.strip()
     read_as = {file: encoder.joined_bytes(encoder.encode(text)) for file, encoder in encoders.items()}
     source, converted = encoders
@@ -50,7 +51,7 @@ def _compare(encoders: dict[str, Encoder], word_id: int, word: str) -> Iterator[
     remedy = f"convert {converted} again with the prefix space on"
     if adding == converted:
         remedy = f"take the prefix out of {converted}: {_prefix_setting(encoders[converted].tokenizer)}"
-    yield Report(
+    yield finding(
         "error",
         message,
         hurts="Everyone: the first word gets ids that training never saw there, "

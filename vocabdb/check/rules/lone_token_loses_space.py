@@ -8,21 +8,22 @@ Healthy look-alike: Llama 2 and most SentencePiece models, which is why this is 
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import sample_word
 from vocabdb.output.display import quoted
 
 ERROR_TEXTS = ("no spaces", "missing spaces", "without spaces", "spaces are missing", "streaming")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    word = sample_word(subject.tokenizer) if subject.tokenizer.scheme.is_exact else None
+def check(context: RuleContext) -> Iterator[Finding]:
+    word = sample_word(context.tokenizer) if context.tokenizer.scheme.is_exact else None
     if word is None:
         return
     token_id, text = word
-    decoded = subject.skeleton.decode([token_id])
+    decoded = context.skeleton.decode([token_id])
     if decoded == text.removeprefix(" "):
-        yield Report(
+        yield finding(
             "note",
             f"Id {token_id} is {quoted(text)} in running text, but decodes alone as {quoted(decoded)}.",
             hurts="Streaming loops that decode each id by itself.",

@@ -8,16 +8,17 @@ Healthy look-alike: WordPiece, and BPE with word-boundary marks.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 
 ERROR_TEXTS = ("clean_up_tokenization_spaces", "space before punctuation")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    tokenizer = subject.tokenizer
+def check(context: RuleContext) -> Iterator[Finding]:
+    tokenizer = context.tokenizer
     keeps_spaces = tokenizer.algorithm == "BPE" and tokenizer.scheme.is_exact
-    if keeps_spaces and subject.bundle.config.clean_up_tokenization_spaces:
-        yield Report(
+    if keeps_spaces and context.model_files.config.clean_up_tokenization_spaces:
+        yield finding(
             "warning",
             "tokenizer_config.json has clean_up_tokenization_spaces on, so 'x != y' decodes as 'x!= y'.",
             hurts="Anyone who decodes code or exact text with transformers 4, which obeys it.",

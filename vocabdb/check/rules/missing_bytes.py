@@ -11,7 +11,8 @@ from contextlib import suppress
 
 import pyarrow.compute as pc
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, id_ranges, quoted
@@ -38,16 +39,16 @@ def character_with(byte: int) -> str:
     return (bytes([byte, second]) + b"\x80" * ((byte >= 0xE0) + (byte >= 0xF0))).decode()
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    broken = [report for file, own in subject.vocabulary_files() for report in _broken_fallback(file.name, own)]
-    if broken or not subject.tokenizer.missing_bytes:
+def check(context: RuleContext) -> Iterator[Finding]:
+    broken = [found for file, own in context.vocabulary_files() for found in _broken_fallback(file.name, own)]
+    if broken or not context.tokenizer.missing_bytes:
         yield from broken[:1]
         return
-    tokenizer = subject.tokenizer
+    tokenizer = context.tokenizer
     missing, unknown = tokenizer.missing_bytes, tokenizer.unknown_token
     needed = [byte for byte in missing if occurs_in_utf8(byte)]
-    if needed and unknown is None and (harm := _harm(needed, subject)):
-        yield Report(
+    if needed and unknown is None and (harm := _harm(needed, context)):
+        yield finding(
             "warning",
             f"{_facts(missing)}, and {harm[0]}.",
             hurts="Anyone whose text holds such a character: there is no unknown token to stand for it.",
@@ -56,7 +57,7 @@ def check(subject: Subject) -> Iterator[Report]:
         )
         return
     effect = f"; by design, text that no token covers becomes {quoted(unknown)}" if unknown else ""
-    yield Report(
+    yield finding(
         "note",
         f"{_facts(missing)}{effect if needed else '; valid UTF-8 never uses them'}.",
         hurts="Byte-level samplers that expect a token for each of the 256 bytes.",
@@ -69,7 +70,7 @@ def _facts(missing: Sequence[int], what: str = "token") -> str:
     return f"{counted(len(missing), 'byte has', 'bytes have')} no {what} ({id_ranges(missing, 6, '{:02X}')})"
 
 
-def _broken_fallback(file: str, tokenizer: Tokenizer) -> Iterator[Report]:
+def _broken_fallback(file: str, tokenizer: Tokenizer) -> Iterator[Finding]:
     # llama.cpp falls back to bytes in every `llama` vocabulary; GGUF has no key to turn that off.
     is_llama_cpp = tokenizer.settings.native.get("model") == "llama"
     is_declared = tokenizer.pipeline.model.config.get("byte_fallback") and not tokenizer.scheme.byte_level
@@ -83,7 +84,7 @@ def _broken_fallback(file: str, tokenizer: Tokenizer) -> Iterator[Report]:
         hurts = "Everyone: sentencepiece refuses a model that lacks any of the 256."
     if missing:
         text = _text_with(missing[0]) if occurs_in_utf8(missing[0]) else None
-        yield Report(
+        yield finding(
             "error",
             f"{file} relies on byte fallback, but {_facts(missing, '<0xNN> piece')}.",
             hurts=hurts,
@@ -96,15 +97,15 @@ def _text_with(byte: int, frame: str = "a") -> str:
     return f"{frame}{character_with(byte)}{frame}"
 
 
-def _harm(needed: list[int], subject: Subject) -> tuple[str, dict[str, str]] | None:
+def _harm(needed: list[int], context: RuleContext) -> tuple[str, dict[str, str]] | None:
     """What happens to a text that needs one of these bytes, and the evidence."""
-    tokenizer = subject.tokenizer
+    tokenizer = context.tokenizer
     if tokenizer.scheme.raw or (tokenizer.scheme.byte_level and tokenizer.settings.cannot_encode):
         text = _text_with(needed[0])
         return f"so {quoted(text)} cannot be encoded in full", {"text": text}
     with suppress(CannotEncodeError):
-        if text := _lost_text(needed, subject.skeleton):
-            decoded = subject.skeleton.decode(subject.skeleton.encode(text))
+        if text := _lost_text(needed, context.skeleton):
+            decoded = context.skeleton.decode(context.skeleton.encode(text))
             harm = f"text that needs one silently loses it: {quoted(text)} comes back as {quoted(decoded)}"
             return harm, {"text": text, "decoded": decoded}
     return None

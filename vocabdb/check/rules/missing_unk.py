@@ -11,7 +11,8 @@ from collections.abc import Iterator
 
 import pyarrow.compute as pc
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.missing_bytes import occurs_in_utf8
 from vocabdb.output.display import quoted
 from vocabdb_ingest.model.tokenizer import Tokenizer
@@ -26,13 +27,13 @@ ERROR_TEXTS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for file, own in subject.vocabulary_files():
-        tokenizer = subject.tokenizer if file.is_primary else own
+def check(context: RuleContext) -> Iterator[Finding]:
+    for file, own in context.vocabulary_files():
+        tokenizer = context.tokenizer if file.is_primary else own
         if fault := _fault(tokenizer):
             config = tokenizer.pipeline.model.config
             can_fail = _can_meet_unknown_text(tokenizer)
-            yield Report(
+            yield finding(
                 "error" if can_fail else "warning",
                 f"{file.name} {fault}.",
                 hurts="Everyone: loading fails, or encoding does on any text that has no token."

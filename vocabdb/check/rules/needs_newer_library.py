@@ -14,7 +14,8 @@ from importlib.metadata import version
 
 from packaging.version import Version
 
-from vocabdb.check.context import Library, Report, Subject, token_evidence, token_list
+from vocabdb.check.context import Library, RuleContext, token_evidence, token_list
+from vocabdb.check.findings import Finding, finding
 from vocabdb.check.releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
 from vocabdb.encode.engines import build_encoder
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder, require_outer_stages_load
@@ -38,27 +39,27 @@ ERROR_TEXTS = (
 _TOO_OLD_TO_MENTION = Version("0.13.3")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for file, tokenizer in subject.vocabulary_files("tokenizer.json"):
-        needs = [need for need in needs_of(tokenizer) if not _is_harmless(need, tokenizer, subject)]
+def check(context: RuleContext) -> Iterator[Finding]:
+    for file, tokenizer in context.vocabulary_files("tokenizer.json"):
+        needs = [need for need in needs_of(tokenizer) if not _is_harmless(need, tokenizer, context)]
         errors = [
             _error(file.name, library, failing)
-            for library in subject.libraries
+            for library in context.libraries
             if (failing := [need for need in needs if _fails(need, library)])
         ]
         yield from errors or _note(file.name, needs)
         if not errors:
-            yield from _ignored_added_tokens(file.name, tokenizer, subject)
+            yield from _ignored_added_tokens(file.name, tokenizer, context)
         if fault := tokenizer.settings.native.get("shape_fault"):
             yield _misshapen(file.name, fault)
         elif file.is_primary and not errors:
-            yield from _refused_here(subject, file.name)
-    yield from _needs_transformers_5(subject)
+            yield from _refused_here(context, file.name)
+    yield from _needs_transformers_5(context)
 
 
-def _is_harmless(need: Need, tokenizer: Tokenizer, subject: Subject) -> bool:
+def _is_harmless(need: Need, tokenizer: Tokenizer, context: RuleContext) -> bool:
     """Finding out takes the whole tokenizer, so it is done only where it would spare a named reader an error."""
-    if need != IGNORE_MERGES or not any(_fails(need, library) for library in subject.libraries):
+    if need != IGNORE_MERGES or not any(_fails(need, library) for library in context.libraries):
         return False
     try:
         encoder = build_encoder(tokenizer)
@@ -76,11 +77,11 @@ def _fails(need: Need, library: Library) -> bool:
     return cap is not None and Version(cap) <= Version(need.release)
 
 
-def _error(file: str, library: Library, failing: list[Need]) -> Report:
+def _error(file: str, library: Library, failing: list[Need]) -> Finding:
     # A load error comes first, and hides whatever would have been silent.
     need = next((need for need in failing if not need.is_silent), failing[0])
     reader = str(library) if library.name == "tokenizers" else f"the tokenizers release that {library} pins"
-    return Report(
+    return finding(
         "error",
         f"{file} has {need.feature}, so it needs {_requirement(need)}: {reader} {need.symptom}.",
         hurts=f"Everyone on {library}. The vocabulary itself is sound.",
@@ -89,11 +90,11 @@ def _error(file: str, library: Library, failing: list[Need]) -> Report:
     )
 
 
-def _ignored_added_tokens(file: str, tokenizer: Tokenizer, subject: Subject) -> Iterator[Report]:
+def _ignored_added_tokens(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[Finding]:
     """A warning, since only texts that hold one of the tokens change."""
-    old = next((library for library in subject.libraries if _fails(ADDED_AGAIN, library)), None)
+    old = next((library for library in context.libraries if _fails(ADDED_AGAIN, library)), None)
     if old and (tokens := entries_added_again(tokenizer)):
-        yield Report(
+        yield finding(
             "warning",
             f"{file} has {ADDED_AGAIN.feature}, {token_list(tokens)}. "
             f"Under {old} they are silently not cut out of the text.",
@@ -103,11 +104,11 @@ def _ignored_added_tokens(file: str, tokenizer: Tokenizer, subject: Subject) -> 
         )
 
 
-def _note(file: str, needs: list[Need]) -> Iterator[Report]:
+def _note(file: str, needs: list[Need]) -> Iterator[Finding]:
     notable = [need for need in needs if Version(need.release) > _TOO_OLD_TO_MENTION]
     for need in {need.is_upper_bound: need for need in reversed(notable)}.values():
         other = "a later" if need.is_upper_bound else "an older"
-        yield Report(
+        yield finding(
             "note",
             f"{file} has {need.feature}, so it needs {_requirement(need)}: {other} release {need.symptom}.",
             hurts="Anyone pinned to such a release. `--for tokenizers==VERSION` checks yours.",
@@ -136,8 +137,8 @@ def _evidence(file: str, needs: list[Need]) -> dict[str, object]:
     return {"file": file, "needs": _requirement(needs[0]), "features": [need.feature for need in needs]}
 
 
-def _misshapen(file: str, fault: str) -> Report:
-    return Report(
+def _misshapen(file: str, fault: str) -> Finding:
+    return finding(
         "error",
         f"{file} does not load in tokenizers: {fault}.",
         hurts="Everyone who loads it with tokenizers or transformers.",
@@ -146,15 +147,15 @@ def _misshapen(file: str, fault: str) -> Report:
     )
 
 
-def _refused_here(subject: Subject, file: str) -> Iterator[Report]:
+def _refused_here(context: RuleContext, file: str) -> Iterator[Finding]:
     try:
-        require_outer_stages_load(subject.tokenizer)
-        subject.skeleton.steps("")
+        require_outer_stages_load(context.tokenizer)
+        context.skeleton.steps("")
     except CannotEncodeError as error:
         if not re.search("is broken|UnkId", str(error)):  # merges and unknown tokens have their own rules
             # The line and column are those of the rebuilt document, and would mislead.
             cause = re.sub(r"^Cannot instantiate .*?: | at line \d+ column \d+", "", str(error.__cause__ or error))
-            yield Report(
+            yield finding(
                 "error",
                 f"{file} does not load in tokenizers {version('tokenizers')}: {cause}.",
                 hurts="Everyone on this release.",
@@ -163,13 +164,13 @@ def _refused_here(subject: Subject, file: str) -> Iterator[Report]:
             )
 
 
-def _needs_transformers_5(subject: Subject) -> Iterator[Report]:
-    config = subject.bundle.config
+def _needs_transformers_5(context: RuleContext) -> Iterator[Finding]:
+    config = context.model_files.config
     features = ["the class TokenizersBackend"] if config.tokenizer_class == "TokenizersBackend" else []
     features += ["a list in extra_special_tokens"] if config.lists_extra_special_tokens else []
     if features:
-        is_too_old = any(lib.name == "transformers" and lib.version.major < 5 for lib in subject.libraries)
-        yield Report(
+        is_too_old = any(lib.name == "transformers" and lib.version.major < 5 for lib in context.libraries)
+        yield finding(
             "error" if is_too_old else "note",
             f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; release 4 fails to load it.",
             hurts="Everyone on transformers 4.",

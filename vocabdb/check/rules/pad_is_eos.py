@@ -6,16 +6,17 @@ fine-tune never learns to stop.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import quoted
 
 ERROR_TEXTS = ("pad token is same as eos token", "never stops generating", "does not stop")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    pad = subject.bundle.role("pad")
-    if pad is not None and pad.token and subject.stop_ids == {pad.id}:
-        yield Report(
+def check(context: RuleContext) -> Iterator[Finding]:
+    pad = context.model_files.role("pad")
+    if pad is not None and pad.token and context.stop_ids == {pad.id}:
+        yield finding(
             "note",
             f"{quoted(pad.token)} ({pad.id}) is both the pad token and the only stop token.",
             hurts="Fine-tuners whose collator masks the pad id: the model never learns to stop.",

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.files_disagree import assumed_ids
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb_ingest.model.parts import drop_ids, ids_by_repeated_value
@@ -24,17 +25,17 @@ ERROR_TEXTS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for file, tokenizer in subject.vocabulary_files():
+def check(context: RuleContext) -> Iterator[Finding]:
+    for file, tokenizer in context.vocabulary_files():
         if hidden := _hidden(tokenizer):
-            yield _hidden_report(file.name, tokenizer, hidden)
+            yield _hidden_finding(file.name, tokenizer, hidden)
         if repeats := _repeats(tokenizer):
-            yield _repeats_report(file.name, tokenizer, repeats)
+            yield _repeats_finding(file.name, tokenizer, repeats)
 
 
-def _hidden_report(file: str, tokenizer: Tokenizer, hidden: list[tuple[str, int]]) -> Report:
+def _hidden_finding(file: str, tokenizer: Tokenizer, hidden: list[tuple[str, int]]) -> Finding:
     examples = [f"{quoted(t)} shares id {i} with {quoted(tokenizer.name_at(i) or '')}" for t, i in hidden[:3]]
-    return Report(
+    return finding(
         "error",
         f"{file} hides {counted(len(hidden), 'token')} behind another's id: {listed(examples)}.",
         hurts="Everyone: the two texts reach the model as one, and only one of them comes back.",
@@ -43,10 +44,10 @@ def _hidden_report(file: str, tokenizer: Tokenizer, hidden: list[tuple[str, int]
     )
 
 
-def _repeats_report(file: str, tokenizer: Tokenizer, repeats: dict[str, list[int]]) -> Report:
+def _repeats_finding(file: str, tokenizer: Tokenizer, repeats: dict[str, list[int]]) -> Finding:
     examples = [f"{quoted(token)} (ids {listed([*map(str, ids)])})" for token, ids in repeats.items()]
     is_refused = tokenizer.format == "sentencepiece"
-    return Report(
+    return finding(
         "error" if is_refused else "warning",
         f"{file} repeats {counted(len(repeats), 'spelling')}: {listed(examples, 2)}.",
         hurts="Everyone: sentencepiece refuses the file."

@@ -9,7 +9,8 @@ Healthy look-alike: Qwen2.5 has 151,665 ids in 152,064 rows, and Phi-3 has 32,01
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, keeps_rows_for_codes, rows_evidence, spare_rows
 from vocabdb_data.families import known_vocabularies
 
@@ -21,27 +22,27 @@ ERROR_TEXTS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    spare, bundle = spare_rows(subject), subject.bundle
-    if not spare or is_mostly_another_vocabulary(subject):
+def check(context: RuleContext) -> Iterator[Finding]:
+    spare, model_files = spare_rows(context), context.model_files
+    if not spare or is_mostly_another_vocabulary(context):
         return
-    rows = bundle.embedding_rows or 0
-    facts = f"The embedding has {rows:,} rows ({bundle.rows_source}), {spare:,} more than there are ids"
-    if sign := _sign_of_loss(rows, spare, subject):
-        yield Report(
+    rows = model_files.embedding_rows or 0
+    facts = f"The embedding has {rows:,} rows ({model_files.rows_source}), {spare:,} more than there are ids"
+    if sign := _sign_of_loss(rows, spare, context):
+        yield finding(
             "warning",
             f"{facts}. {sign}, so added tokens may have been lost.",
             hurts="Anyone whose prompt needs those tokens, and decoders when the model generates one.",
             fix="Get the tokenizer that training saved, with its added_tokens.json or tokenizer_config.json.",
-            evidence=rows_evidence(subject),
+            evidence=rows_evidence(context),
         )
     else:
-        yield Report(
+        yield finding(
             "note",
             f"{facts}: {'padding' if _is_round(rows) else 'rows that the model keeps for its own use'}.",
             hurts="Samplers and converters that expect a token for every row.",
             fix=f"Mask the logits from id {rows - spare} on, and size tables by the rows.",
-            evidence=rows_evidence(subject),
+            evidence=rows_evidence(context),
         )
 
 
@@ -49,11 +50,11 @@ def _is_round(rows: int) -> bool:
     return rows % 8 == 0 or rows % 100 == 0
 
 
-def _sign_of_loss(rows: int, spare: int, subject: Subject) -> str | None:
+def _sign_of_loss(rows: int, spare: int, context: RuleContext) -> str | None:
     is_customary = any((known.ids, known.rows) == (rows - spare, rows) for known in known_vocabularies())
-    if is_customary or keeps_rows_for_codes(subject) or subject.has_unlisted_tokens:
+    if is_customary or keeps_rows_for_codes(context) or context.has_unlisted_tokens:
         return None
-    for claim in subject.bundle.claims:
+    for claim in context.model_files.claims:
         if claim.by_id and rows - spare <= (claim.id or 0) < rows:
             return f"{claim.claimed_by} uses one of them, {claim.id}, as {claim.role}_token_id"
     return None if _is_round(rows) else "That is no round size"

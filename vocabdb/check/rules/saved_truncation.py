@@ -8,13 +8,14 @@ Healthy look-alike: sentence-embedding models ship it on purpose. It still cuts 
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 
 ERROR_TEXTS = ("truncated", "always returns 512 tokens", "always returns 128 tokens")
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for file, tokenizer in subject.vocabulary_files("tokenizer.json"):
+def check(context: RuleContext) -> Iterator[Finding]:
+    for file, tokenizer in context.vocabulary_files("tokenizer.json"):
         saved = {s.stage: s.config for s in tokenizer.pipeline.stages if s.stage in ("truncation", "padding")}
         effects = []
         if "truncation" in saved:
@@ -24,7 +25,7 @@ def check(subject: Subject) -> Iterator[Report]:
             length = strategy.get("Fixed") if isinstance(strategy, dict) else None
             effects.append(f"pads to {length} tokens" if length else "pads a batch to its longest text")
         if effects:
-            yield Report(
+            yield finding(
                 "warning",
                 f"{file.name} {' and '.join(effects)}.",
                 hurts="Anyone who loads it with the tokenizers library, or an engine that does.",

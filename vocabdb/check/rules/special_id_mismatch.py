@@ -11,7 +11,8 @@ token; ids that name the chat template's own markers.
 import re
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject, source_of
+from vocabdb.check.context import RuleContext, source_of
+from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, keeps_rows_for_codes
 from vocabdb.output.display import listed, quoted
 from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
@@ -27,67 +28,67 @@ ERROR_TEXTS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    claims = [claim for claim in subject.bundle.claims if claim.by_id and not _means_none(claim)]
-    claims = [claim for claim in claims if subject.embeds_tokens or claim.role == "pad"]
-    if outside := [claim for claim in claims if _is_out_of_range(claim, subject)]:
-        yield Report(
+def check(context: RuleContext) -> Iterator[Finding]:
+    claims = [claim for claim in context.model_files.claims if claim.by_id and not _means_none(claim)]
+    claims = [claim for claim in claims if context.embeds_tokens or claim.role == "pad"]
+    if outside := [claim for claim in claims if _is_out_of_range(claim, context)]:
+        yield finding(
             "error",
             f"{listed([_stated(claim) for claim in outside])}, and no token has that id "
-            f"(the highest is {subject.tokenizer.highest_id}).",
+            f"(the highest is {context.tokenizer.highest_id}).",
             hurts="Everyone who generates or pads: the model crashes on that id, or never stops.",
             fix="Set each id to that of the token which holds the role.",
             evidence=_evidence(outside),
         )
-    if crossed := [(claim, why) for claim in claims if (why := _contradiction(claim, claims, subject))]:
+    if crossed := [(claim, why) for claim in claims if (why := _contradiction(claim, claims, context))]:
         examples = [f"{_stated(claim)} ({quoted(claim.token or '')}), {why}." for claim, why in crossed]
-        yield Report(
+        yield finding(
             "warning",
             " ".join(examples[:3]),
             hurts="Anyone who mixes the two: training on one id and generating or padding with the other.",
             fix="Find out which one the weights were trained with, and put it in both places.",
             evidence=_evidence([claim for claim, _ in crossed]),
         )
-    if empty := [claim for claim in subject.bundle.claims if claim.token == "" and not claim.by_id]:
+    if empty := [claim for claim in context.model_files.claims if claim.token == "" and not claim.by_id]:
         roles = list(dict.fromkeys(f"{claim.role}_token" for claim in empty))
-        yield Report(
+        yield finding(
             "warning",
             f"{empty[0].claimed_by} sets {listed(roles)} to the empty string.",
             hurts="transformers users: the roles resolve to the unknown id, or loading recurses without end.",
             fix="Name the real tokens, such as <s>, </s> and <unk>.",
             evidence=_evidence(empty),
         )
-    yield from _post_processor_faults(subject)
+    yield from _post_processor_faults(context)
 
 
 def _means_none(claim: Claim) -> bool:
     return claim.id == -1 or (claim.role == "pad" and (claim.id or 0) < 0)
 
 
-def _is_out_of_range(claim: Claim, subject: Subject) -> bool:
-    token_id, rows = claim.id or 0, subject.bundle.embedding_rows
+def _is_out_of_range(claim: Claim, context: RuleContext) -> bool:
+    token_id, rows = claim.id or 0, context.model_files.embedding_rows
     # Some models define ids that no tokenizer file lists, as RWKV does with 0.
-    has_own_ids = subject.has_unlisted_tokens or keeps_rows_for_codes(subject) or subject.tokenizer.scheme.raw
-    is_symptom = bool(subject.bundle.problems) or is_mostly_another_vocabulary(subject)
+    has_own_ids = context.has_unlisted_tokens or keeps_rows_for_codes(context) or context.tokenizer.scheme.raw
+    is_symptom = bool(context.model_files.problems) or is_mostly_another_vocabulary(context)
     has_row = token_id >= 0 and (rows is None or token_id < rows)
     return claim.token is None and not (has_row and (has_own_ids or is_symptom))
 
 
-def _contradiction(claim: Claim, id_claims: list[Claim], subject: Subject) -> str | None:
+def _contradiction(claim: Claim, id_claims: list[Claim], context: RuleContext) -> str | None:
     if claim.token is None:
         return None
-    named = (c for c in subject.bundle.claims if c.role == claim.role and not c.by_id and c.id is not None)
+    named = (c for c in context.model_files.claims if c.role == claim.role and not c.by_id and c.id is not None)
     holder = next((c for c in named if c.claimed_by != KNOWN_FAMILY), None)
     if holder is None:
-        return "which is ordinary text" if _ends_on_text(claim, subject) else None
-    if _are_listed_together(claim, holder, id_claims) or _is_chat_marker(claim, subject):
+        return "which is ordinary text" if _ends_on_text(claim, context) else None
+    if _are_listed_together(claim, holder, id_claims) or _is_chat_marker(claim, context):
         return None
     return f"but the {claim.role} token is {quoted(holder.token or '')} ({holder.id}) {source_of(holder)}"
 
 
-def _ends_on_text(claim: Claim, subject: Subject) -> bool:
+def _ends_on_text(claim: Claim, context: RuleContext) -> bool:
     """Old converters leave control tokens untyped, and RWKV stops at a blank line, so the spelling counts."""
-    row = subject.tokenizer.rows_at([claim.id or 0])[claim.id or 0]
+    row = context.tokenizer.rows_at([claim.id or 0])[claim.id or 0]
     text = (row["text"] or "").strip()
     is_text = row["kind"] == "normal" and bool(text) and not re.fullmatch(r"[<\[].+[>\]]", text)
     return is_text and claim.role in ("bos", "eos")
@@ -99,18 +100,18 @@ def _are_listed_together(claim: Claim, holder: Claim, id_claims: list[Claim]) ->
     return any(other.id == holder.id and other.claimed_by in files_with_claim for other in rivals)
 
 
-def _is_chat_marker(claim: Claim, subject: Subject) -> bool:
+def _is_chat_marker(claim: Claim, context: RuleContext) -> bool:
     """A chat model may start and stop at its template's markers, while the tokenizer keeps the base's."""
-    if subject.conversation is None:
-        return claim.role != "pad" and subject.in_template(claim.token or "")
+    if context.conversation is None:
+        return claim.role != "pad" and context.in_template(claim.token or "")
     if claim.role == "bos":
-        return subject.conversation.text.lstrip().startswith(claim.token or "")
-    return claim.role == "eos" and any(token.id == claim.id for token in subject.turn_ends)
+        return context.conversation.text.lstrip().startswith(claim.token or "")
+    return claim.role == "eos" and any(token.id == claim.id for token in context.turn_ends)
 
 
-def _post_processor_faults(subject: Subject) -> Iterator[Report]:
+def _post_processor_faults(context: RuleContext) -> Iterator[Finding]:
     """The post-processor holds ids of its own, which the library never compares with the vocabulary."""
-    tokenizer = subject.tokenizer
+    tokenizer = context.tokenizer
     for name, token_id in _inserted_tokens(tokenizer) if tokenizer.format == "tokenizer.json" else ():
         actual, own_id = tokenizer.name_at(token_id), tokenizer.id_of(name)
         is_renumbered = any((t.token, t.declared_id) == (name, token_id) for t in tokenizer.added_tokens)
@@ -120,8 +121,8 @@ def _post_processor_faults(subject: Subject) -> Iterator[Report]:
             why = f"which is {quoted(actual or '')}; the vocabulary has it at {own_id}"
         else:
             continue
-        file = subject.bundle.primary.name
-        yield Report(
+        file = context.model_files.primary.name
+        yield finding(
             "error" if actual is None else "warning",
             f"The post-processor in {file} adds {quoted(name)} as id {token_id}, {why}.",
             hurts="Everyone who encodes with special tokens: each text gets the wrong one.",

@@ -10,7 +10,8 @@ Healthy look-alike: SentencePiece GGUFs, which need no `pre`.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines.splitting import split_by
 from vocabdb.output.display import quoted
 from vocabdb_data.families import known_vocabularies, split_patterns
@@ -26,11 +27,11 @@ ERROR_TEXTS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for file, tokenizer in subject.vocabulary_files("gguf", "tokenizer.json"):
+def check(context: RuleContext) -> Iterator[Finding]:
+    for file, tokenizer in context.vocabulary_files("gguf", "tokenizer.json"):
         native = tokenizer.settings.native
         if native.get("model") == "gpt2" and native.get("pre") in (None, "default"):
-            yield Report(
+            yield finding(
                 "warning",
                 f"{file.name} is a BPE GGUF whose tokenizer.ggml.pre is {native['pre'] or 'absent'}, "
                 "so llama.cpp splits text by a generic pattern.",
@@ -39,7 +40,7 @@ def check(subject: Subject) -> Iterator[Report]:
                 evidence={"file": file.name, "pre": native["pre"]},
             )
         elif tokenizer.scheme.byte_level and not tokenizer.settings.cannot_encode:
-            yield from _compare(file.name, tokenizer, subject)
+            yield from _compare(file.name, tokenizer, context)
 
 
 def patterns_of(tokenizer: Tokenizer) -> list[str]:
@@ -54,12 +55,12 @@ def patterns_of(tokenizer: Tokenizer) -> list[str]:
     return patterns
 
 
-def _reference(tokenizer: Tokenizer, subject: Subject) -> tuple[str, list[str]] | None:
-    for file, tekken in subject.vocabulary_files("tekken"):
+def _reference(tokenizer: Tokenizer, context: RuleContext) -> tuple[str, list[str]] | None:
+    for file, tekken in context.vocabulary_files("tekken"):
         return file.name, patterns_of(tekken)
-    sources = subject.vocabulary_files("tokenizer.json") if tokenizer.format == "gguf" else []
+    sources = context.vocabulary_files("tokenizer.json") if tokenizer.format == "gguf" else []
     relatives = [(file.name, source) for file, source in sources]
-    if base := subject.peers.base_model:
+    if base := context.peers.base_model:
         relatives.append((f"its base model {base[0]}", base[1]))
     for name, relative in relatives:
         if _has_same_merges(tokenizer, relative) and not relative.settings.cannot_encode:
@@ -74,8 +75,8 @@ def _has_same_merges(first: Tokenizer, second: Tokenizer) -> bool:
     return first.merges is not None and second.merges is not None and first.merges.key == second.merges.key
 
 
-def _compare(file: str, tokenizer: Tokenizer, subject: Subject) -> Iterator[Report]:
-    own, reference = patterns_of(tokenizer), _reference(tokenizer, subject)
+def _compare(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[Finding]:
+    own, reference = patterns_of(tokenizer), _reference(tokenizer, context)
     if reference is None or reference[1] == own:
         return
     source, expected = reference
@@ -83,7 +84,7 @@ def _compare(file: str, tokenizer: Tokenizer, subject: Subject) -> Iterator[Repo
     # Two spellings of a pattern can mean the same, so only a text that splits differently counts.
     if text := next((text for text in texts if split_by(own, text) != split_by(expected, text)), None):
         got, wanted = ("|".join(split_by(patterns, text)) for patterns in (own, expected))
-        yield Report(
+        yield finding(
             "warning",
             f"{file} splits text by another pattern than {source}: {quoted(got)}, not {quoted(wanted)}.",
             hurts="Everyone, a little: such texts get ids that the model was not trained on.",

@@ -8,7 +8,8 @@ from a chat model, so this is never an error.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import NOT_FILES, Report, Subject, token_list
+from vocabdb.check.context import NOT_FILES, RuleContext, token_list
+from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import listed, quoted
 
 ERROR_TEXTS = (
@@ -30,21 +31,21 @@ _LLAMA_CPP_STOPS = (
 )
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    ends = subject.turn_ends
-    if not ends or subject.stop_ids.intersection(token.id for token in ends):
+def check(context: RuleContext) -> Iterator[Finding]:
+    ends = context.turn_ends
+    if not ends or context.stop_ids.intersection(token.id for token in ends):
         return
     marker = ends[-1]
-    if _opens_user_turn(marker.token, subject):
+    if _opens_user_turn(marker.token, context):
         return
-    stops = [claim for claim in subject.bundle.claims if claim.role == "eos"]
-    fixed = [*NOT_FILES, *(file.name for file, _ in subject.vocabulary_files("sentencepiece"))]
+    stops = [claim for claim in context.model_files.claims if claim.role == "eos"]
+    fixed = [*NOT_FILES, *(file.name for file, _ in context.vocabulary_files("sentencepiece"))]
     files = [name for name in dict.fromkeys(claim.claimed_by for claim in stops) if name not in fixed]
-    names = dict.fromkeys(quoted(c.token) for c in stops if c.token and c.id in subject.stop_ids)
+    names = dict.fromkeys(quoted(c.token) for c in stops if c.token and c.id in context.stop_ids)
     where = f"in {listed(files, 5)}" if files else "in any file"
     instead = f" Generation stops only at {listed(list(names))}." if names else ""
-    is_gguf = subject.tokenizer.format == "gguf"
-    yield Report(
+    is_gguf = context.tokenizer.format == "gguf"
+    yield finding(
         "warning",
         f"The template ends an assistant's turn with {token_list([marker])}, "
         f"which is not a stop token {where}.{instead}",
@@ -58,8 +59,8 @@ def check(subject: Subject) -> Iterator[Report]:
     )
 
 
-def _opens_user_turn(token: str, subject: Subject) -> bool:
+def _opens_user_turn(token: str, context: RuleContext) -> bool:
     """Some templates have no closing marker, so what follows an answer is what also opens the chat."""
-    text = subject.conversation.text if subject.conversation else ""
-    bos = subject.bundle.role("bos")
+    text = context.conversation.text if context.conversation else ""
+    bos = context.model_files.role("bos")
     return any(start.lstrip().startswith(token) for start in (text, text.removeprefix((bos and bos.token) or "")))

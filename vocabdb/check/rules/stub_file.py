@@ -9,7 +9,8 @@ do not matter here.
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb_ingest.formats import merges_txt
 from vocabdb_ingest.model.tokenizer import Tokenizer
 
@@ -29,20 +30,20 @@ _FEW_MERGES = 0.95
 _SAMPLED_TOKENS = 200
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    for problem in subject.bundle.problems:
+def check(context: RuleContext) -> Iterator[Finding]:
+    for problem in context.model_files.problems:
         cause, _, next_step = problem.message.rpartition("; ")
-        yield Report(
+        yield finding(
             "error",
             f"{problem.file}: {cause or problem.message}.",
             hurts="Every loader that opens this file.",
             fix=f"{next_step[:1].upper()}{next_step[1:]}." if cause else "Download the file again.",
             evidence={"file": problem.file, "reason": problem.reason},
         )
-    for file, tokenizer in subject.vocabulary_files("vocab.json"):
+    for file, tokenizer in context.vocabulary_files("vocab.json"):
         if tokenizer.merges is not None and _lacks_last_merges(tokenizer, len(tokenizer.merges.table)):
-            name = next(f.name for f in subject.bundle.files if f.format == merges_txt.FORMAT)
-            yield Report(
+            name = next(f.name for f in context.model_files.files if f.format == merges_txt.FORMAT)
+            yield finding(
                 "error",
                 f"{name} is cut off: it has {len(tokenizer.merges.table):,} merges "
                 f"for the {tokenizer.size:,} tokens of {file.name}.",

@@ -9,7 +9,8 @@ Healthy look-alike: markers that were meant as plain text, such as Llama 2's `[I
 import re
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, listed, quoted
 
@@ -18,22 +19,22 @@ _MARKER = re.compile(r"<[|｜][^<>|｜\s'\"{}]{1,40}[|｜]>|<(?:start|end)_of_\w
 _MARKERS_TRIED = 50
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    if not subject.bundle.templates or subject.has_unlisted_tokens:
+def check(context: RuleContext) -> Iterator[Finding]:
+    if not context.model_files.templates or context.has_unlisted_tokens:
         return
-    template = min(subject.bundle.templates, key=lambda template: template.name != "default")
+    template = min(context.model_files.templates, key=lambda template: template.name != "default")
     # Rendering shows markers that are put together from parts, and the source those of other branches.
     source = re.sub(r"(?s)\{#.*?(#\}|$)", "", template.template)
-    text = (subject.conversation.text if subject.conversation else "") + source
-    whole = {token.token for token in subject.tokenizer.layer}
+    text = (context.conversation.text if context.conversation else "") + source
+    whole = {token.token for token in context.tokenizer.layer}
     suspects = [marker for marker in dict.fromkeys(_MARKER.findall(text)) if marker not in whole]
-    known = subject.tokenizer.ids_of(suspects)
-    pieces = {marker: _encoded(marker, subject) for marker in suspects[:_MARKERS_TRIED]}
+    known = context.tokenizer.ids_of(suspects)
+    pieces = {marker: _encoded(marker, context) for marker in suspects[:_MARKERS_TRIED]}
     if split := {m: ids for m, ids in pieces.items() if m not in known or (ids and known[m] not in ids)}:
         examples = [
             quoted(marker) + (f" becomes {counted(len(ids), 'token')}" if ids else "") for marker, ids in split.items()
         ]
-        yield Report(
+        yield finding(
             "warning",
             f"The template in {template.file} uses markers that are not tokens: {listed(examples)}.",
             hurts="Chat users and fine-tuners, unless the model was trained on the pieces.",
@@ -42,9 +43,9 @@ def check(subject: Subject) -> Iterator[Report]:
         )
 
 
-def _encoded(marker: str, subject: Subject) -> list[int]:
+def _encoded(marker: str, context: RuleContext) -> list[int]:
     """Empty if the files do not hold enough to tell."""
     try:
-        return subject.encoder.encode(marker)
+        return context.encoder.encode(marker)
     except CannotEncodeError:
         return []

@@ -11,7 +11,8 @@ belong to `missing-bytes`, and tokens that decode wrongly to `added-token-garble
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.added_token_garbled import garbled_tokens
 from vocabdb.encode.engines import Encoder, build_skeleton
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder
@@ -37,11 +38,11 @@ _DECLARED = (
 _OWN_TEXTS = 20
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    tokenizer = subject.tokenizer
+def check(context: RuleContext) -> Iterator[Finding]:
+    tokenizer = context.tokenizer
     if not (tokenizer.scheme.covers_bytes and tokenizer.scheme.is_exact):
         return
-    skeleton = subject.skeleton
+    skeleton = context.skeleton
     for text in _texts(tokenizer):
         try:
             # The skeleton finds suspects quickly; only the whole tokenizer's word counts.
@@ -49,8 +50,8 @@ def check(subject: Subject) -> Iterator[Report]:
         except CannotEncodeError as error:
             yield _failure(text, error)
             return
-        if is_suspect and not _survives(text, subject.encoder):
-            yield _change(text, subject)
+        if is_suspect and not _survives(text, context.encoder):
+            yield _change(text, context)
             return
 
 
@@ -69,8 +70,8 @@ def _texts(tokenizer: Tokenizer) -> list[str]:
     ]
 
 
-def _failure(text: str, error: CannotEncodeError) -> Report:
-    return Report(
+def _failure(text: str, error: CannotEncodeError) -> Finding:
+    return finding(
         "warning",
         f"{quoted(text)} cannot be encoded: {error}.",
         hurts="Anyone whose text is like it: encoding fails, or takes very long.",
@@ -79,9 +80,9 @@ def _failure(text: str, error: CannotEncodeError) -> Report:
     )
 
 
-def _change(text: str, subject: Subject) -> Report:
-    decoded, culprit = _round_trip(text, subject.encoder), _culprit(text, subject)
-    return Report(
+def _change(text: str, context: RuleContext) -> Finding:
+    decoded, culprit = _round_trip(text, context.encoder), _culprit(text, context)
+    return finding(
         "warning",
         f"{quoted(text, 90)} comes back as {quoted(decoded, 90)}, because of {culprit}.",
         hurts="Anyone who needs the text exactly: code, diffs, offsets and constrained decoding.",
@@ -110,11 +111,11 @@ def _as_declared(text: str, encoder: Encoder) -> str:
     return encoder.steps(text)[0][1][0].replace(METASPACE, " ").removeprefix(" ") if declared else text
 
 
-def _culprit(text: str, subject: Subject) -> str:
-    tokenizer = subject.tokenizer
+def _culprit(text: str, context: RuleContext) -> str:
+    tokenizer = context.tokenizer
     if tokenizer.settings.native.get("remove_extra_whitespaces"):
         return "SentencePiece's remove_extra_whitespaces"
-    for name, variant in _variants(tokenizer, set(subject.encoder.encode(text))):
+    for name, variant in _variants(tokenizer, set(context.encoder.encode(text))):
         try:
             if _survives(text, build_skeleton(variant)):
                 return name

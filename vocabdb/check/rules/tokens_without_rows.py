@@ -13,8 +13,8 @@ from collections.abc import Iterator
 
 import pyarrow.compute as pc
 
-from vocabdb.check.context import EXAMPLES_KEPT, Report, Subject
-from vocabdb.check.findings import Severity
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
+from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.rows import rows_evidence
 from vocabdb.output.display import counted, quoted
 
@@ -29,23 +29,23 @@ ERROR_TEXTS = (
 _NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    rows, tokenizer = subject.bundle.embedding_rows, subject.tokenizer
+def check(context: RuleContext) -> Iterator[Finding]:
+    rows, tokenizer = context.model_files.embedding_rows, context.tokenizer
     if rows is None or tokenizer.highest_id < rows:
         return
     beyond = tokenizer.used_tokens.filter(pc.field("id") >= rows)
     names = dict(zip(beyond["id"].to_pylist(), beyond["bytes"].to_pylist(), strict=True))
     texts = {token_id: value.decode(errors="replace") for token_id, value in names.items()}
     used = [token_id for token_id, text in texts.items() if not _NEVER_LOOKED_UP.fullmatch(text)]
-    if not subject.embeds_tokens:
+    if not context.embeds_tokens:
         used = [token_id for token_id in used if texts[token_id] not in ("<s>", "</s>")]
-    essential = _essential_ids(subject).intersection(used)
+    essential = _essential_ids(context).intersection(used)
     severity: Severity = "error" if essential else "warning" if used else "note"
     shown = sorted(texts, key=lambda token_id: token_id not in essential)[:EXAMPLES_KEPT]
     examples = ", ".join(f"{quoted(texts[token_id])} ({token_id})" for token_id in shown[:3])
-    yield Report(
+    yield finding(
         severity,
-        f"The embedding has {rows:,} rows ({subject.bundle.rows_source}), which leaves out "
+        f"The embedding has {rows:,} rows ({context.model_files.rows_source}), which leaves out "
         f"{counted(len(texts), 'token')}{', such as' if len(texts) > 3 else ':'} {examples}.",
         hurts={
             "error": "Everyone: the model crashes on a token that padding, stopping or the template needs.",
@@ -53,13 +53,13 @@ def check(subject: Subject) -> Iterator[Report]:
             "note": "Only text that spells it out: the model is not meant to look it up.",
         }[severity],
         fix=f"Resize the embedding to {tokenizer.highest_id + 1:,} rows or more, or take those tokens out.",
-        evidence=rows_evidence(subject) | {"ids": list(texts), "tokens": [texts[i] for i in shown]},
+        evidence=rows_evidence(context) | {"ids": list(texts), "tokens": [texts[i] for i in shown]},
     )
 
 
-def _essential_ids(subject: Subject) -> set[int]:
-    claims = subject.bundle.claims
-    before, after = subject.tokenizer.pipeline.wrapping()
+def _essential_ids(context: RuleContext) -> set[int]:
+    claims = context.model_files.claims
+    before, after = context.tokenizer.pipeline.wrapping()
     roles = {c.id for c in claims if c.role in ("bos", "eos", "pad", "unk") and c.id is not None}
-    in_template = {token.id for token in subject.tokenizer.layer if subject.in_template(token.token)}
+    in_template = {token.id for token in context.tokenizer.layer if context.in_template(token.token)}
     return roles | in_template | {*before, *after}

@@ -9,7 +9,8 @@ Healthy look-alike: models that keep rows for audio or image codes, which their 
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import Report, Subject
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, rows_evidence, spare_rows
 from vocabdb.output.display import listed
 from vocabdb_data.families import known_vocabularies
@@ -18,21 +19,21 @@ ERROR_TEXTS = ("gibberish", "nonsense", "garbage output")
 FILLED_SHARE = 0.975  # how much of the rows a vocabulary must fill to be offered
 
 
-def check(subject: Subject) -> Iterator[Report]:
-    if not is_mostly_another_vocabulary(subject):
+def check(context: RuleContext) -> Iterator[Finding]:
+    if not is_mostly_another_vocabulary(context):
         return
-    rows, spare = subject.bundle.embedding_rows or 0, spare_rows(subject)
+    rows, spare = context.model_files.embedding_rows or 0, spare_rows(context)
     near = [known for known in known_vocabularies() if rows * FILLED_SHARE <= known.ids <= rows]
     known = [entry.name for entry in near if entry.rows == rows] or [entry.name for entry in near]
-    stored = subject.peers.fitting
+    stored = context.peers.fitting
     fits = f" {listed(known)} would fit." if known else ""
     fits += f" Stored models that would fit: {listed(stored)}." if stored else ""
-    yield Report(
+    yield finding(
         "error",
         f"The tokenizer has {rows - spare:,} ids, but the embedding has {rows:,} rows "
-        f"({subject.bundle.rows_source}). {spare / rows:.0%} of the rows have no token, "
+        f"({context.model_files.rows_source}). {spare / rows:.0%} of the rows have no token, "
         f"so the model was trained with another tokenizer.{fits}",
         hurts="Everyone: the ids mean other tokens to the model, which writes nonsense and raises no error.",
         fix=f"Use the tokenizer that came with the weights{f', most likely {known[0]}' if known else ''}.",
-        evidence=rows_evidence(subject) | {"fits": [*known, *stored]},
+        evidence=rows_evidence(context) | {"fits": [*known, *stored]},
     )
