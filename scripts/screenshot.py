@@ -8,6 +8,7 @@ from pathlib import Path
 
 import vocabdb
 from vocabdb_tui.app import Explorer
+from vocabdb_tui.messages import OpenModel
 
 MODEL = "example/no-spaces"
 TERMINAL = (124, 44)
@@ -16,7 +17,7 @@ DEFAULT_OUTPUT = Path(__file__).parents[1] / "docs" / "screenshot.svg"
 
 async def picture_of(app: Explorer) -> str:
     async with app.run_test(size=TERMINAL) as pilot:
-        app.open_model(MODEL)
+        app.post_message(OpenModel(MODEL))
         while "Scripts" not in app.export_screenshot():
             await pilot.pause()
         await pilot.pause()

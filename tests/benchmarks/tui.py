@@ -125,9 +125,11 @@ async def _visit(app, model):
         await _drawn(app, condition)
         return time.perf_counter() - started
 
+    from vocabdb_tui.messages import OpenModel
+
     seconds = {}
     seconds["overview"] = await timed(
-        lambda: app.open_model(model), lambda: app.screen.is_ready.is_set() and app.screen.pane.profile
+        lambda: app.post_message(OpenModel(model)), lambda: app.screen.is_ready.is_set() and app.screen.pane.profile
     )
     seconds["tokens"] = await timed(lambda: app.simulate_key("2"), lambda: _shows_tokens(app))
     pane = app.screen.pane
@@ -151,11 +153,13 @@ def _browse(folder, db_path, *models):
 
 
 def _scroll(folder, db_path, model):
+    from vocabdb_tui.messages import OpenModel
+
     app = _explorer(folder, db_path)
 
     async def script():
         await _drawn(app, lambda: app.screen.table.total)
-        app.open_model(model)
+        app.post_message(OpenModel(model))
         await _drawn(app, lambda: app.screen.is_ready.is_set() and app.screen.pane.profile)
         app.simulate_key("2")
         await _drawn(app, lambda: _shows_tokens(app))

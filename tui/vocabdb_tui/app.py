@@ -1,39 +1,33 @@
-"""The app: the connection, the marks, and the ways from one screen to another."""
+"""The app: the first screen, and the ways from one screen to another."""
 
 import asyncio
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import BindingType
-from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 import vocabdb
-from vocabdb.output.display import visible_lines
-from vocabdb_tui.adding import Addition
-from vocabdb_tui.jobs import Jobs
 from vocabdb_tui.keys import quiet_key
+from vocabdb_tui.messages import OpenAdd, OpenDiff, OpenModel, OpenPlayground, OpenSql
 from vocabdb_tui.palette import ModelCommands
 from vocabdb_tui.screens.models import ModelsScreen
 from vocabdb_tui.screens.page import Page
-from vocabdb_tui.state import State
 from vocabdb_tui.themes import DARK, LIGHT, WIDE_COLUMNS
 from vocabdb_tui.widgets.table import Table
-
-if TYPE_CHECKING:
-    from vocabdb_tui.side import Side
+from vocabdb_tui.workspace import Workspace
 
 _POLL_SECONDS = 1.0
 _CATCH_UP_SECONDS = 2.0
 _KEYS_THAT_NEED_NO_ROW = ("escape", "ctrl+q", "slash", "f", "m")
 
 
-class Explorer(App[None]):
+class Explorer(Workspace):
     TITLE = "vocabdb"
     CSS_PATH = "app.tcss"
     COMMANDS = App.COMMANDS | {ModelCommands}
@@ -41,16 +35,8 @@ class Explorer(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [quiet_key("ctrl+q", "quit", "Quit")]
 
     def __init__(self, database: vocabdb.Database, state_path: Path | None = None) -> None:
-        super().__init__()
-        # A connection of its own, since the caller's prints its notices over the screen.
-        self.db = vocabdb.connect(database.path, offline=database.offline, notify=self.tell)
-        self.jobs = Jobs(self.db, self.complain)
-        self.state = State(state_path)
+        super().__init__(database, state_path)
         self.animation_level = "none"
-        self.marks: list[Side] = []
-        self.addition: Addition | None = None
-        self.draft_query = ""
-        self.draft_text: str | None = None
         self._generation: int | None = None
         threading.Thread(target=self._warm_up).start()
         self._take_first_theme()
@@ -73,8 +59,8 @@ class Explorer(App[None]):
         return ModelsScreen()
 
     def on_mount(self) -> None:
-        self.look_for_commits()
-        self.set_interval(_POLL_SECONDS, self.look_for_commits)
+        self.on_look_for_commits()
+        self.set_interval(_POLL_SECONDS, self.on_look_for_commits)
         self.watch(self, "theme", self.state.keep_theme, init=False)
 
     async def on_event(self, event: events.Event) -> None:
@@ -100,14 +86,7 @@ class Explorer(App[None]):
             self.addition.abandon()
         self.db.close()
 
-    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
-        """Any thread may call it."""
-        self.notify(visible_lines(message), severity=severity, markup=False)
-
-    def complain(self, message: str) -> None:
-        self.tell(message, "error")
-
-    def look_for_commits(self) -> None:
+    def on_look_for_commits(self) -> None:
         # A store that cannot be read says so in the lists; a toast each second would bury them.
         self.jobs.start(self, "poll", lambda: self.db.generation, self._note_generation, lambda _: None)
 
@@ -118,56 +97,44 @@ class Explorer(App[None]):
             if previous not in (None, generation):
                 page.note_commit()
 
-    def toggle_mark(self, side: "Side") -> None:
-        self.marks = [mark for mark in self.marks if mark != side] + [side] * (side not in self.marks)
-
-    def diff_marks(self, current: "Side | None") -> None:
-        """The last two marks, or the only mark against what the cursor is on."""
-        sides = self.marks[-2:] if len(self.marks) > 1 else list(dict.fromkeys([*self.marks, current]))
-        if len(sides) == 2 and sides[0] and sides[1]:
-            self.open_diff(sides[0], sides[1])
-        else:
-            self.tell("Mark one model or revision with space, then press d on another.")
-
-    def open_model(self, model: str, token_id: int | None = None, tab: str = "overview") -> None:
+    def on_open_model(self, message: OpenModel) -> None:
         from vocabdb_tui.screens.model.screen import ModelScreen
 
-        self.push_screen(ModelScreen(model, tab if token_id is None else "tokens", token_id))
+        self.push_screen(
+            ModelScreen(message.model, message.tab if message.token_id is None else "tokens", message.token_id)
+        )
 
-    def open_diff(self, a: "Side", b: "Side") -> None:
+    def on_open_diff(self, message: OpenDiff) -> None:
         from vocabdb_tui.screens.diff import DiffScreen
 
-        self.push_screen(DiffScreen(a, b))
+        self.push_screen(DiffScreen(message.a, message.b))
 
-    def open_sql(self, query: str | None = None) -> None:
+    def on_open_sql(self, message: OpenSql) -> None:
         from vocabdb_tui.screens.sql.screen import SqlScreen
 
-        self.push_screen(SqlScreen(query))
+        self.push_screen(SqlScreen(message.query))
 
-    def open_playground(self, models: Sequence[str], text: str | None = None) -> None:
+    def on_open_playground(self, message: OpenPlayground) -> None:
         from vocabdb_tui.screens.playground import PlaygroundScreen
 
-        self.push_screen(PlaygroundScreen(models, text))
+        self.push_screen(PlaygroundScreen(message.models, message.text))
 
-    def open_runs(self) -> None:
+    def on_open_runs(self) -> None:
         from vocabdb_tui.screens.runs import RunsScreen
 
         self.push_screen(RunsScreen())
 
-    def open_add(self, offer: str | None = None) -> None:
+    def on_open_add(self, message: OpenAdd) -> None:
         from vocabdb_tui.screens.add import AddDialog
 
-        self.push_screen(AddDialog(offer))
-
-    def switch_brightness(self) -> None:
-        self.theme = (LIGHT if self.current_theme.dark else DARK).name
+        self.push_screen(AddDialog(message.offer))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):
             yield SystemCommand("Playground", "Watch several models split a text", screen.action_playground)
-            yield SystemCommand("SQL", "Query the database", self.open_sql)
-            yield SystemCommand("Runs", "What each ingest and nightly sync changed", self.open_runs)
-            yield SystemCommand("Add a model", "From a path, the Hub or a local cache", self.open_add)
+            yield SystemCommand("SQL", "Query the database", screen.action_query)
+            yield SystemCommand("Runs", "What each ingest and nightly sync changed", screen.action_runs)
+            yield SystemCommand("Add a model", "From a path, the Hub or a local cache", screen.action_add)
             yield SystemCommand("Help", "The keys of this screen", screen.action_help)
         yield SystemCommand("Light or dark", "Switch between the two", self.switch_brightness)
         yield from (c for c in super().get_system_commands(screen) if c.title not in ("Keys", "Maximize"))

@@ -3,15 +3,14 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from textual.command import Hit, Hits, Provider
 
 from vocabdb import VocabdbError
+from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.text import styled
-
-if TYPE_CHECKING:
-    from vocabdb_tui.app import Explorer
+from vocabdb_tui.workspace import Workspace
 
 _MATCHING = """SELECT model FROM models WHERE contains(lower(model), lower(?))
 ORDER BY length(model), downloads DESC, model LIMIT 20"""
@@ -19,10 +18,10 @@ ORDER BY length(model), downloads DESC, model LIMIT 20"""
 
 class ModelCommands(Provider):
     async def search(self, query: str) -> Hits:
-        app = cast("Explorer", self.app)
+        app = cast(Workspace, self.app)
         with suppress(VocabdbError):
             for row in await asyncio.to_thread(app.db.rows, _MATCHING, [query]):
                 model = row["model"]
                 # The matcher's own highlighter would read the name as markup.
                 label = styled(f"Open {model}")
-                yield Hit(len(query) / len(model), label, partial(app.open_model, model), label.plain)
+                yield Hit(len(query) / len(model), label, partial(app.post_message, OpenModel(model)), label.plain)

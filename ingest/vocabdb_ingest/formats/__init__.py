@@ -55,10 +55,10 @@ def read_vocabulary_file(content: bytes, name: str = "") -> ParsedFile:
     head = content[:HEAD_BYTES]
     stubs.refuse_stub(head)
     try:
-        reading = _choose_reader(head, name)(content)
-        if reading.tokenizer is not None:
-            reading.tokenizer.settle()
-        return reading
+        parsed = _choose_reader(head, name)(content)
+        if parsed.tokenizer is not None:
+            parsed.tokenizer.settle()
+        return parsed
     except UnicodeEncodeError:
         raise lone_surrogate() from None
     except (pa.ArrowException, struct.error, TypeError, ValueError, LookupError, OverflowError) as error:
@@ -87,8 +87,8 @@ def _read_json(content: bytes) -> ParsedFile:
     document = parse_large_json(content)
     for module in _JSON_FORMATS:
         if module.recognises(document):
-            reading: Reading = module.read(document)
-            return reading
+            parsed: ParsedFile = module.read(document)
+            return parsed
     if not document:
         raise InputError("empty", "the file holds an empty JSON object; download it again")
     if set(document) == {"error"}:

@@ -9,11 +9,12 @@ from textual.widgets import Button, ProgressBar
 
 from vocabdb import IngestResult
 from vocabdb_tui.adding import Addition, summary_of
-from vocabdb_tui.app import Explorer
+from vocabdb_tui.messages import LookForCommits
 from vocabdb_tui.screens.dialogs import Dialog
 from vocabdb_tui.text import MUTED, lines, styled
 from vocabdb_tui.widgets.prose import Prose, Words
 from vocabdb_tui.widgets.search import Field
+from vocabdb_tui.workspace import Workspace
 
 _BUTTONS = {"demo": "Demo", "hf-cache": "Local Hub cache", "ollama": "Ollama"}
 _FAILURES_SHOWN = 50
@@ -47,8 +48,8 @@ class AddDialog(Dialog):
     def on_mount(self) -> None:
         self.report.can_focus = False
         self.set_interval(_REDRAW_SECONDS, self._redraw)
-        if self.explorer.addition is not None and self.explorer.addition.is_running:
-            self._follow(self.explorer.addition)
+        if self.workspace.addition is not None and self.workspace.addition.is_running:
+            self._follow(self.workspace.addition)
         elif self._offer:
             self._start(Addition(offer=self._offer))
 
@@ -62,7 +63,7 @@ class AddDialog(Dialog):
     def _start(self, addition: Addition) -> None:
         if self._watched is not None:
             return
-        app = self.explorer
+        app = self.workspace
         app.addition = addition
         work = partial(addition.run, app.db)
         app.jobs.start(app, "add", work, partial(_finish, app, addition), partial(_fail, app, addition))
@@ -99,16 +100,16 @@ def _report_of(addition: Addition) -> Content:
     return lines([styled(f"Adding {addition.title}", "bold"), styled(progress), *notices, later])
 
 
-def _finish(app: Explorer, addition: Addition, result: IngestResult) -> None:
+def _finish(app: Workspace, addition: Addition, result: IngestResult) -> None:
     addition.result = result
     if not result.failures:
         app.tell("\n".join([f"{summary_of(result)}.", *addition.notices]))
     elif not isinstance(app.screen, AddDialog):
         app.tell(f"{summary_of(result)}. Press r for the report.", "warning")
-    app.look_for_commits()
+    app.post_message(LookForCommits())
 
 
-def _fail(app: Explorer, addition: Addition, message: str) -> None:
+def _fail(app: Workspace, addition: Addition, message: str) -> None:
     addition.error = message
     if not isinstance(app.screen, AddDialog):
         app.complain(message)

@@ -12,16 +12,16 @@ from textual.screen import ModalScreen
 
 from vocabdb import VocabdbError
 from vocabdb.output.display import cell_text
-from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key
 from vocabdb_tui.text import HEADING, MUTED, lines, styled
 from vocabdb_tui.widgets.prose import Prose, Words
 from vocabdb_tui.widgets.search import Field
+from vocabdb_tui.workspace import InWorkspace
 
 _LONGEST_VALUE = 20_000
 
 
-class Dialog(InExplorer, ModalScreen[None]):
+class Dialog(InWorkspace, ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [key("escape", "close", "close")]
 
     def __init__(self, heading: str, hint: str) -> None:

@@ -13,6 +13,7 @@ from textual.content import Content
 from vocabdb import Database, Diff, TokenChange
 from vocabdb.compare.wording import Section, sections_of
 from vocabdb_tui.keys import key
+from vocabdb_tui.messages import OpenModel, OpenPlayground
 from vocabdb_tui.rows import Column, ListRows, Row
 from vocabdb_tui.screens.dialogs import TextDialog
 from vocabdb_tui.screens.diff_queries import section_query
@@ -66,7 +67,7 @@ class DiffScreen(Page):
         self.diff = None
         self.verdict.show(lines([self._sides(), styled("Comparing…", MUTED)]))
         self.kinds.say("")
-        self.explorer.jobs.start(self, "diff", partial(_compared, self.db, self.a, self.b), self._take, self._fail)
+        self.workspace.jobs.start(self, "diff", partial(_compared, self.db, self.a, self.b), self._take, self._fail)
 
     def _sides(self) -> Content:
         return styled(str(self.a), "bold") + styled(" → ", MUTED) + styled(str(self.b), "bold")
@@ -110,7 +111,7 @@ class DiffScreen(Page):
         if isinstance(change, TokenChange):
             for side, token_id in ((self.b, change.id_b), (self.a, change.id_a)):
                 if token_id is not None and side == Side(side.model):  # the tabs show nothing else
-                    self.explorer.open_model(side.model, token_id)
+                    self.app.post_message(OpenModel(side.model, token_id))
                     return
         self.app.push_screen(TextDialog("The change in full", _coloured(event.row["text"])))
 
@@ -129,8 +130,8 @@ class DiffScreen(Page):
         self._compare()
 
     def action_playground(self) -> None:
-        self.explorer.open_playground(
-            [side.name_in_sql + f":{side.file}" * bool(side.file) for side in (self.a, self.b)]
+        self.app.post_message(
+            OpenPlayground([side.name_in_sql + f":{side.file}" * bool(side.file) for side in (self.a, self.b)])
         )
 
 

@@ -8,6 +8,7 @@ from textual.binding import BindingType
 
 from vocabdb.output.display import counted
 from vocabdb_tui.keys import key
+from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.rows import Column, QueryRows, literal, where
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.text import MUTED, styled
@@ -58,7 +59,7 @@ class ListingScreen(Page):
         self.status.show(styled(counted(self.table.total or 0, "row"), MUTED))
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        self.explorer.open_model(event.row["model"], event.row.get("id"), self._tab)
+        self.app.post_message(OpenModel(event.row["model"], event.row.get("id"), self._tab))
 
     def model_in_view(self) -> str | None:
         return self.table.current["model"] if self.table.current else None

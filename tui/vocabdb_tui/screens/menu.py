@@ -10,7 +10,7 @@ from vocabdb_tui.widgets.menu import Menu
 
 
 class MenuDialog(Dialog):
-    def __init__(self, heading: str, values: Mapping[str, str], choose: Callable[[str], None]) -> None:
+    def __init__(self, heading: str, values: Mapping[str, str], choose: Callable[[str], object]) -> None:
         """`values` are by label."""
         super().__init__(heading, "⏎ choose · esc cancel")
         self._values = values

@@ -11,6 +11,7 @@ from textual.content import Content
 from vocabdb import Database
 from vocabdb.output.display import counted, listed
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.model_list import family_rows, folded_rows, model_rows
 from vocabdb_tui.rows import Column, Row, count_column
 from vocabdb_tui.screens.page import Page
@@ -57,12 +58,12 @@ class ModelsScreen(Page):
         ]
 
     def _name_of(self, row: Row) -> str:
-        mark = "● " if Side(row["model"]) in self.explorer.marks else ""
+        mark = "● " if Side(row["model"]) in self.workspace.marks else ""
         others = row.get("sharing", 1) - 1
         return mark + (f"▸ {row['model']} +{others:,}" if others else str(row["model"]))
 
     def _tone_of(self, row: Row) -> str | None:
-        return "strong" if Side(row["model"]) in self.explorer.marks else None
+        return "strong" if Side(row["model"]) in self.workspace.marks else None
 
     def compose_body(self) -> ComposeResult:
         yield self.search.in_bar(self.status)
@@ -115,7 +116,7 @@ class ModelsScreen(Page):
             self.set_focus(self.table)
 
     def _show_status(self) -> None:
-        total, marks = self.table.total or 0, len(self.explorer.marks)
+        total, marks = self.table.total or 0, len(self.workspace.marks)
         is_grouped = self.is_folded and self._family is None
         count = counted(total, "vocabulary", "vocabularies") if is_grouped else counted(total, "model")
         self.status.show(styled(f"{marks} marked · " * bool(marks), "$text-accent") + styled(count, MUTED))
@@ -125,10 +126,10 @@ class ModelsScreen(Page):
     def _load_preview(self) -> None:
         model, db = self.model_in_view(), self.db
         if model is None or not self.preview.display:
-            self.explorer.jobs.cancel(self, "preview")
+            self.workspace.jobs.cancel(self, "preview")
             self.preview.show(Content(""))
         else:
-            self.explorer.jobs.start(
+            self.workspace.jobs.start(
                 self, "preview", lambda: _preview_of(db, model), self.preview.show, delay=TYPING_PAUSE
             )
 
@@ -138,7 +139,7 @@ class ModelsScreen(Page):
             self._family, self._cursor_when_folded = event.row, self.table.cursor
             self._load()
         else:
-            self.explorer.open_model(event.row["model"])
+            self.app.post_message(OpenModel(event.row["model"]))
 
     def step_back(self) -> bool:
         if self._family is not None and not self.search.has_focus:
@@ -157,16 +158,16 @@ class ModelsScreen(Page):
 
     def action_mark(self) -> None:
         if model := self.model_in_view():
-            self.explorer.toggle_mark(Side(model))
+            self.workspace.toggle_mark(Side(model))
             self._show_status()
 
     def action_unmark(self) -> None:
-        self.explorer.marks.clear()
+        self.workspace.marks.clear()
         self._show_status()
 
     def action_diff(self) -> None:
         model = self.model_in_view()
-        self.explorer.diff_marks(Side(model) if model else None)
+        self.workspace.diff_marks(Side(model) if model else None)
 
     def action_fold(self) -> None:
         self.is_folded, self._family = not self.is_folded, None

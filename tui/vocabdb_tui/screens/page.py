@@ -11,18 +11,19 @@ from textual.content import Content
 from textual.screen import Screen
 
 from vocabdb_tui.adding import Addition
-from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenAdd, OpenPlayground, OpenRuns, OpenSql
 from vocabdb_tui.text import MUTED, styled
 from vocabdb_tui.themes import WIDE_COLUMNS
 from vocabdb_tui.widgets.choices import Choices
 from vocabdb_tui.widgets.key_bar import KeyBar
 from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.workspace import InWorkspace
 
 _PLACES = {"playground": "play", "query": "SQL", "runs": "runs", "add": "add", "help": "help"}
 
 
-class Page(InExplorer, Screen[None]):
+class Page(InWorkspace, Screen[None]):
     """`ABOUT` opens the screen's help."""
 
     ABOUT = ""
@@ -108,25 +109,25 @@ class Page(InExplorer, Screen[None]):
             self.app.pop_screen()
 
     def action_playground(self) -> None:
-        models = [mark.name_in_sql for mark in self.explorer.marks] + [self.model_in_view()]
-        self.explorer.open_playground([model for model in dict.fromkeys(models) if model])
+        models = [mark.name_in_sql for mark in self.workspace.marks] + [self.model_in_view()]
+        self.app.post_message(OpenPlayground([model for model in dict.fromkeys(models) if model]))
 
     def action_query(self) -> None:
-        self.explorer.open_sql()
+        self.app.post_message(OpenSql())
 
     def action_runs(self) -> None:
-        self.explorer.open_runs()
+        self.app.post_message(OpenRuns())
 
     def action_add(self) -> None:
-        self.explorer.open_add()
+        self.app.post_message(OpenAdd())
 
     def action_brightness(self) -> None:
-        self.explorer.switch_brightness()
+        self.workspace.switch_brightness()
 
     def action_help(self) -> None:
         from vocabdb_tui.screens.help import help_for
 
-        self.app.push_screen(help_for(self))
+        self.app.push_screen(help_for(self, self.about, Page.BINDINGS))
 
 
 def _breadcrumb(heading: str) -> Content:

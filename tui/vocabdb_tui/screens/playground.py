@@ -57,7 +57,7 @@ class PlaygroundScreen(Page):
         yield self._holder
 
     async def begin(self) -> None:
-        draft = self.explorer.draft_text
+        draft = self.workspace.draft_text
         self.editor.replace_all(self._first_text or draft or _FIRST_TEXT)
         if not (self._first_text or draft):
             self.editor.select_all()
@@ -66,7 +66,7 @@ class PlaygroundScreen(Page):
             self.toggle(model)
         if len(self.panels) < 2 and self._first_text is None:
             params = [[*self.panels, ""], _MODELS_AT_FIRST - len(self.panels)]
-            self.explorer.jobs.start(self, "company", partial(self.db.rows, _COMMONEST, params), self._add_all)
+            self.workspace.jobs.start(self, "company", partial(self.db.rows, _COMMONEST, params), self._add_all)
 
     def _add_all(self, rows: Sequence[Row]) -> None:
         for row in rows:
@@ -77,7 +77,7 @@ class PlaygroundScreen(Page):
         if model in self.panels:
             self.panels.pop(model).remove()
         elif len(self.panels) >= MOST_MODELS:
-            self.explorer.tell(f"The playground holds {MOST_MODELS} models; drop one first.", "warning")
+            self.workspace.tell(f"The playground holds {MOST_MODELS} models; drop one first.", "warning")
         else:
             panel = self.panels[model] = Splitting(model)
             panel.shows_ids = self._shows_ids
@@ -89,7 +89,7 @@ class PlaygroundScreen(Page):
             panel.split(self.editor.text, self._adds_special)
 
     def on_text_area_changed(self) -> None:
-        self.explorer.draft_text = self.editor.text
+        self.workspace.draft_text = self.editor.text
         self.reload()
 
     def action_pick(self) -> None:

@@ -9,6 +9,7 @@ from textual.binding import BindingType
 
 from vocabdb import RunReport
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.rows import Column, ListRows, QueryRows, count_column
 from vocabdb_tui.screens.dialogs import record_dialog
 from vocabdb_tui.screens.model.findings import who_has_finding
@@ -114,7 +115,7 @@ class RunsScreen(Page):
     def _load_report(self) -> None:
         if (row := self.runs.current) is not None:
             work = partial(self.db.report, row["run"])
-            self.explorer.jobs.start(self, "report", work, self._take, self.items.fail, TYPING_PAUSE)
+            self.workspace.jobs.start(self, "report", work, self._take, self.items.fail, TYPING_PAUSE)
 
     def _take(self, report: RunReport) -> None:
         self.report, tables = report, report.tables
@@ -146,9 +147,9 @@ class RunsScreen(Page):
     def _open_item(self, event: Table.Selected) -> None:
         row = event.row
         if "example" in row:
-            self.explorer.open_model(row["example"])
+            self.app.post_message(OpenModel(row["example"]))
         elif "model" in row:
-            self.explorer.open_model(row["model"], tab="history")
+            self.app.post_message(OpenModel(row["model"], tab="history"))
         elif "rule" in row:
             self.app.push_screen(who_has_finding(row["rule"]))
         else:

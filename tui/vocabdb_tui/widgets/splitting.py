@@ -8,16 +8,16 @@ from textual.content import Content
 
 from vocabdb import Database, Encoding
 from vocabdb.output.display import counted, quoted, visible
-from vocabdb_tui.context import InExplorer
 from vocabdb_tui.rows import stored_target
 from vocabdb_tui.text import MUTED, fitted, lines, steady, styled
 from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.workspace import InWorkspace
 
 _TOKENS_SHOWN = 1000
 _FILLS = ("on $primary 35%", "on $warning 30%", "on $success 30%", "on $error 25%")
 
 
-class Splitting(InExplorer, Words):
+class Splitting(InWorkspace, Words):
     """One job runs at a time, then the newest text is taken: cancelling would restart a slow first load."""
 
     def __init__(self, model: str) -> None:
@@ -37,7 +37,7 @@ class Splitting(InExplorer, Words):
         if self._wanted is not None and not self._is_busy:
             work = partial(_encoded, self.db, self.model, *self._wanted)
             self._wanted, self._is_busy = None, True
-            self.explorer.jobs.start(self, "encode", work, self._take, self._fail)
+            self.workspace.jobs.start(self, "encode", work, self._take, self._fail)
 
     def _take(self, encoding: Encoding) -> None:
         self.encoding, self._is_busy = encoding, False

@@ -17,11 +17,12 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from vocabdb.output.display import cell_text, visible
-from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Column, Order, Row, Rows
 from vocabdb_tui.text import fitted
 from vocabdb_tui.widgets.table_layout import GAP, Layout, cell
+from vocabdb_tui.workspace import InWorkspace
 
 PAGE_ROWS = 200
 _PAGES_KEPT = 12
@@ -29,7 +30,7 @@ _SIDEWAYS_STEP = 12
 _TONES = ("header", "cursor", "muted", "error", "warning", "note", "success", "strong")
 
 
-class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
+class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
     """`total` is None until the rows are counted. `problem` is why there are none, and is shown in place."""
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"table--{tone}" for tone in _TONES}
@@ -117,7 +118,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         self.source, self.is_loading = source, True
         self._stop_paging()
         work = partial(source.open, self.order, PAGE_ROWS)
-        self.explorer.jobs.start(self, "open", work, partial(self._opened, empty, cursor), self.fail, delay)
+        self.workspace.jobs.start(self, "open", work, partial(self._opened, empty, cursor), self.fail, delay)
 
     def reload(self) -> None:
         if self.source is not None:
@@ -131,12 +132,12 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
         self._clear(self._placeholder, problem)
 
     def _clear(self, placeholder: str, problem: str | None) -> None:
-        self.explorer.jobs.cancel(self, "open")
+        self.workspace.jobs.cancel(self, "open")
         self._stop_paging()
         self._settle(None, {}, placeholder, problem, 0)
 
     def _stop_paging(self) -> None:
-        self.explorer.jobs.cancel(self, "pages")
+        self.workspace.jobs.cancel(self, "pages")
         self._wanted = ()
 
     def _opened(self, empty: str, cursor: int, opened: tuple[int, Sequence[Row]]) -> None:
@@ -194,7 +195,7 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
             def fetch() -> dict[int, Sequence[Row]]:
                 return {number: source.page(order, number * PAGE_ROWS, PAGE_ROWS) for number in wanted}
 
-            self.explorer.jobs.start(self, "pages", fetch, self._take_pages, self.fail)
+            self.workspace.jobs.start(self, "pages", fetch, self._take_pages, self.fail)
 
     def _take_pages(self, pages: dict[int, Sequence[Row]]) -> None:
         here = self.cursor // PAGE_ROWS
@@ -311,13 +312,13 @@ class Table(InExplorer, ScrollView, can_focus=True, inherit_bindings=False):
             self.action_select()
 
     def action_sql(self) -> None:
-        self.explorer.open_sql(self.sql)
+        self.app.post_message(OpenSql(self.sql))
 
     def action_copy(self) -> None:
         if (row := self.current) is not None:
             cells = (cell_text(row[column.key]) for column in self._grid.columns if column.heading)
             self.app.copy_to_clipboard("\t".join(cells))
-            self.explorer.tell("Copied the row.")
+            self.workspace.tell("Copied the row.")
 
     def action_move(self, rows: int) -> None:
         self.move_to(self.cursor + rows)

@@ -5,10 +5,11 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
-from vocabdb_tui.context import InExplorer
+from vocabdb_tui.messages import OpenAdd
 from vocabdb_tui.text import HEADING, MUTED, styled
 from vocabdb_tui.widgets.menu import Menu
 from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.workspace import InWorkspace
 
 _WAYS_IN = {
     "demo": ("Load the demo", "Small examples of five faults that users have met"),
@@ -18,7 +19,7 @@ _WAYS_IN = {
 }
 
 
-class Welcome(InExplorer, Vertical):
+class Welcome(InWorkspace, Vertical):
     def compose(self) -> ComposeResult:
         yield Words(styled("This database has no models yet.", HEADING))
         options = (
@@ -31,4 +32,4 @@ class Welcome(InExplorer, Vertical):
         self.query_one(Menu).focus()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.explorer.open_add(None if event.option_id == "other" else event.option_id)
+        self.app.post_message(OpenAdd(None if event.option_id == "other" else event.option_id))

@@ -15,6 +15,7 @@ from textual.widget import Widget
 from vocabdb import Database
 from vocabdb.output.display import listed, quoted
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Row
 from vocabdb_tui.screens.model.pane import Pane
 from vocabdb_tui.text import MUTED, lines, steady, styled
@@ -126,7 +127,7 @@ class BytesPane(Pane):
         self.screen.set_focus(self.grid)
 
     def reload(self) -> None:
-        self.explorer.jobs.start(self, "bytes", partial(self._cells, self.db), self._take, self._fail)
+        self.workspace.jobs.start(self, "bytes", partial(self._cells, self.db), self._take, self._fail)
 
     def _cells(self, db: Database) -> list[Row]:
         """A model that is gone has no missing bytes, and would look whole."""
@@ -162,7 +163,7 @@ class BytesPane(Pane):
         self.go_to(next(onward, here))
 
     def action_sql(self) -> None:
-        self.explorer.open_sql(self._query)
+        self.app.post_message(OpenSql(self._query))
 
 
 def _code_of(cell: Row) -> str:

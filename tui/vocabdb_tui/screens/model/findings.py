@@ -112,7 +112,7 @@ class FindingsPane(Pane):
     def action_explain(self) -> None:
         if (row := self.table.current) is not None:
             rule = row["rule"]
-            self.explorer.jobs.start(
+            self.workspace.jobs.start(
                 self,
                 "explain",
                 partial(_explained, rule),

@@ -8,6 +8,7 @@ from textual.binding import BindingType
 from textual.content import Content
 
 from vocabdb_tui.keys import key
+from vocabdb_tui.messages import OpenDiff
 from vocabdb_tui.rows import Column, ListRows, Row, count_column
 from vocabdb_tui.screens.model.pane import Pane
 from vocabdb_tui.side import REVISION_DIGITS, VERDICT_TONES, Side
@@ -55,7 +56,7 @@ class HistoryPane(Pane):
         return Side(self.model, row["revision"])
 
     def _label_of(self, row: Row) -> str:
-        return "● " * (self._side_of(row) in self.explorer.marks) + str(row["revision"][:REVISION_DIGITS])
+        return "● " * (self._side_of(row) in self.workspace.marks) + str(row["revision"][:REVISION_DIGITS])
 
     def on_table_highlighted(self) -> None:
         row = self.table.current
@@ -70,18 +71,18 @@ class HistoryPane(Pane):
         source = self.table.source
         earlier = source.items[self.table.cursor + 1 :] if isinstance(source, ListRows) else ()
         if earlier:
-            self.explorer.open_diff(Side(self.model, earlier[0].revision), self._side_of(event.row))
+            self.app.post_message(OpenDiff(Side(self.model, earlier[0].revision), self._side_of(event.row)))
         else:
-            self.explorer.tell("This is the first stored revision, so there is none to compare it with.")
+            self.workspace.tell("This is the first stored revision, so there is none to compare it with.")
 
     def action_mark(self) -> None:
         if (row := self.table.current) is not None:
-            self.explorer.toggle_mark(self._side_of(row))
+            self.workspace.toggle_mark(self._side_of(row))
             self.table.refresh()
 
     def action_diff(self) -> None:
         row = self.table.current
-        self.explorer.diff_marks(None if row is None else self._side_of(row))
+        self.workspace.diff_marks(None if row is None else self._side_of(row))
 
 
 def _date_of(row: Row) -> str:

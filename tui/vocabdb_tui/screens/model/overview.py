@@ -14,6 +14,7 @@ from textual.message import Message
 from vocabdb import Finding
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb_tui.keys import key
+from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Row
 from vocabdb_tui.screens.menu import MenuDialog
 from vocabdb_tui.screens.model.drawing import bar_chart, pipeline_diagram, pipeline_settings
@@ -60,7 +61,7 @@ class OverviewPane(Pane):
 
     def reload(self) -> None:
         work = partial(load_profile, self.db, self.model)
-        self.explorer.jobs.start(self, "profile", work, self._take, self._fail)
+        self.workspace.jobs.start(self, "profile", work, self._take, self._fail)
 
     def _fail(self, message: str) -> None:
         self.profile = None
@@ -105,7 +106,9 @@ class OverviewPane(Pane):
         self.post_message(self.FindingsWanted())
 
     def action_sql(self) -> None:
-        self.app.push_screen(MenuDialog("View as SQL", overview_queries(self.model), self.explorer.open_sql))
+        self.app.push_screen(
+            MenuDialog("View as SQL", overview_queries(self.model), lambda query: self.app.post_message(OpenSql(query)))
+        )
 
 
 def _facts(profile: Profile, width: int) -> Iterator[Content]:

@@ -2,12 +2,12 @@
 
 from textual.containers import Vertical
 
-from vocabdb_tui.context import InExplorer
 from vocabdb_tui.rows import literal
 from vocabdb_tui.widgets.search import SearchBox
+from vocabdb_tui.workspace import InWorkspace
 
 
-class Pane(InExplorer, Vertical):
+class Pane(InWorkspace, Vertical):
     """`ABOUT` opens the help while the tab is shown."""
 
     ABOUT = ""

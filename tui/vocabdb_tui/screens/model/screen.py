@@ -10,6 +10,7 @@ from textual.containers import Container
 
 from vocabdb import Database, Finding
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenDiff, OpenPlayground
 from vocabdb_tui.rows import Column, count_column, literals
 from vocabdb_tui.screens.listing import ListingScreen
 from vocabdb_tui.screens.model.byte_map import BytesPane
@@ -127,14 +128,14 @@ class ModelScreen(Page):
         finding = event.finding
         if finding.rule == "files-disagree":
             work = partial(_files_to_compare, self.db, self.model, finding)
-            self.explorer.jobs.start(self, "evidence", work, partial(self.call_later, self._show, finding))
+            self.workspace.jobs.start(self, "evidence", work, partial(self.call_later, self._show, finding))
         else:
             await self._show(finding, [])
 
     async def _show(self, finding: Finding, files: list[Side]) -> None:
         evidence = finding.evidence
         if len(files) == 2:
-            self.explorer.open_diff(*files)
+            self.app.post_message(OpenDiff(*files))
         elif evidence.get("bytes"):
             (await self._jump(BytesPane)).go_to(_most_telling(evidence["bytes"]))
         elif finding.rule == "id-gap" and evidence.get("ids"):  # those ids have no row to show
@@ -142,7 +143,7 @@ class ModelScreen(Page):
         elif evidence.get("ids") and not evidence.get("claims"):
             (await self._jump(TokensPane)).show_only(finding.rule, evidence["ids"])
         elif evidence.get("text"):
-            self.explorer.open_playground([self.model], evidence["text"])
+            self.app.post_message(OpenPlayground([self.model], evidence["text"]))
         elif evidence.get("fits"):
             self.app.push_screen(_models_that_fit(finding))
         else:

@@ -84,7 +84,7 @@ class TokensPane(Pane):
         """The whole list, with the cursor on this id or the next one in use."""
         self._reset("all")
         query = f"SELECT count(*) AS place FROM tokens WHERE {self.is_own} AND id < {int(token_id)}"
-        self.explorer.jobs.start(self, "place", partial(self.db.rows, query), lambda r: self._load(r[0]["place"]))
+        self.workspace.jobs.start(self, "place", partial(self.db.rows, query), lambda r: self._load(r[0]["place"]))
 
     def show_only(self, label: str, ids: Sequence[int]) -> None:
         self._chosen_ids = ids
@@ -127,7 +127,7 @@ class TokensPane(Pane):
         if not self._is_checking:
             self._is_checking = True
             work = partial(_unreachable_ids, self.db, self.model)
-            self.explorer.jobs.start(self, "unreachable", work, self._take_unreachable, self._fail_unreachable)
+            self.workspace.jobs.start(self, "unreachable", work, self._take_unreachable, self._fail_unreachable)
 
     def _take_unreachable(self, ids: list[int]) -> None:
         self._unreachable, self._is_checking = ids, False
@@ -150,10 +150,10 @@ class TokensPane(Pane):
         row = self.table.current
         self.detail.show(Content("") if row is None else own_detail(row))
         if row is None:
-            self.explorer.jobs.cancel(self, "detail")
+            self.workspace.jobs.cancel(self, "detail")
         else:
             work = partial(full_detail, self.db, self.model, row)
-            self.explorer.jobs.start(self, "detail", work, self.detail.show, delay=_DETAIL_PAUSE)
+            self.workspace.jobs.start(self, "detail", work, self.detail.show, delay=_DETAIL_PAUSE)
 
     def on_table_selected(self, event: Table.Selected) -> None:
         self.app.push_screen(_who_has(event.row))

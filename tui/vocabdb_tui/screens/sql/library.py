@@ -13,8 +13,8 @@ from vocabdb.api.querying import Column
 from vocabdb.output.display import visible
 from vocabdb.views import public_views
 from vocabdb_data import saved_queries
-from vocabdb_tui.context import InExplorer
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.workspace import InWorkspace
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Entry:
     saved_as: str | None = None
 
 
-class Library(InExplorer, Tree[Entry]):
+class Library(InWorkspace, Tree[Entry]):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "select_cursor", "use", "Run the view or query, or type the column's name"),
         key("space,l,right", "toggle_node", "unfold", "Fold or unfold"),
@@ -57,7 +57,7 @@ class Library(InExplorer, Tree[Entry]):
             nodes[column.view].add_leaf(label, Entry(column.description, word=column.column))
 
     def show_queries(self) -> None:
-        state = self.explorer.state
+        state = self.workspace.state
         own = {name: Entry(query, query, saved_as=name) for name, query in state.saved.items()}
         shipped = {name: Entry(_purpose_of(query), query.strip()) for name, query in saved_queries().items()}
         _refill(self._saved, shipped | own)
@@ -66,7 +66,7 @@ class Library(InExplorer, Tree[Entry]):
     def action_forget(self) -> None:
         entry = self.cursor_node.data if self.cursor_node else None
         if entry is not None and entry.saved_as is not None:
-            self.explorer.state.forget_query(entry.saved_as)
+            self.workspace.state.forget_query(entry.saved_as)
             self.show_queries()
 
 

@@ -14,6 +14,7 @@ from vocabdb.api.querying import Column
 from vocabdb.errors import UsageError
 from vocabdb.output.display import counted
 from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.screens.dialogs import FormDialog, Question, record_dialog
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.screens.sql.editor import SqlEditor
@@ -70,13 +71,13 @@ class SqlScreen(Page):
 
     async def begin(self) -> None:
         self.set_class(self._first_query is not None, "-from-list")
-        self.editor.replace_all(self._first_query or self.explorer.draft_query)
+        self.editor.replace_all(self._first_query or self.workspace.draft_query)
         self.set_focus(self.editor)
         self.library.show_queries()
         self.table.say(_INVITATION)
         if self._first_query is not None:
             self.action_run()
-        self.explorer.jobs.start(self, "schema", self.db.schema, self._take_schema)
+        self.workspace.jobs.start(self, "schema", self.db.schema, self._take_schema)
 
     def _take_schema(self, schema: list[Column]) -> None:
         self.library.show_schema(schema)
@@ -93,7 +94,7 @@ class SqlScreen(Page):
 
     def on_text_area_changed(self) -> None:
         if self._first_query is None:
-            self.explorer.draft_query = self.editor.text
+            self.workspace.draft_query = self.editor.text
 
     def action_run(self) -> None:
         query = (self.editor.selected_text or self.editor.text).strip()
@@ -117,7 +118,7 @@ class SqlScreen(Page):
         if results is None or self.table.total is None:
             self.status.show(styled("The query failed." if self.table.problem else "", "$text-error"))
             return
-        self.explorer.state.remember_query(results.query_in(None))
+        self.workspace.state.remember_query(results.query_in(None))
         self.library.show_queries()
         count = styled(f"{counted(self.table.total, 'row')} in {results.seconds:.2f} s", MUTED)
         self.status.show(count + styled("; cut here, but ^o exports all" * results.is_cut, "$text-warning"))
@@ -151,7 +152,7 @@ class SqlScreen(Page):
 
     def step_back(self) -> bool:
         if self._is_exporting:
-            self.explorer.jobs.cancel(self, "export")
+            self.workspace.jobs.cancel(self, "export")
             self._end_export("The export was cancelled.")
         elif self.table.is_loading:
             self.table.say("The query was cancelled.")
@@ -169,7 +170,7 @@ class SqlScreen(Page):
         self.set_focus(self.editor if self.focused is self.library else self.library)
 
     def action_recall(self, step: int) -> None:
-        history = self.explorer.state.history
+        history = self.workspace.state.history
         if 0 <= self._recalled + step < len(history):
             self._recalled += step
             self.editor.replace_all(history[self._recalled])
@@ -177,16 +178,16 @@ class SqlScreen(Page):
     def action_open_model(self) -> None:
         token_id = dict(self._named_values()).get("id")
         if model := self.model_in_view():
-            self.explorer.open_model(model, token_id if isinstance(token_id, int) else None)
+            self.app.post_message(OpenModel(model, token_id if isinstance(token_id, int) else None))
 
     def action_copy_all(self) -> None:
         if (results := self.results) and self.table.total:
             work = partial(clipboard_text, results.names, results.values)
-            self.explorer.jobs.start(self, "copy", work, partial(self._copy, len(results.values)))
+            self.workspace.jobs.start(self, "copy", work, partial(self._copy, len(results.values)))
 
     def _copy(self, count: int, text: str) -> None:
         self.app.copy_to_clipboard(text)
-        self.explorer.tell(f"Copied {counted(count, 'row')}.")
+        self.workspace.tell(f"Copied {counted(count, 'row')}.")
 
     def action_save(self) -> None:
         self.app.push_screen(FormDialog("Save the query", [Question("name", "Its name")], self._save))
@@ -195,13 +196,13 @@ class SqlScreen(Page):
         name, query = answers["name"].strip(), self.editor.text.strip()
         if not (name and query):
             raise UsageError("give it a name" if query else "the editor is empty")
-        self.explorer.state.save_query(name, query)
+        self.workspace.state.save_query(name, query)
         self.library.show_queries()
-        self.explorer.tell(f"Saved as {name}.")
+        self.workspace.tell(f"Saved as {name}.")
 
     def action_export(self) -> None:
         if self.results is None or self.table.total is None:
-            self.explorer.tell("Run a query first, with ctrl+j.")
+            self.workspace.tell("Run a query first, with ctrl+j.")
             return
         question = Question("path", f"A new file: {', '.join(SUFFIXES)}", value="result.csv")
         self.app.push_screen(FormDialog("Export the result", [question], partial(self._export, self.results)))
@@ -210,7 +211,7 @@ class SqlScreen(Page):
         path = export_path(answers["path"])
         self._is_exporting = True
         self.status.show(styled("Exporting… Esc cancels.", "$text-accent"))
-        self.explorer.jobs.start(
+        self.workspace.jobs.start(
             self,
             "export",
             partial(export, self.db, results.query_in(self.table.order), results.params, path),

@@ -1,0 +1,65 @@
+"""What the screens share: the connection, the jobs, the marks and the drafts."""
+
+from pathlib import Path
+from typing import cast
+
+from textual.app import App
+from textual.dom import DOMNode
+from textual.notifications import SeverityLevel
+
+import vocabdb
+from vocabdb.output.display import visible_lines
+from vocabdb_tui.adding import Addition
+from vocabdb_tui.jobs import Jobs
+from vocabdb_tui.messages import OpenDiff
+from vocabdb_tui.side import Side
+from vocabdb_tui.state import State
+from vocabdb_tui.themes import DARK, LIGHT
+
+
+class Workspace(App[None]):
+    """The base of the app. It knows no screen: a screen asks for another with one of the messages."""
+
+    def __init__(self, database: vocabdb.Database, state_path: Path | None = None) -> None:
+        super().__init__()
+        # A connection of its own, since the caller's prints its notices over the screen.
+        self.db = vocabdb.connect(database.path, offline=database.offline, notify=self.tell)
+        self.jobs = Jobs(self.db, self.complain)
+        self.state = State(state_path)
+        self.marks: list[Side] = []
+        self.addition: Addition | None = None
+        self.draft_query = ""
+        self.draft_text: str | None = None
+
+    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
+        """Any thread may call it."""
+        self.notify(visible_lines(message), severity=severity, markup=False)
+
+    def complain(self, message: str) -> None:
+        self.tell(message, "error")
+
+    def toggle_mark(self, side: Side) -> None:
+        self.marks = [mark for mark in self.marks if mark != side] + [side] * (side not in self.marks)
+
+    def diff_marks(self, current: Side | None) -> None:
+        """The last two marks, or the only mark against what the cursor is on."""
+        sides = self.marks[-2:] if len(self.marks) > 1 else list(dict.fromkeys([*self.marks, current]))
+        if len(sides) == 2 and sides[0] and sides[1]:
+            self.post_message(OpenDiff(sides[0], sides[1]))
+        else:
+            self.tell("Mark one model or revision with space, then press d on another.")
+
+    def switch_brightness(self) -> None:
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
+
+
+class InWorkspace:
+    """Typed access to the workspace, for widgets and screens."""
+
+    @property
+    def workspace(self) -> Workspace:
+        return cast(Workspace, cast(DOMNode, self).app)
+
+    @property
+    def db(self) -> vocabdb.Database:
+        return self.workspace.db
