@@ -1,18 +1,335 @@
-"""Opening a database."""
+"""`Database`: the whole API, of which each method hands its work to one of the packages.
+
+Methods import what they need when they run: a plain query must not wait for Arrow or the tokenizer libraries.
+"""
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from vocabdb.api.changing import Changing
+from vocabdb.check.findings import Finding
+from vocabdb.errors import StoreError, TargetError, UsageError
+from vocabdb.hub import open_client
+from vocabdb.ingest.results import IngestResult, Progress
+from vocabdb.store import catalogue
+from vocabdb.store.reader import Consume, Params, Reader
+from vocabdb.store.schema import Column, columns_of
+from vocabdb.store.search import Mode, find_query, token_condition
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from vocabdb.check.findings import CheckResult
+    from vocabdb.compare.results import Diff, LogEntry, Match
+    from vocabdb.encode.encoding import Encoders, Encoding
+    from vocabdb.ingest.run import Run
+    from vocabdb.measure.overview import Overview
+    from vocabdb.store.upkeep import Compaction
+    from vocabdb.store.verify import Damage
+    from vocabdb.store.writer import Writer
+    from vocabdb.sync.nightly import SyncResult
+    from vocabdb.sync.report import RunReport
+    from vocabdb.sync.scope import Scope
+    from vocabdb.targets import Model, Resolver
+    from vocabdb.workers.executor import IsolatedExecutor
+
+
+Target = str | os.PathLike[str]
+Result = TypeVar("Result")
+SIMILAR_VOCABULARIES = 12
 DEFAULT_WAIT_SECONDS = 60.0
 
 
-class Database(Changing):
-    """A folder of tokenizers. The methods are in vocabdb/api, and docs/python.md lists them."""
+class Database:
+    """A folder of tokenizers. Safe to share between threads. Every query sees the newest commit."""
+
+    def __init__(self, path: Path, offline: bool, notify: Callable[[str], None], wait: float) -> None:
+        self.path = path
+        self.offline = offline
+        self._notify = notify
+        self._wait = wait
+        self._reader = Reader(path)
+
+    @property
+    def generation(self) -> int:
+        """Rises with each commit, by any process. It costs one `stat` to ask."""
+        return self._reader.manifest.generation
+
+    def count_stale(self) -> int:
+        """The models whose stored findings an older release made. `recheck` renews them."""
+        return catalogue.count_stale(self._reader)
+
+    def sql(self, query: str, params: Params = None, limit: int | None = None) -> "pa.Table":
+        """Run one SELECT. `params` is a list for `?`, or a dict for `$name`. No more than `limit` rows are read."""
+        return self._reader.arrow(query, params, limit)
+
+    def rows(self, query: str, params: Params = None) -> list[dict[str, Any]]:
+        """As `sql`, but as plain Python values."""
+        return self._reader.dicts(query, params)
+
+    def stream(self, query: str, params: Params, consume: Consume[Result]) -> Result:
+        """Hand the column names and the rows to `consume`, without holding them all. JSON comes parsed."""
+        return self._reader.stream(query, params, consume)
+
+    def interrupt(self, thread_id: int) -> None:
+        """Cancel the query that this thread is running, if any. It raises QueryError there."""
+        self._reader.interrupt(thread_id)
+
+    def find(self, text: str, mode: Mode = "exact", model: str | None = None) -> "pa.Table":
+        """The stored tokens that match, by `exact` text, `substring`, `regex` or `hex` bytes."""
+        return self.sql(find_query(text, mode, model))
+
+    def schema(self, view: str | None = None) -> list[Column]:
+        return columns_of(self._reader, view)
+
+    def check(
+        self,
+        target: Target,
+        *,
+        weights: Target | None = None,
+        rows: int | None = None,
+        libraries: Sequence[str] = (),
+        select: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+    ) -> list[Finding]:
+        """The findings, errors first. `libraries` are readers such as `tokenizers==0.19.1`."""
+        models = self.check_each(target, weights=weights, rows=rows, libraries=libraries, select=select, ignore=ignore)
+        findings: list[Finding] = []
+        for model in models:
+            if model.error is not None:
+                raise TargetError(model.error)
+            findings += model.findings
+        return findings
+
+    def check_each(
+        self,
+        target: Target,
+        *,
+        weights: Target | None = None,
+        rows: int | None = None,
+        libraries: Sequence[str] = (),
+        select: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+    ) -> "Iterator[CheckResult]":
+        """As `check`, but a result for each model under the target, the healthy ones too."""
+        self._executor.warm_up(1)
+        from vocabdb.check.checker import Checker, paired_rows
+        from vocabdb.check.context import Library
+        from vocabdb.check.running import choose_rules
+
+        rules = [rule.name for rule in choose_rules(select, ignore)]
+        readers = [Library.parse(text) for text in libraries]
+        checker = Checker(self._reader, self._resolver, self._executor)
+        return checker.check(self._resolver.all(target), rules, paired_rows(weights, rows), readers)
+
+    def diff(self, a: Target, b: Target, *, texts: Sequence[str] = ()) -> "Diff":
+        """`texts` are encoded on both sides, beside the built-in probes."""
+        from vocabdb.compare.diff import full_diff
+
+        first, second = self._resolver.one(a), self._resolver.one(b)
+        if first.place == second.place and first.file != second.file:
+            first, second = first.file_alone(), second.file_alone()
+        findings = [self._quick_findings(model) for model in (first, second)]
+        return full_diff(first, second, findings, self._encoders, texts)
+
+    def _quick_findings(self, model: "Model") -> Sequence[Finding]:
+        from vocabdb.check.context import RuleContext
+        from vocabdb.check.running import choose_rules, run_rules
+
+        return run_rules(RuleContext(model.model_files), choose_rules(deep=False)).findings
+
+    def require_stored(self, model: str) -> None:
+        """Raise TargetError, with the nearest names, unless a model is stored under exactly this name."""
+        self._resolver.require_stored(model)
+
+    def log(self, model: str) -> "list[LogEntry]":
+        """The model's stored revisions, newest first."""
+        from vocabdb.compare.log import log_entry
+
+        rows = self._resolver.require_stored(model)
+        return [log_entry(self._resolver, *pair) for pair in zip([None, *rows], rows, strict=False)][::-1]
+
+    def similar(
+        self, target: Target, *, draft: bool = False, limit: int | None = SIMILAR_VOCABULARIES
+    ) -> "list[Match]":
+        """Stored models with the same, an extended or a near vocabulary; with `draft`, its draft models.
+
+        `limit` bounds the base vocabularies that are compared, nearest first. A cut is announced.
+        """
+        from vocabdb.compare.similar import find_similar, shortlist
+
+        model = self._resolver.one(target)
+        vocabularies = shortlist(self._reader, model)
+        if limit and len(vocabularies) > limit:
+            self._notify(f"cut to the nearest {limit} of {len(vocabularies):,} vocabularies; --limit 0 compares all")
+        return find_similar(self._reader, self._resolver.loader, model, vocabularies[: limit or None], draft)
+
+    def encode(self, target: Target, text: str, add_special_tokens: bool = True) -> list[int]:
+        """Raises CannotEncodeError where the files do not hold enough to encode exactly."""
+        return self._encoders.ids(self._resolver.one(target), text, add_special_tokens)
+
+    def encoding(self, target: Target, text: str, add_special_tokens: bool = True, trace: bool = False) -> "Encoding":
+        """As `encode`, with the tokens, the round trip and, on request, the text after each stage."""
+        return self._encoders.encoding(self._resolver.one(target), text, add_special_tokens, trace)
+
+    def token_bytes(self, target: Target) -> list[bytes | None]:
+        """By id, with None for an id that has no token."""
+        return list(self.byte_table(target)["bytes"].to_pylist())
+
+    def byte_table(self, target: Target) -> "pa.Table":
+        """`id`, `bytes` and `kind`, with a row for every id from 0 to the highest."""
+        from vocabdb.measure.overview import byte_table
+
+        return byte_table(self._resolver.one(target))
+
+    def tokens(
+        self,
+        target: Target,
+        search: str | None = None,
+        mode: Mode = "substring",
+        *,
+        kinds: Sequence[str] = (),
+        ids: tuple[int, int] | None = None,
+        duplicates: bool = False,
+    ) -> "pa.Table":
+        """The tokens in id order, narrowed by each argument that is given. `ids` includes both ends."""
+        from vocabdb.measure.overview import tokens_where
+
+        conditions = [] if search is None else [token_condition(search, mode)]
+        return tokens_where(self._resolver.one(target), conditions, kinds, ids, duplicates)
+
+    def overview(self, target: Target) -> "Overview":
+        from vocabdb.measure.overview import overview_of
+
+        return overview_of(self._resolver.one(target))
+
+    def report(self, run: int | None = None) -> "RunReport":
+        """What a run changed; by default the latest."""
+        from vocabdb.sync.report import report_of
+
+        return report_of(self._reader, self._resolver, run)
+
+    def ingest(
+        self,
+        *sources: Target,
+        name: str | None = None,
+        hf_cache: bool = False,
+        ollama: bool = False,
+        history: bool = False,
+        deep: bool = False,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> IngestResult:
+        """Store files, folders, trees and Hub ids. A source that fails is in the result, and stops no other."""
+        if not (sources or hf_cache or ollama):
+            raise UsageError("name a file, a folder or a Hub id, or give --hf-cache or --ollama")
+        if name is not None and (len(sources) != 1 or not name.strip() or not name.isprintable()):
+            raise UsageError("--name takes printable text and one source; ingest revisions one by one, oldest first")
+        self._executor.warm_up(0 if scheduler else 2)
+        from vocabdb.ingest import jobs as found
+        from vocabdb.ingest.commands import ingest
+
+        with self._run("ingest", deep, scheduler) as run:
+            client = cache(lambda: open_client(self.offline, spent=run.spent))
+            jobs = [(os.fspath(s), found.jobs_for(s, name, client, history, self._notify)) for s in sources]
+            jobs += [("--hf-cache", found.cache_jobs())] if hf_cache else []
+            jobs += [("--ollama", found.ollama_jobs())] if ollama else []
+            ingest(run, jobs, progress)
+        return run.result
+
+    def demo(self, progress: Progress | None = None) -> IngestResult:
+        """Store the built-in examples and, where the Hub answers, a few real models."""
+        from vocabdb.ingest.commands import ingest
+        from vocabdb.ingest.demo import demo_jobs
+
+        with self._run("demo", deep=False) as run:
+            ingest(run, [("demo", demo_jobs(self.offline, run.spent, self._notify))], progress)
+        return run.result
+
+    def recheck(self, *, deep: bool = False, progress: Progress | None = None) -> IngestResult:
+        """Recompute the stored findings that older rules made, or that lack the costly rules under `deep`."""
+        from vocabdb.ingest.commands import recheck
+
+        self._require_store()
+        with self._run("recheck", deep) as run:
+            recheck(run, deep, progress)
+        return run.result
+
+    def sync(
+        self,
+        scope: "Scope | None" = None,
+        *,
+        limit: int | None = None,
+        max_seconds: float | None = None,
+        dry_run: bool = False,
+        deep: bool = False,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> "SyncResult":
+        """Take in the Hub's new and changed models. What the bounds leave over waits for the next run."""
+        from vocabdb.sync.nightly import Budget, Nightly, preview
+        from vocabdb.sync.scope import Scope
+
+        scope, budget = scope or Scope(), Budget(limit, max_seconds)
+        client = open_client(self.offline)
+        client.sleep = budget.sleep
+        if dry_run:
+            return preview(self._reader, client, scope, budget)
+        with self._run("sync", deep, scheduler) as run:
+            return Nightly(run, client, scope, budget, progress).sync()
+
+    def remove(self, *names: str) -> int:
+        """Remove models, or single revisions as `NAME@REVISION`, and count the revisions. `compact` frees the space."""
+        from vocabdb.store.upkeep import remove_revisions
+
+        for name in names:  # before the lock, which would create a folder that is not there
+            self._resolver.revisions_to_remove(name)
+        with self._writer("rm") as writer:
+            rows = {row["row_id"]: row for name in names for row in self._resolver.revisions_to_remove(name)}
+            remove_revisions(writer, list(rows.values()))
+        return len(rows)
+
+    def compact(self, grace: float = 0) -> "Compaction":
+        """Merge files and drop what no model needs. Freed files go once they are `grace` seconds old."""
+        from vocabdb.store.upkeep import compact
+
+        self._require_store()
+        with self._writer("compact") as writer:
+            return compact(writer, grace)
+
+    def verify(self, *, repair: bool = False) -> "list[Damage]":
+        """Check every file's hash. `repair` then derives again what it can, and drops the models that lost a part."""
+        from vocabdb.store.recovery import recover_manifest
+        from vocabdb.store.verify import find_damage
+
+        if repair:
+            recover_manifest(self.path, self._wait, self._notify)
+        self._require_store()
+        damage = find_damage(self._reader)
+        if damage and repair:
+            from vocabdb.ingest.commands import repair_store
+
+            with self._run("repair", deep=False, repairs=True) as run:
+                repair_store(run)
+        return damage
+
+    def export(self, output: Target) -> None:
+        """Write the whole database as one .duckdb file that other DuckDB clients open."""
+        from vocabdb.store.export import export_database
+        from vocabdb.store.manifest import require_foreign
+
+        self._require_store()
+        export_database(self.path, self._reader.manifest, require_foreign(Path(output), self.path))
+
+    def _require_store(self) -> None:
+        from vocabdb.store.manifest import MANIFEST_NAME
+
+        if not self.generation and not (self.path / MANIFEST_NAME).exists():
+            raise StoreError(f"{self.path} has no {MANIFEST_NAME}, so it holds no database; check --db")
 
     def close(self) -> None:
         """Stop the worker processes and let go of the files."""
@@ -25,6 +342,38 @@ class Database(Changing):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @cached_property
+    def _resolver(self) -> "Resolver":
+        from vocabdb.targets import Resolver
+
+        return Resolver(self._reader, self.offline, self._notify)
+
+    @cached_property
+    def _executor(self) -> "IsolatedExecutor":
+        from vocabdb.workers.executor import IsolatedExecutor
+
+        return IsolatedExecutor()
+
+    @cached_property
+    def _encoders(self) -> "Encoders":
+        from vocabdb.encode.encoding import Encoders
+
+        return Encoders()
+
+    def _writer(self, command: str, repairs: bool = False) -> "AbstractContextManager[Writer]":
+        from vocabdb.store.writer import open_writer
+
+        return open_writer(self._reader, command, self._wait, self._notify, repairs)
+
+    @contextmanager
+    def _run(self, command: str, deep: bool, scheduler: str | None = None, repairs: bool = False) -> "Iterator[Run]":
+        from vocabdb.ingest.run import Run
+        from vocabdb.workers.cluster import cluster_executor
+
+        workers = cluster_executor(scheduler) if scheduler else nullcontext(self._executor)
+        with workers as executor, self._writer(command, repairs) as writer:
+            yield Run(writer, executor, command, deep, self._notify)
 
 
 def connect(

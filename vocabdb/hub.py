@@ -3,12 +3,13 @@
 import os
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from vocabdb.errors import SourceError
 
 if TYPE_CHECKING:
-    from vocabdb_ingest.sources.hub.client import HubClient, Patience
+    from vocabdb_ingest import Folder, HubClient, Patience
 
 _REPO = re.compile(r"(?P<repo>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>[^\s:]+))?", re.ASCII)
 _FILE_NAME = re.compile(r".*\.(json|model|txt|gguf|tiktoken|spm|safetensors|pth|bin)")
@@ -31,9 +32,23 @@ def open_client(
     """`spent` is the tally that the client adds its requests to."""
     if offline or is_offline():
         raise SourceError("offline", "the Hub is off limits; drop --offline and HF_HUB_OFFLINE to fetch it")
-    from vocabdb_ingest.sources.hub.client import HubClient
+    from vocabdb_ingest import HubClient
 
     # huggingface_hub reads the variable only when it is imported.
     client = HubClient(os.environ.get("HF_ENDPOINT"), patience)
     client.spent = client.spent if spent is None else spent
     return client
+
+
+def hub_folders(
+    client: "HubClient", repo: str, revision: str | None, history: bool = False, name: str | None = None
+) -> "list[Folder]":
+    from vocabdb_ingest import commit_history, snapshot
+
+    found = snapshot(client, repo, revision)
+    if not found.folders:
+        base = found.provenance.base_model
+        step = f"try its base model, {base}" if base else "check the id"
+        raise SourceError("no-tokenizer", f"the repo holds no tokenizer files; {step}")
+    folders = list(commit_history(client, found.repo, revision)) if history else found.folders
+    return [replace(f, name=name + f.name.removeprefix(found.repo)) if name else f for f in folders]

@@ -1,25 +1,33 @@
 """From what the user typed to a model: a path, a stored `NAME[@REVISION][:FILE]`, or a Hub id, in that order."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache, cachedmethod
+
 from vocabdb.errors import InputError, TargetError, suggestion
-from vocabdb.hub import open_client, parse_repo
+from vocabdb.hub import hub_folders, open_client, parse_repo
 from vocabdb.output.display import listed
+from vocabdb.store import catalogue
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
-from vocabdb_ingest.assemble import roles
-from vocabdb_ingest.assemble.classes import profile_of
-from vocabdb_ingest.assemble.extract import Extraction, NoMemory
-from vocabdb_ingest.assemble.model_files import assemble
-from vocabdb_ingest.model.records import ModelFiles
-from vocabdb_ingest.model.tokenizer import Tokenizer
-from vocabdb_ingest.sources.base import Folder
-from vocabdb_ingest.sources.folder import folders_at, printable
+from vocabdb_ingest import (
+    FetchedFolder,
+    Folder,
+    ModelFiles,
+    Tokenizer,
+    fetch_folder,
+    file_alone,
+    folders_at,
+    models_in,
+    parse_folder,
+    printable,
+)
 
 Target = str | os.PathLike[str]
 _CACHED = 8
@@ -46,19 +54,11 @@ class Model:
 
     def unreadable(self) -> InputError:
         problem = self.model_files.problems[0]
-        where = self.name if self.file == problem.file else f"{self.name}/{problem.file}"
+        where = self.name if problem.file in ("", self.file) else f"{self.name}/{problem.file}"
         return InputError(problem.reason, f"{where}: {problem.message}")
 
     def file_alone(self) -> "Model":
-        """The named file as it stands, without the tokens that side files lay over it."""
-        model_files = self.model_files
-        own = next((file.tokenizer for file in model_files.files if file.name == self.file), None)
-        if own is None:
-            return self
-        claims = roles.resolve(model_files.claims, own)
-        tokenizer = roles.with_wrapping(own, claims, profile_of(model_files.config), model_files.config)
-        files = tuple(replace(file, is_primary=file.name == self.file) for file in model_files.files)
-        return replace(self, model_files=replace(model_files, files=files, tokenizer=tokenizer, claims=claims))
+        return replace(self, model_files=file_alone(self.model_files, self.file))
 
 
 class Resolver:
@@ -69,7 +69,8 @@ class Resolver:
         self._notify = notify
         self._stored_model_files = lru_cache(_CACHED)(self.loader.model_files)
         self._from_hub = lru_cache(_CACHED)(self._fetch)
-        self._parsed: dict[str, list[tuple[str, ModelFiles]]] = {}
+        self._parsed: LRUCache[str, list[ModelFiles]] = LRUCache(_CACHED)
+        self._lock = threading.Lock()
 
     def one(self, target: Target) -> Model:
         first, *others = self.all(target)
@@ -98,16 +99,16 @@ class Resolver:
     def _at_path(self, path: Path) -> Iterator[Model]:
         for folder in folders_at(path):
             own = path / folder.subfolder if path.is_dir() else path.parent
-            for suffix, model_files in self._bundles_in(folder):
-                name = printable(str(path / folder.subfolder / suffix))
+            for model_files in self._models_in(folder):
+                name = printable(str(path / folder.subfolder / model_files.suffix))
                 yield Model(name, model_files, os.path.abspath(own), folder.named, folder=own)
 
-    def _bundles_in(self, folder: Folder) -> list[tuple[str, ModelFiles]]:
-        extraction = Extraction(folder, NoMemory())
-        key = extraction.whole_key
-        bundles = self._parsed.get(key) or [(draft.suffix, assemble(draft)) for draft in extraction.drafts()]
-        self._parsed = dict([*self._parsed.items(), (key, bundles)][-_CACHED:])
-        return bundles
+    def _models_in(self, folder: Folder) -> list[ModelFiles]:
+        return self._assemble(fetch_folder(folder))
+
+    @cachedmethod(lambda self: self._parsed, key=lambda _, folder: folder.key, lock=lambda self: self._lock)
+    def _assemble(self, folder: FetchedFolder) -> list[ModelFiles]:
+        return models_in(*parse_folder(folder))
 
     def stored(self, text: str) -> Model | None:
         for name, revision, file in _readings_of(text):
@@ -124,7 +125,7 @@ class Resolver:
         return model if file in (None, model_files.primary.name) else model.file_alone()
 
     def revision_row(self, name: str, revision: str | None) -> dict[str, Any] | None:
-        rows = self._reader.dicts("SELECT * FROM _stored_revisions WHERE model = ?", [name])
+        rows = catalogue.revision_rows(self._reader, name)
         if revision is None:
             return next((row for row in rows if row["is_latest"]), None)
         matches = [row for row in rows if row["revision"].startswith(revision)]
@@ -136,8 +137,6 @@ class Resolver:
         return None
 
     def _fetch(self, text: str) -> list[Model]:
-        from vocabdb.ingest.jobs import hub_folders
-
         address, _, file = text.rpartition(":") if parse_repo(text) is None else (text, "", "")
         repo = parse_repo(address)
         hint = self.suggestion_for(text)
@@ -158,14 +157,27 @@ class Resolver:
                     f.provenance.base_model,
                 )
                 for f in folders
-                for _, model_files in self._bundles_in(f)
+                for model_files in self._models_in(f)
             ]
         except InputError as error:
             raise TargetError(f"{text} is no path and no stored model, and {error}.{hint}") from error
 
     def suggestion_for(self, text: str) -> str:
-        query = f"SELECT model FROM _latest ORDER BY downloads DESC NULLS FIRST LIMIT {_NAMES_OFFERED}"
-        return suggestion(text, self._reader.column(query))
+        return suggestion(text, catalogue.popular_names(self._reader, _NAMES_OFFERED))
+
+    def require_stored(self, model: str) -> list[dict[str, Any]]:
+        """Its revisions, oldest first."""
+        if rows := catalogue.revision_rows(self._reader, model):
+            return rows
+        raise TargetError(f"{model} is no stored model.{self.suggestion_for(model) or ' `vocabdb ls` lists them.'}")
+
+    def revisions_to_remove(self, name: str) -> list[dict[str, Any]]:
+        if rows := catalogue.revision_rows(self._reader, name):
+            return rows
+        model, _, revision = name.rpartition("@")
+        if model and revision and (row := self.revision_row(model, revision)):
+            return [row]
+        raise TargetError(f"{name} is no stored model, so nothing was removed.{self.suggestion_for(name)}")
 
 
 def _readings_of(text: str) -> Iterator[tuple[str, str | None, str | None]]:

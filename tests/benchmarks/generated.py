@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vocabdb.check.findings import CheckResult, Finding
-from vocabdb.check.rules import RULE_NAMES, RULES_VERSION
-from vocabdb.ingest.naming import now
+from vocabdb.check.findings import Finding
+from vocabdb.check.rules import RULE_NAMES
+from vocabdb.rules_version import RULES_VERSION
+from vocabdb.store.clock import now
+from vocabdb.store.facts import facts_of
 from vocabdb.store.reader import Reader
 from vocabdb.store.save import Saver
 from vocabdb.store.writer import open_writer
-from vocabdb.workers.tasks import facts_of
-from vocabdb_ingest.formats.charsmap import decompile
 from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.model.pipeline import Pipeline
 from vocabdb_ingest.model.records import Claim, Details, FileIdentity, ModelFiles, ParsedFile
@@ -57,8 +57,8 @@ class _FreshSaver(Saver):
     """Everything that is generated is new, so the store need not be asked."""
 
     def _is_new(self, table, column, key, condition="true"):
-        is_new = (table, key) not in self._present
-        self._present.add((table, key))
+        is_new = (table, key, "") not in self._present
+        self._present.add((table, key, ""))
         return is_new
 
 
@@ -78,7 +78,7 @@ def _variants(vocabulary):
 def _add_model(writer, saver, name, tokenizer, facts):
     digest = hashlib.sha256(name.encode()).hexdigest()
     config = FileIdentity(digest, 700, digest, digest[:40])
-    saver.reading(ParsedFile("config", details=Details(text=f'{{"name": "{name}"}}'), identity=config))
+    saver.parsed_file(ParsedFile("config", details=Details(text=f'{{"name": "{name}"}}'), identity=config))
     files = (
         ParsedFile(
             "tokenizer.json",
@@ -92,7 +92,7 @@ def _add_model(writer, saver, name, tokenizer, facts):
     model_files = ModelFiles(digest[:24], files, tokenizer, claims=(Claim("eos", "<t1>", 60_001, "config.json"),))
     facts = facts | {"bundle_hash": model_files.key}
     saver.model_files(model_files, facts, name, f"hub:{name}")
-    saver.check(facts, CheckResult("", findings=(_NOTE,), rules=RULE_NAMES), RULES_VERSION, True)
+    saver.check(facts, [_NOTE], RULE_NAMES, RULES_VERSION)
     row = {
         "model": name,
         "revision": digest[:40],
@@ -109,7 +109,7 @@ def _add_model(writer, saver, name, tokenizer, facts):
 def generate(root, vocabularies, per_commit=20, models_each=MODELS_EACH, plain_files=None):
     """`plain_files` is a folder that also gets each vocabulary as a Parquet file of its own."""
     with open_writer(Reader(root), "generate", 0, print) as writer:
-        saver = _FreshSaver(writer, decompile)
+        saver = _FreshSaver(writer, None)
         for position, vocabulary in enumerate(vocabularies, 1):
             for variant, tokenizer in zip(range(models_each), _variants(vocabulary), strict=False):
                 facts = facts_of(ModelFiles("", (), tokenizer), tokenizer)

@@ -99,7 +99,7 @@ def test_visible_text_is_printable(value):
 
 @given(st.lists(st.text(max_size=9), min_size=1))
 def test_columns_line_up(texts):
-    lines = table_lines(["text", "n"], [(text, 1) for text in texts])[1:]
+    lines = list(table_lines(["text", "n"], [(text, 1) for text in texts]))[1:]
     assert len({width_of(line) for line in lines}) == 1
 
 

@@ -146,7 +146,7 @@ def test_findings_of_older_rules_are_recomputed(db, tmp_path, monkeypatch):
 
     save = Saver.check
     with monkeypatch.context() as patch:
-        patch.setattr(Saver, "check", lambda self, facts, check, new: save(self, facts, type(check)(0, (), ()), new))
+        patch.setattr(Saver, "check", lambda self, facts, *_: save(self, facts, (), (), 0))
         db.ingest(copy_example("no-spaces", tmp_path / "m"))
     assert column(db, "SELECT errors FROM models") == [0]
     db.recheck()

@@ -15,8 +15,7 @@ from vocabdb.encode.chat_sandbox import OUTPUT_CHARACTERS
 from vocabdb.encode.engines.splitting import split_by
 from vocabdb.errors import CannotEncodeError
 from vocabdb_data import EXAMPLES
-from vocabdb_ingest.assemble.extract import Extraction, NoMemory
-from vocabdb_ingest.assemble.model_files import assemble
+from vocabdb_ingest import read_folder
 from vocabdb_ingest.model.records import ChatTemplate
 from vocabdb_ingest.sources.folder import folders_at
 
@@ -42,7 +41,7 @@ def test_every_rule_explains_itself(rule):
 
 def test_a_crashing_rule_is_reported_and_the_rest_run():
     (folder,) = folders_at(EXAMPLES / "no-spaces")
-    context = RuleContext(assemble(Extraction(folder, NoMemory()).drafts()[0]))
+    context = RuleContext(read_folder(folder)[0])
     crashing = replace(rule_named("stub-file"), check=lambda _: [1 / 0])
     error, crash = run_rules(context, [crashing, rule_named("files-disagree")]).findings
     assert (error.rule, crash.rule, crash.evidence) == ("files-disagree", "stub-file", {"crashed": True})
@@ -51,7 +50,7 @@ def test_a_crashing_rule_is_reported_and_the_rest_run():
 
 def test_a_change_in_the_librarys_api_is_not_blamed_on_the_model(monkeypatch):
     (folder,) = folders_at(EXAMPLES / "byte-level")
-    context = RuleContext(assemble(Extraction(folder, NoMemory()).drafts()[0]))
+    context = RuleContext(read_folder(folder)[0])
     monkeypatch.setattr("tokenizers.Tokenizer", object)
     (found,) = run_rules(context, [rule_named("needs-newer-library")]).findings
     assert (found.severity, found.evidence) == ("warning", {"crashed": True})

@@ -10,8 +10,7 @@ from tests.support.builders import example_json, write_gguf
 from vocabdb.check.context import Peers, RuleContext
 from vocabdb.check.rules import rule_named
 from vocabdb_data.families import split_patterns
-from vocabdb_ingest.assemble.extract import Extraction, NoMemory
-from vocabdb_ingest.assemble.model_files import assemble
+from vocabdb_ingest import read_folder
 from vocabdb_ingest.sources.folder import folders_at
 
 SPLIT = "split-rule-differs"
@@ -78,7 +77,7 @@ def test_another_spelling_of_the_same_pattern(findings):
 def test_another_pattern_than_the_base_model(folder_of):
     def model_files(document):
         (folder,) = folders_at(folder_of({"tokenizer.json": document}))
-        return assemble(Extraction(folder, NoMemory()).drafts()[0])
+        return read_folder(folder)[0]
 
     peers = Peers(base_model=("owner/base", model_files(example_json()).tokenizer))
     changed = model_files(example_json() | {"pre_tokenizer": split_at(r"\S+")})

@@ -128,8 +128,9 @@ def test_superseded_files_stay_for_the_grace_period(db, monkeypatch):
     assert stray_files(db)
     later = time.time() + 3700
     monkeypatch.setattr(time, "time", lambda: later)
+    superseded = stray_files(db)
     db.remove("example/base")
-    assert stray_files(db) == set()
+    assert stray_files(db).isdisjoint(superseded)
 
 
 @pytest.mark.parametrize("name", ["plain", "it's [1] *?", "ünï=cöde"])
@@ -153,9 +154,10 @@ def test_a_newer_format_is_refused_and_left_alone(cli, db):
 def test_data_without_a_manifest_is_not_swept_away(db):
     db.demo()
     (db.path / "manifest.json").unlink()
+    before = sorted((db.path / "data").iterdir())
     with pytest.raises(StoreError, match=r"no manifest\.json"):
         db.demo()
-    assert stray_files(db)
+    assert sorted((db.path / "data").iterdir()) == before
 
 
 def test_reading_creates_nothing(db):

@@ -88,7 +88,7 @@ def test_the_store_is_under_two_thirds_of_the_files(corpus, db, tmp_path):
 
 
 _DAMAGEABLE = [name for name in TABLES if name not in ("charsmaps", "charsmap_rules", "failures", "repos", "retired")]
-_HARMLESS = ("readings", "runs")
+_HARMLESS = ("readings", "runs", "vocabularies", "token_index", "checks")
 
 
 @pytest.mark.parametrize("table", _DAMAGEABLE)
@@ -117,7 +117,8 @@ def test_repair_after_losing_the_list_of_retired_rows(db):
 
 def test_a_query_on_a_damaged_store_points_to_verify(cli, db):
     db.demo()
-    next((db.path / "data").glob("vocab_tokens-*")).write_bytes(b"rubbish")
+    for path in (db.path / "data").glob("vocab_tokens-*"):
+        path.write_bytes(b"rubbish")
     with pytest.raises(StoreError, match="vocabdb verify"):
         db.sql("FROM tokens")
     ran = cli("verify")

@@ -1,22 +1,22 @@
-"""Stand-ins for the workers' tasks that fail as native code does."""
+"""Stand-ins for the workers' task that fail as native code does."""
 
 import os
 import signal
 import time
 
 from vocabdb.workers import tasks
-from vocabdb_ingest.assemble import extract
 
 
-def parse_file(content, name):
-    if content == b"crash":
+def failing_parser(folder, rules):
+    contents = [file.content for file in folder.files]
+    if b"crash" in contents:
         os.kill(os.getpid(), signal.SIGKILL)
-    if content == b"hang":
+    if b"hang" in contents:
         time.sleep(3600)
-    return extract.parse_file(content, name)
+    return tasks.prepare_folder(folder, rules)
 
 
-def assemble_and_check(draft, rules):
+def crashing_rules(folder, rules):
     if rules:
         os.kill(os.getpid(), signal.SIGKILL)
-    return tasks.assemble_and_check(draft, rules)
+    return tasks.prepare_folder(folder, rules)

@@ -190,9 +190,9 @@ def test_an_outage_stops_the_run_and_keeps_the_queue(hub, hub_db):
 
 
 def test_a_parser_that_crashes_or_hangs_costs_only_its_repo(hub, hub_db, monkeypatch):
-    workers = IsolatedExecutor(task_seconds=8)
+    workers = IsolatedExecutor(task_seconds=5)
     monkeypatch.setattr(vocabdb.Database, "_executor", property(lambda _: workers))
-    monkeypatch.setattr(examine, "parse_file", hostile.parse_file)
+    monkeypatch.setattr(examine, "prepare_folder", hostile.failing_parser)
     for name, content in {"crash": b"crash", "hang": b"hang", "good": example_json()}.items():
         hub.push(f"org/{name}", {"tokenizer.json": content})
     assert hub_db.sync().stored == ["org/good"]
@@ -201,7 +201,7 @@ def test_a_parser_that_crashes_or_hangs_costs_only_its_repo(hub, hub_db, monkeyp
 
 
 def test_a_model_whose_rules_crash_is_stored_unchecked(hub, hub_db, monkeypatch):
-    monkeypatch.setattr(examine, "assemble_and_check", hostile.assemble_and_check)
+    monkeypatch.setattr(examine, "prepare_folder", hostile.crashing_rules)
     hub.push("org/m", example_files("base"))
     result = hub_db.sync()
     assert (result.stored, [failure.reason for failure in result.failures]) == (["org/m"], ["crashed"])

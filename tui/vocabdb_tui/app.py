@@ -45,6 +45,8 @@ class Explorer(Workspace):
         """DuckDB starts and binds the first view while Textual reads its styles."""
         with suppress(vocabdb.VocabdbError):  # the list's own query will report it
             self.db.rows("SELECT 1 FROM models LIMIT 0")
+            if self.db.count_stale():
+                self.tell("An older release made some of these findings. `vocabdb recheck` renews them.", "warning")
 
     def _take_first_theme(self) -> None:
         self.register_theme(DARK)

@@ -10,14 +10,12 @@ from vocabdb.check.context import Library, Peers, RuleContext
 from vocabdb.check.findings import CheckResult
 from vocabdb.check.rows import is_mostly_another_vocabulary
 from vocabdb.check.rules.wrong_tokenizer import FILLED_SHARE
+from vocabdb.check.running import run_named_rules
 from vocabdb.errors import InputError, UsageError
+from vocabdb.store.catalogue import models_of_size
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Model, Resolver
-from vocabdb.workers.tasks import check_context
-from vocabdb_ingest.sources.base import LocalFile
-from vocabdb_ingest.sources.folder import walk
-from vocabdb_ingest.sources.selection import weight_files
-from vocabdb_ingest.weights import find_embedding_rows, read_embedding_rows
+from vocabdb_ingest import LocalFile, find_embedding_rows, read_embedding_rows, walk, weight_files
 
 # With one of these in place of the vocabulary, the model is at fault. With any other, the check cannot run.
 _STUB_REASONS = ("lfs-pointer", "html-page", "error-page", "empty", "cut-off", "absent")
@@ -81,7 +79,7 @@ class Checker:
         context = RuleContext(model_files, libraries)
         context.peers = self._peers(context, model.base_model)
         try:
-            check = self.executor.submit(check_context, context, rules, model.name).result()
+            check = self.executor.submit(run_named_rules, context, rules, model.name).result()
         except InputError as error:
             raise InputError(error.reason, f"{model.name}: {error}") from error
         primary = model_files.primary.name if model_files.tokenizer else None
@@ -91,11 +89,7 @@ class Checker:
         fitting = []
         rows = context.model_files.embedding_rows
         if rows and context.model_files.tokenizer and is_mostly_another_vocabulary(context):
-            fitting = self.reader.column(
-                """SELECT first(model ORDER BY downloads DESC NULLS LAST, model) AS model FROM _latest
-                WHERE vocab_size BETWEEN ? AND ? GROUP BY vocab_hash ORDER BY count(*) DESC, model LIMIT 5""",
-                [rows * FILLED_SHARE, rows],
-            )
+            fitting = models_of_size(self.reader, rows * FILLED_SHARE, rows)
         base = self.resolver.stored(base_name) if base_name else None
         return Peers(tuple(fitting), (base.name, base.tokenizer) if base else None)
 

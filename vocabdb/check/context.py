@@ -12,10 +12,7 @@ from vocabdb.encode.chat import Conversation, render_conversation
 from vocabdb.encode.engines import Encoder, build_encoder, build_skeleton
 from vocabdb.errors import UsageError
 from vocabdb.output.display import listed, quoted
-from vocabdb_ingest.assemble.classes import CLASS_DEFAULT
-from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
-from vocabdb_ingest.model.records import Claim, ModelFiles, ParsedFile
-from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
+from vocabdb_ingest import CLASS_DEFAULT, KNOWN_FAMILY, Claim, LayerToken, ModelFiles, ParsedFile, Tokenizer
 
 EXAMPLES_KEPT = 20  # of each list in the evidence, beside the full list of ids
 NOT_FILES = (CLASS_DEFAULT, KNOWN_FAMILY)  # sources of facts that no file of the model states

@@ -25,7 +25,8 @@ class Finding:
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Finding":
         """From a row of the `findings` view, where the evidence is JSON text."""
-        return cls(**{"model": "", **row, "evidence": json.loads(row["evidence"])})
+        texts = {name: row[name] for name in ("rule", "severity", "message", "hurts", "fix")}
+        return cls(row.get("model", ""), **texts, evidence=json.loads(row["evidence"]))
 
 
 def finding(severity: Severity, message: str, hurts: str, fix: str, evidence: dict[str, Any]) -> Finding:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from vocabdb_ingest.model.pipeline import Stage
-from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
+from vocabdb_ingest import LayerToken, Stage, Tokenizer
 
 _ENUMS = {
     "model": "ModelWrapper",

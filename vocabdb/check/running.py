@@ -46,3 +46,8 @@ def _findings(rule: Rule, context: RuleContext) -> list[Finding]:
             )
         )
     return findings
+
+
+def run_named_rules(context: RuleContext, rules: Sequence[str], model: str = "") -> CheckResult:
+    """As a worker's task."""
+    return run_rules(context, [rule_named(name) for name in rules], model)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vocabdb.cli.common import notice, open_database, shared_options
+from vocabdb.cli.common import notice, open_database, shared_options, warn_of_stale_findings
 from vocabdb.cli.output import Output, output_options
 from vocabdb.errors import UsageError
 from vocabdb.output.display import cell_text, counted, id_ranges, listed, quoted, stage_text, visible
@@ -38,7 +38,9 @@ def ls(pattern: str, sort: str, output: Output) -> None:
     columns = "model, format, algorithm, vocab_size, errors, warnings, notes" if output.is_for_people else "*"
     condition = f"contains(lower(model), lower({sql_string(pattern)}))"
     query = f"SELECT {columns} FROM models WHERE {condition} ORDER BY {_SORTS[sort]}, model"
-    if not output.query(open_database(), query) and not pattern:
+    database = open_database()
+    warn_of_stale_findings(database)
+    if not output.query(database, query) and not pattern:
         notice("the database is empty; try `vocabdb demo`, or `vocabdb ingest` with a path or a Hub id")
 
 

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from vocabdb.errors import UsageError
-from vocabdb.output.display import visible, visible_lines
+from vocabdb.output.display import counted, visible, visible_lines
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from vocabdb.database import Database
     from vocabdb.ingest.results import IngestResult, Progress
 
@@ -46,6 +48,17 @@ def open_database() -> "Database":
 
     context = click.get_current_context()
     return context.with_resource(connect(**context.meta.get(_SETTINGS, {}), notify=notice))
+
+
+def checked_output(path: "Path") -> "Path":
+    from vocabdb.store.manifest import require_foreign
+
+    return require_foreign(path, open_database().path)
+
+
+def warn_of_stale_findings(database: "Database") -> None:
+    if count := database.count_stale():
+        notice(f"an older release made the findings of {counted(count, 'model')}; `vocabdb recheck` renews them")
 
 
 def on_terminal() -> bool:

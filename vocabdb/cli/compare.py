@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import click
 
 from vocabdb.cli.common import FAULTS, notice, open_database, read_text, shared_options
-from vocabdb.cli.output import Output, json_text, output_options
+from vocabdb.cli.output import Output, output_options
 from vocabdb.output.display import counted, markdown_text, visible
 from vocabdb.output.table import table_lines, wrapped
+from vocabdb.output.writers import json_text
 
 if TYPE_CHECKING:
     from vocabdb.compare.results import Diff, Match

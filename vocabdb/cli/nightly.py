@@ -18,11 +18,12 @@ from vocabdb.cli.common import (
     shared_options,
     wait_option,
 )
-from vocabdb.cli.output import Output, json_text, output_options
+from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.store import deep_option, scheduler_option
 from vocabdb.errors import HubAccountError, SourceError, UsageError
 from vocabdb.output.display import counted, visible
 from vocabdb.output.table import table_lines, wrapped
+from vocabdb.output.writers import json_text
 
 if TYPE_CHECKING:
     from vocabdb.database import Database

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vocabdb.cli.common import notice, open_database, read_text, shared_options
+from vocabdb.cli.common import notice, open_database, read_text, shared_options, warn_of_stale_findings
 from vocabdb.cli.output import Output, output_options
 from vocabdb.errors import TargetError, UsageError, suggestion
 from vocabdb.output.table import wrapped
 from vocabdb_data import saved_queries
 
 if TYPE_CHECKING:
-    from vocabdb.api.querying import Column
     from vocabdb.database import Database
+    from vocabdb.store.schema import Column
 
 
 @click.command()
@@ -55,6 +55,8 @@ def sql(
         return
     text = _query_text(query, file, saved)
     database = open_database()
+    if re.search(r"(?i)\b(findings|errors|warnings|notes)\b", text):
+        warn_of_stale_findings(database)
     if not output.query(database, text, _parameters(params, text)):
         _point_out_unknown_models(database, text)
 

@@ -133,7 +133,7 @@ def rm(names: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.option("--repair", is_flag=True, help="Drop what is damaged, so that it can be ingested again.")
+@click.option("--repair", is_flag=True, help="Derive again what can be derived, and drop the models that lost a part.")
 @output_options()
 @wait_option
 @shared_options
@@ -152,7 +152,9 @@ def verify(repair: bool, output: Output) -> None:
 def _damage_lines(damage: "list[Damage]", is_repaired: bool) -> list[str]:
     models = {model: origin for entry in damage for model, origin in entry.models.items()}
     lines = [f"{entry.file} is {entry.problem}" for entry in damage]
-    step = "It is dropped" if is_repaired else "Run `vocabdb verify --repair` to drop it"
+    if any(entry.problem == "unreadable" for entry in damage):
+        return [*lines, "An unreadable file may be intact. Check its permissions and the disk, then verify again."]
+    step = "It is repaired" if is_repaired else "Run `vocabdb verify --repair`"
     lines.append(f"{step}. Then ingest again:" if models else f"{step}. No model needs to be ingested again.")
     if any(entry.table == "revisions" for entry in damage):
         lines.append("  (a list of names was lost, so exact copies of these models may be gone too)")

@@ -16,7 +16,7 @@ from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb.targets import Model
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.model.pipeline import SECTIONS
+from vocabdb_ingest import SECTIONS
 
 _SECTION_WORDS = {
     "merges": "merges",

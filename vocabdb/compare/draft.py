@@ -8,7 +8,7 @@ import numpy as np
 from vocabdb.compare.verdicts import IdMap
 from vocabdb.store.load import Loader
 from vocabdb.targets import Model
-from vocabdb_ingest.model.records import ModelFiles
+from vocabdb_ingest import ModelFiles
 
 MAX_SIZE_DIFFERENCE = 128
 FIRST_COMPARED_ID = 5

@@ -4,17 +4,7 @@ from typing import Any
 
 from vocabdb.compare.diff import change_line, diff_records
 from vocabdb.compare.results import NO_CHANGE, LogEntry
-from vocabdb.store.reader import Reader
 from vocabdb.targets import Resolver
-
-# Commits go by their dates. A folder's dates say little, so its revisions go by when they were stored.
-_IN_ORDER = """SELECT * FROM _stored_revisions WHERE model = ?
-ORDER BY is_latest, coalesce(CASE WHEN starts_with(origin, 'hub:') THEN modified_at END, ingested_at), ingested_at"""
-
-
-def revision_rows(reader: Reader, model: str) -> list[dict[str, Any]]:
-    """Oldest first."""
-    return reader.dicts(_IN_ORDER, [model])
 
 
 def log_entry(resolver: Resolver, previous: dict[str, Any] | None, row: dict[str, Any]) -> LogEntry:

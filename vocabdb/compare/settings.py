@@ -9,10 +9,7 @@ import pyarrow as pa
 from vocabdb.compare.results import Change
 from vocabdb.targets import Model
 from vocabdb_data.families import split_patterns
-from vocabdb_ingest.formats.charsmap import decompile
-from vocabdb_ingest.model.file_names import TOKENIZER_CONFIG
-from vocabdb_ingest.model.pipeline import SECTIONS, Stage
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import SECTIONS, TOKENIZER_CONFIG, Stage, Tokenizer, decompile
 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 # Settings that change no id, or that files write out or leave out at will when they have these values.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vocabdb_ingest.model.tokenizer import ORDINARY_KINDS
+from vocabdb_ingest import ORDINARY_KINDS
 
 Verdict = Literal["same", "extended", "reduced", "relabelled", "incompatible"]
 VERDICTS: tuple[Verdict, ...] = ("same", "extended", "reduced", "relabelled", "incompatible")

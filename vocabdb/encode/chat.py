@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from vocabdb_ingest.model.records import ChatTemplate
+from vocabdb_ingest import ChatTemplate
 
 MESSAGES = (
     {"role": "user", "content": "Name a colour"},

@@ -3,9 +3,12 @@
 import threading
 from dataclasses import dataclass
 
+from cachetools import LRUCache, cachedmethod
+
 from vocabdb.encode.engines import Encoder, build_encoder
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb.targets import Model
+from vocabdb_ingest import Tokenizer
 
 _ENCODERS_KEPT = 6
 
@@ -31,20 +34,20 @@ class Encoders:
     """Keeps the latest few, since building one takes far longer than using it."""
 
     def __init__(self) -> None:
-        self._by_key: dict[str, Encoder] = {}
+        self._by_key: LRUCache[str, Encoder] = LRUCache(_ENCODERS_KEPT)
         self._lock = threading.Lock()
 
     def of(self, model: Model) -> Encoder:
-        tokenizer = model.tokenizer
-        with self._lock:
-            try:
-                encoder = self._by_key.pop(tokenizer.key, None) or build_encoder(tokenizer)
-            except CannotEncodeError as error:
-                raise CannotEncodeError(
-                    f"{model.name} cannot be encoded exactly: {error}; `vocabdb check` may say more"
-                ) from error
-            self._by_key = dict([*self._by_key.items(), (tokenizer.key, encoder)][-_ENCODERS_KEPT:])
-        return encoder
+        try:
+            return self._built(model.tokenizer)
+        except CannotEncodeError as error:
+            raise CannotEncodeError(
+                f"{model.name} cannot be encoded exactly: {error}; `vocabdb check` may say more"
+            ) from error
+
+    @cachedmethod(lambda self: self._by_key, key=lambda _, tokenizer: tokenizer.key, lock=lambda self: self._lock)
+    def _built(self, tokenizer: Tokenizer) -> Encoder:
+        return build_encoder(tokenizer)
 
     def ids(self, model: Model, text: str, add_special_tokens: bool) -> list[int]:
         try:

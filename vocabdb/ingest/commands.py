@@ -1,16 +1,18 @@
-"""`ingest` and `recheck`."""
+"""`ingest`, `recheck` and `verify --repair`."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from vocabdb.check.rules import RULES_VERSION
 from vocabdb.check.running import choose_rules
 from vocabdb.errors import HubAccountError, InputError
-from vocabdb.ingest.examine import Examined
 from vocabdb.ingest.results import Failure, Job, Progress
 from vocabdb.ingest.run import Run
+from vocabdb.rules_version import RULES_VERSION
+from vocabdb.store.catalogue import stale_models
+from vocabdb.store.repair import repair
 from vocabdb.workers.executor import usable_cores
-from vocabdb_ingest.sources.folder import printable
+from vocabdb.workers.tasks import Prepared
+from vocabdb_ingest import printable
 
 _NO_TOKENIZER = "no tokenizer file was found there; `vocabdb ingest --help` lists the formats"
 
@@ -37,31 +39,31 @@ def ingest(run: Run, jobs_by_source: Sequence[tuple[str, list[Job]]], progress: 
 
 def recheck(run: Run, deep: bool, progress: Progress | None) -> None:
     """Bring the findings of every revision up to date, from the tables alone."""
-    stale = run.writer.reader.dicts(
-        """SELECT bundle_hash, min(model) AS model FROM _stored_revisions ANTI JOIN (
-            SELECT bundle_hash FROM _stored_checks WHERE rules_version >= ? AND list_has_all(rules, ?)
-        ) USING (bundle_hash) GROUP BY bundle_hash, vocab_hash ORDER BY vocab_hash""",
-        [RULES_VERSION, [rule.name for rule in choose_rules(deep=deep)]],
-    )
+    stale = stale_models(run.writer.reader, RULES_VERSION, [rule.name for rule in choose_rules(deep=deep)])
 
-    def examine(row: dict[str, str]) -> Examined | Failure | None:
+    def examine(key: str) -> Prepared | Failure | None:
         try:
-            return run.examiner.known(row["bundle_hash"])
+            return run.examiner.known(key)
         except InputError as error:
-            return Failure(row["model"], None, error.reason, error.message)
+            return Failure(stale[key], None, error.reason, error.message)
 
     pool = ThreadPoolExecutor(usable_cores())
     try:
-        for done, (row, result) in enumerate(zip(stale, pool.map(examine, stale), strict=True), 1):
+        for done, (model, result) in enumerate(zip(stale.values(), pool.map(examine, stale), strict=True), 1):
             if isinstance(result, Failure):
                 run.fail(result)
             elif result is not None:
                 run.save(result)
-                run.result.stored.append(row["model"])
+                run.result.stored.append(model)
                 run.counts["stored"] += 1
             run.commit_if_due()
             if progress is not None:
-                progress(done, len(stale), row["model"])
+                progress(done, len(stale), model)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     run.finish()
+
+
+def repair_store(run: Run) -> None:
+    repair(run.writer, lambda key, charsmap: run.start_rules(key, charsmap)())
+    recheck(run, deep=False, progress=None)

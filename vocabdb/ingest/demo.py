@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from vocabdb.errors import HubAccountError, SourceError
-from vocabdb.hub import open_client
-from vocabdb.ingest.jobs import folder_job, hub_folders
+from vocabdb.hub import hub_folders, open_client
+from vocabdb.ingest.jobs import folder_job
 from vocabdb.ingest.results import Job
 from vocabdb_data import EXAMPLES, starter_models
-from vocabdb_ingest.sources.base import Provenance
-from vocabdb_ingest.sources.folder import folders_at
+from vocabdb_ingest import Provenance, folders_at
 
 EXAMPLE_PREFIX = "example/"
 _PROBE_SECONDS = 4.0
@@ -27,7 +26,7 @@ def demo_jobs(offline: bool, spent: Counter[str], notify: Callable[[str], None])
 
 
 def _starter_jobs(offline: bool, spent: Counter[str], notify: Callable[[str], None]) -> list[Job]:
-    from vocabdb_ingest.sources.hub.client import Patience
+    from vocabdb_ingest import Patience
 
     repos = starter_models()
     try:

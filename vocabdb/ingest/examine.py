@@ -1,7 +1,5 @@
-"""From a source to checked bundles, doing only the work that the store has not seen done."""
+"""From a source to checked models, doing only the work that the store has not seen done."""
 
-import json
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,30 +7,18 @@ from typing import Any
 import msgspec
 
 from vocabdb.check.context import RuleContext
-from vocabdb.check.findings import CheckResult, Finding
-from vocabdb.check.rules import RULES_VERSION
-from vocabdb.check.running import choose_rules, in_display_order
+from vocabdb.check.findings import Finding
+from vocabdb.check.running import choose_rules, in_display_order, run_named_rules
 from vocabdb.errors import InputError, VocabdbError
 from vocabdb.ingest.memory import StoredMemory
 from vocabdb.ingest.results import Failure, Job
+from vocabdb.rules_version import RULES_VERSION
+from vocabdb.store import catalogue
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
 from vocabdb.workers.executor import WorkerLostError
-from vocabdb.workers.tasks import assemble_and_check, check_context
-from vocabdb_ingest.assemble.extract import Extraction, parse_file
-from vocabdb_ingest.assemble.grouping import Draft
-from vocabdb_ingest.model.records import ModelFiles, ParsedFile, Problem
-from vocabdb_ingest.sources.base import Folder, Provenance
-
-
-@dataclass(eq=False)
-class Examined:
-    """A bundle's facts. `bundle` and `check` are set while the store lacks them."""
-
-    facts: dict[str, Any]
-    problems: tuple[Problem, ...]
-    model_files: ModelFiles | None = None
-    check: CheckResult | None = None
+from vocabdb.workers.tasks import Prepared, prepare_folder
+from vocabdb_ingest import FetchedFolder, Folder, Problem, Provenance, fetch_folder
 
 
 @dataclass(frozen=True)
@@ -49,7 +35,7 @@ class Revision:
 @dataclass
 class Outcome:
     job: Job
-    models: list[tuple[Revision, Examined]] = field(default_factory=list)
+    models: list[tuple[Revision, Prepared]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
 
@@ -63,13 +49,13 @@ class Examiner:
         self._executor = executor
         self._cheap_rules = [rule.name for rule in choose_rules(deep=False)]
         self._costly_rules = [rule.name for rule in choose_rules() if deep and rule.is_costly]
-        self._examined: dict[str, Examined] = {}
+        self._prepared: dict[str, Prepared] = {}
         self._costly_findings: dict[str, list[Finding]] = {}
 
     def forget(self) -> None:
         """Drop what the last commit has stored."""
         self.memory.forget()
-        self._examined = {key: found for key, found in self._examined.copy().items() if found.check}
+        self._prepared = {key: found for key, found in self._prepared.copy().items() if found.result}
         self._costly_findings = {}
 
     def examine(self, job: Job) -> Outcome:
@@ -89,80 +75,81 @@ class Examiner:
     def _examine_folder(self, folder: Folder, outcome: Outcome) -> None:
         job = outcome.job
         source = job.source if folder.provenance.source == "path" or job.is_named else folder.name
-        for suffix, examined in self._models_in(Extraction(folder, self.memory, self._parse)):
-            outcome.failures += [Failure(source, p.file, p.reason, p.message) for p in examined.problems]
-            if examined.facts:
+        for suffix, prepared in self._models_in(fetch_folder(folder, self.memory)):
+            outcome.failures += [Failure(source, p.file or None, p.reason, p.message) for p in prepared.problems]
+            if prepared.facts:
                 name = f"{folder.name}/{suffix}" if suffix else folder.name
-                revision = Revision(name, folder.provenance, examined.facts, job.is_named)
-                outcome.models.append((revision, examined))
+                outcome.models.append((Revision(name, folder.provenance, prepared.facts, job.is_named), prepared))
 
-    def _parse(self, content: bytes, name: str) -> ParsedFile:
-        return self._executor.submit(parse_file, content, name).result()
+    def _models_in(self, folder: FetchedFolder) -> list[tuple[str, Prepared]]:
+        if not folder.files and not folder.problems:
+            return []
+        with self.memory.exclusive(f"prepare {folder.key}"):
+            if known := self.known(folder.key, must_be_whole=True):
+                return [("", known)]
+            models = self._prepare(self.memory.with_known(folder))
+            self._prepared |= {prepared.facts["bundle_hash"]: prepared for _, prepared in models if prepared.facts}
+            return models
 
-    def _models_in(self, extraction: Extraction) -> Iterator[tuple[str, Examined]]:
-        if known := self.known(extraction.whole_key):
-            yield "", known
-            return
-        for draft in extraction.drafts():
-            if not draft.has_vocabulary:
-                yield draft.suffix, Examined({}, draft.problems)
-                continue
-            with self.memory.exclusive(f"assemble {draft.key}"):
-                examined = self._examined[draft.key] = self.known(draft.key) or self._assemble(draft)
-            yield draft.suffix, examined
-
-    def known(self, key: str) -> Examined | None:
-        """A bundle that needs no parsing, with fresh findings if the stored ones are stale or too shallow."""
-        with self.memory.exclusive(f"look up {key}"):
-            examined = self._examined.get(key) or self._stored(key)
-            if examined is not None:
-                self._examined[key] = examined
-            return examined
-
-    def _stored(self, key: str) -> Examined | None:
-        query = "SELECT facts, problems FROM _stored_bundles WHERE bundle_hash = ?"
-        row = self._reader.first(query, [key]) if self._reader.manifest.files("bundles") else None
-        if row is None:
-            return None
-        problems = msgspec.json.decode(row["problems"], type=tuple[Problem, ...])
-        examined = Examined(json.loads(row["facts"]), problems)
-        query = "SELECT rules_version, rules FROM _stored_checks WHERE bundle_hash = ?"
-        done = self._reader.first(query, [key]) or {"rules_version": 0, "rules": []}
-        if done["rules_version"] >= RULES_VERSION and {*self._cheap_rules, *self._costly_rules} <= {*done["rules"]}:
-            return examined
-        context = RuleContext(self._loader.model_files(key))
-        check = self._executor.submit(check_context, context, self._cheap_rules).result()
-        # What `--deep` once asked for is kept up to date.
-        costly = [rule.name for rule in choose_rules() if rule.is_costly and rule.name in done["rules"]]
-        return replace(examined, check=self._deepened(check, context, self._costly_rules or costly))
-
-    def _assemble(self, draft: Draft) -> Examined:
+    def _prepare(self, folder: FetchedFolder) -> list[tuple[str, Prepared]]:
         try:
-            model_files, facts, check = self._executor.submit(assemble_and_check, draft, self._cheap_rules).result()
-            check = self._deepened(check, RuleContext(model_files), self._costly_rules)
-            return Examined(facts, model_files.problems, model_files, check)
+            files, models = self._executor.submit(prepare_folder, folder, self._cheap_rules).result()
         except WorkerLostError as error:
             # The tokens are worth having even if the rules cannot run on them.
-            model_files, facts, check = self._executor.submit(assemble_and_check, draft, ()).result()
-            unchecked = Problem(model_files.primary.name, error.reason, f"it is stored unchecked: {error}")
-            return Examined(facts, (*model_files.problems, unchecked), model_files, check)
+            files, models = self._executor.submit(prepare_folder, folder, ()).result()
+            for _, prepared in models:
+                _note_unchecked(prepared, error)
+        else:
+            for _, prepared in models:
+                self._deepen(prepared, self._costly_rules)
+        self.memory.add(files)
+        return models
 
-    def _deepened(self, check: CheckResult, context: RuleContext, rules: list[str]) -> CheckResult:
-        """Costly rules look at the tokenizer alone, so they run once for all the bundles that share it."""
-        if not rules:
-            return check
-        key = context.tokenizer.key
+    def known(self, key: str, must_be_whole: bool = False) -> Prepared | None:
+        """A model that needs no parsing, with fresh findings if the stored ones are stale or too shallow."""
+        prepared = self._prepared.get(key) or self._stored(key, must_be_whole)
+        if prepared is not None:
+            self._prepared[key] = prepared
+        return prepared
+
+    def _stored(self, key: str, must_be_whole: bool) -> Prepared | None:
+        row = catalogue.known_files(self._reader, key)
+        if row is None or (must_be_whole and not row["is_whole"]):
+            return None
+        prepared = Prepared(row["facts"], msgspec.json.decode(row["problems"], type=tuple[Problem, ...]))
+        if row["rules_version"] >= RULES_VERSION and {*self._cheap_rules, *self._costly_rules} <= {*row["rules"]}:
+            return prepared
+        prepared.model_files = self._loader.model_files(key)
+        context = RuleContext(prepared.model_files)
+        prepared.result = self._executor.submit(run_named_rules, context, self._cheap_rules).result()
+        # What `--deep` once asked for is kept up to date.
+        costly = [rule.name for rule in choose_rules() if rule.is_costly and rule.name in row["rules"]]
+        self._deepen(prepared, self._costly_rules or costly)
+        return prepared
+
+    def _deepen(self, prepared: Prepared, rules: list[str]) -> None:
+        """Costly rules look at the tokenizer alone, so they run once for all the models that share it."""
+        if not rules or prepared.model_files is None or prepared.result is None:
+            return
+        key, result = prepared.facts["tokenizer_hash"], prepared.result
         with self.memory.exclusive(f"deepen {key}"):
-            findings = self._costly_findings.get(key, self._stored_findings(key, rules))
-            if findings is None:
-                findings = list(self._executor.submit(check_context, context, rules).result().findings)
-            self._costly_findings[key] = findings
-        return replace(check, rules=(*check.rules, *rules), findings=in_display_order([*check.findings, *findings]))
+            try:
+                findings = self._costly_findings[key] = self._costly(key, RuleContext(prepared.model_files), rules)
+            except WorkerLostError as error:
+                _note_unchecked(prepared, error)
+                return
+        together = in_display_order([*result.findings, *findings])
+        prepared.result = replace(result, rules=(*result.rules, *rules), findings=together)
 
-    def _stored_findings(self, tokenizer_key: str, rules: list[str]) -> list[Finding] | None:
-        row = self._reader.first(
-            """SELECT findings FROM _stored_checks
-            WHERE tokenizer_hash = ? AND rules_version = ? AND list_has_all(rules, ?) LIMIT 1""",
-            [tokenizer_key, RULES_VERSION, rules],
-        )
-        return None if row is None else [Finding.from_row(f) for f in row["findings"] if f["rule"] in rules]
+    def _costly(self, key: str, context: RuleContext, rules: list[str]) -> list[Finding]:
+        if (known := self._costly_findings.get(key)) is not None:
+            return known
+        if (rows := catalogue.stored_findings(self._reader, key, RULES_VERSION, rules)) is not None:
+            return [Finding.from_row(row) for row in rows]
+        return list(self._executor.submit(run_named_rules, context, rules).result().findings)
+
+
+def _note_unchecked(prepared: Prepared, error: WorkerLostError) -> None:
+    if prepared.model_files is not None:
+        file = prepared.model_files.primary.name
+        prepared.problems += (Problem(file, error.reason, f"it is stored unchecked: {error}"),)

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vocabdb.errors import InputError, SourceError
-from vocabdb.hub import parse_repo
+from vocabdb.hub import hub_folders, parse_repo
 from vocabdb.ingest.results import Job
-from vocabdb_ingest.sources import hub_cache, ollama
-from vocabdb_ingest.sources.base import Folder
-from vocabdb_ingest.sources.folder import folders_at, printable
+from vocabdb_ingest import Folder, cached_folders, folders_at, hub_cache_root, ollama_folders, ollama_root, printable
 
 if TYPE_CHECKING:
-    from vocabdb_ingest.sources.hub.client import HubClient
+    from vocabdb_ingest import HubClient
 
 
 def jobs_for(
@@ -49,26 +47,12 @@ def _path_jobs(path: Path, name: str | None) -> list[Job]:
     return jobs
 
 
-def hub_folders(
-    client: "HubClient", repo: str, revision: str | None, history: bool = False, name: str | None = None
-) -> list[Folder]:
-    from vocabdb_ingest.sources.hub import snapshots as hub
-
-    found = hub.snapshot(client, repo, revision)
-    if not found.folders:
-        base = found.provenance.base_model
-        step = f"try its base model, {base}" if base else "check the id"
-        raise SourceError("no-tokenizer", f"the repo holds no tokenizer files; {step}")
-    folders = list(hub.history(client, found.repo, revision)) if history else found.folders
-    return [replace(f, name=name + f.name.removeprefix(found.repo)) if name else f for f in folders]
-
-
 def cache_jobs() -> list[Job]:
-    return _local_store_jobs("--hf-cache", hub_cache.cached_folders(hub_cache.default_root()))
+    return _local_store_jobs("--hf-cache", cached_folders(hub_cache_root()))
 
 
 def ollama_jobs() -> list[Job]:
-    return _local_store_jobs("--ollama", ollama.ollama_folders(ollama.default_root()))
+    return _local_store_jobs("--ollama", ollama_folders(ollama_root()))
 
 
 def _local_store_jobs(flag: str, found: Iterator[Folder | tuple[str, InputError]]) -> list[Job]:

@@ -1,70 +1,99 @@
-"""What the store and the current run know of files, so that none is downloaded or parsed twice."""
+"""What the store and the current run know of files, so that none is downloaded twice."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
-from vocabdb_ingest.model.records import READER_VERSION, FileIdentity, ParsedFile
-from vocabdb_ingest.sources.base import SourceFile
+from vocabdb_ingest import (
+    Details,
+    FetchedFile,
+    FetchedFolder,
+    FileIdentity,
+    Memory,
+    ParsedFile,
+    SourceFile,
+    is_side_file,
+)
+
+Key = tuple[str, bool]  # a hash, and whether the file is read as a side file
 
 
-class StoredMemory:
+class StoredMemory(Memory):
     """Safe to share between threads. The writing thread calls `take_unsaved`, and `forget` after a commit."""
 
     def __init__(self, reader: Reader) -> None:
-        self._reader = reader
         self._loader = Loader(reader)
-        self._by_hash: dict[str, ParsedFile] = {}
+        self._parsed: dict[Key, ParsedFile] = {}
+        self._downloads: dict[Key, FetchedFile] = {}  # until a worker has parsed them
         self._unsaved: list[ParsedFile] = []
         self._lock = threading.Lock()
         self._key_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self.held_tokens = 0  # of the files parsed since the last commit; stored ones stay on disk
 
     @contextmanager
     def exclusive(self, key: str) -> Iterator[None]:
+        """Keeps other threads from working on the same content meanwhile."""
         with self._lock:
             lock = self._key_locks.setdefault(key, threading.Lock())
         with lock:
             yield
 
-    def identify(self, file: SourceFile) -> ParsedFile | None:
-        announced = file.sha256 or file.git_id or ""
-        if known := self._by_hash.get(announced):
-            return known
-        keys = self._reader.column(
-            f"""SELECT content_key FROM _stored_readings WHERE {"sha256" if file.sha256 else "git_id"} = ?
-            AND reader_version = ? AND format <> 'weights' LIMIT 1""",
-            [announced, READER_VERSION],
-        )
-        return self._stored(keys[0]) if keys else None
+    def fetched(self, file: SourceFile, fetch: Callable[[], FetchedFile]) -> FetchedFile:
+        announced = file.sha256 or file.git_id
+        if announced is None:
+            return fetch()
+        key = (announced, is_side_file(file.name))
+        with self.exclusive(f"download {announced}"):
+            found = self._downloads.get(key)
+            if found is None and (known := self._known("sha256" if file.sha256 else "git_id", key)):
+                return FetchedFile(file.name, known.identity, known)
+            if found is None:
+                found = self._downloads[key] = fetch()
+            return replace(found, name=file.name)
 
-    def reading(self, content_key: str, parse: Callable[[], tuple[FileIdentity, ParsedFile]]) -> ParsedFile:
-        with self.exclusive(content_key):
-            if known := self._by_hash.get(content_key) or self._stored(content_key):
-                return known
-            identity, file = parse()
-            file = replace(file, identity=identity)
-            with self._lock:
-                self._hold(file)
-                self._unsaved.append(file)
-                self.held_tokens += file.tokenizer.vocabulary.summary.size if file.tokenizer else 0
-            return file
+    def measured(self, file: SourceFile, measure: Callable[[], Details]) -> Details:
+        announced = file.sha256 or file.git_id
+        if announced is None:
+            return measure()
+        key = (f"weights {announced}", False)
+        with self.exclusive(key[0]):
+            known = self._parsed.get(key) or self._loader.checkpoint(announced)
+            if known is None:
+                identity = FileIdentity(announced, file.size, file.sha256, file.git_id)
+                known = ParsedFile("weights", details=measure(), identity=identity)
+                with self._lock:
+                    self._unsaved.append(known)
+            self._parsed[key] = known
+            return known.details
 
-    def _stored(self, content_key: str) -> ParsedFile | None:
-        file = self._loader.reading(content_key) if self._reader.manifest.files("readings") else None
-        if file is not None:
-            with self._lock:
-                self._hold(file)
+    def with_known(self, folder: FetchedFolder) -> FetchedFolder:
+        """With each vocabulary file that has been parsed before in place of its bytes."""
+
+        def known(file: FetchedFile) -> FetchedFile:
+            is_worth_asking = isinstance(file.content, bytes) and not is_side_file(file.name)
+            parsed = self._known("content_key", (file.identity.content_key, False)) if is_worth_asking else None
+            return replace(file, content=parsed) if parsed else file
+
+        return replace(folder, files=tuple(map(known, folder.files)))
+
+    def _known(self, column: str, key: Key) -> ParsedFile | None:
+        file = self._parsed.get(key) or self._loader.parsed_file(column, *key)
+        if file is None or file.details.is_read_by_name:
+            return None
+        self._parsed[key] = file
         return file
 
-    def _hold(self, file: ParsedFile) -> None:
-        identity = file.identity
-        for key in filter(None, (identity.content_key, identity.sha256, identity.git_id)):
-            self._by_hash[key] = file
+    def add(self, files: Iterable[ParsedFile]) -> None:
+        with self._lock:
+            for file in files:
+                self._unsaved.append(file)
+                identity = file.identity
+                for digest in filter(None, (identity.content_key, identity.sha256, identity.git_id)):
+                    self._parsed[digest, is_side_file(file.name)] = file
+                    self._downloads.pop((digest, is_side_file(file.name)), None)
 
     def take_unsaved(self) -> list[ParsedFile]:
         with self._lock:
@@ -73,5 +102,5 @@ class StoredMemory:
 
     def forget(self) -> None:
         with self._lock:
-            held = {key: file for key, file in self._by_hash.items() if file in self._unsaved}
-            self._by_hash, self.held_tokens = held, 0
+            self._parsed = {key: file for key, file in self._parsed.copy().items() if file in self._unsaved}
+            self._downloads = {}

@@ -1,39 +1,38 @@
-"""Giving candidates their names, and their places among a model's revisions."""
+"""Giving new revisions their names, and their places in a model's history."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any
 
 from vocabdb.ingest.examine import Revision
+from vocabdb.store.catalogue import revisions_named
+from vocabdb.store.clock import now, utc
 from vocabdb.store.writer import Writer
-from vocabdb_ingest.model.digests import value_key
+from vocabdb_ingest import value_key
 
 Row = dict[str, Any]
 _REVISION_LENGTH = 12
 
 
-def utc(moment: datetime | None) -> datetime | None:
-    """As the store keeps times: in UTC, with no zone."""
-    return moment and moment.astimezone(UTC).replace(tzinfo=None)
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
 class Namer:
-    """The stored revisions of the names that a batch of candidates may take, read in one query."""
+    """The stored revisions of the names that a batch of new ones may take, read in one query."""
 
-    def __init__(self, writer: Writer, run: int, revisions: Sequence[Revision], notify: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        run: int,
+        revisions: Sequence[Revision],
+        notify: Callable[[str], None],
+        contents_of: Callable[[str], dict[str, object]],
+    ) -> None:
         self._writer = writer
         self._run = run
+        self._contents_of = contents_of
         self._notify = notify
         self._rows: dict[str, list[Row]] = defaultdict(list)
-        names = list({name for revision in revisions for name in _possible_names(revision)})
-        query = "SELECT * FROM _stored_revisions WHERE model IN (SELECT unnest(?))"
-        for row in writer.reader.dicts(query, [names]) if names and writer.manifest.files("revisions") else ():
+        names = list({name for revision in revisions for name in _known_names(revision)})
+        for row in revisions_named(writer.reader, names):
             self._rows[row["model"]].append(row)
 
     def place(self, revision: Revision) -> tuple[str, bool]:
@@ -45,6 +44,10 @@ class Namer:
         if revision.provenance.revision is None and latest and latest["bundle_hash"] == row["bundle_hash"]:
             return name, False
         same = next((old for old in rows if old["revision"] == row["revision"]), None)
+        before = latest if revision.provenance.revision is None else same
+        if before is not None and self._is_read_anew(before, revision):
+            self._replace(before, before | revision.facts)
+            return name, False
         row["is_latest"] = latest is None or latest is same or _supersedes(revision, latest)
         is_new = same is None or (same["bundle_hash"] != row["bundle_hash"] and not _knows_less(row, same))
         if same is not None and not is_new:
@@ -56,6 +59,12 @@ class Namer:
         self._replace(same, row)
         return name, is_new
 
+    def _is_read_anew(self, old: Row, revision: Revision) -> bool:
+        """Whether a newer reader has given the same files another key."""
+        keys = old["bundle_hash"], revision.facts["bundle_hash"]
+        is_newer = keys[0] != keys[1] and not revision.is_inherited
+        return is_newer and self._contents_of(keys[0]) == self._contents_of(keys[1])
+
     def _replace(self, old: Row | None, new: Row) -> None:
         rows = self._rows[new["model"]]
         if old is not None:
@@ -66,7 +75,9 @@ class Namer:
     def _name_for(self, revision: Revision) -> str:
         """Two sources never share a name: the later one gets more of its path."""
         names, origin = _possible_names(revision), revision.provenance.origin
-        own = next((name for name in names if any(row["origin"] == origin for row in self._rows[name])), None)
+        own = next(
+            (name for name in _known_names(revision) if any(row["origin"] == origin for row in self._rows[name])), None
+        )
         if own is not None or revision.is_named or not self._rows[names[0]]:
             return own or names[0]
         holder = max(self._rows[names[0]], key=lambda row: row["is_latest"])
@@ -108,12 +119,24 @@ def _possible_names(revision: Revision) -> list[str]:
         return [name]
     if provenance.source != "path":
         return [name, f"{provenance.origin.partition(':')[0]}:{name}"]
-    parts, own = PurePath(provenance.origin).parts[1:], name.split("/")
-    # The name ends with the origin's last parts, or with those and then a file's name.
-    shared = next((n for n in range(len(own), 0, -1) if parts[-n:] == tuple(own[:n])), 0)
-    above = parts[: len(parts) - shared]
+    parts = PurePath(provenance.origin).parts[1:]
+    above = parts[: len(parts) - _shared_parts(revision)]
     longer = ("/".join([*above[-count:], name]) for count in range(1, len(above) + 1))
     return [name, *longer, f"{name}-{value_key(provenance.origin)[:6]}"]
+
+
+def _known_names(revision: Revision) -> list[str]:
+    """Also the shorter names that the folder has if it was once reached from nearer by."""
+    is_found = revision.provenance.source == "path" and not revision.is_named
+    own = revision.name.split("/")
+    shorter = ["/".join(own[start:]) for start in range(1, _shared_parts(revision))] if is_found else []
+    return [*_possible_names(revision), *shorter]
+
+
+def _shared_parts(revision: Revision) -> int:
+    """The name ends with the origin's last parts, or with those and then a file's name."""
+    parts, own = PurePath(revision.provenance.origin).parts[1:], revision.name.split("/")
+    return next((n for n in range(len(own), 0, -1) if parts[-n:] == tuple(own[:n])), 0)
 
 
 def _supersedes(revision: Revision, latest: Row) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from vocabdb_ingest.sources.base import Folder
+    from vocabdb_ingest import Folder
 
 # Called with the sources done, their total, and the one just done.
 Progress = Callable[[int, int, str], None]
@@ -30,7 +30,7 @@ class Failure:
     message: str
 
     def __str__(self) -> str:
-        is_whole = self.file is None or self.source.endswith(self.file)
+        is_whole = not self.file or self.source.endswith(self.file)
         return f"{self.source if is_whole else f'{self.source}/{self.file}'}: {self.message}"
 
 

@@ -5,20 +5,20 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
-import pyarrow as pa
-
-from vocabdb.check.rules import RULES_VERSION
-from vocabdb.ingest.examine import Examined, Examiner, Outcome, Revision
-from vocabdb.ingest.naming import Namer, now
+from vocabdb.ingest.examine import Examiner, Outcome, Revision
+from vocabdb.ingest.naming import Namer
 from vocabdb.ingest.results import Failure, IngestResult, Job
+from vocabdb.rules_version import RULES_VERSION
+from vocabdb.store.catalogue import CHECKED_WITH
+from vocabdb.store.clock import now
+from vocabdb.store.packs import Pack, pack_rules
 from vocabdb.store.save import Saver
 from vocabdb.store.writer import Writer
 from vocabdb.workers.executor import WorkerLostError
-from vocabdb_ingest.formats.charsmap import decompile
+from vocabdb.workers.tasks import Prepared
 
 # A commit is due at any of these. They bound the memory that a run holds, and the work that a kill loses.
 _COMMIT_ROWS = 3_500_000
-_COMMIT_HELD_TOKENS = 1_500_000
 _COMMIT_MODELS = 1000
 _COMMIT_SECONDS = 30.0
 
@@ -36,9 +36,10 @@ class Run:
         self.counts: Counter[str] = Counter()
         self.spent: Counter[str] = Counter()  # the Hub client's tally
         self.examiner = Examiner(writer.reader, executor, deep)
+        self._may_have_stale = bool(writer.manifest.files("checks"))
         self._executor = executor
         self._notify = notify
-        self._saver = Saver(writer, self._decompile)
+        self._saver = Saver(writer, self.start_rules)
         self._revisions: list[Revision] = []
         self._row = {"run": self.number, "command": command, "started_at": now()}
         self._row_ids: list[int] = []
@@ -66,19 +67,19 @@ class Run:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def record(self, outcome: Outcome) -> None:
-        self._save_readings()
-        for revision, examined in outcome.models:
-            self.save(examined, revision.name, revision.provenance.origin)
+        self._save_files()
+        for revision, prepared in outcome.models:
+            self.save(prepared, revision.name, revision.provenance.origin)
             self.add(revision)
         for failure in outcome.failures:
             self.fail(failure)
 
-    def save(self, examined: Examined, model: str = "", origin: str = "") -> None:
-        model_files = examined.model_files
-        is_new = model_files is not None and self._saver.model_files(model_files, examined.facts, model, origin)
-        if examined.check is not None:
-            self._saver.check(examined.facts, examined.check, RULES_VERSION, is_new)
-        examined.model_files = examined.check = None
+    def save(self, prepared: Prepared, model: str = "", origin: str = "") -> None:
+        if prepared.model_files is not None:
+            self._saver.model_files(prepared.model_files, prepared.facts, model, origin)
+        if prepared.result is not None:
+            self._saver.check(prepared.facts, prepared.result.findings, prepared.result.rules, RULES_VERSION)
+        prepared.model_files = prepared.result = None
 
     def add(self, revision: Revision) -> None:
         self._revisions.append(revision)
@@ -88,19 +89,18 @@ class Run:
         self.result.failures.append(failure)
         self.counts["failed"] += 1
 
-    def _save_readings(self) -> None:
+    def _save_files(self) -> None:
         for file in self.examiner.memory.take_unsaved():
-            self._saver.reading(file)
+            self._saver.parsed_file(file)
 
-    def _decompile(self, charsmap: bytes) -> Callable[[], pa.Table]:
+    def start_rules(self, key: str, charsmap: bytes) -> Callable[[], Pack]:
         """In a worker, since it is native code on a stranger's bytes. A map that crashes it has no rules."""
-        rules = self._executor.submit(decompile, charsmap)
-        return lambda: decompile(b"") if isinstance(rules.exception(), WorkerLostError) else rules.result()
+        rules = self._executor.submit(pack_rules, key, charsmap)
+        return lambda: pack_rules(key, b"") if isinstance(rules.exception(), WorkerLostError) else rules.result()
 
     def commit_if_due(self) -> None:
         if (
             self.writer.pending_rows > _COMMIT_ROWS
-            or self.examiner.memory.held_tokens > _COMMIT_HELD_TOKENS
             or len(self._revisions) >= _COMMIT_MODELS
             or time.monotonic() - self._committed_at > _COMMIT_SECONDS
         ):
@@ -108,10 +108,12 @@ class Run:
 
     def finish(self, stopped: str | None = None) -> None:
         self._row |= {"finished_at": now(), "stopped": stopped}
+        if not self._may_have_stale or (self._row["command"] == "recheck" and not self.result.failures):
+            self.writer.manifest.state[CHECKED_WITH] = RULES_VERSION
         self.commit()
 
     def commit(self) -> None:
-        self._save_readings()
+        self._save_files()
         self._place_revisions()
         tally = {name: self.counts[name] for name in ("stored", "skipped", "failed")}
         spent = {"api_requests": self.spent["api"], "file_requests": self.spent["resolvers"]}
@@ -122,9 +124,9 @@ class Run:
         self._committed_at = time.monotonic()
 
     def _place_revisions(self) -> None:
-        revisions = Namer(self.writer, self.number, self._revisions, self._notify)
+        namer = Namer(self.writer, self.number, self._revisions, self._notify, self._saver.contents_of)
         for revision in self._revisions:
-            name, is_new = revisions.place(revision)
+            name, is_new = namer.place(revision)
             (self.result.stored if is_new else self.result.skipped).append(name)
             self.counts["stored" if is_new else "skipped"] += 1
         self._revisions.clear()

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from vocabdb.errors import QueryError
 from vocabdb.store.snapshot import open_duckdb
 from vocabdb.targets import Model
-from vocabdb_ingest.model.records import Claim
+from vocabdb_ingest import Claim
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Showing strangers' text safely: nothing in it can move the cursor, hide, or reorder a line."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -110,3 +111,12 @@ def stage_text(type_name: str, config: Mapping[str, Any]) -> str:
 def _unwrapped(value: Any) -> Any:
     """{"Regex": "a+"} is shown as a+."""
     return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """A join can repeat a column's name, and a dict cannot: the second `a` becomes `a_1`."""
+    unique: list[str] = []
+    for name in names:
+        numbered = (f"{name}_{n}" for n in itertools.count(1) if f"{name}_{n}" not in (*names, *unique))
+        unique.append(next(numbered) if name in unique else name)
+    return unique

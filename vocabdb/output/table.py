@@ -3,7 +3,8 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import click
@@ -12,6 +13,8 @@ from vocabdb.output.display import cell_text
 
 _GAP = "  "
 _NARROWEST = 12
+_WIDEST_PADDED = 120
+_ROWS_MEASURED = 1000
 _PROSE_WIDTH = 100
 
 
@@ -23,8 +26,8 @@ def width_of(text: str) -> int:
     return cell_len(text)
 
 
-def _fitted(text: str, width: int, is_number: bool) -> str:
-    if width_of(text) > width:
+def _fitted(text: str, width: int, is_number: bool, is_cut: bool) -> str:
+    if is_cut and width_of(text) > width:
         from rich.cells import set_cell_size
 
         return set_cell_size(text, width - 1) + "…"
@@ -32,17 +35,26 @@ def _fitted(text: str, width: int, is_number: bool) -> str:
     return padding + text if is_number else text + padding
 
 
-def table_lines(names: Sequence[str], rows: Sequence[Sequence[Any]], fits_terminal: bool = False) -> list[str]:
-    """On a terminal the widest columns give way, and a cut cell ends in an ellipsis."""
-    cells = [[cell_text(value) for value in row] for row in (names, *rows)]
-    widths = [max(width_of(row[i]) for row in cells) for i in range(len(names))]
-    is_number = [any(type(row[i]) in (int, float) for row in rows) for i in range(len(names))]
+def table_lines(names: Sequence[str], rows: Iterable[Sequence[Any]], fits_terminal: bool = False) -> Iterator[str]:
+    """On a terminal the widest columns give way, and a cut cell ends in an ellipsis.
+
+    The first rows set the widths, so that the rest need not be held. A wider cell pushes its neighbours aside.
+    """
+    rows = iter(rows)
+    first = list(islice(rows, _ROWS_MEASURED))
+    cells = [[cell_text(value) for value in row] for row in (names, *first)]
+    natural = [max(width_of(row[i]) for row in cells) for i in range(len(names))]
+    widths = list(natural) if fits_terminal else [min(width, _WIDEST_PADDED) for width in natural]
+    is_number = [any(type(row[i]) in (int, float) for row in first) for i in range(len(names))]
     room = shutil.get_terminal_size().columns - len(_GAP) * (len(names) - 1)
     while fits_terminal and sum(widths) > room and max(widths) > _NARROWEST:
         widest = widths.index(max(widths))
         widths[widest] = max(_NARROWEST, widths[widest] * 19 // 20)
-    header, *lines = (_GAP.join(map(_fitted, row, widths, is_number)).rstrip() for row in cells)
-    return [click.style(header, bold=True), *lines]
+    is_cut = [fits_terminal and width < full for width, full in zip(widths, natural, strict=True)]
+    all_cells = chain(cells, ([cell_text(value) for value in row] for row in rows))
+    lines = (_GAP.join(map(_fitted, row, widths, is_number, is_cut)).rstrip() for row in all_cells)
+    yield click.style(next(lines), bold=True)
+    yield from lines
 
 
 def prose_width() -> int:

@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from vocabdb.store.hashes import DamagedError, require_intact
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
 from vocabdb.store.parquet import FAST, SMALL, FileWriter
+from vocabdb.store.search import sql_string
 from vocabdb.store.snapshot import open_duckdb, scan_sql
 from vocabdb.store.tables import TABLES, Table
 
@@ -23,6 +25,7 @@ _SMALLEST_CLASS_BYTES = 64 << 10
 _FULL_BYTES = 96 << 20  # a file this large is left as it is
 _SORT_MEMORY = "700MB"
 _RETIRED_ROWS_KEPT = 2000
+_FRESH_PACKS_KEPT = 64
 
 # The column that a table is filtered on, and the values to keep.
 Keep = tuple[str, Collection[str]]
@@ -38,22 +41,30 @@ def _sorter(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         shutil.rmtree(spill, ignore_errors=True)
 
 
-def in_order(rows: pa.Table, table: Table) -> pa.Table:
-    if len(rows) < table.row_group_rows:
-        return rows.sort_by([(column, "ascending") for column in table.order])
-    with open_duckdb() as connection:  # several times faster on strings
-        return connection.from_arrow(rows).order(", ".join(table.order)).to_arrow_table()
+def index_files(root: Path, packs: Sequence[DataFile], keys: Collection[str] | None = None) -> list[DataFile]:
+    """The byte index of the vocabularies in these files, or of those of them that `keys` names."""
+    columns = "coalesce(raw, encode(text)) AS bytes, vocab_hash, id, token, kind"
+    wanted = "true" if keys is None else f"vocab_hash IN ({', '.join(map(sql_string, keys))})"
+    query = f"SELECT {columns} FROM ({scan_sql(root, TABLES['vocab_tokens'], packs)}) WHERE {wanted}"
+    return write_rows(root, TABLES["token_index"], _in_order(root, TABLES["token_index"], query), FAST)
 
 
-def compact_tiers(root: Path, manifest: Manifest) -> bool:
-    """Do the merges that are due, changing `manifest` but not publishing it. Say whether there were any."""
+def compact_tiers(root: Path, manifest: Manifest, fresh: Collection[DataFile], notify: Callable[[str], None]) -> bool:
+    """Do the merges that are due, changing `manifest` but not publishing it. Say whether there were any.
+
+    The `fresh` packs wait for the next commit, so that a run does not write each of them twice.
+    """
     before = manifest.all_files()
     mutable_rows = sum(manifest.rows(name) for name, table in TABLES.items() if table.is_mutable)
-    if manifest.rows("retired") > max(_RETIRED_ROWS_KEPT, mutable_rows // 4):
-        drop_retired(root, manifest)
-    for table in TABLES.values():
-        while crowded := _crowded_class(manifest.files(table.name)):
-            rewrite(root, manifest, table, crowded, level=FAST)
+    spared = fresh if len(fresh) < _FRESH_PACKS_KEPT else ()
+    try:
+        if manifest.rows("retired") > max(_RETIRED_ROWS_KEPT, mutable_rows // 4):
+            drop_retired(root, manifest)
+        for table in TABLES.values():
+            while crowded := _crowded_class([file for file in manifest.files(table.name) if file not in spared]):
+                rewrite(root, manifest, table, crowded, level=FAST)
+    except DamagedError as error:
+        notify(str(error))
     return manifest.all_files() != before
 
 
@@ -95,34 +106,44 @@ def rewrite(
     level: int = SMALL,
 ) -> None:
     """Replace these files of the table with one."""
-    output = FileWriter(root, table, level)
-    try:
-        retired = manifest.files("retired") if drops_retired else []
-        for rows in _sorted_rows(root, table, files, retired) if table.order else _row_groups(root, files):
-            if keep is not None:
-                rows = rows.filter(pc.is_in(rows[keep[0]], pa.array(list(keep[1]), pa.string())))
-            output.write(rows)
-        merged = output.finish()
-    except BaseException:
-        output.abandon()
-        raise
+    retired = manifest.files("retired") if drops_retired else []
+    require_intact(root, [*files, *retired])
+    batches = sorted_rows(root, table, files, retired) if table.order else row_groups(root, files)
+    if keep is not None:
+        column, kept = keep[0], pa.array(list(keep[1]), pa.string())
+        batches = (rows.filter(pc.is_in(rows[column], kept)) for rows in batches)
+    merged = write_rows(root, table, batches, level)
     manifest.tables[table.name] = [file for file in manifest.files(table.name) if file not in files] + merged
 
 
-def _row_groups(root: Path, files: Sequence[DataFile]) -> Iterator[pa.Table]:
+def write_rows(root: Path, table: Table, batches: Iterable[pa.Table], level: int = FAST) -> list[DataFile]:
+    output = FileWriter(root, table, level)
+    try:
+        for rows in batches:
+            output.write(rows)
+        return output.finish()
+    except BaseException:
+        output.abandon()
+        raise
+
+
+def row_groups(root: Path, files: Sequence[DataFile]) -> Iterator[pa.Table]:
     for file in files:
         with pq.ParquetFile(root / DATA_FOLDER / file.name) as pack:
             for index in range(pack.num_row_groups):
                 yield pack.read_row_group(index)
 
 
-def _sorted_rows(
-    root: Path, table: Table, files: Sequence[DataFile], retired: Sequence[DataFile]
+def sorted_rows(
+    root: Path, table: Table, files: Sequence[DataFile], retired: Sequence[DataFile] = (), distinct: bool = False
 ) -> Iterator[pa.Table]:
     source = f"({scan_sql(root, table, files)})"
     if retired:
         source += f" ANTI JOIN ({scan_sql(root, TABLES['retired'], retired)}) USING (row_id)"
+    return _in_order(root, table, f"SELECT {'DISTINCT' * distinct} * FROM {source}")
+
+
+def _in_order(root: Path, table: Table, query: str) -> Iterator[pa.Table]:
     with _sorter(root) as connection:
-        rows = connection.sql(f"SELECT * FROM {source} ORDER BY {', '.join(table.order)}")
-        for batch in rows.to_arrow_reader(table.row_group_rows):
+        for batch in connection.sql(f"{query} ORDER BY {', '.join(table.order)}").to_arrow_reader(table.row_group_rows):
             yield pa.Table.from_batches([batch])

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 
 from vocabdb.errors import StoreError
+from vocabdb.store.hashes import require_intact
 from vocabdb.store.manifest import Manifest
 from vocabdb.store.search import sql_string
 from vocabdb.store.snapshot import STORED_PREFIX, live_rows_sql, open_duckdb
@@ -20,6 +21,7 @@ _OLDEST_READER = "v1.0.0"
 
 def export_database(root: Path, manifest: Manifest, output: Path) -> None:
     """The file appears whole or not at all."""
+    require_intact(root, manifest.all_files())
     try:
         with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
             draft = Path(scratch, "export.duckdb")
@@ -28,6 +30,7 @@ def export_database(root: Path, manifest: Manifest, output: Path) -> None:
                     rows = live_rows_sql(root, manifest, table)
                     connection.execute(f"CREATE TABLE {STORED_PREFIX}{table.name} AS {rows}")
                 _create_views(connection)
+            Path(f"{output}.wal").unlink(missing_ok=True)  # DuckDB would replay the old file's log into the new one
             os.replace(draft, output)
     except (OSError, duckdb.Error) as error:
         cause = getattr(error, "strerror", None) or error

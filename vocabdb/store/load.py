@@ -1,5 +1,6 @@
 """Rows back to records. The tables are lossless, so these equal what ingest made."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -7,23 +8,34 @@ import msgspec
 import pyarrow as pa
 
 from vocabdb.errors import StoreError
+from vocabdb.store.hashes import DamagedError
 from vocabdb.store.reader import Reader
-from vocabdb_ingest.model.parts import TOKEN_SCHEMA, Merges, Summary, Vocabulary
-from vocabdb_ingest.model.pipeline import Pipeline, Stage
-from vocabdb_ingest.model.records import (
+from vocabdb_ingest import (
     READER_VERSION,
+    TOKEN_SCHEMA,
     ChatTemplate,
     Claim,
     Config,
     Declaration,
     Details,
     FileIdentity,
+    LayerToken,
+    Merges,
     ModelFiles,
     ParsedFile,
+    Pipeline,
     Problem,
+    Scheme,
+    Settings,
+    Shadowed,
+    Stage,
+    Summary,
+    Tokenizer,
+    Vocabulary,
+    columns_key,
+    value_key,
+    vocabulary_key,
 )
-from vocabdb_ingest.model.spelling import Scheme
-from vocabdb_ingest.model.tokenizer import LayerToken, Settings, Shadowed, Tokenizer
 
 _decode = msgspec.json.decode
 _CACHED = 12
@@ -44,9 +56,17 @@ class Loader:
             raise StoreError(f"{self._reader.root} lacks a part of this model; run `vocabdb verify`")
         return row
 
-    def reading(self, content_key: str) -> ParsedFile | None:
-        query = "SELECT * FROM _stored_readings WHERE content_key = ? AND reader_version = ?"
-        row = self._reader.first(query, [content_key, READER_VERSION])
+    def parsed_file(self, column: str, value: str, is_side_file: bool) -> ParsedFile | None:
+        """By its `content_key`, `sha256` or `git_id`."""
+        formats = "format = 'config'" if is_side_file else "format NOT IN ('config', 'weights')"
+        return self._parsed_file(f"{column} = ? AND {formats}", value)
+
+    def checkpoint(self, content_key: str) -> ParsedFile | None:
+        return self._parsed_file("content_key = ? AND format = 'weights'", content_key)
+
+    def _parsed_file(self, condition: str, value: str) -> ParsedFile | None:
+        query = f"SELECT * FROM _stored_readings WHERE {condition} AND reader_version = {READER_VERSION} LIMIT 1"
+        row = self._reader.first(query, [value]) if self._reader.manifest.files("readings") else None
         if row is None:
             return None
         return ParsedFile(
@@ -59,10 +79,12 @@ class Loader:
 
     def model_files(self, key: str) -> ModelFiles:
         row = self._row("bundles", "bundle_hash", key)
+        details = self._details([file["content_key"] for file in row["files"]])
         files = tuple(
             ParsedFile(
                 file["format"],
                 self._optional_tokenizer(file),
+                details=details.get((file["content_key"], file["format"]), Details(is_current=False)),
                 name=file["file"],
                 identity=msgspec.convert(file, FileIdentity),
                 is_primary=file["is_primary"],
@@ -82,8 +104,20 @@ class Loader:
             row["rows_source"],
         )
 
+    def _details(self, content_keys: list[str]) -> dict[tuple[str, str], Details]:
+        """By content key and format, as the newest reader left them."""
+        query = """SELECT content_key, format, reader_version, details FROM _stored_readings
+            WHERE content_key IN (SELECT unnest(?)) ORDER BY reader_version"""
+        return {
+            (row["content_key"], row["format"]): msgspec.structs.replace(
+                _decode(row["details"], type=Details), is_current=row["reader_version"] == READER_VERSION
+            )
+            for row in self._reader.dicts(query, [content_keys])
+        }
+
     def _template(self, entry: dict[str, str]) -> ChatTemplate:
         text = self._row("templates", "template_hash", entry["template_hash"])["template"]
+        self._require_key(entry["template_hash"], value_key(text))
         return ChatTemplate(entry["name"], text, entry["file"])
 
     def _optional_tokenizer(self, row: dict[str, Any]) -> Tokenizer | None:
@@ -92,7 +126,7 @@ class Loader:
     def _tokenizer(self, key: str) -> Tokenizer:
         row = self._row("tokenizers", "tokenizer_hash", key)
         layer = self._reader.arrow("SELECT * FROM _stored_layers WHERE tokenizer_hash = ? ORDER BY id", [key])
-        return Tokenizer(
+        tokenizer = Tokenizer(
             row["format"],
             _decode(row["scheme"], type=Scheme),
             self._vocabulary(row["vocab_hash"]),
@@ -103,15 +137,24 @@ class Loader:
             _decode(row["shadowed"], type=tuple[Shadowed, ...]),
             _decode(row["settings"], type=Settings),
         )
+        self._require_key(key, tokenizer.key)
+        return tokenizer
+
+    def _require_key(self, key: str, found: str) -> None:
+        """Each part is keyed by its content, so damage shows without hashing the whole file that holds it."""
+        if found != key:
+            raise DamagedError(f"a part of this model is damaged in {self._reader.root}; run `vocabdb verify`")
 
     def _load_vocabulary(self, key: str) -> Vocabulary:
         summary = msgspec.convert(self._row("vocabularies", "vocab_hash", key), Summary)
         query = f"SELECT {', '.join(TOKEN_SCHEMA.names)} FROM _vocab_tokens WHERE vocab_hash = ? ORDER BY id"
-        return Vocabulary(key, partial(self._table, query, key), summary)
+        return Vocabulary(key, partial(self._table, query, key, vocabulary_key), summary)
 
     def _load_merges(self, key: str | None) -> Merges | None:
         query = "SELECT left_token, right_token FROM _stored_merges WHERE merges_hash = ? ORDER BY rank"
-        return None if key is None else Merges(key, partial(self._table, query, key))
+        return None if key is None else Merges(key, partial(self._table, query, key, columns_key))
 
-    def _table(self, query: str, key: str) -> pa.Table:
-        return self._reader.arrow(query, [key]).combine_chunks()
+    def _table(self, query: str, key: str, key_of: Callable[[pa.Table], str]) -> pa.Table:
+        table = self._reader.arrow(query, [key]).combine_chunks()
+        self._require_key(key, key_of(table))
+        return table

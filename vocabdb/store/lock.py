@@ -9,13 +9,15 @@ from pathlib import Path
 
 import filelock
 
-from vocabdb.errors import LockedError
+from vocabdb.errors import LockedError, StoreError
 
 
 @contextmanager
 def writer_lock(root: Path, command: str, wait: float, notify: Callable[[str], None]) -> Iterator[None]:
-    lock = filelock.FileLock(root / "writer.lock", thread_local=False)
-    note = root / "writer.txt"
+    path, note = root / "writer.lock", root / "vocabdb-writer.txt"
+    if path.exists() and path.stat().st_size:  # ours is empty, and taking the lock would empty this one
+        raise StoreError(f"{path} is not vocabdb's; name another --db")
+    lock = filelock.FileLock(path, thread_local=False)
     try:
         lock.acquire(timeout=0)
     except filelock.Timeout:

@@ -1,16 +1,28 @@
 """The one file that a commit replaces. It names the format version and every live data file."""
 
+import hashlib
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vocabdb.errors import StoreError
+from vocabdb.errors import StoreError, UsageError
+from vocabdb.store.tables import TABLES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"
+# The folder may be one of the user's own, so each other name says whose it is.
+COPY_NAME = "vocabdb-manifest.bak"
+_DRAFT_NAME = "vocabdb-manifest.new"
+ASIDE_FOLDER = "vocabdb-damaged"
 DATA_FOLDER = "data"
+_DATA_FILE = re.compile(rf"({'|'.join(TABLES)})-[0-9a-f]{{16}}\.parquet")
+
+
+class ManifestLostError(StoreError):
+    """The folder is a store, and its manifest is absent or damaged."""
 
 
 @dataclass(frozen=True)
@@ -40,35 +52,73 @@ class Manifest:
         return [file for files in self.tables.values() for file in files]
 
 
-def read_manifest(root: Path) -> Manifest:
+def table_of(name: str) -> str | None:
+    """None for a name that no data file of ours could have."""
+    match = _DATA_FILE.fullmatch(name)
+    return match[1] if match else None
+
+
+def own_files(root: Path) -> list[Path]:
+    """Live or not. Nothing else in the folder may be changed."""
+    return sorted(path for path in (root / DATA_FOLDER).glob("*.parquet") if table_of(path.name))
+
+
+def require_foreign(output: Path, root: Path) -> Path:
+    """The path, unless writing it would replace a file of the store."""
+    real = Path(os.path.realpath(output))
+    is_data = real.parent == Path(os.path.realpath(root / DATA_FOLDER)) and table_of(real.name)
+    if is_data or real in (root / MANIFEST_NAME, root / COPY_NAME):
+        raise UsageError(f"{output} is a file of the database; name another --output")
+    return output
+
+
+def read_manifest(root: Path, name: str = MANIFEST_NAME) -> Manifest:
     """An empty manifest for a folder that has had no commit."""
-    path = root / MANIFEST_NAME
+    path = root / name
     try:
-        document = json.loads(path.read_bytes())
-        version = document.pop("format_version")
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"{root} has store format {version}, and this vocabdb reads up to {FORMAT_VERSION}; upgrade vocabdb"
-            )
-        tables = {name: [DataFile(**file) for file in files] for name, files in document.pop("tables").items()}
-        return Manifest(tables=tables, **document)
+        return _parse(path.read_bytes(), root)
     except FileNotFoundError:
-        return Manifest()
+        if not own_files(root):
+            return Manifest()
+        if path.exists():  # the first writer has made both just now
+            return read_manifest(root, name)
+        raise ManifestLostError(f"{root} has data files but no {name}; run `vocabdb verify --repair`") from None
     except OSError as error:
         raise StoreError(f"cannot read {path}: {error.strerror}; --db names the database's folder") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
+        if own_files(root):
+            raise ManifestLostError(f"{path} is damaged; run `vocabdb verify --repair`") from error
+        raise StoreError(f"{path} is damaged, or is not vocabdb's; name another --db") from error
+
+
+def _parse(content: bytes, root: Path) -> Manifest:
+    document = json.loads(content)
+    version = document.pop("format_version")
+    if version > FORMAT_VERSION:
         raise StoreError(
-            f"{path} is damaged, or is not vocabdb's; restore it from a backup, or name another --db"
-        ) from error
+            f"{root} has store format {version}, and this vocabdb reads up to {FORMAT_VERSION}; upgrade vocabdb"
+        )
+    if version > 1 and document.pop("checksum") != _checksum(document):
+        raise ValueError("wrong checksum")
+    tables = {name: [DataFile(**file) for file in files] for name, files in document.pop("tables").items()}
+    if any(table_of(file.name) != name for name, files in tables.items() for file in files):
+        raise ValueError("a foreign file name")
+    return Manifest(tables=tables, **document)
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(document, default=vars, sort_keys=True).encode()).hexdigest()
 
 
 def write_manifest(root: Path, manifest: Manifest) -> None:
     """Atomic and durable: after a crash the folder holds either the old manifest or the new."""
-    document = {"format_version": FORMAT_VERSION, **vars(manifest)}
-    draft = root / f"{MANIFEST_NAME}.new"
-    draft.write_text(json.dumps(document, default=vars, indent=1), encoding="utf-8")
+    document = {"format_version": FORMAT_VERSION, "checksum": _checksum(vars(manifest)), **vars(manifest)}
+    text, draft = json.dumps(document, default=vars, indent=1), root / _DRAFT_NAME
+    draft.write_text(text, encoding="utf-8")
     for path in (draft, root / DATA_FOLDER):
         sync_to_disk(path)
+    # The copy is never behind. If a crash tears it, its checksum says so.
+    (root / COPY_NAME).write_text(text, encoding="utf-8")
     draft.replace(root / MANIFEST_NAME)
     sync_to_disk(root)
 

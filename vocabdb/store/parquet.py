@@ -1,19 +1,21 @@
 """Writing one data file."""
 
-import hashlib
 import secrets
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from vocabdb.store.hashes import sha256_of
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, sync_to_disk
 from vocabdb.store.snapshot import open_duckdb
 from vocabdb.store.tables import TABLES, Table
 
 # Level 1 keeps up with the parsers; compaction has the time for more.
 FAST, SMALL = 1, 9
+_FLAT_TYPES = {"VARCHAR": pa.string(), "INTEGER": pa.int32(), "BLOB": pa.binary(), "DOUBLE": pa.float64()}
 
 
 @cache
@@ -23,40 +25,47 @@ def _schemas() -> dict[str, pa.Schema]:
 
 
 def arrow_schema(table: Table) -> pa.Schema:
-    """A part's key is the same in all its rows. As a dictionary it is not hashed again for each of them."""
-    schema = _schemas()[table.name]
     if table.part_key is None:
-        return schema
-    key = pa.field(table.part_key, pa.dictionary(pa.int32(), pa.string()))
-    return schema.set(schema.get_field_index(table.part_key), key)
+        return _schemas()[table.name]
+    # Workers write packs, and do not load DuckDB. As a dictionary, the key is not hashed again for each row.
+    types = {name: _FLAT_TYPES[type_name] for name, type_name in map(str.split, table.columns.split(","))}
+    return pa.schema(types | {table.part_key: pa.dictionary(pa.int32(), pa.string())})
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def parquet_writer(sink: Any, table: Table, level: int = FAST) -> pq.ParquetWriter:
+    schema = arrow_schema(table)
+    plain = [name for name in schema.names if name not in table.encodings]
+    return pq.ParquetWriter(
+        sink,
+        schema,
+        compression="zstd",
+        compression_level=level,
+        use_dictionary=plain if table.encodings else True,
+        column_encoding=table.encodings or None,
+        # Bounds help only on the columns that a file is ordered by, and they swell the footer.
+        write_statistics=[schema.names[0], *table.order],
+        store_schema=False,
+    )
+
+
+def new_path(root: Path, table: Table) -> Path:
+    """Nobody reads it until a manifest names it."""
+    return root / DATA_FOLDER / f"{table.name}-{secrets.token_hex(8)}.parquet"
+
+
+def sealed(path: Path, rows: int, is_compacted: bool = False) -> DataFile:
+    sync_to_disk(path)
+    return DataFile(path.name, rows, path.stat().st_size, sha256_of(path), is_compacted)
 
 
 class FileWriter:
-    """A new file with a name of its own. Nobody reads it until a manifest names it."""
-
     def __init__(self, root: Path, table: Table, level: int = FAST) -> None:
         self._table = table
-        self._path = root / DATA_FOLDER / f"{table.name}-{secrets.token_hex(8)}.parquet"
+        self._path = new_path(root, table)
         self._schema = arrow_schema(table)
         self._is_compacted = level == SMALL
         self.rows = 0
-        plain = [name for name in self._schema.names if name not in table.encodings]
-        self._writer = pq.ParquetWriter(
-            self._path,
-            self._schema,
-            compression="zstd",
-            compression_level=level,
-            use_dictionary=plain if table.encodings else True,
-            column_encoding=table.encodings or None,
-            # Bounds help only on the columns that a file is ordered by, and they swell the footer.
-            write_statistics=[self._schema.names[0], *table.order],
-            store_schema=False,
-        )
+        self._writer = parquet_writer(self._path, table, level)
 
     def write(self, rows: pa.Table) -> None:
         if len(rows):
@@ -69,9 +78,7 @@ class FileWriter:
         if not self.rows:
             self._path.unlink()
             return []
-        sync_to_disk(self._path)
-        size = self._path.stat().st_size
-        return [DataFile(self._path.name, self.rows, size, sha256_of(self._path), self._is_compacted)]
+        return [sealed(self._path, self.rows, self._is_compacted)]
 
     def abandon(self) -> None:
         try:

@@ -3,13 +3,17 @@
 DuckDB loads at the first query, since a command on a path may have none.
 """
 
+import itertools
+import json
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vocabdb.errors import QueryError, StoreError, suggestion
+from vocabdb.output.display import unique_names
+from vocabdb.store.guard import require_reading
 from vocabdb.store.manifest import MANIFEST_NAME, Manifest, read_manifest
 from vocabdb.store.snapshot import STORED_PREFIX, Snapshot
 from vocabdb.views import public_views
@@ -21,18 +25,21 @@ if TYPE_CHECKING:
 Params = Sequence[Any] | Mapping[str, Any] | None
 Result = TypeVar("Result")
 Fetch = Callable[["DuckDBPyConnection"], Result]
+Consume = Callable[[list[str], Iterator[tuple[Any, ...]]], Result]
 _COMMITS_OUTRUN = 20
+_ROWS_A_FETCH = 10_000
 
 
 class Reader:
-    """Safe to share between threads."""
+    """Safe to share between threads. With a `manifest`, it sees that one and no commit."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, manifest: Manifest | None = None) -> None:
         self.root = root
+        self._manifest = manifest
         self._snapshot: Snapshot | None = None
         self._stamp: tuple[int, ...] = ()
         self._lock = threading.Lock()
-        self._running: dict[int, DuckDBPyConnection] = {}
+        self._running: dict[DuckDBPyConnection, int] = {}
 
     @property
     def manifest(self) -> Manifest:
@@ -46,7 +53,7 @@ class Reader:
             except OSError:
                 stamp = ()
             if self._snapshot is None or stamp != self._stamp:
-                self._snapshot, self._stamp = Snapshot(self.root, read_manifest(self.root)), stamp
+                self._snapshot, self._stamp = Snapshot(self.root, self._manifest or read_manifest(self.root)), stamp
             return self._snapshot
 
     def close(self) -> None:
@@ -55,15 +62,37 @@ class Reader:
             self._snapshot = None
 
     def interrupt(self, thread_id: int) -> None:
-        if cursor := self._running.get(thread_id):
-            cursor.interrupt()
+        for cursor, thread in self._running.copy().items():
+            if thread == thread_id:
+                cursor.interrupt()
 
-    def arrow(self, query: str, params: Params = None) -> "pa.Table":
-        return self.run(query, lambda cursor: cursor.sql(query, params=params).to_arrow_table())
+    def arrow(self, query: str, params: Params = None, limit: int | None = None) -> "pa.Table":
+        def fetch(cursor: "DuckDBPyConnection") -> "pa.Table":
+            if limit is None:
+                return cursor.sql(query, params=params).to_arrow_table()
+            import pyarrow as pa
+
+            batches: Any = cursor.execute(query, params).to_arrow_reader(limit)
+            return pa.Table.from_batches(itertools.islice(batches, 1), batches.schema)
+
+        return self.run(query, fetch)
+
+    def stream(self, query: str, params: Params, consume: Consume[Result]) -> Result:
+        has_started = False
+
+        def fetch(cursor: "DuckDBPyConnection") -> Result:
+            nonlocal has_started
+            if has_started:
+                raise QueryError("the store was compacted while the rows were read; run the query again")
+            first = cursor.execute(query, params).fetchmany(_ROWS_A_FETCH)
+            has_started = True
+            return consume([column[0] for column in cursor.description], _all_rows(first, cursor))
+
+        return self.run(query, fetch)
 
     def dicts(self, query: str, params: Params = None) -> list[dict[str, Any]]:
         def fetch(cursor: "DuckDBPyConnection") -> list[dict[str, Any]]:
-            names = [column[0] for column in cursor.execute(query, params).description]
+            names = unique_names([column[0] for column in cursor.execute(query, params).description])
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
         return self.run(query, fetch)
@@ -98,24 +127,29 @@ class Reader:
         fetch: Fetch[Result],
     ) -> Result:
         with snapshot.cursor(query) as cursor:
-            _require_one_select(cursor, query)
-            self._running[threading.get_ident()] = cursor
+            require_reading(cursor, query)
+            thread = threading.get_ident()
+            self._running[cursor] = thread  # a consumer of `stream` may run a second query on its thread
             try:
                 return fetch(cursor)
+            except RuntimeError as error:
+                if str(error) != "Query interrupted":  # DuckDB's word for Ctrl-C
+                    raise
+                cursor.interrupt()
+                raise KeyboardInterrupt from None
             finally:
-                del self._running[threading.get_ident()]
+                del self._running[cursor]
 
 
-def _require_one_select(cursor: "DuckDBPyConnection", query: str) -> None:
-    # EXPLAIN ANALYZE runs what follows it, so that is what must be a SELECT.
-    statements = cursor.extract_statements(re.sub(r"(?i)^\s*explain\s+(analy[sz]e\s+)?", "", query))
-    if not statements:
-        raise QueryError("the query is empty; try: SELECT * FROM models")
-    if len(statements) > 1 or statements[0].type.name != "SELECT":
-        raise QueryError(
-            "only a single SELECT can run here, since no query may change the store; "
-            "`vocabdb export` makes a DuckDB file of your own to write in"
-        )
+def _all_rows(batch: list[tuple[Any, ...]], cursor: "DuckDBPyConnection") -> Iterator[tuple[Any, ...]]:
+    is_json = [str(column[1]) == "JSON" for column in cursor.description]
+    while batch:
+        yield from (_with_json_parsed(row, is_json) for row in batch) if any(is_json) else batch
+        batch = cursor.fetchmany(_ROWS_A_FETCH)
+
+
+def _with_json_parsed(row: tuple[Any, ...], is_json: list[bool]) -> tuple[Any, ...]:
+    return tuple(json.loads(v) if parses and v is not None else v for v, parses in zip(row, is_json, strict=True))
 
 
 def _explain(error: Exception, root: Path) -> QueryError | StoreError:

@@ -1,19 +1,15 @@
 """Records to rows. Whatever has a content key is written only if the store lacks it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from vocabdb.check.findings import CheckResult
+from vocabdb.store.catalogue import contents_in, contents_of
+from vocabdb.store.packs import Pack, pack_of
+from vocabdb.store.search import sql_string
 from vocabdb.store.writer import Writer
-from vocabdb_ingest.model.digests import value_key
-from vocabdb_ingest.model.parts import Merges, Vocabulary
-from vocabdb_ingest.model.records import READER_VERSION, ModelFiles, ParsedFile
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import READER_VERSION, Merges, ModelFiles, ParsedFile, Tokenizer, Vocabulary, value_key
 
 
 def _json(value: Any) -> str:
@@ -24,41 +20,46 @@ def _plain(value: Any) -> Any:
     return msgspec.to_builtins(value, builtin_types=(bytes,))
 
 
-def _keyed(table: pa.Table, column: str, key: str) -> pa.Table:
-    return table.append_column(column, pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), [key]))
+def summary_row(vocabulary: Vocabulary) -> dict[str, Any]:
+    return {"vocab_hash": vocabulary.key, **_plain(vocabulary.summary)}
 
 
 class Saver:
-    """`decompile` starts on a character map's rules, and gives a function that waits for them."""
+    """`start_rules` starts on a character map's rules, and gives a function that waits for them."""
 
-    def __init__(self, writer: Writer, decompile: Callable[[bytes], Callable[[], pa.Table]]) -> None:
-        self._decompile = decompile
+    def __init__(self, writer: Writer, start_rules: Callable[[str, bytes], Callable[[], Pack]]) -> None:
+        self._start_rules = start_rules
         self._writer = writer
-        self._present: set[tuple[str, str]] = set()
-        self._awaited_rules: dict[str, Callable[[], pa.Table]] = {}
+        self._present: set[tuple[str, str, str]] = set()
+        self._new_contents: dict[str, dict[str, object]] = {}
+        self._awaited_rules: list[Callable[[], Pack]] = []
 
     def commit(self) -> None:
         self._writer.flush()  # while the workers finish the character maps
         while self._awaited_rules:
-            key, wait = self._awaited_rules.popitem()
-            self._writer.add_table("charsmap_rules", _keyed(wait(), "charsmap_hash", key))
+            self._writer.add_pack(self._awaited_rules.pop()())
         self._writer.commit()
         # Now the store can answer, so a long run need not remember every key.
         self._present.clear()
+        self._new_contents.clear()
+
+    def contents_of(self, key: str) -> dict[str, object]:
+        return self._new_contents.get(key) or contents_of(self._writer.reader, key)
 
     def _is_new(self, table: str, column: str, key: str, condition: str = "true") -> bool:
         """True once for a key that the store lacks: the caller must then write it."""
-        if (table, key) in self._present:
+        if (table, key, condition) in self._present:
             return False
-        self._present.add((table, key))
+        self._present.add((table, key, condition))
         if not self._writer.manifest.files(table):
             return True
         return not self._writer.reader.column(
             f"SELECT 1 FROM _stored_{table} WHERE {column} = ? AND {condition} LIMIT 1", [key]
         )
 
-    def reading(self, file: ParsedFile) -> None:
-        is_current = f"reader_version = {READER_VERSION}"
+    def parsed_file(self, file: ParsedFile) -> None:
+        # One content can be both a side file and, under another name, a vocabulary.
+        is_current = f"reader_version = {READER_VERSION} AND format = {sql_string(file.format)}"
         if not self._is_new("readings", "content_key", file.identity.content_key, is_current):
             return
         row = _plain(file.identity) | {
@@ -70,10 +71,10 @@ class Saver:
         }
         self._writer.add_row("readings", row)
 
-    def model_files(self, model_files: ModelFiles, facts: dict[str, Any], model: str, origin: str) -> bool:
-        """Say whether it was new. The name and origin let `verify` tell what a lost `revisions` file held."""
+    def model_files(self, model_files: ModelFiles, facts: dict[str, Any], model: str, origin: str) -> None:
+        """The name and origin let `verify` tell what a lost `revisions` file held."""
         if not self._is_new("bundles", "bundle_hash", model_files.key):
-            return False
+            return
         files = [
             _plain(file.identity)
             | {"file": file.name, "format": file.format, "is_primary": file.is_primary}
@@ -100,25 +101,25 @@ class Saver:
             "first_origin": origin,
         }
         self._writer.add_row("bundles", row)
-        return True
+        self._new_contents[model_files.key] = contents_in(row)
 
-    def check(self, facts: dict[str, Any], check: CheckResult, rules_version: int, is_new_bundle: bool) -> None:
-        """Store a bundle's findings, in place of any that it has."""
+    def check(self, facts: dict[str, Any], findings: Sequence[Any], rules: Sequence[str], rules_version: int) -> None:
+        """Store a model's findings, in place of any that it has."""
         key = facts["bundle_hash"]
-        if ("checks", key) in self._present:
+        if ("checks", key, "") in self._present:
             return
-        self._present.add(("checks", key))
-        if not is_new_bundle:
+        self._present.add(("checks", key, ""))
+        if key not in self._new_contents:
             query = "SELECT row_id FROM _stored_checks WHERE bundle_hash = ?"
             self._writer.retire(self._writer.reader.column(query, [key]))
-        severities = [finding.severity for finding in check.findings]
+        severities = [finding.severity for finding in findings]
         row = {
             "bundle_hash": facts["bundle_hash"],
             "tokenizer_hash": facts["tokenizer_hash"],
             "rules_version": rules_version,
-            "rules": check.rules,
+            "rules": rules,
             **{f"{severity}s": severities.count(severity) for severity in ("error", "warning", "note")},
-            "findings": [vars(finding) | {"evidence": _json(finding.evidence)} for finding in check.findings],
+            "findings": [vars(finding) | {"evidence": _json(finding.evidence)} for finding in findings],
         }
         self._writer.add_row("checks", row)
 
@@ -153,23 +154,18 @@ class Saver:
     def _vocabulary(self, vocabulary: Vocabulary) -> None:
         if not self._is_new("vocabularies", "vocab_hash", vocabulary.key):
             return
-        summary = _plain(vocabulary.summary) | {"vocab_hash": vocabulary.key}
-        self._writer.add_row("vocabularies", summary)
-        tokens = _keyed(vocabulary.table, "vocab_hash", vocabulary.key)
-        raw = pc.if_else(pc.is_null(tokens["text"]), tokens["bytes"], pa.scalar(None, pa.binary()))
-        self._writer.add_table("vocab_tokens", tokens.append_column("raw", raw))
-        self._writer.add_table("token_index", tokens)
+        self._writer.add_row("vocabularies", summary_row(vocabulary))
+        self._writer.add_pack(pack_of(vocabulary))
 
     def _merges(self, merges: Merges | None) -> str | None:
         if merges is not None and self._is_new("merges", "merges_hash", merges.key):
-            ranked = merges.table.append_column("rank", pa.array(np.arange(len(merges.table), dtype=np.int32)))
-            self._writer.add_table("merges", _keyed(ranked, "merges_hash", merges.key))
+            self._writer.add_pack(pack_of(merges))
         return merges.key if merges else None
 
     def _charsmap(self, key: str, content: bytes) -> None:
         if self._is_new("charsmaps", "charsmap_hash", key):
             self._writer.add_row("charsmaps", {"charsmap_hash": key, "content": content})
-            self._awaited_rules[key] = self._decompile(content)
+            self._awaited_rules.append(self._start_rules(key, content))
 
     def _template(self, template: str) -> str:
         key = value_key(template)

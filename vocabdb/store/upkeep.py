@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from vocabdb.store import compaction
-from vocabdb.store.manifest import DATA_FOLDER
+from vocabdb.store.hashes import require_intact
+from vocabdb.store.manifest import own_files
+from vocabdb.store.parquet import FAST
 from vocabdb.store.tables import TABLES
 from vocabdb.store.writer import Writer
 
@@ -60,12 +62,19 @@ def remove_revisions(writer: Writer, rows: list[dict[str, object]]) -> None:
         if not heir["is_latest"]:
             writer.retire([heir["row_id"]])
             writer.add_row("revisions", heir | {"is_latest": True})
+    writer.flush()
+    # The rows go for good, so that no loss of the `retired` table can bring them back.
+    table = TABLES["revisions"]
+    compaction.rewrite(
+        writer.root, writer.manifest, table, writer.manifest.files(table.name), drops_retired=True, level=FAST
+    )
     writer.commit()
 
 
 def compact(writer: Writer, grace: float) -> Compaction:
     """Merge each table's files, drop what no revision needs, and delete the files that this frees."""
-    before = list((writer.root / DATA_FOLDER).iterdir())
+    require_intact(writer.root, writer.manifest.all_files())  # a damaged row could make a part look unneeded
+    before = own_files(writer.root)
     bytes_before = sum(path.stat().st_size for path in before)
     keep: dict[str, compaction.Keep] = {}
     for column, (tables, query) in _NEEDED.items():
@@ -82,5 +91,5 @@ def compact(writer: Writer, grace: float) -> Compaction:
                 compaction.rewrite(writer.root, manifest, table, batch, keep=keep.get(table.name))
     writer.publish()
     writer.sweep(grace)
-    after = list((writer.root / DATA_FOLDER).iterdir())
+    after = own_files(writer.root)
     return Compaction(len(before), len(after), bytes_before, sum(path.stat().st_size for path in after))

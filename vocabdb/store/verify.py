@@ -1,41 +1,45 @@
 """`verify`: which files are damaged, and which models they took with them."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-from vocabdb.store import upkeep
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from vocabdb.errors import StoreError
+from vocabdb.store.hashes import UNREADABLE, problem_of
+from vocabdb.store.load import Loader
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
-from vocabdb.store.parquet import sha256_of
-from vocabdb.store.snapshot import Snapshot
-from vocabdb.store.writer import Writer
+from vocabdb.store.packs import part_rows
+from vocabdb.store.reader import Reader
+from vocabdb.store.tables import TABLES
+from vocabdb_ingest import Merges, Part, Vocabulary, columns_key, vocabulary_key
 
-# The revisions that lack a part. Each part is written whole into one file, so it is there or it is not.
-_INCOMPLETE = """
-WITH sound_tokenizers AS (
-    SELECT tokenizer_hash FROM _stored_tokenizers t
-    SEMI JOIN _stored_vocabularies v USING (vocab_hash)
-    WHERE (vocab_hash IN (SELECT vocab_hash FROM _stored_vocabularies WHERE size = 0)
-        OR vocab_hash IN (SELECT vocab_hash FROM _stored_vocab_tokens)
-        AND vocab_hash IN (SELECT vocab_hash FROM _stored_token_index))
-    AND (merges_hash IS NULL OR NOT $merges OR merges_hash IN (SELECT merges_hash FROM _stored_merges))
-    AND (NOT $layers OR tokenizer_hash IN (SELECT tokenizer_hash FROM _stored_layers))
-    AND list_has_all((SELECT coalesce(list(charsmap_hash), []) FROM _stored_charsmaps
-        WHERE NOT $charsmap_rules OR charsmap_hash IN (SELECT charsmap_hash FROM _stored_charsmap_rules)
-    ), charsmap_hashes)
-), parts AS (
+_UNPARSABLE = (pa.ArrowException, OSError, LookupError, ValueError)
+Broken = dict[DataFile, tuple[str, str]]  # the table and the problem
+
+_EMPTY_MERGES = columns_key(pa.table({name: pa.array([], pa.string()) for name in ("left_token", "right_token")}))
+# Each part is written whole into one file, so it is there or it is not.
+_UNSOUND_TOKENIZERS = """SELECT tokenizer_hash FROM _stored_tokenizers WHERE NOT (
+    vocab_hash IN (SELECT vocab_hash FROM _stored_vocab_tokens UNION SELECT unnest($saved)
+        UNION SELECT vocab_hash FROM _stored_vocabularies WHERE size = 0)
+    AND (merges_hash IS NULL OR merges_hash IN (SELECT merges_hash FROM _stored_merges UNION SELECT unnest($saved)))
+    AND list_has_all((SELECT coalesce(list(charsmap_hash), []) FROM _stored_charsmaps), charsmap_hashes))"""
+_WITHOUT_LAYER = "SELECT tokenizer_hash FROM _stored_tokenizers ANTI JOIN _stored_layers USING (tokenizer_hash)"
+_SOUND_BUNDLES = """
+WITH parts AS (
     SELECT bundle_hash, unnest(list_append([f.tokenizer_hash FOR f IN files], tokenizer_hash)) AS tokenizer_hash,
         unnest([t.template_hash FOR t IN templates]) AS template_hash
     FROM _stored_bundles
-), sound_bundles AS (
-    SELECT bundle_hash FROM parts GROUP BY bundle_hash
-    HAVING bool_and((tokenizer_hash IS NULL OR tokenizer_hash IN (FROM sound_tokenizers))
-        AND (template_hash IS NULL OR template_hash IN (SELECT template_hash FROM _stored_templates)))
 )
-SELECT row_id, model, origin FROM _stored_revisions
-WHERE bundle_hash NOT IN (FROM sound_bundles) OR bundle_hash NOT IN (SELECT bundle_hash FROM _stored_checks)
-ORDER BY model
-"""
+SELECT bundle_hash FROM parts GROUP BY bundle_hash HAVING bool_and(
+    (tokenizer_hash IS NULL OR tokenizer_hash IN (SELECT tokenizer_hash FROM _stored_tokenizers
+        EXCEPT SELECT unnest($unsound::VARCHAR[])))
+    AND (template_hash IS NULL OR template_hash IN (SELECT template_hash FROM _stored_templates)))"""
+_UNNAMED = "SELECT first_model, first_origin FROM _stored_bundles ANTI JOIN _stored_revisions USING (bundle_hash)"
 
 
 @dataclass(frozen=True)
@@ -48,83 +52,83 @@ class Damage:
     models: dict[str, str]
 
 
-def find_damage(root: Path, manifest: Manifest) -> list[Damage]:
-    broken = _broken_files(root, manifest)
-    if not broken:
-        return []
-    models = {row["model"]: row["origin"] for row in _incomplete(root, manifest, broken)}
-    lost = _models_with_lost_revisions(root, manifest, broken)
-    return [
-        Damage(f"{DATA_FOLDER}/{file.name}", table, problem, lost if table == "revisions" else models)
-        for file, (table, problem) in broken.items()
-    ]
+@dataclass(frozen=True)
+class Loss:
+    """What cannot be had from the other files, nor from the parts that the damaged ones still hold."""
+
+    tokenizers: list[str]
+    sound_bundles: set[str]
+    revisions: list[dict[str, str]]
 
 
-def repair(writer: Writer) -> None:
-    """Drop the damaged files and the models that need them, so that ingest reads those afresh."""
-    broken = _broken_files(writer.root, writer.manifest)
-    if not broken:
-        return
-    incomplete = _incomplete(writer.root, writer.manifest, broken)
-    writer.manifest.tables = _without(writer.manifest, broken).tables
-    # A reading may point to a part that is gone. They are only a cache, so all of them go.
-    writer.manifest.tables["readings"] = []
-    writer.retire(row["row_id"] for row in incomplete)
-    writer.publish()
-    writer.commit()
-    _settle_latest(writer)
-    upkeep.compact(writer, grace=0)
+def broken_files(root: Path, manifest: Manifest) -> Broken:
+    found = ((table, file, problem_of(root, file)) for table, files in manifest.tables.items() for file in files)
+    return {file: (table, problem) for table, file, problem in found if problem}
 
 
-def _settle_latest(writer: Writer) -> None:
-    """Losing `retired` brings old rows back, and losing a revision can leave a model with no latest."""
-    rows = writer.reader.dicts(
-        """SELECT *, row_number() OVER (PARTITION BY model, revision ORDER BY row_id DESC) > 1 AS is_stale,
-            row_number() OVER (PARTITION BY model ORDER BY is_latest DESC, row_id DESC) = 1 AS should_lead
-        FROM _stored_revisions QUALIFY is_stale OR should_lead <> is_latest"""
-    )
-    for row in rows:
-        writer.retire([row["row_id"]])
-        if not row["is_stale"]:
-            writer.add_row("revisions", row | {"is_latest": row["should_lead"]})
-    for table, key in (("checks", "bundle_hash"), ("runs", "run"), ("repos", "repo")):
-        query = f"SELECT row_id FROM _stored_{table} QUALIFY row_id < max(row_id) OVER (PARTITION BY {key})"
-        writer.retire(writer.reader.column(query))
-    writer.commit()
-
-
-def _broken_files(root: Path, manifest: Manifest) -> dict[DataFile, tuple[str, str]]:
-    broken = {}
-    for table, files in manifest.tables.items():
-        for file in files:
-            try:
-                if sha256_of(root / DATA_FOLDER / file.name) != file.sha256:
-                    broken[file] = (table, "damaged")
-            except OSError:
-                broken[file] = (table, "missing")
-    return broken
-
-
-def _without(manifest: Manifest, broken: dict[DataFile, tuple[str, str]]) -> Manifest:
+def without(manifest: Manifest, broken: Broken) -> Manifest:
     tables = {name: [file for file in files if file not in broken] for name, files in manifest.tables.items()}
     return replace(manifest, tables=tables)
 
 
-def _query(root: Path, manifest: Manifest, query: str, params: dict[str, bool] | None = None) -> list[dict[str, Any]]:
-    with Snapshot(root, manifest).cursor(query) as cursor:
-        return list(cursor.sql(query, params=params).to_arrow_table().to_pylist())
+def find_damage(reader: Reader) -> list[Damage]:
+    manifest = reader.manifest
+    broken = broken_files(reader.root, manifest)
+    if not broken:
+        return []
+    if manifest.generation != reader.manifest.generation:  # compaction took files meanwhile
+        return find_damage(reader)
+    rest = Reader(reader.root, without(manifest, broken))
+    loss = loss_of(rest, [part.key for part in salvage(reader.root, broken)])
+    models = {row["model"]: row["origin"] for row in loss.revisions}
+    # The names were in the lost file. Each model's files keep the one that they were first stored under.
+    unnamed = {row["first_model"]: row["first_origin"] for row in rest.dicts(_UNNAMED)}
+
+    def lost_with(table: str, problem: str) -> dict[str, str]:
+        return {} if problem == UNREADABLE else unnamed if table == "revisions" else models
+
+    return [
+        Damage(f"{DATA_FOLDER}/{file.name}", table, problem, lost_with(table, problem))
+        for file, (table, problem) in broken.items()
+    ]
 
 
-def _incomplete(root: Path, manifest: Manifest, broken: dict[DataFile, tuple[str, str]]) -> list[dict[str, Any]]:
-    # These parts can be empty, so their absence counts only if their table has lost a file.
-    hit = {table for table, _ in broken.values()}
-    params = {table: table in hit for table in ("merges", "layers", "charsmap_rules")}
-    return _query(root, _without(manifest, broken), _INCOMPLETE, params)
+def loss_of(reader: Reader, saved: list[str]) -> Loss:
+    unsound = reader.column(_UNSOUND_TOKENIZERS, {"saved": [*saved, _EMPTY_MERGES]})
+    loader = Loader(reader)
+    unsound += [key for key in reader.column(_WITHOUT_LAYER) if not _loads(loader, key)]
+    sound = set(reader.column(_SOUND_BUNDLES, {"unsound": unsound}))
+    rows = reader.dicts("SELECT row_id, model, origin, bundle_hash FROM _stored_revisions ORDER BY model")
+    return Loss(unsound, sound, [row for row in rows if row["bundle_hash"] not in sound])
 
 
-def _models_with_lost_revisions(
-    root: Path, manifest: Manifest, broken: dict[DataFile, tuple[str, str]]
-) -> dict[str, str]:
-    """The names were in the lost file. Each bundle keeps the one that it was first stored under."""
-    query = "SELECT first_model, first_origin FROM _stored_bundles ANTI JOIN _stored_revisions USING (bundle_hash)"
-    return {row["first_model"]: row["first_origin"] for row in _query(root, _without(manifest, broken), query)}
+def _loads(loader: Loader, key: str) -> bool:
+    """A layer may be empty. The tokenizer's key shows whether it was."""
+    try:
+        loader.tokenizer(key)
+    except StoreError:
+        return False
+    return True
+
+
+def salvage(root: Path, broken: Broken) -> Iterator[Part]:
+    """The parts of damaged packs whose content still gives their key."""
+    for file, (table, problem) in broken.items():
+        if problem == "damaged" and table in ("vocab_tokens", "merges"):
+            for key, rows in _readable_parts(root / DATA_FOLDER / file.name, table):
+                if table == "merges" and columns_key(rows) == key:
+                    yield Merges(key, rows)
+                elif table == "vocab_tokens" and vocabulary_key(rows) == key:
+                    yield Vocabulary.from_entries(rows)
+
+
+def _readable_parts(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
+    column, groups = str(TABLES[table].part_key), []
+    with suppress(*_UNPARSABLE), pq.ParquetFile(path) as pack:
+        for index in range(pack.num_row_groups):
+            with suppress(*_UNPARSABLE):
+                rows = pack.read_row_group(index)
+                rows.validate(full=True)
+                groups.append((rows[column][0].as_py(), part_rows(table, rows)))
+    for key, own in groupby(groups, key=lambda group: group[0]):
+        yield key, pa.concat_tables(rows for _, rows in own).combine_chunks()

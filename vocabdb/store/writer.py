@@ -12,27 +12,32 @@ import pyarrow as pa
 
 from vocabdb.errors import StoreError
 from vocabdb.store import compaction
+from vocabdb.store.hashes import require_intact
 from vocabdb.store.lock import writer_lock
-from vocabdb.store.manifest import DATA_FOLDER, MANIFEST_NAME, Manifest, read_manifest, write_manifest
-from vocabdb.store.parquet import FileWriter, arrow_schema
+from vocabdb.store.manifest import DATA_FOLDER, MANIFEST_NAME, DataFile, own_files, read_manifest, write_manifest
+from vocabdb.store.packs import Pack
+from vocabdb.store.parquet import arrow_schema, new_path, sealed
 from vocabdb.store.reader import Reader
 from vocabdb.store.tables import TABLES
 
 GRACE_SECONDS = 3600.0
+# A writer makes new rows from rows of these.
+_COPIED_TABLES = ("revisions", "bundles", "repos", "retired")
 
 
 class Writer:
     """Use through `open_writer`, from one thread. `reader` sees what has been committed."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, notify: Callable[[str], None]) -> None:
         self.reader = reader
         self.root = reader.root
         self.manifest = read_manifest(self.root)
         self.pending_rows = 0
+        self._notify = notify
         self._committed = {file.name for file in self.manifest.all_files()}
         self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        self._batches: dict[str, list[pa.Table]] = defaultdict(list)
-        self._packs: dict[str, FileWriter] = {}
+        self._packs: dict[str, list[DataFile]] = defaultdict(list)
+        self._fresh: list[DataFile] = []
 
     def add_row(self, table: str, row: dict[str, Any]) -> int:
         """Append a row, and return the `row_id` that a mutable table gives it."""
@@ -44,15 +49,12 @@ class Writer:
         self.pending_rows += 1
         return row_id
 
-    def add_table(self, table: str, rows: pa.Table) -> None:
-        self.pending_rows += len(rows)
-        rows = rows.select(arrow_schema(TABLES[table]).names)
-        if TABLES[table].order:
-            self._batches[table].append(rows.cast(arrow_schema(TABLES[table])))
-            return
-        if table not in self._packs:
-            self._packs[table] = FileWriter(self.root, TABLES[table])
-        self._packs[table].write(rows)
+    def add_pack(self, pack: Pack) -> None:
+        if pack.rows:
+            path = new_path(self.root, TABLES[pack.table])
+            path.write_bytes(pack.content)
+            self._packs[pack.table].append(sealed(path, pack.rows))
+            self.pending_rows += pack.rows
 
     def retire(self, row_ids: Iterable[int]) -> None:
         for row_id in row_ids:
@@ -62,21 +64,23 @@ class Writer:
         """Publish what was added, then merge small files if they have piled up."""
         self.flush()
         self.publish()
-        if compaction.compact_tiers(self.root, self.manifest):
+        fresh, self._fresh = self._fresh, []
+        if compaction.compact_tiers(self.root, self.manifest, fresh, self._notify):
             self.publish()
 
-    def flush(self) -> None:
+    def flush(self, indexes: bool = True) -> None:
         """Write out what was added, without publishing it."""
+        self._fresh += [file for files in self._packs.values() for file in files]
+        written, self._packs = self._packs, defaultdict(list)
+        if indexes and "vocab_tokens" in written:
+            written["token_index"] = compaction.index_files(self.root, written["vocab_tokens"])
         for name, rows in self._rows.items():
-            self._batches[name].append(pa.Table.from_pylist(rows, arrow_schema(TABLES[name])))
-        for name, batches in self._batches.items():
-            self._packs[name] = FileWriter(self.root, TABLES[name])
-            self._packs[name].write(compaction.in_order(pa.concat_tables(batches), TABLES[name]))
-        for name, pack in self._packs.items():
-            self.manifest.tables[name] = self.manifest.files(name) + pack.finish()
+            table = TABLES[name]
+            in_order = pa.Table.from_pylist(rows, arrow_schema(table)).sort_by([(c, "ascending") for c in table.order])
+            written[name] = compaction.write_rows(self.root, table, [in_order])
+        for name, files in written.items():
+            self.manifest.tables[name] = self.manifest.files(name) + files
         self._rows.clear()
-        self._batches.clear()
-        self._packs.clear()
         self.pending_rows = 0
 
     def publish(self) -> None:
@@ -94,7 +98,7 @@ class Writer:
         """Delete superseded files and a killed writer's leftovers, and return the bytes freed."""
         live = {file.name for file in read_manifest(self.root).all_files()}
         freed = 0
-        for path in (self.root / DATA_FOLDER).glob("*-" + "[0-9a-f]" * 16 + ".parquet"):
+        for path in own_files(self.root):
             status = path.stat()
             if path.name not in live and (not grace or time.time() - status.st_mtime > grace):
                 with suppress(PermissionError):  # on Windows, a reader still has it open
@@ -102,26 +106,24 @@ class Writer:
                     freed += status.st_size
         return freed
 
-    def abandon(self) -> None:
-        for pack in self._packs.values():
-            pack.abandon()
-
 
 @contextmanager
-def open_writer(reader: Reader, command: str, wait: float, notify: Callable[[str], None]) -> Iterator[Writer]:
+def open_writer(
+    reader: Reader, command: str, wait: float, notify: Callable[[str], None], repairs: bool = False
+) -> Iterator[Writer]:
     """Hold the writer's lock. What is not committed on leaving is dropped."""
     root = reader.root
     try:
         read_manifest(root)  # refuse a foreign or newer folder before making anything in it
         (root / DATA_FOLDER).mkdir(parents=True, exist_ok=True)
         with writer_lock(root, command, wait, notify):
-            writer = Writer(reader)
-            _start_or_refuse(writer)
-            writer.sweep()
-            try:
-                yield writer
-            finally:
-                writer.abandon()
+            writer = Writer(reader, notify)
+            if not (root / MANIFEST_NAME).exists():  # before any data, so data without one is a damaged store
+                write_manifest(root, writer.manifest)
+            if not repairs:
+                require_intact(root, (file for name in _COPIED_TABLES for file in writer.manifest.files(name)))
+                writer.sweep()
+            yield writer
     except BrokenPipeError:
         raise
     except (OSError, duckdb.IOException) as error:
@@ -129,12 +131,3 @@ def open_writer(reader: Reader, command: str, wait: float, notify: Callable[[str
         raise StoreError(
             f"cannot write to {root}: {cause}. The last commit is intact; free some space or name another --db"
         ) from error
-
-
-def _start_or_refuse(writer: Writer) -> None:
-    """The manifest comes before any data, so data without one is a damaged store, and must not be swept."""
-    if (writer.root / MANIFEST_NAME).exists():
-        return
-    if any((writer.root / DATA_FOLDER).glob("*.parquet")):
-        raise StoreError(f"{writer.root} has data files but no {MANIFEST_NAME}; restore it, or name another --db")
-    write_manifest(writer.root, Manifest())

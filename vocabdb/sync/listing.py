@@ -6,13 +6,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from vocabdb.errors import SourceError
-from vocabdb.ingest.naming import utc
+from vocabdb.store.clock import utc
 from vocabdb.store.reader import Reader
-from vocabdb.store.repos import Repo, repos_where
+from vocabdb.store.repos import Repo, repos_named
 from vocabdb.sync.scope import Scope
-from vocabdb_ingest.sources.hub.client import HubClient
-from vocabdb_ingest.sources.hub.snapshots import base_model_of, parse_time
-from vocabdb_ingest.sources.repo import has_tokenizer_name
+from vocabdb_ingest import HubClient, base_model_of, has_tokenizer_name, parse_time
 
 Entry = dict[str, Any]
 Mark = dict[str, Any]  # a scope's entry in the manifest's state
@@ -118,8 +116,7 @@ def plan_page(reader: Reader, scope: Scope, page: list[Entry]) -> Plan:
     if not entries:
         return plan
     names_by_hub_id = {str(entry["_id"]): name for name, entry in entries.items() if entry.get("_id")}
-    condition = "repo IN (SELECT unnest(?)) OR hub_id IN (SELECT unnest(?::VARCHAR[]))"
-    known = {repo.repo: repo for repo in repos_where(reader, condition, [list(entries), list(names_by_hub_id)])}
+    known = {repo.repo: repo for repo in repos_named(reader, entries, names_by_hub_id)}
     for old in known.values():
         if old.repo not in entries and old.state != "renamed":
             plan.renames[old.repo] = names_by_hub_id[old.hub_id or ""]

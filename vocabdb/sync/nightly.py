@@ -10,17 +10,24 @@ from huggingface_hub import get_token
 
 from vocabdb.errors import HubAccountError, SourceError, VocabdbError
 from vocabdb.ingest.examine import Outcome
-from vocabdb.ingest.naming import now, utc
 from vocabdb.ingest.results import Failure, IngestResult, Job, Progress
 from vocabdb.ingest.run import Run
+from vocabdb.store.clock import now, utc
 from vocabdb.store.reader import Reader
-from vocabdb.store.repos import Repo, count_due, due_repos, repos_where, save_repos
+from vocabdb.store.repos import (
+    Repo,
+    carry_over,
+    count_due,
+    due_repos,
+    repos_named,
+    save_repos,
+    shut_out_repos,
+    stored_commits,
+)
 from vocabdb.sync import lineage, listing
 from vocabdb.sync.listing import Mark, Plan
 from vocabdb.sync.scope import Scope
-from vocabdb_ingest.sources.base import Folder
-from vocabdb_ingest.sources.hub import snapshots as hub
-from vocabdb_ingest.sources.hub.client import HubClient
+from vocabdb_ingest import Folder, HubClient, Snapshot, snapshot
 
 _DOWNLOAD_THREADS = 6
 _BATCH = 1000
@@ -63,7 +70,7 @@ class Budget:
 
 def _plans(reader: Reader, client: HubClient, scope: Scope) -> Iterator[tuple[Plan, Mark | None]]:
     if scope.watch:
-        known = {repo.repo: repo for repo in repos_where(reader, "repo IN ?", [list(scope.watch)])}
+        known = {repo.repo: repo for repo in repos_named(reader, scope.watch)}
         repos = (known.get(name, Repo(name)) for name in scope.watch)
         yield Plan([_requeued(repo).in_scope(scope.key) for repo in repos]), None
     elif scope.top:
@@ -85,14 +92,13 @@ def _requeued(repo: Repo) -> Repo:
 
 
 def _reconciliation(reader: Reader, client: HubClient, scope: Scope) -> Plan:
-    query = "SELECT repo, sha FROM _stored_repos WHERE list_contains(scopes, ?) AND state IN ('stored', 'inherited')"
-    unconfirmed = {row["repo"]: row["sha"] for row in reader.dicts(query, [scope.key])}
+    unconfirmed = stored_commits(reader, scope.key)
     total = len(unconfirmed)
     for page in listing.commit_pages(client, scope):
         for entry in page:
             if unconfirmed.get(entry["id"], "") == entry.get("sha"):
                 del unconfirmed[entry["id"]]
-    repos = repos_where(reader, "repo IN (SELECT unnest(?::VARCHAR[]))", [list(unconfirmed)])
+    repos = repos_named(reader, unconfirmed)
     return Plan([_requeued(repo) for repo in repos], skipped=total - len(repos))
 
 
@@ -119,7 +125,7 @@ class Nightly:
         self._budget = budget
         self._progress = progress
         self._started_at = now()
-        self._snapshots: dict[str, hub.Snapshot] = {}
+        self._snapshots: dict[str, Snapshot] = {}
         self._renames: dict[str, Repo] = {}
         self._done = self._unreachable = 0
         run.spent = client.spent
@@ -148,7 +154,7 @@ class Nightly:
         """Only whether there was a token is kept, never the token."""
         state, has_token = self._run.writer.manifest.state, get_token() is not None
         if has_token and state.get("had_token") is False:
-            shut_out = repos_where(self._reader, "state = 'failed' AND reason IN ('gated', 'private')")
+            shut_out = shut_out_repos(self._reader)
             save_repos(self._run.writer, map(_requeued, shut_out))
         state["had_token"] = has_token
         self._run.commit()
@@ -158,7 +164,7 @@ class Nightly:
         for plan, mark in _plans(self._reader, self._client, self._scope):
             save_repos(run.writer, plan.rows)
             for old, new in plan.renames.items():
-                lineage.carry_over(run, old, new)
+                carry_over(run.writer, old, new)
             for repo in plan.rows:
                 if repo.reason == "disabled":
                     run.fail(Failure(repo.repo, None, "disabled", _REFUSALS["disabled"]))
@@ -187,7 +193,7 @@ class Nightly:
 
     def _folders(self, repo: Repo) -> list[Folder]:
         self._budget.sleep()
-        found = self._snapshots[repo.repo] = hub.snapshot(self._client, repo.repo)
+        found = self._snapshots[repo.repo] = snapshot(self._client, repo.repo)
         return [] if found.repo != repo.repo or _is_unchanged(repo, found) else found.folders
 
     def _record(self, repo: Repo, outcome: Outcome) -> None:
@@ -207,14 +213,14 @@ class Nightly:
         """Between batches, when no other change to the new name's row can be pending."""
         while self._renames:
             name, old = self._renames.popitem()
-            own = next(iter(repos_where(self._reader, "repo = ?", [name])), None)
+            own = next(iter(repos_named(self._reader, [name])), None)
             new = own or replace(old, repo=name, row_id=None).settled("queued")
-            lineage.carry_over(self._run, old.repo, name)
+            carry_over(self._run.writer, old.repo, name)
             save_repos(self._run.writer, [old.settled("renamed", name), _requeued(new).in_scope(self._scope.key)])
             self._run.commit()
 
 
-def _is_unchanged(repo: Repo, found: hub.Snapshot) -> bool:
+def _is_unchanged(repo: Repo, found: Snapshot) -> bool:
     return repo.state == "queued" and repo.reason not in (None, "private") and repo.sha == found.provenance.revision
 
 
@@ -226,7 +232,7 @@ def _named_precisely(failure: Failure, repo: Repo) -> Failure:
     return replace(failure, reason=reason, message=_REFUSALS[reason])
 
 
-def _after(repo: Repo, found: hub.Snapshot | None, has_models: bool, failures: list[Failure]) -> Repo:
+def _after(repo: Repo, found: Snapshot | None, has_models: bool, failures: list[Failure]) -> Repo:
     if found is not None:
         if _is_unchanged(repo, found):
             return repo.settled(str(repo.reason))

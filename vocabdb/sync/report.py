@@ -7,33 +7,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from vocabdb.compare.log import log_entry, revision_rows
+from vocabdb.compare.log import log_entry
 from vocabdb.compare.results import NO_CHANGE
+from vocabdb.errors import UsageError
 from vocabdb.ingest.results import Failure
 from vocabdb.output.display import counted, markdown_text
+from vocabdb.store import runs
+from vocabdb.store.catalogue import revision_rows
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Resolver
 
 _ROWS_SHOWN = 50
-_NEW_VOCABULARIES = """
-SELECT vocab_hash, any_value(size) AS size, count(DISTINCT model) AS models,
-    first(model ORDER BY downloads DESC NULLS LAST, model) AS example
-FROM _stored_vocabularies JOIN _stored_revisions USING (vocab_hash)
-WHERE run <= $run GROUP BY vocab_hash HAVING min(run) = $run ORDER BY models DESC, example"""
-_REVISED = """
-SELECT DISTINCT model FROM _stored_revisions new WHERE run = $run AND EXISTS (
-    SELECT 1 FROM _stored_revisions old WHERE old.model = new.model AND old.bundle_hash <> new.bundle_hash
-) ORDER BY model"""
-_NEW_ERRORS = """
-WITH errors AS (
-    SELECT model, run, found.rule FROM (
-        SELECT model, run, unnest(findings) AS found FROM _stored_revisions JOIN _stored_checks USING (bundle_hash)
-        WHERE errors > 0
-    ) WHERE found.severity = 'error'
-)
-SELECT rule, list(DISTINCT model ORDER BY model) AS models FROM errors new
-WHERE run = $run AND NOT EXISTS (SELECT 1 FROM errors WHERE model = new.model AND rule = new.rule AND run < $run)
-GROUP BY rule ORDER BY len(models) DESC, rule"""
 
 
 @dataclass(frozen=True)
@@ -110,17 +94,20 @@ def _markdown_table(rows: Sequence[dict[str, Any]]) -> list[str]:
     ]
 
 
-def report_of(reader: Reader, resolver: Resolver, run: dict[str, Any]) -> RunReport:
-    params = {"run": run["run"]}
-    failures = reader.dicts("SELECT * EXCLUDE (run) FROM failures WHERE run = $run ORDER BY ALL", params)
+def report_of(reader: Reader, resolver: Resolver, wanted: int | None) -> RunReport:
+    run = reader.first("SELECT * FROM runs WHERE run = coalesce(?, run) ORDER BY run DESC LIMIT 1", [wanted])
+    if run is None:
+        raise UsageError(f"there is no run {wanted or 'yet'}; `vocabdb runs` lists them")
+    number = run["run"]
+    failures = reader.dicts("SELECT * EXCLUDE (run) FROM failures WHERE run = ? ORDER BY ALL", [number])
     changes = [
-        change for model in reader.column(_REVISED, params) for change in _changes(reader, resolver, model, run["run"])
+        change for model in runs.revised_models(reader, number) for change in _changes(reader, resolver, model, number)
     ]
     return RunReport(
         **run,
-        new_vocabularies=reader.dicts(_NEW_VOCABULARIES, params),
+        new_vocabularies=runs.new_vocabularies(reader, number),
         changed_tokenizers=changes,
-        new_errors=reader.dicts(_NEW_ERRORS, params),
+        new_errors=runs.new_errors(reader, number),
         failures=[Failure(**row) for row in failures],
     )
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from vocabdb.rules_version import RULES_VERSION
+
 COMMON_COLUMNS = {
     "model": "The model's name; join on this.",
     "revision": "The Hub commit, or a digest of the files' content.",
@@ -24,6 +26,7 @@ COMMON_COLUMNS = {
     "script": "The Unicode script of the first letter; Common if there is none, NULL for partial UTF-8.",
     "modified_at": "When the source last changed, in UTC.",
     "ingested_at": "When it was stored, in UTC.",
+    "is_stale": "True if an older release made the findings; `vocabdb recheck` renews them.",
     "run": "The number of the ingest or sync run.",
 }
 
@@ -50,7 +53,13 @@ def _parse(path: Path) -> View:
     columns = dict(line.split(": ", 1) for line in lines if re.match(r"[a-z_0-9]+: ", line))
     description = " ".join(line for line in lines if line.partition(": ")[0] not in columns)
     macro = re.match(r"MACRO \w+\((.*?)\)", body)
-    return View(path.stem, description, columns, f"CREATE {body}", tuple(macro[1].split(", ")) if macro else ())
+    return View(
+        path.stem,
+        description,
+        columns,
+        f"CREATE {body}".replace("RULES_VERSION", str(RULES_VERSION)),
+        tuple(macro[1].split(", ")) if macro else (),
+    )
 
 
 @cache

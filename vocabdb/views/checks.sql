@@ -2,4 +2,5 @@
 -- rules_version: Rises when a release changes a rule; `vocabdb recheck` brings older findings up to date.
 -- rules: The names of the rules that ran.
 CREATE VIEW checks AS
-SELECT model, rules_version, rules FROM _latest JOIN _stored_checks USING (bundle_hash)
+SELECT model, rules_version, rules, rules_version < RULES_VERSION AS is_stale
+FROM _latest JOIN _stored_checks USING (bundle_hash)

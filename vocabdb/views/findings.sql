@@ -6,5 +6,6 @@
 -- fix: What to do.
 -- evidence: Files, ids, tokens and texts.
 CREATE VIEW findings AS
-SELECT model, found.rule, found.severity, found.message, found.fix, found.evidence::JSON AS evidence, found.hurts
-FROM (SELECT model, unnest(c.findings) AS found FROM _latest JOIN _stored_checks c USING (bundle_hash))
+SELECT model, found.rule, found.severity, found.message, found.fix, found.evidence::JSON AS evidence, found.hurts,
+    rules_version < RULES_VERSION AS is_stale
+FROM (SELECT model, rules_version, unnest(c.findings) AS found FROM _latest JOIN _stored_checks c USING (bundle_hash))

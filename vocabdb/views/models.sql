@@ -16,5 +16,6 @@
 CREATE VIEW models AS
 SELECT m.model, m.source, m.revision, m.format, m.algorithm, m.vocab_size, m.embedding_rows, m.exact_bytes,
     m.vocab_hash, m.base_model, m.inherited, m.downloads, m.duplicate_groups, m.missing_bytes,
-    c.errors, c.warnings, c.notes, m.tokenizer_hash, m.modified_at, m.ingested_at
+    c.errors, c.warnings, c.notes, m.tokenizer_hash, m.modified_at, m.ingested_at,
+    c.rules_version < RULES_VERSION AS is_stale
 FROM _latest m LEFT JOIN _stored_checks c USING (bundle_hash)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from vocabdb.errors import InputError
+from vocabdb.errors import InputError, VocabdbError
 
 TASK_SECONDS = 180.0
 _PIPE_BYTES = 1 << 20  # tasks are megabytes, and the default would take hundreds of turns for each
@@ -27,13 +27,18 @@ class WorkerLostError(InputError):
     """The process that ran a task died, or was stopped for taking too long."""
 
 
+class ClosedError(VocabdbError):
+    def __init__(self) -> None:
+        super().__init__("the database was closed while this call ran; the last commit is intact")
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Worker:
     def __init__(self) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
         self.process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
             stdin=subprocess.PIPE,
@@ -41,6 +46,7 @@ class _Worker:
             stderr=subprocess.DEVNULL,  # a Rust panic prints a backtrace before it is raised
             env=environment,
             pipesize=_PIPE_BYTES,
+            start_new_session=True,  # Ctrl-C is for the caller; a worker that died of it would look crashed
         )
 
     def call(self, request: bytes, seconds: float) -> tuple[Any, Exception | None]:
@@ -80,12 +86,17 @@ class IsolatedExecutor(Executor):
         self._idle: list[_Worker] = []
         self._started: set[_Worker] = set()
         self._lock = threading.Lock()
+        self._is_closed = False
 
     def submit(
         self, function: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
         # Pickled here, since that may read the store, and the caller may go on to change the arguments.
-        return self._threads.submit(self._call, pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL))
+        request = pickle.dumps((function, args, kwargs), pickle.HIGHEST_PROTOCOL)
+        with self._lock:
+            if self._is_closed:
+                raise ClosedError
+            return self._threads.submit(self._call, request)
 
     def warm_up(self, count: int) -> None:
         """Start processes now, so that they load their libraries while the caller prepares the first tasks."""
@@ -96,12 +107,16 @@ class IsolatedExecutor(Executor):
 
     def _call(self, request: bytes) -> Any:
         with self._lock:
+            if self._is_closed:
+                raise ClosedError
             worker = self._idle.pop() if self._idle else _Worker()
             self._started.add(worker)
         try:
             result, error = worker.call(request, self._task_seconds)
         except WorkerLostError:
             self._started.discard(worker)
+            if self._is_closed:
+                raise ClosedError from None
             raise
         self._idle.append(worker)
         if error is not None:
@@ -109,8 +124,10 @@ class IsolatedExecutor(Executor):
         return result
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._threads.shutdown(wait, cancel_futures=cancel_futures)
+        """Tasks that are running or waiting raise `ClosedError`."""
         with self._lock:
+            self._is_closed = True
+            self._threads.shutdown(wait=False)
             for worker in list(self._started):
                 worker.process.kill()
             for worker in self._idle:

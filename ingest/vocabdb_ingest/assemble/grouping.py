@@ -2,66 +2,49 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from vocabdb_ingest.model.digests import value_key
 from vocabdb_ingest.model.file_names import (
     is_customary,
     is_side_file,
 )
-from vocabdb_ingest.model.records import READER_VERSION, ParsedFile, Problem
+from vocabdb_ingest.model.records import ParsedFile
 from vocabdb_ingest.model.sketch import resemblance
+from vocabdb_ingest.sources.selection import should_be_vocabulary
 
+_PLAIN_FORMATS = ("vocab.json", "vocab.txt", "fairseq")
 _RELATED = 0.9  # how much a file with another name must resemble the model to count as one of its files
 
 
-@dataclass(frozen=True)
-class Draft:
-    """All that goes into one bundle."""
-
-    files: tuple[ParsedFile, ...]
-    problems: tuple[Problem, ...] = ()
-    named: str | None = None  # the file that the user named as primary
-    weights: tuple[int, str] | None = None  # embedding rows, and the checkpoint that shows them
-    is_partial: bool = False  # an absent file proves nothing
-    suffix: str = ""  # the file that tells this model from the folder's others
-
-    @property
-    def key(self) -> str:
-        contents = {file.name: file.identity.content_key for file in self.files}
-        return bundle_key(contents, self.problems, self.named, self.weights, self.is_partial)
-
-    @property
-    def has_vocabulary(self) -> bool:
-        return any(file.tokenizer for file in self.files)
-
-
-def bundle_key(
-    content_keys: dict[str, str],
-    problems: Sequence[Problem],
-    named: str | None,
-    weights: tuple[int, str] | None,
-    is_partial: bool,
-) -> str:
-    """Equal for equal inputs, so a known bundle is recognised before any file is parsed."""
-    return value_key([READER_VERSION, content_keys, sorted(p.file for p in problems), named, weights, is_partial])
-
-
-def group_files(files: Sequence[ParsedFile], has_broken_vocabulary: bool) -> list[list[ParsedFile]]:
-    """The folder's own model first, then each unrelated vocabulary. The first group has the side files."""
-    vocabularies = [file for file in files if file.tokenizer is not None]
+def group_files(files: Sequence[ParsedFile], named: str | None, has_broken_vocabulary: bool) -> list[list[ParsedFile]]:
+    """The folder's own model first, then each unrelated vocabulary."""
+    sides = [file for file in files if is_side_file(file.name)]
+    vocabularies = _without_look_alikes([file for file in files if file.tokenizer is not None], named)
     main = [file for file in vocabularies if is_customary(file.name)]
-    strays = [file for file in vocabularies if not is_customary(file.name)]
+    strays = [file for file in vocabularies if file not in main]
     loose = [file for file in strays if file.format != "gguf"]
+    # Side files go with the vocabulary whose name says what it is.
+    loose = [file for file in loose if sides and _is_announced(file, named)] or loose
     if not main and loose and not has_broken_vocabulary and all(_fits(f, loose[:1]) for f in loose[1:]):
         main = loose[:1]
     for file in strays:
         if main and file not in main and _fits(file, main):
             main.append(file)
+    is_one_models = bool(main and sides) or any(is_customary(file.name) for file in main)
+    strays = [file for file in strays if file not in main and (_is_announced(file, named) or not is_one_models)]
     merges = [file for file in files if file.merges is not None]
-    sides = [file for file in files if is_side_file(file.name)]
-    others = [[file, *_merges_for([file], merges, own=False)] for file in strays if file not in main]
+    shared = [] if main or has_broken_vocabulary else sides
+    others = [[f, *_merges_for([f], merges, own=False), *(shared if f in loose else ())] for f in strays]
     return [[*main, *_merges_for(main, merges, own=True), *sides], *others]
+
+
+def _is_announced(file: ParsedFile, named: str | None) -> bool:
+    return file.name == named or should_be_vocabulary(file.name)
+
+
+def _without_look_alikes(vocabularies: list[ParsedFile], named: str | None) -> list[ParsedFile]:
+    """A map of labels reads as a vocab.json, and a list of numbers as a fairseq dictionary."""
+    sure = [file for file in vocabularies if _is_announced(file, named) or file.format not in _PLAIN_FORMATS]
+    return [file for file in vocabularies if file in sure or not sure or _fits(file, sure[:1])]
 
 
 def _fits(file: ParsedFile, group: Sequence[ParsedFile]) -> bool:

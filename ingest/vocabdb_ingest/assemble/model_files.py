@@ -1,12 +1,13 @@
-"""From one model's readings to its bundle. A pure function, so it can run in any process."""
+"""Laying one model's side files over its vocabulary file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
 
 from vocabdb_ingest.assemble import class_pipelines, roles
 from vocabdb_ingest.assemble.classes import BERT, Profile, profile_of
-from vocabdb_ingest.assemble.grouping import Draft
+from vocabdb_ingest.assemble.fetching import FetchedFolder
 from vocabdb_ingest.assemble.offsets import apply_layout, layout_of_class, layout_of_sibling
 from vocabdb_ingest.assemble.overlay import with_declared
 from vocabdb_ingest.assemble.side_files import SideFiles
@@ -15,17 +16,17 @@ from vocabdb_ingest.model.records import Claim, Config, ModelFiles, ParsedFile, 
 from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
-def assemble(draft: Draft) -> ModelFiles:
-    sides = SideFiles({f.name: f.details.text for f in draft.files if f.details.text})
+def assemble(parsed: Sequence[ParsedFile], folder: FetchedFolder) -> ModelFiles:
+    sides = SideFiles({f.name: f.details.text for f in parsed if f.details.text})
     config = sides.config()
     profile = profile_of(config)
-    primary = _primary(draft, profile)
+    primary = _primary(parsed, folder.named, profile)
     files = tuple(
-        replace(f, tokenizer=_own_tokenizer(f, draft, sides, profile), is_primary=f is primary) for f in draft.files
+        replace(f, tokenizer=_own_tokenizer(f, parsed, sides, profile), is_primary=f is primary) for f in parsed
     )
     own = next((file.tokenizer for file in files if file.is_primary), None)
     if primary is None or own is None:
-        return ModelFiles(draft.key, files, None, config, problems=(*draft.problems, *sides.problems))
+        return ModelFiles(folder.key_of(parsed), files, None, config, problems=(*folder.problems, *sides.problems))
     if own.format == "vocab.txt" and not profile.roles:
         profile = BERT
     declarations = sides.declarations()
@@ -37,43 +38,56 @@ def assemble(draft: Draft) -> ModelFiles:
     templates = sides.templates() or [
         msgspec.structs.replace(template, file=primary.name) for template in primary.details.templates
     ]
-    rows, rows_source = _embedding_rows(draft, sides)
+    rows, rows_source = _embedding_rows(parsed, folder, sides)
     return ModelFiles(
-        draft.key,
+        folder.key_of(parsed),
         files,
         tokenizer,
         config,
         claims,
         tuple(declarations),
         tuple(templates),
-        (*draft.problems, *dict.fromkeys(sides.problems), *_absent_merges(draft, primary, own)),
+        (*folder.problems, *dict.fromkeys(sides.problems), *_absent_merges(folder, primary, own)),
         rows,
         rows_source,
     )
 
 
-def _primary(draft: Draft, profile: Profile) -> ParsedFile | None:
+def file_alone(model_files: ModelFiles, name: str | None) -> ModelFiles:
+    """With that file as it stands for the tokenizer, without the tokens that side files lay over it."""
+    own = next((file.tokenizer for file in model_files.files if file.name == name), None)
+    if own is None:
+        return model_files
+    claims = roles.resolve(model_files.claims, own)
+    tokenizer = roles.with_wrapping(own, claims, profile_of(model_files.config), model_files.config)
+    files = tuple(replace(file, is_primary=file.name == name) for file in model_files.files)
+    return replace(model_files, files=files, tokenizer=tokenizer, claims=claims)
+
+
+def _primary(parsed: Sequence[ParsedFile], named: str | None, profile: Profile) -> ParsedFile | None:
     """The file that was named, else tokenizer.json, else the one that the class would load."""
-    vocabularies = [file for file in draft.files if file.tokenizer is not None]
+    vocabularies = [file for file in parsed if file.tokenizer is not None]
     # Marian and M2M100 take their ids from vocab.json; their SentencePiece files only cut the text.
     order = ["tokenizer.json", "sentencepiece", "tekken", "tiktoken", "vocab.json", "vocab.txt"]
     if profile.name in ("marian", "m2m100", "speech2text") or any(f.name == "source.spm" for f in vocabularies):
         order.insert(1, "vocab.json")
 
     def preference(file: ParsedFile) -> tuple[bool, int]:
-        return file.name != draft.named, ([*order, file.format]).index(file.format)
+        return file.name != named, ([*order, file.format]).index(file.format)
 
     return min(vocabularies, key=preference, default=None)
 
 
-def _own_tokenizer(file: ParsedFile, draft: Draft, sides: SideFiles, profile: Profile) -> Tokenizer | None:
+def _own_tokenizer(
+    file: ParsedFile, parsed: Sequence[ParsedFile], sides: SideFiles, profile: Profile
+) -> Tokenizer | None:
     tokenizer = file.tokenizer
     if tokenizer is None:
         return None
     if tokenizer.format != "sentencepiece":
-        merges = next((f.merges for f in draft.files if f.merges is not None), None)
+        merges = next((f.merges for f in parsed if f.merges is not None), None)
         return class_pipelines.complete(tokenizer, merges, profile, sides.tokenizer_config)
-    sibling = next((f.tokenizer for f in draft.files if f.format == "tokenizer.json"), None)
+    sibling = next((f.tokenizer for f in parsed if f.format == "tokenizer.json"), None)
     layout = layout_of_class(profile.name, sides.tokenizer_config)
     if layout is None and sibling is not None:
         layout = layout_of_sibling(tokenizer, sibling)
@@ -99,18 +113,20 @@ def _with_legacy(tokenizer: Tokenizer, sides: SideFiles) -> Tokenizer:
     return replace(tokenizer, settings=msgspec.structs.replace(tokenizer.settings, native=native))
 
 
-def _embedding_rows(draft: Draft, sides: SideFiles) -> tuple[int | None, str | None]:
+def _embedding_rows(
+    parsed: Sequence[ParsedFile], folder: FetchedFolder, sides: SideFiles
+) -> tuple[int | None, str | None]:
     candidates = [
-        draft.weights or (None, None),
-        *((file.details.embedding_rows, file.name) for file in draft.files),
+        folder.weights or (None, None),
+        *((file.details.embedding_rows, file.name) for file in parsed),
         (sides.configured_rows(), MODEL_CONFIG),
     ]
     return next((candidate for candidate in candidates if candidate[0] is not None), (None, None))
 
 
-def _absent_merges(draft: Draft, primary: ParsedFile, own: Tokenizer) -> list[Problem]:
+def _absent_merges(folder: FetchedFolder, primary: ParsedFile, own: Tokenizer) -> list[Problem]:
     needs_merges = own.format == "vocab.json" and own.scheme.byte_level and own.merges is None
-    if not needs_merges or draft.is_partial or any("merges" in problem.file for problem in draft.problems):
+    if not needs_merges or folder.is_partial or any("merges" in problem.file for problem in folder.problems):
         return []
     message = f"{primary.name} is a BPE vocabulary, and its merges are not beside it; download merges.txt too"
     return [Problem("merges.txt", "absent", message)]

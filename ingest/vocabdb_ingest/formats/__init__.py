@@ -3,7 +3,9 @@
 import re
 import struct
 from collections.abc import Callable
+from dataclasses import replace
 
+import msgspec
 import pyarrow as pa
 
 from vocabdb_ingest.errors import InputError, lone_surrogate, malformed, unknown_format
@@ -55,7 +57,10 @@ def read_vocabulary_file(content: bytes, name: str = "") -> ParsedFile:
     head = content[:HEAD_BYTES]
     stubs.refuse_stub(head)
     try:
-        parsed = _choose_reader(head, name)(content)
+        reader = _reader_for_content(head)
+        parsed = (reader or _reader_for_name(head, name))(content)
+        if reader is None:
+            parsed = replace(parsed, details=msgspec.structs.replace(parsed.details, is_read_by_name=True))
         if parsed.tokenizer is not None:
             parsed.tokenizer.settle()
         return parsed
@@ -66,13 +71,17 @@ def read_vocabulary_file(content: bytes, name: str = "") -> ParsedFile:
         raise malformed(f"a value has the wrong type or shape ({error})") from None
 
 
-def _choose_reader(head: bytes, name: str) -> Reader:
+def _reader_for_content(head: bytes) -> Reader | None:
     if _is_json(head):
         return _read_json
     for module in _BYTE_FORMATS:
         if module.recognises(head):
             reader: Reader = module.read
             return reader
+    return None
+
+
+def _reader_for_name(head: bytes, name: str) -> Reader:
     if name.endswith("merges.txt"):
         return merges_txt.read
     if name.endswith("vocab.txt"):

@@ -15,6 +15,7 @@ _CUSTOMARY = re.compile(
     r"(tokenizer|vocab|tekken|encoder)\.json|(vocab|merges|dict)\.txt|vocab\.bpe|bpe\.codes|(source|target)\.spm"
     r"|(tokenizer|spiece|spm|sentencepiece|sentencepiece\.bpe|tiktoken)\.model"
 )
+_BACKUP = re.compile(r"(^|[._ -])(bak|backup|orig|original|old|copy|tmp|save|part)\d*($|[._ -])|~$|\(\d+\)", re.I)
 
 
 def is_side_file(name: str) -> bool:
@@ -23,3 +24,8 @@ def is_side_file(name: str) -> bool:
 
 def is_customary(name: str) -> bool:
     return _CUSTOMARY.fullmatch(name) is not None
+
+
+def is_backup(name: str) -> bool:
+    """As editors, file managers and people name a copy that is set aside."""
+    return _BACKUP.search(name) is not None

@@ -1,6 +1,8 @@
 """The large parts of a tokenizer, which many models share: the base vocabulary and the merge list."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -49,24 +51,41 @@ class Summary(msgspec.Struct, frozen=True):
     scripts: tuple[ScriptCount, ...]
 
 
+@dataclass(frozen=True)
+class Packed(ABC):
+    """A part's rows in a small form, which travels between processes in their place."""
+
+    content: bytes
+    rows: int
+
+    @abstractmethod
+    def __call__(self) -> pa.Table: ...
+
+
 class Part:
-    """A table keyed by its content. A stored one is read only when someone looks inside."""
+    """A table keyed by its content. A stored or packed one is read only when someone looks inside."""
 
     def __init__(self, key: str, source: pa.Table | Callable[[], pa.Table]) -> None:
         self.key = key
-        self._source = source
+        self.source = source
+        self.is_new = not callable(source)  # made from a file by this process, and not yet packed
 
     @cached_property
     def table(self) -> pa.Table:
         return self._read()
 
     def _read(self) -> pa.Table:
-        return self._source() if callable(self._source) else self._source
+        return self.source() if callable(self.source) else self.source
+
+    def replace_rows(self, packed: Packed) -> None:
+        self.source, self.is_new = packed, False
 
     def __getstate__(self) -> dict[str, Any]:
-        # A worker may have no access to the store, so the rows travel with the part.
-        # They are not kept here as well, or a long run would come to hold every part that it has sent.
-        return {**vars(self), "table": self.table if "table" in vars(self) else self._read(), "_source": None}
+        state = vars(self).copy()
+        table = state.pop("table", None)
+        if not isinstance(self.source, Packed):  # a worker may have no access to the store
+            state["source"] = self._read() if table is None else table
+        return state
 
 
 class Merges(Part):
@@ -88,8 +107,11 @@ class Vocabulary(Part):
     @classmethod
     def from_entries(cls, entries: pa.Table, without_ids: Collection[int] = ()) -> Self:
         table = with_text(drop_ids(entries, without_ids))
-        key = columns_key(table.select(["id", "token", "bytes", "kind", "score"]))
-        return cls(key, table, _summarise(table))
+        return cls(vocabulary_key(table), table, _summarise(table))
+
+
+def vocabulary_key(tokens: pa.Table) -> str:
+    return columns_key(tokens.select(["id", "token", "bytes", "kind", "score"]))
 
 
 def drop_ids(tokens: pa.Table, ids: Collection[int]) -> pa.Table:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from vocabdb_ingest.model.parts import Merges
+from vocabdb_ingest.model.parts import Merges, Part
 from vocabdb_ingest.model.tokenizer import Tokenizer
 
 # Raise this when a reader's result changes: files that are stored already are then parsed afresh.
-READER_VERSION = 1
+READER_VERSION = 2
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -55,6 +55,8 @@ class Details(msgspec.Struct, frozen=True):
     claims: tuple[Claim, ...] = ()
     templates: tuple[ChatTemplate, ...] = ()
     embedding_rows: int | None = None
+    is_read_by_name: bool = False  # the content alone does not show its format
+    is_current: bool = True  # false if an older reader stored it, which may have noted less
 
 
 class FileIdentity(msgspec.Struct, frozen=True):
@@ -80,6 +82,10 @@ class ParsedFile:
     name: str = ""
     identity: FileIdentity = field(default_factory=lambda: FileIdentity("", 0))
     is_primary: bool = False
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*(self.tokenizer.parts if self.tokenizer else ()), *([self.merges] if self.merges else ())]
 
 
 class Config(msgspec.Struct, frozen=True):
@@ -111,10 +117,15 @@ class ModelFiles:
     problems: tuple[Problem, ...] = ()
     embedding_rows: int | None = None
     rows_source: str | None = None
+    suffix: str = ""  # the file that tells this model from its folder's others
 
     @property
     def primary(self) -> ParsedFile:
         return next(file for file in self.files if file.is_primary)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*(self.tokenizer.parts if self.tokenizer else ()), *(p for file in self.files for p in file.parts)]
 
     def role(self, role: str) -> Claim | None:
         """The claim that the tokenizer's loader obeys: claims are kept in that order."""

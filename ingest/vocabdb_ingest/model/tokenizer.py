@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb_ingest.model.digests import value_key
-from vocabdb_ingest.model.parts import Duplicate, Merges, Vocabulary, drop_ids, overlaid, with_text
+from vocabdb_ingest.model.parts import Duplicate, Merges, Part, Vocabulary, drop_ids, overlaid, with_text
 from vocabdb_ingest.model.pipeline import Pipeline
 from vocabdb_ingest.model.spelling import Scheme
 
@@ -84,6 +84,10 @@ class Tokenizer:
     def __getstate__(self) -> dict[str, Any]:
         # These repeat the vocabulary, and are quicker to rebuild than to send.
         return {k: v for k, v in vars(self).items() if k not in ("tokens", "used_tokens", "model_entries")}
+
+    @property
+    def parts(self) -> list[Part]:
+        return [self.vocabulary, *([self.merges] if self.merges else ())]
 
     @property
     def algorithm(self) -> str:

@@ -1,5 +1,6 @@
 """What every source gives: folders of files that can be read whole or in part."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import datetime
@@ -42,7 +43,7 @@ class LocalFile(SourceFile):
     @classmethod
     def at(cls, path: Path, name: str | None = None) -> "LocalFile":
         """A dangling link counts as a file, so that reading it reports the cause."""
-        return cls(name or path.name, path.stat().st_size if path.exists() else 0, None, None, path)
+        return cls(name or path.name, path.stat().st_size if os.path.exists(path) else 0, None, None, path)
 
     def open(self) -> IO[bytes]:
         if self.path.exists() and not self.path.is_file():
@@ -72,3 +73,4 @@ class Folder:
     named: str | None = None  # the one file that the user asked for
     is_partial: bool = False  # a cache holds only what someone downloaded
     subfolder: str = ""  # its path under the tree that the user named
+    error: str | None = None  # why its files cannot be listed

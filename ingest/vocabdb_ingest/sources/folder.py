@@ -1,7 +1,7 @@
 """A file, a folder or a tree of folders on disk."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -26,14 +26,20 @@ def folders_at(path: Path) -> Iterator[Folder]:
         files = [file for file in files if file.name != name] + [LocalFile.at(path, name)]
         yield Folder(name, _provenance(path, files), tuple(files), named=name)
         return
-    for relative, files in files_by_folder(walk(path)).items():
+    errors: list[OSError] = []
+    for relative, files in files_by_folder(walk(path, report=errors.append)).items():
         name = relative or printable(path.name)
         yield Folder(name, _provenance(path / relative, files), tuple(files), subfolder=relative)
+    for error in errors:
+        relative = printable(Path(error.filename).relative_to(path).as_posix()).removeprefix(".")
+        message = f"the folder cannot be listed ({error.strerror}); check its permissions"
+        provenance = Provenance("path", printable(error.filename))
+        yield Folder(relative or printable(path.name), provenance, (), subfolder=relative, error=message)
 
 
-def walk(root: Path, recursive: bool = True) -> Iterator[LocalFile]:
+def walk(root: Path, recursive: bool = True, report: Callable[[OSError], None] | None = None) -> Iterator[LocalFile]:
     """The files under `root`, named by their relative paths. Links to folders are followed, except loops."""
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    for folder, subfolders, names in os.walk(root, followlinks=True, onerror=report):
         if os.path.islink(folder) and _is_loop(Path(folder), root):
             subfolders.clear()
             continue

@@ -11,7 +11,7 @@ from vocabdb_ingest.sources.folder import walk
 from vocabdb_ingest.sources.repo import repo_folders
 
 
-def default_root() -> Path:
+def hub_cache_root() -> Path:
     from huggingface_hub import constants
 
     # huggingface_hub reads the variable only when it is imported.

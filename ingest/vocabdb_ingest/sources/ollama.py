@@ -15,7 +15,7 @@ _SERVICE_ROOT = Path("/usr/share/ollama/.ollama/models")
 _MODEL_LAYER = "application/vnd.ollama.image.model"
 
 
-def default_root() -> Path:
+def ollama_root() -> Path:
     if configured := os.environ.get("OLLAMA_MODELS"):
         return Path(configured)
     own = Path.home() / ".ollama" / "models"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vocabdb_ingest.errors import InputError
 from vocabdb_ingest.formats import HEAD_BYTES, looks_like_vocabulary
-from vocabdb_ingest.model.file_names import TOKENIZER_CONFIG, is_customary, is_side_file
+from vocabdb_ingest.model.file_names import TOKENIZER_CONFIG, is_backup, is_customary, is_side_file
 from vocabdb_ingest.sources.base import Folder, SourceFile
 
 _VOCABULARY_NAME = re.compile(
@@ -52,6 +52,7 @@ def select_files(folder: Folder) -> Selection:
     if named and folder.named and folder.named.endswith(".gguf"):
         return Selection(named, [])
     vocabularies = [file for file in folder.files if file in named or _is_candidate(file, folder.named)]
+    vocabularies = [file for file in vocabularies if file in named or not is_backup(file.name)] or vocabularies
     if not vocabularies:
         return Selection([file for file in folder.files if file.name == TOKENIZER_CONFIG], [])
     sides = [file for file in folder.files if is_side_file(file.name) and file not in named]

@@ -13,9 +13,6 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.errors import UsageError, suggestion
 
-# Raise this when a rule's findings change, so that `vocabdb recheck` knows which stored ones are stale.
-RULES_VERSION = 1
-
 # Causes before symptoms: findings of one severity are shown in this order.
 RULE_NAMES = (
     "stub-file",

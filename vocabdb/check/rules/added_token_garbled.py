@@ -11,8 +11,7 @@ import pyarrow as pa
 from vocabdb.check.context import RuleContext, token_evidence
 from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, quoted
-from vocabdb_ingest.model.spelling import from_byte_level
-from vocabdb_ingest.model.tokenizer import LayerToken, Tokenizer
+from vocabdb_ingest import LayerToken, Tokenizer, from_byte_level
 
 ERROR_TEXTS = ("\ufffd", "replacement character")
 

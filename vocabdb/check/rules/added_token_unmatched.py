@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, quoted
-from vocabdb_ingest.model.tokenizer import LayerToken
+from vocabdb_ingest import LayerToken
 
 ERROR_TEXTS = ("token is split", "eos token is not", "never stops generating", "does not stop")
 

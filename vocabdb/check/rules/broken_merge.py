@@ -12,8 +12,7 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines.merge_faults import BrokenMerge, broken_merges
 from vocabdb.output.display import counted, quoted
-from vocabdb_ingest.formats import merges_txt
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (
     "out of vocabulary",
@@ -47,7 +46,7 @@ def _spells_merges_as_tokens(tokenizer: Tokenizer) -> bool:
 
 
 def _merges_file(context: RuleContext) -> str:
-    return next(file.name for file in context.model_files.files if file.format == merges_txt.FORMAT)
+    return next(file.name for file in context.model_files.files if file.format == "merges")
 
 
 def _described(merge: BrokenMerge) -> str:

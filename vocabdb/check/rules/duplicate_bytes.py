@@ -14,7 +14,7 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, quoted
-from vocabdb_ingest.model.parts import Duplicate
+from vocabdb_ingest import Duplicate
 
 ERROR_TEXTS = (
     "Duplicate word in vocabulary",

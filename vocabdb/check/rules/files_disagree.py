@@ -19,9 +19,7 @@ import pyarrow.compute as pc
 from vocabdb.check.context import EXAMPLES_KEPT, NOT_FILES, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, listed, quoted
-from vocabdb_ingest.model.parts import drop_ids
-from vocabdb_ingest.model.records import Declaration
-from vocabdb_ingest.model.tokenizer import ORDINARY_KINDS, Tokenizer
+from vocabdb_ingest import ORDINARY_KINDS, Declaration, Tokenizer, drop_ids
 
 ERROR_TEXTS = (
     "Duplicate token",

@@ -7,14 +7,14 @@ Healthy look-alike: RWKV starts at 1, and rank files leave gaps among their spec
 """
 
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, id_ranges
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = ("contains holes for indices", "vocabulary indices are not consecutive")
 _IDS_KEPT = 1000
@@ -22,26 +22,28 @@ _IDS_KEPT = 1000
 
 def check(context: RuleContext) -> Iterator[Finding]:
     for file, own in context.vocabulary_files():
-        missing = _missing_ids(context.tokenizer if file.is_primary else own, context)
-        if len(missing) and own.format != "tiktoken":
-            first = missing[:_IDS_KEPT].tolist()
+        gaps = _gaps(context.tokenizer if file.is_primary else own, context)
+        if gaps and own.format != "tiktoken":
+            first, count = list(islice(chain(*gaps), _IDS_KEPT)), sum(map(len, gaps))
             yield finding(
                 "warning",
-                f"{file.name} has no token for {counted(len(missing), 'id')} inside its range: {id_ranges(first)}.",
+                f"{file.name} has no token for {counted(count, 'id')} inside its range: {id_ranges(first)}.",
                 hurts="Anyone who sizes a table by the token count, adds a token, or converts the model.",
                 fix="Fill the gaps with placeholder tokens.",
-                evidence={"file": file.name, "ids": first, "count": len(missing)},
+                evidence={"file": file.name, "ids": first, "count": count},
             )
             return
 
 
-def _missing_ids(tokenizer: Tokenizer, context: RuleContext) -> NDArray[np.intp]:
+def _gaps(tokenizer: Tokenizer, context: RuleContext) -> list[range]:
     ids = tokenizer.tokens["id"].to_numpy()
     # Past the ordinary tokens, code may define tokens that no file lists.
     ends_early = context.has_unlisted_tokens or tokenizer.scheme.raw
     span = tokenizer.vocabulary.table["id"].to_numpy() if ends_early else ids
     if not len(span) or ids[-1] - ids[0] + 1 == len(ids):
-        return np.empty(0, np.intp)
+        return []
     # A side file may fill a gap, and the id that a repeated key loses belongs to `repeated-token`.
     others = [token.id for token in context.tokenizer.added_tokens] + [lost.id for lost in tokenizer.shadowed]
-    return np.setdiff1d(np.arange(span[0], span[-1]), np.concatenate([ids, np.array(others, np.intp)]))
+    taken = np.union1d(ids, np.array(others, np.intp))
+    taken = taken[(taken >= span[0]) & (taken <= span[-1])]
+    return [range(taken[i] + 1, taken[i + 1]) for i in np.flatnonzero(np.diff(taken) > 1)]

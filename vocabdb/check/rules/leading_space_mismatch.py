@@ -14,7 +14,7 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder, build_skeleton, sample_word
 from vocabdb.output.display import quoted
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = ("no spaces", "missing spaces", "without spaces", "spaces are missing")
 

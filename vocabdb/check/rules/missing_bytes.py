@@ -16,7 +16,7 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, id_ranges, quoted
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (
     "there are not 256 byte pieces",

@@ -15,7 +15,7 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.missing_bytes import occurs_in_utf8
 from vocabdb.output.display import quoted
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (
     "Missing [UNK] token from the vocabulary",

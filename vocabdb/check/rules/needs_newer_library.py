@@ -20,7 +20,7 @@ from vocabdb.check.releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS
 from vocabdb.encode.engines import build_encoder
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder, require_outer_stages_load
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (
     "data did not match any variant of untagged enum ModelWrapper",

@@ -14,8 +14,7 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.files_disagree import assumed_ids
 from vocabdb.output.display import counted, listed, quoted
-from vocabdb_ingest.model.parts import drop_ids, ids_by_repeated_value
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value
 
 ERROR_TEXTS = (
     "is already defined",

@@ -15,9 +15,7 @@ from vocabdb.check.context import RuleContext, source_of
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, keeps_rows_for_codes
 from vocabdb.output.display import listed, quoted
-from vocabdb_ingest.formats.tiktoken_ranks import KNOWN_FAMILY
-from vocabdb_ingest.model.records import Claim
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import KNOWN_FAMILY, Claim, Tokenizer
 
 ERROR_TEXTS = (
     "Padding_idx must be within num_embeddings",

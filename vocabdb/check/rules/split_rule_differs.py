@@ -16,7 +16,7 @@ from vocabdb.encode.engines.splitting import split_by
 from vocabdb.output.display import quoted
 from vocabdb_data.families import known_vocabularies, split_patterns
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (
     "missing pre-tokenizer type",

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb_ingest.formats import merges_txt
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (
     "model_proto->ParseFromArray",
@@ -42,7 +41,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
         )
     for file, tokenizer in context.vocabulary_files("vocab.json"):
         if tokenizer.merges is not None and _lacks_last_merges(tokenizer, len(tokenizer.merges.table)):
-            name = next(f.name for f in context.model_files.files if f.format == merges_txt.FORMAT)
+            name = next(f.name for f in context.model_files.files if f.format == "merges")
             yield finding(
                 "error",
                 f"{name} is cut off: it has {len(tokenizer.merges.table):,} merges "

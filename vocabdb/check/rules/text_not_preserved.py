@@ -19,9 +19,7 @@ from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import quoted
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.model.pipeline import Pipeline
-from vocabdb_ingest.model.spelling import METASPACE
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import METASPACE, Pipeline, Tokenizer
 
 ERROR_TEXTS = ("no spaces", "missing spaces", "extra space", "newlines are lost", "indentation is lost", "Ġ")
 _DECLARED = (

@@ -18,7 +18,7 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder
 from vocabdb.output.display import counted, quoted
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest.model.spelling import METASPACE
+from vocabdb_ingest import METASPACE
 
 ERROR_TEXTS = ("glitch token", "under-trained", "SolidGoldMagikarp")
 IS_COSTLY = True

@@ -9,7 +9,7 @@ from vocabdb.encode.engines.longest_match import LongestMatchEncoder
 from vocabdb.encode.engines.ranks import RankEncoder
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 __all__ = ["Encoder", "build_encoder", "build_skeleton", "sample_word"]
 

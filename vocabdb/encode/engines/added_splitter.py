@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from vocabdb_ingest.model.tokenizer import LayerToken
+from vocabdb_ingest import LayerToken
 
 
 def _pattern_of(token: LayerToken) -> str:

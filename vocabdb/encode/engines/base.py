@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from vocabdb.errors import CannotEncodeError, VocabdbError
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 # A stage's name, and the text after it in one or more pieces.
 Step = tuple[str, list[str]]

@@ -11,9 +11,7 @@ import tokenizers
 from vocabdb.encode.engines.base import Encoder, Step, library_errors
 from vocabdb.encode.engines.merge_faults import broken_merges
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.model.pipeline import SEQUENCE_KEYS, Stage
-from vocabdb_ingest.model.spelling import METASPACE
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import METASPACE, SEQUENCE_KEYS, Stage, Tokenizer
 
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 

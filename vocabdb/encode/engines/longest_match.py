@@ -8,7 +8,7 @@ import pyarrow as pa
 from vocabdb.encode.engines.added_splitter import AddedSplitter
 from vocabdb.encode.engines.base import Encoder
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 
 class LongestMatchEncoder(Encoder):

@@ -8,7 +8,7 @@ from vocabdb.encode.engines.added_splitter import AddedSplitter
 from vocabdb.encode.engines.base import Encoder, Step
 from vocabdb.encode.engines.splitting import split_by
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import Tokenizer
 
 
 class RankEncoder(Encoder):

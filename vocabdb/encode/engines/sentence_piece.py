@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from vocabdb.encode.engines.added_splitter import AddedSplitter
 from vocabdb.encode.engines.base import Encoder, Step
-from vocabdb_ingest.formats.sentencepiece_model import ALGORITHMS, BYTE_TYPE, FORMAT
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest import ALGORITHMS, BYTE_TYPE, Tokenizer
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _TYPE_BY_KIND = {"normal": _NORMAL, "byte": BYTE_TYPE, "unused": _UNUSED}
@@ -25,7 +24,9 @@ class SentencePieceEncoder(Encoder):
         self._model = self._describe(entries)
         self._library = _load(self._model)
         # The library matches its own user-defined pieces. Loaders cut out all other added tokens first.
-        self._splitter = AddedSplitter(token for token in tokenizer.added_tokens if token.declared_in != FORMAT)
+        self._splitter = AddedSplitter(
+            token for token in tokenizer.added_tokens if token.declared_in != "sentencepiece"
+        )
 
     def _describe(self, entries: pa.Table) -> Any:
         from sentencepiece.sentencepiece_model_pb2 import ModelProto
@@ -41,7 +42,7 @@ class SentencePieceEncoder(Encoder):
         return model
 
     def _add_pieces(self, model: Any, entries: pa.Table) -> None:
-        own = {token.id for token in self.tokenizer.layer if token.declared_in == FORMAT}
+        own = {token.id for token in self.tokenizer.layer if token.declared_in == "sentencepiece"}
         unknown = self.tokenizer.unknown_token
         columns = (entries[name].to_pylist() for name in ("token", "id", "kind", "score"))
         # Keyed by spelling: GGUF may repeat one, and llama.cpp then takes the last.

@@ -51,7 +51,7 @@ def snapshot(client: HubClient, repo: str, revision: str | None = None) -> Snaps
     return Snapshot(repo, provenance, repo_folders(repo, files, provenance))
 
 
-def history(client: HubClient, repo: str, revision: str | None = None) -> Iterator[Folder]:
+def commit_history(client: HubClient, repo: str, revision: str | None = None) -> Iterator[Folder]:
     """The folders of each commit that changed a tokenizer file, oldest first, and those of the newest."""
     commits = list(client.items(f"models/{quote(repo)}/commits/{quote(revision or 'main', safe='')}", limit=1000))
     seen: dict[str, list[tuple[str, str | None]]] = {}

@@ -9,8 +9,8 @@ from textual.binding import BindingType
 from textual.widgets import Tree
 from textual.widgets.tree import TreeNode
 
-from vocabdb.api.querying import Column
 from vocabdb.output.display import visible
+from vocabdb.store.schema import Column
 from vocabdb.views import public_views
 from vocabdb_data import saved_queries
 from vocabdb_tui.keys import key, quiet_key

@@ -10,9 +10,9 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from vocabdb.api.querying import Column
 from vocabdb.errors import UsageError
 from vocabdb.output.display import counted
+from vocabdb.store.schema import Column
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.screens.dialogs import FormDialog, Question, record_dialog

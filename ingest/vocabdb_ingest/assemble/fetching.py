@@ -1,0 +1,93 @@
+"""A folder's files, read and hashed. The hashes may show that nothing needs to be parsed."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from vocabdb_ingest import limits
+from vocabdb_ingest.errors import InputError, SourceError
+from vocabdb_ingest.formats.gguf_header import MAGIC, read_header
+from vocabdb_ingest.model.digests import value_key
+from vocabdb_ingest.model.file_names import is_side_file
+from vocabdb_ingest.model.records import READER_VERSION, Details, FileIdentity, ParsedFile, Problem
+from vocabdb_ingest.sources.base import Folder, SourceFile
+from vocabdb_ingest.sources.selection import select_files
+from vocabdb_ingest.weights import find_embedding_rows
+
+# A GGUF up to this size is mostly header, and is hashed whole like any other file.
+_WHOLE_GGUF_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class FetchedFile:
+    name: str
+    identity: FileIdentity
+    content: bytes | ParsedFile  # parsed, where it is known already
+
+
+@dataclass(frozen=True)
+class FetchedFolder:
+    files: tuple[FetchedFile, ...]
+    problems: tuple[Problem, ...] = ()
+    named: str | None = None  # the file that the user named as primary
+    weights: tuple[int, str] | None = None  # embedding rows, and the checkpoint that shows them
+    is_partial: bool = False  # an absent file proves nothing
+
+    @property
+    def key(self) -> str:
+        """The key of the `ModelFiles` that results if all the files make one model."""
+        return self.key_of(self.files)
+
+    def key_of(self, files: Sequence[FetchedFile | ParsedFile]) -> str:
+        contents = {file.name: file.identity.content_key for file in files}
+        broken = sorted(problem.file for problem in self.problems)
+        return value_key([READER_VERSION, contents, broken, self.named, self.weights, self.is_partial])
+
+
+class Memory:
+    """What is known of files by the hashes that their source announces. This one knows nothing."""
+
+    def fetched(self, file: SourceFile, fetch: Callable[[], FetchedFile]) -> FetchedFile:
+        return fetch()
+
+    def measured(self, file: SourceFile, measure: Callable[[], Details]) -> Details:
+        """What a checkpoint or its index says."""
+        return measure()
+
+
+def fetch_folder(folder: Folder, memory: Memory | None = None) -> FetchedFolder:
+    if folder.error is not None:
+        return FetchedFolder((), (Problem("", "unreadable", folder.error),))
+    memory, selection = memory or Memory(), select_files(folder)
+    files, problems = [], []
+    for file in selection.readable:
+        try:
+            files.append(memory.fetched(file, partial(_fetch, file)))
+        except SourceError:
+            raise
+        except InputError as error:
+            problems.append(Problem(file.name, error.reason, error.message))
+        except OSError as error:
+            problems.append(Problem(file.name, "unreadable", f"{error.strerror or error}; check the file and its link"))
+    weights = find_embedding_rows(selection.weights, memory.measured)
+    return FetchedFolder(tuple(files), tuple(problems), folder.named, weights, folder.is_partial)
+
+
+def _fetch(file: SourceFile) -> FetchedFile:
+    if (file.is_remote and file.name.endswith(".gguf")) or (
+        file.size > _WHOLE_GGUF_BYTES and not file.is_remote and file.head(len(MAGIC)) == MAGIC
+    ):
+        return _fetch_header(file)
+    (limits.SIDE_FILE_BYTES if is_side_file(file.name) else limits.FILE_BYTES).enforce(file.size)
+    content = file.read()
+    digest = hashlib.sha256(content).hexdigest()
+    return FetchedFile(file.name, FileIdentity(digest, len(content), digest, file.git_id), content)
+
+
+def _fetch_header(file: SourceFile) -> FetchedFile:
+    with file.open() as stream:
+        header = read_header(stream).raw
+    # Fine-tunes can share a header, and each must keep its own size and hash.
+    key = hashlib.sha256(header + f"{file.size} {file.sha256}".encode()).hexdigest()
+    return FetchedFile(file.name, FileIdentity(key, file.size, file.sha256, file.git_id), header)

@@ -1,0 +1,98 @@
+"""From a fetched folder to its models. Pure functions, so they can run in any process."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from vocabdb_ingest.assemble.fetching import FetchedFile, FetchedFolder, fetch_folder
+from vocabdb_ingest.assemble.grouping import group_files
+from vocabdb_ingest.assemble.model_files import assemble
+from vocabdb_ingest.assemble.side_files import read_side_file
+from vocabdb_ingest.errors import InputError
+from vocabdb_ingest.formats import read_vocabulary_file
+from vocabdb_ingest.model.digests import git_blob_id
+from vocabdb_ingest.model.file_names import TOKENIZER_CONFIG, is_customary, is_side_file
+from vocabdb_ingest.model.records import ModelFiles, ParsedFile, Problem
+from vocabdb_ingest.sources.base import Folder
+from vocabdb_ingest.sources.selection import should_be_vocabulary
+
+
+def read_folder(folder: Folder) -> list[ModelFiles]:
+    return models_in(*parse_folder(fetch_folder(folder)))
+
+
+def parse_folder(folder: FetchedFolder) -> tuple[list[ParsedFile], FetchedFolder]:
+    """The files that parse, and the folder with the problems of those that do not."""
+    files, problems = [], list(folder.problems)
+    for file in folder.files:
+        try:
+            files.append(_parse(file))
+        except InputError as error:
+            problems.append(Problem(file.name, error.reason, error.message))
+    return files, replace(folder, problems=tuple(problems))
+
+
+def _parse(file: FetchedFile) -> ParsedFile:
+    content, identity = file.content, file.identity
+    if isinstance(content, ParsedFile):
+        return replace(content, name=file.name)
+    if identity.git_id is None and len(content) == identity.size:
+        identity = msgspec.structs.replace(identity, git_id=git_blob_id(content))
+    parsed = read_side_file(content) if is_side_file(file.name) else read_vocabulary_file(content, file.name)
+    return replace(parsed, name=file.name, identity=identity)
+
+
+def models_in(files: Sequence[ParsedFile], folder: FetchedFolder) -> list[ModelFiles]:
+    """One with no tokenizer stands for files that should have held one."""
+    problems = [problem for problem in folder.problems if _is_fault(problem, folder, files)]
+    own_problems = tuple(p for p in problems if is_customary(p.file) or is_side_file(p.file))
+    main, *others = group_files(files, folder.named, any(is_customary(problem.file) for problem in problems))
+    if folder.named is not None:
+        return [_named_model([main, *others], replace(folder, problems=own_problems), problems)]
+    if not others and not _has_vocabulary(main):
+        return _without_vocabulary(main, replace(folder, problems=tuple(problems)))
+    has_main = _has_vocabulary(main) or any(is_customary(problem.file) for problem in problems)
+    models = [assemble(main, replace(folder, problems=own_problems))] if has_main else []
+    for group in others:
+        has_sides = any(is_side_file(file.name) for file in group)
+        apart = replace(folder, problems=own_problems if has_sides else (), weights=None)
+        models.append(replace(assemble(group, apart), suffix=group[0].name))
+    if len(models) == 1:
+        models = [replace(models[0], suffix="")]
+    return models + [ModelFiles("", (), None, problems=(p,)) for p in problems if p not in own_problems]
+
+
+def _has_vocabulary(files: Sequence[ParsedFile]) -> bool:
+    return any(file.tokenizer for file in files)
+
+
+def _is_fault(problem: Problem, folder: FetchedFolder, files: Sequence[ParsedFile]) -> bool:
+    """A file that does not parse is no fault, unless something says that it belongs to a tokenizer."""
+    name = problem.file
+    if name in ("", folder.named) or is_customary(name) or is_side_file(name):
+        return True
+    if should_be_vocabulary(name):
+        return problem.reason not in ("unknown-format", "no-tokenizer")
+    return problem.reason == "cut-off" and not _has_vocabulary(files)
+
+
+def _named_model(groups: list[list[ParsedFile]], folder: FetchedFolder, problems: list[Problem]) -> ModelFiles:
+    for group in groups:
+        if _has_vocabulary(group) and any(file.name == folder.named for file in group):
+            return assemble(group, folder if group is groups[0] else replace(folder, problems=(), weights=None))
+    message = "this file holds no vocabulary, and none is beside it; name the vocabulary file or its folder"
+    own = [problem for problem in problems if problem.file == folder.named]
+    return ModelFiles("", (), None, problems=tuple(own or [Problem(folder.named or "", "no-tokenizer", message)]))
+
+
+def _without_vocabulary(files: Sequence[ParsedFile], folder: FetchedFolder) -> list[ModelFiles]:
+    """A tokenizer's config with no vocabulary is a fault, unless its class needs none."""
+    if any(not is_side_file(problem.file) for problem in folder.problems):
+        return [assemble(files, folder)]
+    configs = [file.details.text or "" for file in files if file.name == TOKENIZER_CONFIG]
+    if not configs or folder.is_partial or re.search("ByT5|Canine|Perceiver|auto_map", configs[0]):
+        return []
+    message = "tokenizer_config.json is here, but no vocabulary file is; download the rest of the tokenizer"
+    return [assemble(files, replace(folder, problems=(Problem("tokenizer.json", "absent", message),)))]

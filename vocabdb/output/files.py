@@ -1,0 +1,41 @@
+"""Output files, which appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@contextmanager
+def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
+    """If the block fails, what was at the path stays. A pipe or a device is written as it is."""
+    options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    if (path.exists() and not path.is_file()) or path.is_relative_to("/dev"):
+        with path.open(mode, **options) as stream:
+            yield stream
+        return
+    real = Path(os.path.realpath(path))
+    draft = real.with_name(f".vocabdb-{os.urandom(6).hex()}.part")
+    try:
+        with draft.open(mode, **options) as stream:
+            yield stream
+        if real.exists():
+            shutil.copymode(real, draft)
+        draft.replace(real)
+    except OSError as error:
+        error.filename = str(path) if error.filename == str(draft) else error.filename
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_parquet(table: "pa.Table", path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    with replacing(path, "wb") as stream:
+        pq.write_table(table, stream, compression="zstd")

@@ -1,0 +1,114 @@
+"""Questions about the stored models, for the code that must not know the tables."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from vocabdb.rules_version import RULES_VERSION
+from vocabdb.store.reader import Reader
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = dict[str, Any]
+CHECKED_WITH = "checked_with"  # in the manifest's state: no stored findings are of older rules than these
+
+# Commits go by their dates. A folder's dates say little, so its revisions go by when they were stored.
+_IN_ORDER = """SELECT * FROM _stored_revisions WHERE model = ?
+ORDER BY is_latest, coalesce(CASE WHEN starts_with(origin, 'hub:') THEN modified_at END, ingested_at), ingested_at"""
+
+
+def revision_rows(reader: Reader, model: str) -> list[dict[str, Any]]:
+    """Oldest first."""
+    return reader.dicts(_IN_ORDER, [model])
+
+
+def revisions_named(reader: Reader, names: Sequence[str]) -> list[Row]:
+    query = "SELECT * FROM _stored_revisions WHERE model IN (SELECT unnest(?))"
+    return reader.dicts(query, [list(names)]) if names and reader.manifest.files("revisions") else []
+
+
+def popular_names(reader: Reader, limit: int) -> list[str]:
+    return reader.column("SELECT model FROM _latest ORDER BY downloads DESC NULLS FIRST LIMIT ?", [limit])
+
+
+def models_of_size(reader: Reader, smallest: float, largest: float) -> list[str]:
+    """The most downloaded model of each of the five commonest vocabularies of that size."""
+    query = """SELECT first(model ORDER BY downloads DESC NULLS LAST, model) AS model FROM _latest
+        WHERE vocab_size BETWEEN ? AND ? GROUP BY vocab_hash ORDER BY count(*) DESC, model LIMIT 5"""
+    return reader.column(query, [smallest, largest])
+
+
+def known_files(reader: Reader, key: str) -> Row | None:
+    """The `facts` and `problems` of stored `ModelFiles`, with the `rules_version` and `rules` of their findings.
+
+    `is_whole` is false if the text of a side file was lost to damage.
+    """
+    query = """SELECT facts, problems, files, coalesce(rules_version, 0) AS rules_version, coalesce(rules, []) AS rules
+        FROM _stored_bundles LEFT JOIN (FROM _stored_checks WHERE bundle_hash = $key) USING (bundle_hash)
+        WHERE bundle_hash = $key"""
+    row = reader.first(query, {"key": key}) if reader.manifest.files("bundles") else None
+    if row is None:
+        return None
+    wanted = {file["content_key"] for file in row["files"]}
+    held = reader.column("SELECT content_key FROM _stored_readings WHERE content_key IN ?", [list(wanted)])
+    return row | {"facts": json.loads(row["facts"]), "is_whole": wanted <= {*held}}
+
+
+def contents_of(reader: Reader, key: str) -> dict[str, object]:
+    row = reader.first("SELECT files, problems, embedding_rows FROM _stored_bundles WHERE bundle_hash = ?", [key])
+    return contents_in(row) if row else {}
+
+
+def contents_in(row: Row) -> dict[str, object]:
+    """By file name, what stays equal when a newer reader parses the same files."""
+    broken = {problem["file"]: None for problem in json.loads(row["problems"])}
+    files = {file["file"]: (file["content_key"], file["is_primary"]) for file in row["files"]}
+    return {"": row["embedding_rows"], **broken, **files}
+
+
+def stored_findings(reader: Reader, tokenizer_key: str, rules_version: int, rules: Sequence[str]) -> list[Row] | None:
+    """What these rules found for any model with this tokenizer; None if they have not run on one."""
+    query = """SELECT findings FROM _stored_checks
+        WHERE tokenizer_hash = ? AND rules_version = ? AND list_has_all(rules, ?) LIMIT 1"""
+    row = reader.first(query, [tokenizer_key, rules_version, list(rules)])
+    return None if row is None else [found for found in row["findings"] if found["rule"] in rules]
+
+
+def stale_models(reader: Reader, rules_version: int, rules: Sequence[str]) -> dict[str, str]:
+    """A name for each key of `ModelFiles` on which these rules have not all run in this version."""
+    query = """SELECT bundle_hash, min(model) AS model FROM _stored_revisions ANTI JOIN (
+            SELECT bundle_hash FROM _stored_checks WHERE rules_version >= ? AND list_has_all(rules, ?::VARCHAR[])
+        ) USING (bundle_hash) GROUP BY bundle_hash, vocab_hash ORDER BY vocab_hash"""
+    return {row["bundle_hash"]: row["model"] for row in reader.dicts(query, [rules_version, list(rules)])}
+
+
+def vocabularies_touching(reader: Reader, sketch: Sequence[int]) -> list[Row]:
+    query = """SELECT bytes_hash, size, sketch FROM _stored_vocabularies
+        WHERE list_has_any(sketch, ?::UINTEGER[]) AND vocab_hash IN (SELECT vocab_hash FROM _latest)"""
+    return reader.dicts(query, [list(sketch)])
+
+
+def models_with_vocabularies(reader: Reader, bytes_hashes: Sequence[str], but: str) -> list[Row]:
+    query = """SELECT model, bytes_hash AS vocabulary, vocab_hash, tokenizer_hash, bundle_hash, vocab_size,
+            embedding_rows, downloads
+        FROM _latest JOIN _stored_vocabularies USING (vocab_hash) WHERE list_contains(?, bytes_hash) AND model <> ?"""
+    return reader.dicts(query, [list(bytes_hashes), but])
+
+
+def base_tokens(reader: Reader, vocab_hash: str) -> "pa.Table":
+    return reader.arrow("SELECT id, bytes, kind FROM _vocab_tokens WHERE vocab_hash = ?", [vocab_hash])
+
+
+def layer_tokens(reader: Reader, keys: list[str]) -> "pa.Table":
+    """In the order of `owner`, the position of their tokenizer among the keys."""
+    query = """SELECT list_position($keys, tokenizer_hash) - 1 AS owner, id, bytes FROM _stored_layers
+        WHERE tokenizer_hash IN $keys AND NOT is_filler ORDER BY owner"""
+    return reader.arrow(query, {"keys": keys})
+
+
+def count_stale(reader: Reader) -> int:
+    """The models whose findings older rules made. The manifest says when there are none, which spares a query."""
+    if reader.manifest.state.get(CHECKED_WITH, 0) >= RULES_VERSION or not reader.manifest.files("checks"):
+        return 0
+    return int(reader.column("SELECT count(*) FROM checks WHERE is_stale")[0])

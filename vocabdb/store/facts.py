@@ -1,0 +1,22 @@
+"""What a revision's row says of its files."""
+
+from typing import Any
+
+from vocabdb_ingest import ModelFiles, Tokenizer
+
+
+def facts_of(model_files: ModelFiles, tokenizer: Tokenizer) -> dict[str, Any]:
+    """The columns of `revisions` that follow from the files, repeated there to spare views a join."""
+    return {
+        "bundle_hash": model_files.key,
+        "tokenizer_hash": tokenizer.key,
+        "vocab_hash": tokenizer.vocabulary.key,
+        "hidden_ids": tokenizer.hidden_ids,
+        "format": tokenizer.format,
+        "algorithm": tokenizer.algorithm,
+        "vocab_size": tokenizer.size,
+        "embedding_rows": model_files.embedding_rows,
+        "exact_bytes": tokenizer.scheme.is_exact,
+        "duplicate_groups": len(tokenizer.duplicates),
+        "missing_bytes": len(tokenizer.missing_bytes),
+    }

@@ -1,0 +1,60 @@
+"""The large parts as finished data files. A worker makes them, and the writer only puts them on disk."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from vocabdb.store.parquet import arrow_schema, parquet_writer
+from vocabdb.store.tables import TABLES
+from vocabdb_ingest import TOKEN_SCHEMA, Packed, Part, Vocabulary, decompile
+
+
+@dataclass(frozen=True)
+class Pack(Packed):
+    table: str
+
+    def __call__(self) -> pa.Table:
+        return part_rows(self.table, pq.ParquetFile(pa.BufferReader(self.content)).read())
+
+
+def part_rows(table: str, rows: pa.Table) -> pa.Table:
+    """From the columns of a pack to those of its part."""
+    if table == "vocab_tokens":
+        rows = rows.append_column("bytes", pc.coalesce(rows["raw"], rows["text"].cast(pa.binary())))
+    columns = {"vocab_tokens": TOKEN_SCHEMA.names, "merges": ["left_token", "right_token"]}
+    return rows.select(columns.get(table, ["source", "target"])).combine_chunks()
+
+
+def pack_of(part: Part) -> Pack:
+    if isinstance(part.source, Pack):
+        return part.source
+    rows = part.table
+    if isinstance(part, Vocabulary):
+        raw = pc.if_else(pc.is_null(rows["text"]), rows["bytes"], pa.scalar(None, pa.binary()))
+        return _pack("vocab_tokens", part.key, rows.append_column("raw", raw))
+    return _pack("merges", part.key, rows.append_column("rank", pa.array(np.arange(len(rows), dtype=np.int32))))
+
+
+def pack_new(parts: Iterable[Part]) -> None:
+    """Two formats of one vocabulary are two parts with one key, and share a pack."""
+    packs: dict[str, Pack] = {}
+    for part in parts:
+        if part.is_new:
+            packs[part.key] = packs.get(part.key) or pack_of(part)
+            part.replace_rows(packs[part.key])
+
+
+def pack_rules(key: str, charsmap: bytes) -> Pack:
+    return _pack("charsmap_rules", key, decompile(charsmap))
+
+
+def _pack(name: str, key: str, rows: pa.Table) -> Pack:
+    table, sink = TABLES[name], pa.BufferOutputStream()
+    rows = rows.append_column(table.part_key, pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [key]))
+    with parquet_writer(sink, table) as writer:
+        writer.write_table(rows.select(arrow_schema(table).names), row_group_size=table.row_group_rows)
+    return Pack(sink.getvalue().to_pybytes(), len(rows), name)

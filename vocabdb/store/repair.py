@@ -1,0 +1,99 @@
+"""`verify --repair`. It derives again what can be derived, and drops only the models that lost a part."""
+
+import shutil
+from collections.abc import Callable, Collection
+
+from vocabdb.errors import StoreError
+from vocabdb.store import compaction, verify
+from vocabdb.store.hashes import UNREADABLE
+from vocabdb.store.manifest import ASIDE_FOLDER, DATA_FOLDER
+from vocabdb.store.packs import Pack, pack_of
+from vocabdb.store.reader import Reader
+from vocabdb.store.save import summary_row
+from vocabdb.store.tables import TABLES
+from vocabdb.store.writer import Writer
+from vocabdb_ingest import Vocabulary
+
+_SOUND_READINGS = """SELECT content_key FROM _stored_readings
+    WHERE (tokenizer_hash IS NULL OR tokenizer_hash IN (SELECT tokenizer_hash FROM _stored_tokenizers))
+    AND (merges_hash IS NULL OR merges_hash IN (SELECT merges_hash FROM _stored_merges))"""
+
+
+def repair(writer: Writer, pack_rules: Callable[[str, bytes], Pack]) -> None:
+    """In one commit, so that a kill leaves the damage in plain sight. Findings are left to `recheck`."""
+    broken = verify.broken_files(writer.root, writer.manifest)
+    for file, (_, problem) in broken.items():
+        if problem == UNREADABLE:
+            path = writer.root / DATA_FOLDER / file.name
+            raise StoreError(f"{path} cannot be read, and may be intact; check its permissions and the disk")
+    writer.manifest.tables = verify.without(writer.manifest, broken).tables
+    for part in verify.salvage(writer.root, broken):
+        writer.add_pack(pack_of(part))
+    writer.flush(indexes=False)  # the index may have them still
+    _derive_lost_tables(writer, pack_rules)
+    _drop_incomplete(writer)
+    _settle_latest(writer)
+    for file, (_, problem) in broken.items():
+        if problem == "damaged":
+            (writer.root / ASIDE_FOLDER).mkdir(exist_ok=True)
+            shutil.copyfile(writer.root / DATA_FOLDER / file.name, writer.root / ASIDE_FOLDER / file.name)
+    writer.commit()
+    for file in broken:
+        (writer.root / DATA_FOLDER / file.name).unlink(missing_ok=True)
+
+
+def _so_far(writer: Writer) -> Reader:
+    writer.flush()
+    return Reader(writer.root, writer.manifest)
+
+
+def _derive_lost_tables(writer: Writer, pack_rules: Callable[[str, bytes], Pack]) -> None:
+    reader = _so_far(writer)
+    lacking = "SELECT DISTINCT vocab_hash FROM _stored_vocab_tokens EXCEPT SELECT vocab_hash FROM _stored_{}"
+    for key in reader.column(lacking.format("vocabularies")):
+        query = "SELECT id, token, bytes, kind, score FROM _vocab_tokens WHERE vocab_hash = ? ORDER BY id"
+        writer.add_row("vocabularies", summary_row(Vocabulary.from_entries(reader.arrow(query, [key]))))
+    for row in reader.dicts("FROM _stored_charsmaps ANTI JOIN _stored_charsmap_rules USING (charsmap_hash)"):
+        writer.add_pack(pack_rules(row["charsmap_hash"], row["content"]))
+    if keys := reader.column(lacking.format("token_index")):
+        index = compaction.index_files(writer.root, writer.manifest.files("vocab_tokens"), keys)
+        writer.manifest.tables["token_index"] = writer.manifest.files("token_index") + index
+
+
+def _drop_incomplete(writer: Writer) -> None:
+    """With every row that points to a lost part, or ingest would take that part for stored."""
+    reader = _so_far(writer)
+    loss = verify.loss_of(reader, [])
+    writer.retire(int(row["row_id"]) for row in loss.revisions)
+    tokenizers = set(reader.column("SELECT tokenizer_hash FROM _stored_tokenizers")) - {*loss.tokenizers}
+    vocabularies = """SELECT vocab_hash FROM _stored_vocab_tokens
+        UNION SELECT vocab_hash FROM _stored_vocabularies WHERE size = 0"""
+    _keep(writer, ("tokenizers", "layers"), "tokenizer_hash", tokenizers)
+    _keep(writer, ("vocabularies", "token_index"), "vocab_hash", reader.column(vocabularies))
+    _keep(writer, ("bundles", "checks"), "bundle_hash", loss.sound_bundles)
+    _keep(writer, ("charsmap_rules",), "charsmap_hash", reader.column("SELECT charsmap_hash FROM _stored_charsmaps"))
+    _keep(writer, ("readings",), "content_key", _so_far(writer).column(_SOUND_READINGS))
+
+
+def _keep(writer: Writer, tables: tuple[str, ...], column: str, keys: Collection[str]) -> None:
+    for name in tables:
+        if set(_so_far(writer).column(f"SELECT DISTINCT {column} FROM _stored_{name}")).difference(keys):
+            for batch in list(compaction.batches_to_merge(writer.manifest.files(name))):
+                compaction.rewrite(writer.root, writer.manifest, TABLES[name], batch, keep=(column, keys))
+
+
+def _settle_latest(writer: Writer) -> None:
+    """Losing `retired` brings old rows back, and losing a revision can leave a model with no latest."""
+    reader = _so_far(writer)
+    rows = reader.dicts(
+        """SELECT *, row_number() OVER (PARTITION BY model, revision ORDER BY row_id DESC) > 1 AS is_stale,
+            row_number() OVER (PARTITION BY model ORDER BY is_latest DESC, row_id DESC) = 1 AS should_lead
+        FROM _stored_revisions QUALIFY is_stale OR should_lead <> is_latest"""
+    )
+    for row in rows:
+        writer.retire([row["row_id"]])
+        if not row["is_stale"]:
+            writer.add_row("revisions", row | {"is_latest": row["should_lead"]})
+    for table, key in (("checks", "bundle_hash"), ("runs", "run"), ("repos", "repo")):
+        query = f"SELECT row_id FROM _stored_{table} QUALIFY row_id < max(row_id) OVER (PARTITION BY {key})"
+        writer.retire(reader.column(query))
