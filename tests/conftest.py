@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,13 @@ def _shared_workers():
     workers.shutdown()
 
 
+def pytest_terminal_summary(terminalreporter):
+    if skipped := terminalreporter.stats.get("skipped"):
+        reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+        listed = "; ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+        terminalreporter.write_line(f"Skipped: {listed}. `.ci/run` turns them on; see docs/architecture.md.")
+
+
 @pytest.fixture
 def db(tmp_path):
     """An empty database that never contacts the Hub."""
@@ -46,7 +54,7 @@ def demo_db(tmp_path_factory):
 @pytest.fixture(scope="session")
 def corpus():
     if not os.environ.get("VOCABDB_CORPUS"):
-        pytest.skip("VOCABDB_CORPUS is not set")
+        pytest.skip("need VOCABDB_CORPUS, a folder of real tokenizers")
     return Path(os.environ["VOCABDB_CORPUS"]).resolve()
 
 
@@ -70,7 +78,9 @@ def real_hub():
     from vocabdb.hub import open_client
     from vocabdb_ingest.sources.hub.client import Patience
 
+    if not os.environ.get("VOCABDB_HUB"):
+        pytest.skip("need VOCABDB_HUB=1, which lets them fetch from huggingface.co")
     try:
         open_client(patience=Patience(attempts=1, timeout=5)).api("models/openai-community/gpt2")
     except vocabdb.VocabdbError as error:
-        pytest.skip(f"the Hub cannot be reached: {error}")
+        pytest.skip(f"cannot reach the Hub ({error})")

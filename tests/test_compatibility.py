@@ -3,12 +3,15 @@
 tests/stores has the demo's examples as each format version stored them. Those archives never change.
 """
 
+import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import vocabdb
+from scripts.describe_surface import surface
 from tests.support.builders import column
 from vocabdb.store.manifest import FORMAT_VERSION
 from vocabdb.views import public_views
@@ -43,3 +46,42 @@ def test_stored_sketches_still_match_new_ones(old):
     tokens = old.sql("SELECT bytes FROM vocab_tokens JOIN models USING (vocab_hash) WHERE model = 'example/byte-level'")
     stored = "SELECT sketch FROM _stored_vocabularies JOIN models USING (vocab_hash) WHERE model = 'example/byte-level'"
     assert column(old, stored) == [list(sketch_of(tokens["bytes"]))]
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("surfaces").iterdir()), ids=lambda path: path.stem)
+def test_every_released_name_flag_view_and_field_is_still_there(path):
+    present = {(name, member) for name, members in surface().items() for member in members}
+    released = {(name, member) for name, text in json.loads(path.read_text()).items() for member in text.split(" | ")}
+    assert len(released) > 700 and released - present == set()
+
+
+def test_the_json_of_results_that_are_not_exported_keeps_its_fields(cli, demo_db):
+    fields = {
+        ("schema", "models"): "view column type description",
+        ("explain", "id-gap"): "rule summary explanation error_texts command matched",
+    }
+    for command, names in fields.items():
+        assert set(names.split()) <= set(cli(*command, "-f", "json", db=demo_db).json[0])
+
+
+@pytest.mark.parametrize("old", [1], indirect=True)
+def test_an_upgrade_makes_no_revision(old):
+    before = old.rows("SELECT model, revision, ingested_at FROM revisions ORDER BY model")
+    result = old.demo()
+    assert (result.stored, len(result.skipped)) == ([], 7)
+    assert old.rows("SELECT model, revision, ingested_at FROM revisions ORDER BY model") == before
+
+
+@pytest.mark.parametrize("old", [1], indirect=True)
+def test_stale_findings_say_so_until_recheck(old, cli):
+    assert column(old, "SELECT DISTINCT is_stale FROM findings") == [True]
+    assert "vocabdb recheck" in cli("sql", "who-else", "-p", "rule=id-gap", db=old).err
+    assert len(old.recheck().stored) == 7
+    assert (column(old, "SELECT DISTINCT is_stale FROM findings"), cli("ls", db=old).err) == ([False], "")
+
+
+def test_only_the_store_names_its_tables():
+    root = Path(__file__).parent.parent
+    sources = [path for folder in ("vocabdb", "tui") for path in (root / folder).rglob("*.py")]
+    naming = {path.parent.name for path in sources if re.search(r"(FROM|JOIN) _[a-z]", path.read_text())}
+    assert naming == {"store"}

@@ -13,7 +13,7 @@ class TokenChange:
     """`change` is moved, added, removed or relabelled. A relabelled id has `bytes` in a and `bytes_b` in b."""
 
     change: str
-    bytes: bytes
+    bytes: builtins.bytes  # from Python 3.14 on, a bare `bytes` would mean this field
     id_a: int | None
     id_b: int | None
     token_a: str | None

@@ -10,6 +10,7 @@ import duckdb
 
 from vocabdb.errors import StoreError
 from vocabdb.store.hashes import require_intact
+from vocabdb.store.interrupts import ctrl_c_as_interrupt
 from vocabdb.store.manifest import Manifest
 from vocabdb.store.search import sql_string
 from vocabdb.store.snapshot import STORED_PREFIX, live_rows_sql, open_duckdb
@@ -25,7 +26,10 @@ def export_database(root: Path, manifest: Manifest, output: Path) -> None:
     try:
         with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
             draft = Path(scratch, "export.duckdb")
-            with open_duckdb(draft, storage_compatibility_version=_OLDEST_READER) as connection:
+            with (
+                open_duckdb(draft, storage_compatibility_version=_OLDEST_READER) as connection,
+                ctrl_c_as_interrupt(connection),
+            ):
                 for table in TABLES.values():
                     rows = live_rows_sql(root, manifest, table)
                     connection.execute(f"CREATE TABLE {STORED_PREFIX}{table.name} AS {rows}")

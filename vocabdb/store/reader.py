@@ -3,17 +3,18 @@
 DuckDB loads at the first query, since a command on a path may have none.
 """
 
-import itertools
 import json
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vocabdb.errors import QueryError, StoreError, suggestion
 from vocabdb.output.display import unique_names
 from vocabdb.store.guard import require_reading
+from vocabdb.store.interrupts import ctrl_c_as_interrupt, interruptible
 from vocabdb.store.manifest import MANIFEST_NAME, Manifest, read_manifest
 from vocabdb.store.snapshot import STORED_PREFIX, Snapshot
 from vocabdb.views import public_views
@@ -68,14 +69,10 @@ class Reader:
 
     def arrow(self, query: str, params: Params = None, limit: int | None = None) -> "pa.Table":
         def fetch(cursor: "DuckDBPyConnection") -> "pa.Table":
-            if limit is None:
-                return cursor.sql(query, params=params).to_arrow_table()
-            import pyarrow as pa
+            rows = cursor.sql(query, params=params)
+            return (rows if limit is None else rows.limit(limit)).to_arrow_table()
 
-            batches: Any = cursor.execute(query, params).to_arrow_reader(limit)
-            return pa.Table.from_batches(itertools.islice(batches, 1), batches.schema)
-
-        return self.run(query, fetch)
+        return self.run(query, lambda cursor: interruptible(cursor, partial(fetch, cursor)))
 
     def stream(self, query: str, params: Params, consume: Consume[Result]) -> Result:
         has_started = False
@@ -131,12 +128,8 @@ class Reader:
             thread = threading.get_ident()
             self._running[cursor] = thread  # a consumer of `stream` may run a second query on its thread
             try:
-                return fetch(cursor)
-            except RuntimeError as error:
-                if str(error) != "Query interrupted":  # DuckDB's word for Ctrl-C
-                    raise
-                cursor.interrupt()
-                raise KeyboardInterrupt from None
+                with ctrl_c_as_interrupt(cursor):
+                    return fetch(cursor)
             finally:
                 del self._running[cursor]
 

@@ -19,6 +19,8 @@ from vocabdb.errors import InputError, VocabdbError
 
 TASK_SECONDS = 180.0
 _PIPE_BYTES = 1 << 20  # tasks are megabytes, and the default would take hundreds of turns for each
+# A task frees megabytes at a time and soon needs them again. Handing them back costs a page fault for each 4 KB.
+_SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "67108864"}
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -38,7 +40,7 @@ def usable_cores() -> int:
 
 class _Worker:
     def __init__(self) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | _SETTINGS | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         self.process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
             stdin=subprocess.PIPE,

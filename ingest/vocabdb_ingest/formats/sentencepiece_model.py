@@ -1,5 +1,6 @@
 """SentencePiece's ModelProto."""
 
+from functools import cache
 from typing import Any
 
 from vocabdb_ingest.errors import cut_off, malformed
@@ -14,6 +15,7 @@ FORMAT = "sentencepiece"
 ALGORITHMS = {1: "Unigram", 2: "BPE", 3: "WordLevel", 4: "Char"}
 # The piece types that are not NORMAL (1) or BYTE (6). GGUF uses the same numbers.
 KIND_BY_TYPE: dict[int, Kind] = {2: "unknown", 3: "special", 4: "added", 5: "unused"}
+_NORMAL_TYPE = 1
 BYTE_TYPE = 6
 
 
@@ -26,14 +28,10 @@ def recognises(head: bytes) -> bool:
 
 def read(content: bytes) -> ParsedFile:
     model = _parse(content)
-    pieces = list(model.pieces)
-    types = [piece.type for piece in pieces]
-    tokens = [piece.piece for piece in pieces]
-    if not all(isinstance(token, str) for token in tokens):
-        raise malformed("a piece is not valid UTF-8")
-    scheme = Scheme(space=METASPACE, byte_fallback=model.trainer_spec.byte_fallback or BYTE_TYPE in types)
-    entries = Entries(tokens, scheme, scores=[piece.score for piece in pieces])
-    kinds = {position: KIND_BY_TYPE[kind] for position, kind in enumerate(types) if kind in KIND_BY_TYPE}
+    tokens, scores, types = _columns(model, content)
+    scheme = Scheme(space=METASPACE, byte_fallback=model.trainer_spec.byte_fallback or BYTE_TYPE in types.values())
+    entries = Entries(tokens, scheme, scores=scores)
+    kinds = {position: KIND_BY_TYPE[kind] for position, kind in types.items() if kind in KIND_BY_TYPE}
     entries.mark(kinds)
     entries.mark({position: kind for position, kind in kinds.items() if kind == "added"}, declared_in=FORMAT)
     native = {
@@ -41,7 +39,7 @@ def read(content: bytes) -> ParsedFile:
         "remove_extra_whitespaces": model.normalizer_spec.remove_extra_whitespaces,
         "escape_whitespaces": model.normalizer_spec.escape_whitespaces,
         "treat_whitespace_as_suffix": model.trainer_spec.treat_whitespace_as_suffix,
-        "piece_count": len(pieces),
+        "piece_count": len(tokens),
     }
     options = {
         "type": ALGORITHMS[model.trainer_spec.model_type],
@@ -67,6 +65,40 @@ def _parse(content: bytes) -> Any:
     if not model.HasField("trainer_spec"):
         raise cut_off(f"it ends after {len(model.pieces):,} SentencePiece pieces, before the settings")
     return model
+
+
+def _columns(model: Any, content: bytes) -> tuple[list[str], list[float], dict[int, int]]:
+    """Each piece and its score, and the types by position, of which NORMAL may be left out."""
+    columns = _columns_message().FromString(content).pieces
+    tokens, scores = list(columns.piece), list(columns.score)
+    if not len(model.pieces) == len(tokens) == len(scores):  # some piece leaves a field to its default
+        tokens, scores = [piece.piece for piece in model.pieces], [piece.score for piece in model.pieces]
+    if {*map(type, tokens)} - {str}:
+        raise malformed("a piece is not valid UTF-8")
+    # A type that is left out has no place in its column. Pieces that state one come first, or nearly.
+    stated, types = sum(kind != _NORMAL_TYPE for kind in columns.type), {}
+    for position, piece in enumerate(model.pieces):
+        if len(types) == stated:
+            break
+        if piece.type != _NORMAL_TYPE:
+            types[position] = piece.type
+    return tokens, scores, types
+
+
+@cache
+def _columns_message() -> Any:
+    """Protobuf merges the repeats of a single message. Read as one, the pieces give columns, and no object each."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    file, field = descriptor_pb2.FileDescriptorProto(name="columns"), descriptor_pb2.FieldDescriptorProto
+    columns = file.message_type.add(name="Columns")
+    kinds = {"piece": field.TYPE_STRING, "score": field.TYPE_FLOAT, "type": field.TYPE_INT32}
+    for number, (name, kind) in enumerate(kinds.items(), 1):
+        columns.field.add(name=name, number=number, type=kind, label=field.LABEL_REPEATED)
+    file.message_type.add(name="Model").field.add(name="pieces", number=1, type=field.TYPE_MESSAGE, type_name="Columns")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
 
 
 def _claims(trainer: Any, tokens: list[str]) -> tuple[Claim, ...]:

@@ -1,5 +1,7 @@
 """Moving string columns between Arrow and NumPy without a Python object for each token."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,7 +29,7 @@ def flat_bytes(column: pa.Array | pa.ChunkedArray) -> tuple[NDArray[np.uint8], N
 def code_points(strings: pa.Array) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
     """All code points end to end, and the n + 1 offsets that part them. The column holds no nulls."""
     data, _ = flat_bytes(strings)
-    points = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), "<u4")
+    points = np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), "<u4")
     offsets = np.zeros(len(strings) + 1, np.int64)
     np.cumsum(pc.utf8_length(strings).to_numpy(), out=offsets[1:])
     return points, offsets
@@ -40,5 +42,7 @@ def binary_array(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> pa.Arra
 
 def text_or_null(values: pa.Array) -> pa.Array:
     """Each byte string as text, or null where it is not valid UTF-8."""
+    with suppress(pa.ArrowInvalid):  # only byte-level vocabularies hold many that are not
+        return values.cast(pa.string())
     is_valid = pc.match_substring_regex(values, _VALID_UTF8)
     return pc.if_else(is_valid, values, pa.scalar(None, pa.binary())).cast(pa.string())

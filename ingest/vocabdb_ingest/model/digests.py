@@ -27,10 +27,10 @@ def columns_key(table: pa.Table) -> str:
             column = column.drop_null()
         if pa.types.is_string(column.type) or pa.types.is_binary(column.type):
             data, offsets = flat_bytes(column)
-            digest.update(offsets.astype("<i8").tobytes())
-            digest.update(data.tobytes())
+            digest.update(offsets.astype("<i8", copy=False).data)
+            digest.update(data.data)
         else:
-            digest.update(column.to_numpy().astype("<f8").tobytes())
+            digest.update(column.to_numpy().astype("<f8").data)
     return digest.hexdigest()[:KEY_LENGTH]
 
 

@@ -1,23 +1,27 @@
 """The large parts of a tokenizer, which many models share: the base vocabulary and the merge list."""
 
+import builtins
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from vocabdb_ingest.model.columns import text_or_null
 from vocabdb_ingest.model.digests import columns_key
 from vocabdb_ingest.model.scripts import scripts_of
-from vocabdb_ingest.model.sketch import sketch_of
+from vocabdb_ingest.model.sketch import hashes_of, sketch_from
 
 _MOST_SLICES = 8
+_TOKENS_KEPT = 800_000
 TOKEN_SCHEMA = pa.schema(
     {
         "id": pa.int32(),
@@ -32,7 +36,7 @@ TOKEN_SCHEMA = pa.schema(
 
 
 class Duplicate(msgspec.Struct, frozen=True):
-    bytes: bytes
+    bytes: builtins.bytes  # from Python 3.14 on, a bare `bytes` would mean this field
     ids: tuple[int, ...]
 
 
@@ -104,10 +108,43 @@ class Vocabulary(Part):
         super().__init__(key, source)
         self.summary = summary
 
-    @classmethod
-    def from_entries(cls, entries: pa.Table, without_ids: Collection[int] = ()) -> Self:
-        table = with_text(drop_ids(entries, without_ids))
-        return cls(vocabulary_key(table), table, _summarise(table))
+    @staticmethod
+    def from_entries(entries: pa.Table, without_ids: Collection[int] = ()) -> "Vocabulary":
+        entries = drop_ids(entries, without_ids).combine_chunks()
+        return _vocabulary(vocabulary_key(entries), entries)
+
+
+@dataclass(frozen=True)
+class _ByteFacts:
+    """What follows from the tokens' bytes, whatever their ids, spellings and scores."""
+
+    text: pa.Array
+    script: pa.Array
+    sketch: tuple[int, ...]
+    scripts: tuple[ScriptCount, ...]
+    may_repeat: NDArray[np.bool_]
+
+
+# A folder often holds one vocabulary in several formats, and the next folder holds it again.
+@cached(LRUCache(_TOKENS_KEPT, lambda vocabulary: vocabulary.summary.size + 1), lambda key, _: key, Lock())
+def _vocabulary(key: str, entries: pa.Table) -> Vocabulary:
+    facts = _byte_facts(entries.select(["bytes"]))
+    table = entries.select(["id", "token", "bytes", "kind", "score"])
+    table = table.add_column(3, "text", facts.text).append_column("script", facts.script).cast(TOKEN_SCHEMA)
+    groups = ids_by_repeated_value(table.select(["id", "bytes"]).filter(facts.may_repeat), "bytes")
+    duplicates = tuple(Duplicate(value, tuple(ids)) for value, ids in groups.items())
+    bytes_hash = columns_key(table.select(["id", "bytes"]))
+    return Vocabulary(key, table, Summary(bytes_hash, len(table), facts.sketch, duplicates, facts.scripts))
+
+
+@cached(LRUCache(_TOKENS_KEPT, lambda facts: len(facts.text) + 1), columns_key, Lock())
+def _byte_facts(values: pa.Table) -> _ByteFacts:
+    text = text_or_null(values["bytes"].combine_chunks())
+    script, hashes = scripts_of(text), hashes_of(values["bytes"])
+    in_order = np.sort(hashes)
+    counts = tuple(ScriptCount(count["values"], count["counts"]) for count in pc.value_counts(script).to_pylist())
+    may_repeat = pc.is_in(pa.array(hashes), pa.array(in_order[1:][np.diff(in_order) == 0]))
+    return _ByteFacts(text, script, sketch_from(in_order), counts, may_repeat.to_numpy(zero_copy_only=False))
 
 
 def vocabulary_key(tokens: pa.Table) -> str:
@@ -149,15 +186,3 @@ def ids_by_repeated_value(tokens: pa.Table, column: str) -> dict[Any, list[int]]
     for value, token_id in zip(repeated[column].to_pylist(), repeated["id"].to_pylist(), strict=True):
         groups.setdefault(value, []).append(token_id)
     return groups
-
-
-def _summarise(table: pa.Table) -> Summary:
-    groups = ids_by_repeated_value(table, "bytes")
-    script_counts = pc.value_counts(table["script"]).to_pylist()
-    return Summary(
-        bytes_hash=columns_key(table.select(["id", "bytes"])),
-        size=len(table),
-        sketch=sketch_of(table["bytes"]),
-        duplicates=tuple(Duplicate(value, tuple(ids)) for value, ids in groups.items()),
-        scripts=tuple(ScriptCount(count["values"], count["counts"]) for count in script_counts),
-    )

@@ -30,11 +30,12 @@ def _script_number(point: int) -> int:
 def scripts_of(texts: pa.Array) -> pa.Array:
     """`Common` for digits, spaces and symbols; null where the text is null."""
     points, offsets = code_points(texts.fill_null(""))
-    is_used = np.bincount(points, minlength=1) > 0
+    is_used = np.zeros(points.max(initial=0) + 1, bool)
+    is_used[points] = True
     number_by_point = np.zeros(len(is_used), np.uint8)
     number_by_point[is_used] = [_script_number(point) for point in np.flatnonzero(is_used).tolist()]
     # A sentinel past the end gives every token a "next letter" to compare with its own end.
-    numbers = np.append(number_by_point[points], _OTHER)
+    numbers = np.append(number_by_point.take(points), np.uint8(_OTHER))
     letters = np.flatnonzero(numbers != _COMMON)
     first_letter = letters[np.searchsorted(letters, offsets[:-1])]
     chosen = np.where(first_letter < offsets[1:], numbers[first_letter], _COMMON)

@@ -18,16 +18,27 @@ def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values ^ (values >> np.uint64(31))
 
 
-def sketch_of(byte_strings: pa.Array | pa.ChunkedArray) -> tuple[int, ...]:
-    """The smallest hashes of the set, in rising order (a bottom-k sketch)."""
+def hashes_of(byte_strings: pa.Array | pa.ChunkedArray) -> NDArray[np.uint32]:
     data, offsets = flat_bytes(byte_strings)
-    positions = np.arange(len(data)) - np.repeat(offsets[:-1], np.diff(offsets))
-    sums = np.zeros(len(data) + 1, np.uint64)
-    mixed = _mix(np.arange(1, (positions.max(initial=0) + 1) * 256 + 1, dtype=np.uint64))
-    np.cumsum(mixed[positions * 256 + data], out=sums[1:])
-    hashes = np.sort((_mix(np.diff(sums[offsets])) >> np.uint64(32)).astype(np.uint32))
-    is_new = np.diff(hashes, prepend=-1) != 0
-    return tuple(hashes[is_new][:SKETCH_SIZE].tolist())
+    lengths = np.diff(offsets)
+    # Each byte's place in a table of 256 values for each position in a string.
+    places = np.arange(len(data), dtype=np.int32) - np.repeat(offsets[:-1].astype(np.int32), lengths)
+    places <<= 8
+    places |= data
+    mixed = _mix(np.arange(1, lengths.max(initial=1) * 256 + 1, dtype=np.uint64))
+    sums = np.zeros(len(lengths), np.uint64)
+    sums[lengths > 0] = np.add.reduceat(mixed.take(places), offsets[:-1][lengths > 0])
+    return (_mix(sums) >> np.uint64(32)).astype(np.uint32)
+
+
+def sketch_of(byte_strings: pa.Array | pa.ChunkedArray) -> tuple[int, ...]:
+    return sketch_from(np.sort(hashes_of(byte_strings)))
+
+
+def sketch_from(sorted_hashes: NDArray[np.uint32]) -> tuple[int, ...]:
+    """The smallest hashes of the set, in rising order (a bottom-k sketch)."""
+    is_new = np.diff(sorted_hashes, prepend=-1) != 0
+    return tuple(sorted_hashes[is_new][:SKETCH_SIZE].tolist())
 
 
 def resemblance(first: Sequence[int], second: Sequence[int]) -> float:

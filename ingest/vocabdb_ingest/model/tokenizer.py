@@ -1,5 +1,6 @@
 """A tokenizer in no particular format: a shared base vocabulary under a small layer of its own."""
 
+import builtins
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,7 +25,7 @@ class LayerToken(msgspec.Struct, frozen=True):
 
     id: int
     token: str
-    bytes: bytes
+    bytes: builtins.bytes  # from Python 3.14 on, a bare `bytes` would mean this field
     kind: Kind
     score: float | None = None
     in_model: bool = True  # an entry of the model's own vocabulary, as well as or instead of an added token

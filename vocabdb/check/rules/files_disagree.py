@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -92,9 +93,8 @@ def _stated_tokens(tokenizer: Tokenizer) -> pa.Table:
 
 def _between_vocabularies(first: Tokenizer, second: Tokenizer) -> list[Conflict]:
     left, right = _stated_tokens(first), _stated_tokens(second)
-    both = left.join(right, "id", join_type="inner", right_suffix="_2")
-    differs = (pc.field("bytes") != pc.field("bytes_2")) & (pc.field("name") != pc.field("name_2"))
-    rows = both.filter(differs).sort_by("id").to_pylist()
+    in_right, in_left = (np.isin(a["id"].to_numpy(), b["id"].to_numpy()) for a, b in ((left, right), (right, left)))
+    rows = _differing_rows(left.filter(in_right), right.filter(in_left))
     if "vocab.txt" in (first.format, second.format):  # its readers disagree on white space at a line's end
         rows = [row for row in rows if row["name"].rstrip() != row["name_2"].rstrip()]
     in_first = first.ids_of(row["name_2"] for row in rows)
@@ -106,15 +106,21 @@ def _between_vocabularies(first: Tokenizer, second: Tokenizer) -> list[Conflict]
         moved = moved or ((a, row["id"], in_second[a]) if a in in_second else None)
         is_spare = (_is_spare(row) and _is_spare(row, "_2")) or any(map(_PLACEHOLDER.fullmatch, (a, b)))
         conflicts.append(Conflict(row["id"], a, b, moved, is_spare))
-    return conflicts + _on_unshared_ids(left, right)
+    return conflicts + _on_unshared_ids(left.filter(~in_right), right.filter(~in_left))
+
+
+def _differing_rows(left: pa.Table, right: pa.Table) -> list[dict[str, Any]]:
+    """The two have the same ids, in order. The right one's columns end in `_2`."""
+    differs = pc.and_(*(pc.not_equal(left[name], right[name]) for name in ("bytes", "name")))
+    pairs = zip(left.filter(differs).to_pylist(), right.filter(differs).to_pylist(), strict=True)
+    return [first | {f"{name}_2": value for name, value in second.items()} for first, second in pairs]
 
 
 def _on_unshared_ids(left: pa.Table, right: pa.Table) -> list[Conflict]:
     """Tokens that each file puts on an id which the other leaves empty."""
-    only_left = left.filter(pc.invert(pc.is_in(left["id"], right["id"])))
-    only_right = right.filter(pc.invert(pc.is_in(right["id"], left["id"])))
-    rows = only_left.join(only_right, "name", join_type="inner", right_suffix="_2").sort_by("id").to_pylist()
-    return [Conflict(r["id"], r["name"], None, (r["name"], r["id"], r["id_2"]), False) for r in rows]
+    other_ids = dict(zip(right["name"].to_pylist(), right["id"].to_pylist(), strict=True))
+    rows = left.filter(pc.is_in(left["name"], right["name"])).to_pylist()
+    return [Conflict(r["id"], r["name"], None, (r["name"], r["id"], other_ids[r["name"]]), False) for r in rows]
 
 
 def _against_declarations(own: Tokenizer, declarations: list[Declaration]) -> list[Conflict]:

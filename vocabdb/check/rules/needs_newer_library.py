@@ -150,7 +150,7 @@ def _misshapen(file: str, fault: str) -> Finding:
 def _refused_here(context: RuleContext, file: str) -> Iterator[Finding]:
     try:
         require_outer_stages_load(context.tokenizer)
-        context.skeleton.steps("")
+        HuggingFaceEncoder.without_vocabulary(context.tokenizer)
     except CannotEncodeError as error:
         if not re.search("is broken|UnkId", str(error)):  # merges and unknown tokens have their own rules
             # The line and column are those of the rebuilt document, and would mislead.

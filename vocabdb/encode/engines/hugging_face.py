@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import tokenizers
 
 from vocabdb.encode.engines.base import Encoder, Step, library_errors
@@ -35,6 +36,13 @@ class HuggingFaceEncoder(Encoder):
         self._our_id = {theirs: ours for theirs, ours in pairs if theirs != ours}
         self._our_id |= {self._library.token_to_id(token["content"]): token["id"] for token in added}
         self._library_id = {ours: theirs for theirs, ours in self._our_id.items()}
+
+    @classmethod
+    def without_vocabulary(cls, tokenizer: Tokenizer) -> "HuggingFaceEncoder":
+        """Enough to see whether the library takes the settings, and to run the stages before the model."""
+        entries = tokenizer.model_entries
+        with library_errors("tokenizers", "refuses it"):
+            return cls(tokenizer, entries.filter(pc.not_equal(entries["kind"], "normal")) or entries[:1])
 
     def _model(self, entries: pa.Table, library_ids: list[int]) -> dict[str, Any]:
         tokenizer = self.tokenizer
