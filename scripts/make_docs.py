@@ -15,9 +15,9 @@ DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/make_docs.py. Change the source, then run it again. -->"
 CLI_INTRODUCTION = """
 A **target** is a path, a stored `NAME[@REVISION][:FILE]` or a Hub id, tried in that order. A whole name such as
-`llama3:8b` matches first, and a revision may be shortened. `check`, `diff`, `encode`, `show`, `tokens`, `similar` and
-`export` take any target and store nothing. A Hub fetch is announced on stderr; `--offline` or `HF_HUB_OFFLINE`
-forbids it. The database is `--db DIR`, else `VOCABDB_DB`, else your data folder.
+`llama3:8b` matches first, and a revision may be shortened. `check`, `diff`, `encode`, `prompt`, `show`, `tokens`,
+`similar` and `export` take any target and store nothing. A Hub fetch is announced on stderr; `--offline` or
+`HF_HUB_OFFLINE` forbids it. The database is `--db DIR`, else `VOCABDB_DB`, else your data folder.
 
 | Exit | Meaning |
 |---|---|
@@ -25,8 +25,8 @@ forbids it. The database is `--db DIR`, else `VOCABDB_DB`, else your data folder
 | 1 | Faults found, or some sources failed while the rest were stored |
 | 2 | Could not run, as when every source failed |
 
-Results go to stdout and notices to stderr. JSON is an array of row objects with BLOBs as hex; `diff` and a run's
-report are one object. JSON and Parquet are exact. Tables and Markdown escape control, invisible and right-to-left
+Results go to stdout and notices to stderr. JSON is an array of row objects with BLOBs as hex; `diff`, `prompt` and
+a run's report are one object. JSON and Parquet are exact. Tables and Markdown escape control and invisible
 characters. CSV puts an apostrophe before a text that a spreadsheet would run as a formula.
 """
 SCHEMA_INTRODUCTION = """
@@ -35,12 +35,16 @@ Join on `model`. Only a single SELECT can run, and it reads nothing outside the 
 The [cookbook](cookbook.md) has queries to start from.
 """
 RULES_INTRODUCTION = """
+A model is **healthy** if every rule ran, and none gave an error or a warning. [Loaders](loaders.md) says how `--for`
+and `--with` change the verdicts.
+
 An **error** means that the model fails or gets wrong ids. A **warning** harms a named use. A **note** is healthy,
 but some consumers trip on it. `vocabdb explain "ERROR TEXT"` finds a rule by the texts listed under it.
 
 Ingest stores the findings of every rule that is not marked costly; `ingest --deep` and `recheck --deep` add those.
 Stored findings depend on a model's own files alone. `check` runs every rule and also consults the database: for
-the stored models that would fit some weights, and for the split pattern of a stored base model.
+the stored models that would fit some weights, for the split pattern of a base model or of models with the same
+merges, and for the stop ids of an adapter's base.
 """
 
 

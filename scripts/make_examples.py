@@ -59,7 +59,10 @@ OBJECTS = [
     "hello",
 ]
 ENDINGS = [". ", " again.", " today.", " with care.", " in order.", " at 10:45.", " for 2 days.", "!", "?"]
-TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
 ROLES = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
 
 
@@ -128,7 +131,7 @@ def save(name, files):
 
 
 def save_sentencepiece(name, model, tokenizer):
-    config = {"tokenizer_class": "LlamaTokenizer", **ROLES, "chat_template": TEMPLATE}
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "add_bos_token": True, **ROLES, "chat_template": TEMPLATE}
     files = {"tokenizer.model": model, "tokenizer.json": document(tokenizer), "tokenizer_config.json": config}
     save(name, files | {"config.json": {"vocab_size": tokenizer.get_vocab_size()}})
 

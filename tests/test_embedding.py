@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -23,7 +24,10 @@ ENDLESS = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"
 
 @pytest.mark.parametrize("options", [[], ["-o", "out.parquet"], ["-o", "out.parquet", "--limit", "5"]])
 def test_ctrl_c_stops_a_query(tmp_path, options):
-    process = subprocess.Popen([*VOCABDB, "sql", ENDLESS, *options], cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    # A suite that was started in the background would hand on its deafness to Ctrl-C.
+    hears = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [*VOCABDB, "sql", ENDLESS, *options]
+    process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=hears)
     while sum(psutil.Process(process.pid).cpu_times()[:2]) < 1.5:
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)

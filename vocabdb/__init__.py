@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from vocabdb.database import Database as Database
     from vocabdb.database import connect as connect
     from vocabdb.encode.encoding import Encoding as Encoding
+    from vocabdb.encode.prompt import Prompt as Prompt
     from vocabdb.errors import VocabdbError as VocabdbError
     from vocabdb.ingest.results import Failure as Failure
     from vocabdb.ingest.results import IngestResult as IngestResult
@@ -29,6 +30,7 @@ _NAMES_BY_MODULE = {
     "compare.results": ("Change", "Diff", "LogEntry", "Match", "TokenChange"),
     "database": ("Database", "connect"),
     "encode.encoding": ("Encoding",),
+    "encode.prompt": ("Prompt",),
     "errors": ("VocabdbError",),
     "check.findings": ("Checked", "CheckResult", "Finding"),
     "ingest.results": ("Failure", "IngestResult"),

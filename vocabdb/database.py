@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from vocabdb.check.findings import CheckResult
     from vocabdb.compare.results import Diff, LogEntry, Match
     from vocabdb.encode.encoding import Encoders, Encoding
+    from vocabdb.encode.prompt import Chat, Prompt
     from vocabdb.ingest.run import Run
     from vocabdb.measure.overview import Overview
     from vocabdb.store.upkeep import Compaction
@@ -95,9 +96,15 @@ class Database:
         libraries: Sequence[str] = (),
         select: Sequence[str] = (),
         ignore: Sequence[str] = (),
+        loaders: Sequence[Target] = (),
     ) -> list[Finding]:
-        """The findings, errors first. `libraries` are readers such as `tokenizers==0.19.1`."""
-        models = self.check_each(target, weights=weights, rows=rows, libraries=libraries, select=select, ignore=ignore)
+        """The findings, errors first. `libraries` are readers such as `tokenizers==0.19.1`.
+
+        `loaders` are real ones to run: a Python that has transformers, or llama-tokenize.
+        """
+        models = self.check_each(
+            target, weights=weights, rows=rows, libraries=libraries, select=select, ignore=ignore, loaders=loaders
+        )
         findings: list[Finding] = []
         for model in models:
             if model.error is not None:
@@ -114,17 +121,20 @@ class Database:
         libraries: Sequence[str] = (),
         select: Sequence[str] = (),
         ignore: Sequence[str] = (),
+        loaders: Sequence[Target] = (),
     ) -> "Iterator[CheckResult]":
         """As `check`, but a result for each model under the target, the healthy ones too."""
         self._executor.warm_up(1)
         from vocabdb.check.checker import Checker, paired_rows
-        from vocabdb.check.context import Library
         from vocabdb.check.running import choose_rules
+        from vocabdb.encode.library import Library
+        from vocabdb.encode.real.running import RealLoader
 
         rules = [rule.name for rule in choose_rules(select, ignore)]
         readers = [Library.parse(text) for text in libraries]
+        real = [RealLoader.find(name) for name in loaders]
         checker = Checker(self._reader, self._resolver, self._executor)
-        return checker.check(self._resolver.all(target), rules, paired_rows(weights, rows), readers)
+        return checker.check(self._resolver.all(target), rules, paired_rows(weights, rows), readers, real)
 
     def diff(self, a: Target, b: Target, *, texts: Sequence[str] = ()) -> "Diff":
         """`texts` are encoded on both sides, beside the built-in probes."""
@@ -168,13 +178,57 @@ class Database:
             self._notify(f"cut to the nearest {limit} of {len(vocabularies):,} vocabularies; --limit 0 compares all")
         return find_similar(self._reader, self._resolver.loader, model, vocabularies[: limit or None], draft)
 
-    def encode(self, target: Target, text: str, add_special_tokens: bool = True) -> list[int]:
-        """Raises CannotEncodeError where the files do not hold enough to encode exactly."""
-        return self._encoders.ids(self._resolver.one(target), text, add_special_tokens)
+    def encode(
+        self,
+        target: Target,
+        text: str,
+        add_special_tokens: bool = True,
+        *,
+        library: str | None = None,
+        loader: Target | None = None,
+    ) -> list[int]:
+        """The ids on which transformers 4 and 5 agree, else the vocabulary file's.
 
-    def encoding(self, target: Target, text: str, add_special_tokens: bool = True, trace: bool = False) -> "Encoding":
+        With a `library` such as `transformers==5.27.1`, that release's; with a real `loader`, its own.
+        Raises CannotEncodeError where the files do not hold enough to encode exactly.
+        """
+        from vocabdb.encode.library import Library
+
+        if loader is not None:
+            return self.encoding(target, text, add_special_tokens, library=library, loader=loader).ids
+        return self._encoders.ids(self._resolver.one(target), text, add_special_tokens, Library.optional(library))
+
+    def encoding(
+        self,
+        target: Target,
+        text: str,
+        add_special_tokens: bool = True,
+        trace: bool = False,
+        *,
+        library: str | None = None,
+        loader: Target | None = None,
+    ) -> "Encoding":
         """As `encode`, with the tokens, the round trip and, on request, the text after each stage."""
-        return self._encoders.encoding(self._resolver.one(target), text, add_special_tokens, trace)
+        from vocabdb.encode.library import Library
+
+        release, model = Library.optional(library), self._resolver.one(target)
+        if loader is None:
+            return self._encoders.encoding(model, text, add_special_tokens, trace, release)
+        if release or trace:
+            raise UsageError("a real loader is its own release and shows no stages; drop --for and --trace, or --with")
+        from vocabdb.encode.real.encoding import encoding_by
+        from vocabdb.encode.real.running import RealLoader
+
+        return encoding_by(RealLoader.find(loader), model, self._resolver, text, add_special_tokens)
+
+    def prompt(
+        self, target: Target, messages: "Chat | None" = None, *, template: str | None = None, library: str | None = None
+    ) -> "Prompt":
+        """A chat as the model gets it. `messages` is a list, or a dict of `messages`, `tools` and other variables."""
+        from vocabdb.encode.library import Library
+        from vocabdb.encode.prompt import prompt_of
+
+        return prompt_of(self._resolver.one(target), messages, template, Library.optional(library), self._encoders)
 
     def token_bytes(self, target: Target) -> list[bytes | None]:
         """By id, with None for an id that has no token."""

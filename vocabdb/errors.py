@@ -9,6 +9,7 @@ __all__ = [
     "CannotEncodeError",
     "HubAccountError",
     "InputError",
+    "LoaderError",
     "LockedError",
     "QueryError",
     "SourceError",
@@ -42,6 +43,10 @@ class UsageError(VocabdbError):
 
 class CannotEncodeError(VocabdbError):
     """The files do not hold enough to encode exactly, or the library underneath refuses them."""
+
+
+class LoaderError(VocabdbError):
+    """The real loader that was named is missing, or crashed, or gave no answer in time."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

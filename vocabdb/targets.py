@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,21 @@ from vocabdb.output.display import listed
 from vocabdb.store import catalogue
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
+from vocabdb_data import EXAMPLES
 from vocabdb_ingest import (
+    CLASSES_WITHOUT_VOCABULARY,
     FetchedFolder,
     Folder,
     ModelFiles,
     Tokenizer,
+    cached_folders,
     fetch_folder,
     file_alone,
     folders_at,
+    hub_cache_root,
     models_in,
+    ollama_folders,
+    ollama_root,
     parse_folder,
     printable,
 )
@@ -45,6 +52,7 @@ class Model:
     stored: dict[str, Any] | None = None  # its row of `revisions`
     base_model: str | None = None
     folder: Path | None = None
+    source: Folder | None = None  # its files on the Hub
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -52,7 +60,17 @@ class Model:
             raise self.unreadable()
         return self.model_files.tokenizer
 
+    @property
+    def needs_no_vocabulary(self) -> str | None:
+        """The sentence that says so, if it is true."""
+        name = self.model_files.config.tokenizer_class or ""
+        if self.model_files.tokenizer is None and name in CLASSES_WITHOUT_VOCABULARY:
+            return f"{name} needs no vocabulary file: its ids are {CLASSES_WITHOUT_VOCABULARY[name]}"
+        return None
+
     def unreadable(self) -> InputError:
+        if self.needs_no_vocabulary:
+            return InputError("no-tokenizer", f"{self.name}: {self.needs_no_vocabulary}, so there is nothing to read")
         problem = self.model_files.problems[0]
         where = self.name if problem.file in ("", self.file) else f"{self.name}/{problem.file}"
         return InputError(problem.reason, f"{where}: {problem.message}")
@@ -155,12 +173,36 @@ class Resolver:
                     f.named,
                     None,
                     f.provenance.base_model,
+                    source=f,
                 )
                 for f in folders
                 for model_files in self._models_in(f)
             ]
         except InputError as error:
             raise TargetError(f"{text} is no path and no stored model, and {error}.{hint}") from error
+
+    def source_of(self, model: Model) -> Folder:
+        """The files themselves, which the store does not keep."""
+        if model.source is not None:
+            return model.source
+        row = model.stored or {}
+        wanted = {(file.name, file.identity.size) for file in model.model_files.files}
+        for folder in self._folders_from(row["source"], row["origin"], row["revision"]):
+            if wanted <= {(file.name, file.size) for file in folder.files}:
+                return folder
+        raise TargetError(
+            f"a real loader needs the files of {model.name}, and {row['origin']} no longer has them; name a path"
+        )
+
+    def _folders_from(self, source: str, origin: str, revision: str) -> Iterable[Folder]:
+        if source == "hub":
+            return hub_folders(open_client(self._offline), origin.removeprefix("hub:"), revision)
+        if source in ("hf-cache", "ollama"):
+            found = cached_folders(hub_cache_root()) if source == "hf-cache" else ollama_folders(ollama_root())
+            own = (f for f in found if isinstance(f, Folder) and f.provenance.origin == origin)
+            return (folder for folder in own if folder.provenance.revision in (None, revision))
+        path = EXAMPLES / origin.removeprefix("example/") if source == "example" else Path(origin)
+        return islice(folders_at(path), 1) if path.exists() else ()
 
     def suggestion_for(self, text: str) -> str:
         return suggestion(text, catalogue.popular_names(self._reader, _NAMES_OFFERED))

@@ -19,13 +19,6 @@ class RankFamily:
 
 
 @dataclass(frozen=True)
-class GgufPre:
-    patterns: tuple[str, ...]
-    ignore_merges: bool
-    adds_bos: bool
-
-
-@dataclass(frozen=True)
 class KnownVocabulary:
     name: str
     ids: int
@@ -49,20 +42,6 @@ def language_codes() -> dict[str, list[str]]:
 
 def known_vocabularies() -> list[KnownVocabulary]:
     return [KnownVocabulary(**entry) for entry in _facts()["vocabularies"]]
-
-
-@cache
-def gguf_pre_tokenizers() -> dict[str, GgufPre]:
-    patterns = split_patterns()
-    return {
-        name: GgufPre(
-            tuple(patterns.get(pattern, pattern) for pattern in entry["patterns"]),
-            entry.get("ignore_merges", False),
-            entry.get("adds_bos", False),
-        )
-        for entry in _facts()["gguf_pre"]
-        for name in entry["names"].split()
-    }
 
 
 @cache

@@ -9,11 +9,15 @@ PROBES = {
     "leading space": " indented by one",
     "runs of spaces": "a  b   c    d        e",
     "trailing spaces": "end of line  ",
+    "spaces alone": "  ",
+    "one trailing space": "the end ",
+    "blank edges": "\n\tin it \n",
     "newlines": "first\nsecond\n\nthird\n",
     "windows lines": "first\r\nsecond\r\n\r\n",
     "tabs": "name\tvalue\n\t\tnested",
     "odd spaces": "no\u00a0break thin\u2009space wide\u3000space",
     "digits": "1 12 123 1234 1234567 3.14159 2,048 2031-07-04",
+    "numbers in words": "In 2023, Paris had 100 more cafés.",
     "python": 'def area(r):\n    if r < 0:\n        raise ValueError(f"{r!r}")\n    return 3.14 * r**2\n',
     "json": '{"ids": [1, 20, 300], "ok": true, "path": "C:\\\\tmp"}',
     "markup": '<p class="x">a &amp; b</p>\n//\n/* c */ https://example.org/a?b=c#d',
@@ -31,3 +35,11 @@ PROBES = {
     "control characters": "a\x00b\x04c\x1b[0md\x7f",
     "invisible characters": "zero\u200bwidth soft\u00adhyphen \u202eflip\u202c \ufeffmark",
 }
+# Words as anyone writes them. The rest are unusual texts.
+ORDINARY = frozenset(
+    PROBES[name]
+    for name in (
+        *("plain", "one word", "contractions", "punctuation", "case", "digits", "numbers in words", "accents"),
+        *("greek and cyrillic", "chinese", "japanese", "korean", "arabic and hebrew", "indic and thai"),
+    )
+)

@@ -1,6 +1,7 @@
 # The doorway: all that `vocabdb` may import from this package, beside `errors`.
 
 from .assemble.classes import CLASS_DEFAULT as CLASS_DEFAULT
+from .assemble.classes import CLASSES_WITHOUT_VOCABULARY as CLASSES_WITHOUT_VOCABULARY
 from .assemble.fetching import FetchedFile as FetchedFile
 from .assemble.fetching import FetchedFolder as FetchedFolder
 from .assemble.fetching import Memory as Memory
@@ -9,13 +10,29 @@ from .assemble.folders import models_in as models_in
 from .assemble.folders import parse_folder as parse_folder
 from .assemble.folders import read_folder as read_folder
 from .assemble.model_files import file_alone as file_alone
+from .assemble.overlay import with_named as with_named
+from .assemble.side_files import SideFiles as SideFiles
+from .formats.added import added_token as added_token
 from .formats.charsmap import decompile as decompile
+from .formats.gguf import OLLAMA_STOP as OLLAMA_STOP
 from .formats.sentencepiece_model import ALGORITHMS as ALGORITHMS
 from .formats.sentencepiece_model import BYTE_TYPE as BYTE_TYPE
+from .formats.text import BYTE_ORDER_MARK as BYTE_ORDER_MARK
 from .formats.tiktoken_ranks import KNOWN_FAMILY as KNOWN_FAMILY
+from .formats.tiktoken_ranks import rank_pipeline as rank_pipeline
 from .model.digests import columns_key as columns_key
 from .model.digests import value_key as value_key
+from .model.file_names import ADAPTER_CONFIG as ADAPTER_CONFIG
+from .model.file_names import ADDED_TOKENS as ADDED_TOKENS
+from .model.file_names import GENERATION_CONFIG as GENERATION_CONFIG
+from .model.file_names import LATER_SIDE_FILES as LATER_SIDE_FILES
+from .model.file_names import MODEL_CONFIG as MODEL_CONFIG
+from .model.file_names import OLLAMA_PARAMS as OLLAMA_PARAMS
+from .model.file_names import OLLAMA_TEMPLATE as OLLAMA_TEMPLATE
+from .model.file_names import SENTENCE_MODULES as SENTENCE_MODULES
+from .model.file_names import SPECIAL_TOKENS_MAP as SPECIAL_TOKENS_MAP
 from .model.file_names import TOKENIZER_CONFIG as TOKENIZER_CONFIG
+from .model.file_names import is_customary as is_customary
 from .model.file_names import is_side_file as is_side_file
 from .model.parts import TOKEN_SCHEMA as TOKEN_SCHEMA
 from .model.parts import Duplicate as Duplicate
@@ -31,6 +48,10 @@ from .model.pipeline import SECTIONS as SECTIONS
 from .model.pipeline import SEQUENCE_KEYS as SEQUENCE_KEYS
 from .model.pipeline import Pipeline as Pipeline
 from .model.pipeline import Stage as Stage
+from .model.pipeline import byte_level as byte_level
+from .model.pipeline import replace_stage as replace_stage
+from .model.pipeline import split as split
+from .model.pipeline import template as template
 from .model.records import READER_VERSION as READER_VERSION
 from .model.records import ChatTemplate as ChatTemplate
 from .model.records import Claim as Claim

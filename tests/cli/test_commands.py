@@ -133,7 +133,7 @@ def test_check_goes_on_past_a_target_that_it_cannot_read(cli, tmp_path):
 
 def test_check_names_a_stub(cli, tmp_path):
     ran = cli("check", write(tmp_path / "m", {"tokenizer.json": "<html>"}), "-f", "json")
-    assert (ran.code, [finding["rule"] for finding in ran.json]) == (1, ["stub-file"])
+    assert (ran.code, [finding["rule"] for finding in ran.json]) == (1, ["stub-file", "not-checked"])
 
 
 def test_github_annotations(cli, tmp_path, monkeypatch):
@@ -144,7 +144,7 @@ def test_github_annotations(cli, tmp_path, monkeypatch):
 
 
 def test_explain(cli):
-    assert cli("explain").out.count("\n") == 30
+    assert cli("explain").out.count("\n") == 40
     assert "--select id-gap" in cli("explain", "id-gap").out
     assert "added-beyond-sentencepiece" in cli("explain", stdin="Traceback\nIndexError: piece id is out of range.").out
     assert (cli("explain", "id-gaps").code, cli("explain", "something else entirely").code) == (2, 1)

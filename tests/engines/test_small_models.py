@@ -70,8 +70,7 @@ def test_files_that_do_not_hold_enough_are_refused(db, tmp_path, files, reason):
         db.encode(write(tmp_path / "m", files), "ab")
 
 
-@pytest.mark.parametrize(("pre", "reason"), [(None, "names no `pre`"), ("novel", "unknown `pre` 'novel'")])
-def test_a_gguf_with_no_known_pre_is_refused(db, tmp_path, pre, reason):
-    path = write_gguf(tmp_path / "m.gguf", ["a", "b", "ab"], "gpt2", merges=["a b"], pre=pre)
-    with pytest.raises(CannotEncodeError, match=reason):
+def test_a_gguf_with_an_unknown_pre_is_refused(db, tmp_path):
+    path = write_gguf(tmp_path / "m.gguf", ["a", "b", "ab"], "gpt2", merges=["a b"], pre="novel")
+    with pytest.raises(CannotEncodeError, match="unknown `pre` 'novel'"):
         db.encode(path, "ab")

@@ -7,6 +7,7 @@ from tests.rules.models import CHATML, LFS_POINTER, changed_pieces, split_at
 from vocabdb_data.families import split_patterns
 
 FAST, CONFIG, GENERATION = "tokenizer.json", "tokenizer_config.json", "generation_config.json"
+METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
 STRIP = {"type": "Strip", "strip_left": True, "strip_right": True}
 TRUNCATION = {"direction": "Right", "max_length": 512, "strategy": "LongestFirst", "stride": 0}
 
@@ -273,10 +274,24 @@ INJECTIONS = {
     ],
     "saved-truncation": [("t5-small", "warning", put(FAST, truncation=TRUNCATION))],
     "lossy-cleanup": [
-        ("llama2", "warning", put(CONFIG, clean_up_tokenization_spaces=True)),
-        ("ft-gpt2-01", "warning", put(CONFIG, clean_up_tokenization_spaces=True)),
+        ("llama2", "note", put(CONFIG, clean_up_tokenization_spaces=True)),
+        ("ft-gpt2-01", "note", put(CONFIG, clean_up_tokenization_spaces=True)),
     ],
     "class-contradicts-file": [("olmo-fixture-old", "warning", put(CONFIG, tokenizer_class="LlamaTokenizer"))],
+    "does-not-load": [
+        ("qwen2.5", "error", put(CONFIG, encode=True)),
+        ("llama2", "warning", put(CONFIG, tokenizer_class="LLaMATokenizer")),
+        ("t5-small", "error", rewrite(FAST, lambda content: b"\xef\xbb\xbf" + content)),
+        ("gguf-gpt-2", "warning", gguf_pre("gpt-2", "gpt-9")),
+    ],
+    "not-checked": [("gguf-mpt", "note", gguf_pre("mpt", "gpt-9"))],
+    "spelling-contradicts-pipeline": [("olmo-v1_5", "error", put(FAST, pre_tokenizer=METASPACE, decoder=METASPACE))],
+    "config-overrides-file": [("clip", "warning", put(CONFIG, split_special_tokens=True))],
+    "wrapping-mismatch": [("llama2", "warning", put(CONFIG, add_bos_token=False))],
+    "template-fails": [("qwen2.5", "error", swap(CONFIG, b"endfor", b"endif"))],
+    "template-copies-differ": [("phi3-mini", "warning", put("chat_template.json", chat_template=CHATML))],
+    "template-lacks-prompt": [("yi-6b-chat", "warning", put(CONFIG, chat_template=CHATML))],
+    "saved-dropout": [("olmo-v1_5", "warning", put(FAST, "model", dropout=0.1))],
     "split-rule-differs": [
         ("mistral-nemo", "warning", put(FAST, pre_tokenizer=split_at(split_patterns()["llama3"]))),
         ("olmo-fixture-old", "warning", put(FAST, pre_tokenizer=split_at(split_patterns()["qwen"]))),

@@ -21,17 +21,14 @@ def test_a_turn_that_ends_on_no_stop_token(finding, folder_of):
     library = PreTrainedTokenizerFast.from_pretrained(folder)
     assert library.eos_token_id not in library.encode(library.apply_chat_template(CHAT, tokenize=False))
     evidence = finding(STOP, "warning", folder).evidence
-    assert (evidence["ids"], evidence["files"]) == (
-        [385],
-        ["tokenizer_config.json", "generation_config.json"],
-    )
+    assert (evidence["ids"], evidence["files"]) == ([385], ["generation_config.json"])
 
 
 def test_a_class_default_is_not_listed_among_the_files(finding):
     files = chat_files() | {"tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", "chat_template": CHATML}}
     found = finding(STOP, "warning", files)
     assert found.evidence["files"] == []
-    assert "not a stop token in any file" in found.message
+    assert "no config has stop ids" in found.message
 
 
 def test_templates_that_use_python_methods_and_transformers_tags_render(finding):

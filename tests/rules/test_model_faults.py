@@ -28,8 +28,8 @@ def unigram(unk_id):
 def test_a_broken_merge_is_the_only_error(db, folder_of, merge, missing):
     with pytest.raises(BaseException, match=r"out of vocabulary|Merges text file invalid|out of range"):
         loaded(with_merges(merge))
-    (found,) = db.check(folder_of({"tokenizer.json": with_merges(merge)}))
-    assert (found.rule, found.severity) == ("broken-merge", "error")
+    found, note = db.check(folder_of({"tokenizer.json": with_merges(merge)}))
+    assert (found.rule, found.severity, note.rule) == ("broken-merge", "error", "not-checked")
     assert found.evidence["merges"][0]["missing"] == missing
 
 

@@ -31,7 +31,7 @@ def test_a_repeated_line_or_gguf_entry(finding, tmp_path):
         10,
     ]
     gguf = write_gguf(tmp_path / "m.gguf", ["a", "b", "a"])
-    assert finding("repeated-token", "warning", gguf).evidence["ids"] == [0, 2]
+    assert finding("repeated-token", "error", gguf).evidence["ids"] == [0, 2]
 
 
 def test_a_repeated_piece_stops_sentencepiece(finding):

@@ -6,23 +6,12 @@ from pathlib import Path
 import pytest
 
 import vocabdb
+from tests.support.hub_fixtures import HUB_MODELS
 
 SNAPSHOT = Path(__file__).with_name("corpus_findings.tsv")
-# Each with the rules that warn of it. None has an error.
-HUB_MODELS = {
-    "openai-community/gpt2": [],
-    "google-bert/bert-base-uncased": [],
-    "google-bert/bert-base-multilingual-cased": [],
-    "FacebookAI/roberta-base": [],
-    "FacebookAI/xlm-roberta-base": [],
-    "google-t5/t5-small": [],
-    "facebook/bart-large-cnn": [],
-    "openai/whisper-tiny": ["lossy-cleanup"],
-    "facebook/wav2vec2-base-960h": [],
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": [
-        "special-id-mismatch",
-        "saved-truncation",
-    ],
+# The rules that warn of a Hub model. None has an error.
+WARNINGS = {
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": ["special-id-mismatch", "saved-truncation"],
     "HuggingFaceTB/SmolLM2-135M-Instruct": ["missing-bytes"],
 }
 
@@ -45,4 +34,4 @@ def test_hub_models_have_no_error(real_hub, tmp_path, repo):
     with vocabdb.connect(tmp_path / "db") as database:
         found = database.check(repo, ignore=["unreachable-token"])
     serious = [(finding.severity, finding.rule) for finding in found if finding.severity != "note"]
-    assert serious == [("warning", rule) for rule in HUB_MODELS[repo]]
+    assert serious == [("warning", rule) for rule in WARNINGS.get(repo, ())]

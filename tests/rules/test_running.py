@@ -10,13 +10,11 @@ from tests.support.builders import example_json
 from vocabdb.check.context import RuleContext
 from vocabdb.check.rules import RULE_NAMES, all_rules, rule_named
 from vocabdb.check.running import run_rules
-from vocabdb.encode.chat import render_conversation
-from vocabdb.encode.chat_sandbox import OUTPUT_CHARACTERS
+from vocabdb.encode.chat import render
 from vocabdb.encode.engines.splitting import split_by
 from vocabdb.errors import CannotEncodeError
 from vocabdb_data import EXAMPLES
 from vocabdb_ingest import read_folder
-from vocabdb_ingest.model.records import ChatTemplate
 from vocabdb_ingest.sources.folder import folders_at
 
 HOSTILE_TEMPLATES = {
@@ -57,14 +55,15 @@ def test_a_change_in_the_librarys_api_is_not_blamed_on_the_model(monkeypatch):
 
 
 @pytest.mark.parametrize("name", HOSTILE_TEMPLATES)
-def test_a_hostile_template_is_dropped_and_the_other_rules_run(db, folder_of, name):
+def test_a_hostile_template_is_named_and_the_other_rules_run(db, folder_of, name):
     folder = folder_of(chat_files(HOSTILE_TEMPLATES[name], pad_token="<|endoftext|>"))
-    assert [finding.rule for finding in db.check(folder)] == ["pad-is-eos"]
+    endless = [] if name in ("python", "file") else ["template-fails"]
+    assert [finding.rule for finding in db.check(folder)] == [*endless, "pad-is-eos", "not-checked"]
 
 
-def test_long_output_is_cut():
-    conversation = render_conversation(ChatTemplate("default", "{{ 'x' * 5000000 }}", "file"), {})
-    assert conversation.text == "x" * OUTPUT_CHARACTERS
+def test_long_output_is_refused_and_never_cut():
+    (found,) = render("{{ 'x' * 5000000 }}", [{}])
+    assert (found.fault, found.text) == ("endless", "")
 
 
 CATASTROPHIC = r"(.|.|.)*[^\s\S]"

@@ -33,7 +33,8 @@ def test_saved_truncation_and_padding(finding, findings):
 
 def test_cleanup_on_a_model_that_keeps_spaces(finding, folder_of):
     folder = folder_of(configured(clean_up_tokenization_spaces=True))
-    evidence = finding("lossy-cleanup", "warning", folder).evidence
+    evidence = finding("lossy-cleanup", "note", folder).evidence
+    assert finding("lossy-cleanup", "warning", folder, libraries=["transformers==4.57.6"])
     library = PreTrainedTokenizerFast.from_pretrained(folder)
     assert library.clean_up_tokenization(evidence["text"]) == evidence["decoded"] != evidence["text"]
 
@@ -44,11 +45,13 @@ def test_cleanup_that_is_off_or_for_word_piece(findings):
     assert findings("lossy-cleanup", configured(clean_up_tokenization_spaces=False)) == []
 
 
-def test_a_llama_class_over_byte_level(finding, folder_of):
-    folder = folder_of(configured(tokenizer_class="LlamaTokenizerFast"))
+def test_a_llama_class_over_byte_level(finding, findings, folder_of):
+    folder = folder_of(configured(tokenizer_class="LlamaTokenizerFast", bos_token=None, eos_token=None, unk_token=None))
     library = LlamaTokenizer.from_pretrained(folder)
     assert library.decode(library.encode("the model", add_special_tokens=False)) == "themodel"
-    assert finding("class-contradicts-file", "warning", folder)
+    assert "5.0 to 5.21" in finding("class-contradicts-file", "warning", folder).message
+    assert finding("class-contradicts-file", "error", folder, libraries=["transformers==5.7.0"])
+    assert findings("class-contradicts-file", folder, libraries=["transformers==5.27.1"]) == []
 
 
 def test_classes_that_match_their_files(findings):

@@ -4,6 +4,20 @@ import vocabdb
 from tests.support.mock_hub import MockHub
 from vocabdb_ingest.sources.hub import client as hub_client
 
+HUB_MODELS = (
+    "openai-community/gpt2",
+    "google-bert/bert-base-uncased",
+    "google-bert/bert-base-multilingual-cased",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "google-t5/t5-small",
+    "facebook/bart-large-cnn",
+    "openai/whisper-tiny",
+    "facebook/wav2vec2-base-960h",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+)
+
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):

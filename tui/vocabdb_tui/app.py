@@ -14,7 +14,7 @@ from textual.screen import Screen
 
 import vocabdb
 from vocabdb_tui.keys import quiet_key
-from vocabdb_tui.messages import OpenAdd, OpenDiff, OpenModel, OpenPlayground, OpenSql
+from vocabdb_tui.messages import OpenAdd, OpenDiff, OpenModel, OpenPlayground, OpenRuns, OpenSql, Request
 from vocabdb_tui.palette import ModelCommands
 from vocabdb_tui.screens.models import ModelsScreen
 from vocabdb_tui.screens.page import Page
@@ -99,37 +99,33 @@ class Explorer(Workspace):
             if previous not in (None, generation):
                 page.note_commit()
 
-    def on_open_model(self, message: OpenModel) -> None:
-        from vocabdb_tui.screens.model.screen import ModelScreen
+    def screen_for(self, request: Request) -> Screen[None]:
+        """Each screen is imported when it is first opened, so that the app starts quickly."""
+        match request:
+            case OpenModel(model, token_id, tab):
+                from vocabdb_tui.screens.model.screen import ModelScreen
 
-        self.push_screen(
-            ModelScreen(message.model, message.tab if message.token_id is None else "tokens", message.token_id)
-        )
+                return ModelScreen(model, tab if token_id is None else "tokens", token_id)
+            case OpenDiff(a, b):
+                from vocabdb_tui.screens.diff import DiffScreen
 
-    def on_open_diff(self, message: OpenDiff) -> None:
-        from vocabdb_tui.screens.diff import DiffScreen
+                return DiffScreen(a, b)
+            case OpenSql(query):
+                from vocabdb_tui.screens.sql.screen import SqlScreen
 
-        self.push_screen(DiffScreen(message.a, message.b))
+                return SqlScreen(query)
+            case OpenPlayground(models, text):
+                from vocabdb_tui.screens.playground import PlaygroundScreen
 
-    def on_open_sql(self, message: OpenSql) -> None:
-        from vocabdb_tui.screens.sql.screen import SqlScreen
+                return PlaygroundScreen(models, text)
+            case OpenAdd(offer):
+                from vocabdb_tui.screens.add import AddDialog
 
-        self.push_screen(SqlScreen(message.query))
+                return AddDialog(offer)
+            case OpenRuns():
+                from vocabdb_tui.screens.runs import RunsScreen
 
-    def on_open_playground(self, message: OpenPlayground) -> None:
-        from vocabdb_tui.screens.playground import PlaygroundScreen
-
-        self.push_screen(PlaygroundScreen(message.models, message.text))
-
-    def on_open_runs(self) -> None:
-        from vocabdb_tui.screens.runs import RunsScreen
-
-        self.push_screen(RunsScreen())
-
-    def on_open_add(self, message: OpenAdd) -> None:
-        from vocabdb_tui.screens.add import AddDialog
-
-        self.push_screen(AddDialog(message.offer))
+                return RunsScreen()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):

@@ -1,4 +1,4 @@
-"""Requests that the app answers. So no screen needs to import the app."""
+"""Requests that the app answers, so that no screen needs to import it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,36 +9,39 @@ from vocabdb_tui.side import Side
 
 
 @dataclass
-class OpenModel(Message):
+class OpenModel:
     model: str
     token_id: int | None = None
     tab: str = "overview"
 
 
 @dataclass
-class OpenDiff(Message):
+class OpenDiff:
     a: Side
     b: Side
 
 
 @dataclass
-class OpenSql(Message):
+class OpenSql:
     query: str | None = None
 
 
 @dataclass
-class OpenPlayground(Message):
+class OpenPlayground:
     models: Sequence[str]
     text: str | None = None
 
 
-class OpenRuns(Message):
+class OpenRuns:
     pass
 
 
 @dataclass
-class OpenAdd(Message):
+class OpenAdd:
     offer: str | None = None
+
+
+Request = OpenModel | OpenDiff | OpenSql | OpenPlayground | OpenRuns | OpenAdd
 
 
 class LookForCommits(Message):

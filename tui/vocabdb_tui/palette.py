@@ -24,4 +24,4 @@ class ModelCommands(Provider):
                 model = row["model"]
                 # The matcher's own highlighter would read the name as markup.
                 label = styled(f"Open {model}")
-                yield Hit(len(query) / len(model), label, partial(app.post_message, OpenModel(model)), label.plain)
+                yield Hit(len(query) / len(model), label, partial(app.open, OpenModel(model)), label.plain)

@@ -6,12 +6,13 @@ from typing import cast
 from textual.app import App
 from textual.dom import DOMNode
 from textual.notifications import SeverityLevel
+from textual.screen import Screen
 
 import vocabdb
 from vocabdb.output.display import visible_lines
 from vocabdb_tui.adding import Addition
 from vocabdb_tui.jobs import Jobs
-from vocabdb_tui.messages import OpenDiff
+from vocabdb_tui.messages import OpenDiff, Request
 from vocabdb_tui.side import Side
 from vocabdb_tui.state import State
 from vocabdb_tui.themes import DARK, LIGHT
@@ -31,6 +32,13 @@ class Workspace(App[None]):
         self.draft_query = ""
         self.draft_text: str | None = None
 
+    def open(self, request: Request) -> None:
+        """At once, and not through the queue, where keys that were typed ahead would overtake it."""
+        self.push_screen(self.screen_for(request))
+
+    def screen_for(self, request: Request) -> Screen[None]:
+        raise NotImplementedError
+
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         """Any thread may call it."""
         self.notify(visible_lines(message), severity=severity, markup=False)
@@ -45,7 +53,7 @@ class Workspace(App[None]):
         """The last two marks, or the only mark against what the cursor is on."""
         sides = self.marks[-2:] if len(self.marks) > 1 else list(dict.fromkeys([*self.marks, current]))
         if len(sides) == 2 and sides[0] and sides[1]:
-            self.post_message(OpenDiff(sides[0], sides[1]))
+            self.open(OpenDiff(sides[0], sides[1]))
         else:
             self.tell("Mark one model or revision with space, then press d on another.")
 

@@ -6,16 +6,29 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vocabdb.check.context import Library, Peers, RuleContext
+from vocabdb.check.context import Peers, RuleContext
 from vocabdb.check.findings import CheckResult
 from vocabdb.check.rows import is_mostly_another_vocabulary
 from vocabdb.check.rules.wrong_tokenizer import FILLED_SHARE
 from vocabdb.check.running import run_named_rules
+from vocabdb.check.trials import releases_in, trial_of
+from vocabdb.encode.library import Library
+from vocabdb.encode.real.running import RealLoader
+from vocabdb.encode.stops import stops_of
 from vocabdb.errors import InputError, UsageError
-from vocabdb.store.catalogue import models_of_size
+from vocabdb.store.catalogue import models_of_size, pipelines_with_merges
+from vocabdb.store.load import pipeline_from
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Model, Resolver
-from vocabdb_ingest import LocalFile, find_embedding_rows, read_embedding_rows, walk, weight_files
+from vocabdb_ingest import (
+    ADAPTER_CONFIG,
+    LocalFile,
+    SideFiles,
+    find_embedding_rows,
+    read_embedding_rows,
+    walk,
+    weight_files,
+)
 
 # With one of these in place of the vocabulary, the model is at fault. With any other, the check cannot run.
 _STUB_REASONS = ("lfs-pointer", "html-page", "error-page", "empty", "cut-off", "absent")
@@ -61,41 +74,64 @@ class Checker:
         rules: Sequence[str],
         rows: tuple[int, str] | None = None,
         libraries: Sequence[Library] = (),
+        loaders: Sequence[RealLoader] = (),
     ) -> Iterator[CheckResult]:
         for model in models:
             try:
-                yield self._check(model, rules, rows, libraries)
+                yield self._check(model, rules, rows, libraries, loaders)
             except InputError as error:
                 yield CheckResult(model.name, error=str(error))
 
     def _check(
-        self, model: Model, rules: Sequence[str], rows: tuple[int, str] | None, libraries: Sequence[Library]
+        self,
+        model: Model,
+        rules: Sequence[str],
+        rows: tuple[int, str] | None,
+        libraries: Sequence[Library],
+        loaders: Sequence[RealLoader],
     ) -> CheckResult:
         model_files = model.model_files
-        if model_files.tokenizer is None and not any(p.reason in _STUB_REASONS for p in model_files.problems):
+        is_stub = any(problem.reason in _STUB_REASONS for problem in model_files.problems)
+        if model_files.tokenizer is None and not is_stub and not model.needs_no_vocabulary:
             raise model.unreadable()
         if rows is not None:
             model_files = replace(model_files, embedding_rows=rows[0], rows_source=rows[1])
-        context = RuleContext(model_files, libraries)
+        trials = [trial_of(loader, model, self.resolver) for loader in loaders]
+        context = RuleContext(model_files, [*libraries, *releases_in(trials)], trials=trials)
         context.peers = self._peers(context, model.base_model)
         try:
             check = self.executor.submit(run_named_rules, context, rules, model.name).result()
         except InputError as error:
             raise InputError(error.reason, f"{model.name}: {error}") from error
         primary = model_files.primary.name if model_files.tokenizer else None
-        return CheckResult(model.name, _described(model), check.findings, check.rules, primary, model.folder)
+        return replace(check, description=_described(model), primary_file=primary, folder=model.folder)
 
     def _peers(self, context: RuleContext, base_name: str | None) -> Peers:
         fitting = []
         rows = context.model_files.embedding_rows
         if rows and context.model_files.tokenizer and is_mostly_another_vocabulary(context):
             fitting = models_of_size(self.reader, rows * FILLED_SHARE, rows)
+        tokenizer = context.model_files.tokenizer
+        adapted = context.sides.document(ADAPTER_CONFIG).get("base_model_name_or_path")
+        base_name = adapted if isinstance(adapted, str) else base_name
         base = self.resolver.stored(base_name) if base_name else None
-        return Peers(tuple(fitting), (base.name, base.tokenizer) if base else None)
+        stops = (
+            stops_of(base.model_files, base.tokenizer, SideFiles(base.model_files.files))[0]
+            if base and adapted
+            else None
+        )
+        has_pattern = tokenizer and tokenizer.merges and tokenizer.scheme.byte_level
+        stored = (
+            pipelines_with_merges(self.reader, tokenizer.merges.key)
+            if has_pattern and tokenizer and tokenizer.merges
+            else []
+        )
+        patterns = tuple((row["model"], pipeline_from(row["stages"])) for row in stored)
+        return Peers(tuple(fitting), (base.name, base.tokenizer) if base else None, stops, patterns)
 
 
 def _described(model: Model) -> str:
     tokenizer = model.model_files.tokenizer
     if tokenizer is None:
-        return "no readable vocabulary"
+        return model.needs_no_vocabulary or "no readable vocabulary"
     return f"{model.model_files.primary.name}, {tokenizer.algorithm}, {tokenizer.size:,} ids"

@@ -6,36 +6,30 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from packaging.version import InvalidVersion, Version
-
-from vocabdb.encode.chat import Conversation, render_conversation
-from vocabdb.encode.engines import Encoder, build_encoder, build_skeleton
-from vocabdb.errors import UsageError
+from vocabdb.check.loaders import Loaders
+from vocabdb.encode.chat import Conversation, Rendering, default_template, role_tokens, try_conversation
+from vocabdb.encode.engines import Encoder, build_encoder, build_excerpt, build_skeleton
+from vocabdb.encode.library import Library
+from vocabdb.encode.real.running import Answer
+from vocabdb.encode.stops import Stops, stops_of, turn_ends
 from vocabdb.output.display import listed, quoted
-from vocabdb_ingest import CLASS_DEFAULT, KNOWN_FAMILY, Claim, LayerToken, ModelFiles, ParsedFile, Tokenizer
+from vocabdb_ingest import (
+    CLASS_DEFAULT,
+    KNOWN_FAMILY,
+    MODEL_CONFIG,
+    SENTENCE_MODULES,
+    Claim,
+    LayerToken,
+    ModelFiles,
+    ParsedFile,
+    Pipeline,
+    SideFiles,
+    Tokenizer,
+)
 
 EXAMPLES_KEPT = 20  # of each list in the evidence, beside the full list of ids
 NOT_FILES = (CLASS_DEFAULT, KNOWN_FAMILY)  # sources of facts that no file of the model states
 _CTC_MODELS = ("wav2vec2", "wav2vec2-bert", "wav2vec2-conformer", "hubert", "wavlm", "data2vec-audio")
-
-
-@dataclass(frozen=True)
-class Library:
-    """The release that is going to read the files."""
-
-    name: str
-    version: Version
-
-    @classmethod
-    def parse(cls, text: str) -> "Library":
-        match = re.fullmatch(r"\s*(tokenizers|transformers)\s*==\s*(\S+)\s*", text)
-        try:
-            return cls(match[1], Version(match[2])) if match else cls("", Version(""))
-        except InvalidVersion:
-            raise UsageError(f"cannot read {text!r}; write tokenizers==0.19.1 or transformers==4.44.2") from None
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}"
 
 
 @dataclass(frozen=True)
@@ -44,15 +38,32 @@ class Peers:
 
     fitting: tuple[str, ...] = ()  # stored models whose ids nearly fill the embedding's rows
     base_model: tuple[str, Tokenizer] | None = None
+    base_stops: Stops | None = None  # of an adapter's base model
+    patterns: tuple[tuple[str, Pipeline], ...] = ()  # of the stored models that have the same merges
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a real loader made of some texts. With no `answer`, the model has no file that it reads."""
+
+    loader: str
+    file: str = ""
+    texts: Sequence[str] = ()
+    answer: Answer | None = None
+
+
+class NotCheckedError(Exception):
+    """A rule applies to the model, and cannot run to its end. The message says why."""
 
 
 @dataclass
 class RuleContext:
-    """If the tokenizer cannot be rebuilt, `encoder` and `skeleton` raise, and the rule ends quietly."""
+    """If the tokenizer cannot be rebuilt, `encoder` and `skeleton` raise, and the rule counts as not checked."""
 
     model_files: ModelFiles
     libraries: Sequence[Library] = ()
     peers: Peers = field(default_factory=Peers)
+    trials: Sequence[Trial] = ()
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -69,12 +80,37 @@ class RuleContext:
     def skeleton(self) -> Encoder:
         return build_skeleton(self.tokenizer)
 
+    def encode(self, *texts: str) -> list[list[int]]:
+        """With the whole vocabulary's ids, and quicker than building `encoder`."""
+        return build_excerpt(self.tokenizer, texts).encode_each(texts)
+
     @cached_property
+    def sides(self) -> SideFiles:
+        return SideFiles(self.model_files.files)
+
+    @cached_property
+    def loaders(self) -> Loaders:
+        named = [library.version for library in self.libraries if library.name == "transformers"]
+        chat = (self.conversation.prompt or self.conversation.text)[-2000:] if self.conversation else ""
+        return Loaders(self.model_files, self.tokenizer, self.sides, list(dict.fromkeys(named)), chat)
+
+    def require_known_loaders(self) -> None:
+        if self.loaders.unknown:
+            raise NotCheckedError(self.loaders.unknown)
+
+    @cached_property
+    def rendered(self) -> Conversation | Rendering | None:
+        """A short chat under the default template, or why there is none."""
+        template = default_template(self.model_files.templates)
+        return try_conversation(template, role_tokens(self.model_files)) if template else None
+
+    @property
     def conversation(self) -> Conversation | None:
-        """A short chat, rendered by the default template."""
-        templates = sorted(self.model_files.templates, key=lambda template: template.name != "default")
-        roles = {claim.role: claim.token for claim in reversed(self.model_files.claims) if claim.token}
-        return render_conversation(templates[0], roles) if templates else None
+        return self.rendered if isinstance(self.rendered, Conversation) else None
+
+    def require_conversation(self) -> None:
+        if isinstance(self.rendered, Rendering):
+            raise NotCheckedError(f"the template renders no plain chat here ({self.rendered.in_words})")
 
     def vocabulary_files(self, *formats: str) -> list[tuple[ParsedFile, Tokenizer]]:
         """Of these formats or of all, the primary first."""
@@ -99,21 +135,27 @@ class RuleContext:
         return "CTC" not in (config.tokenizer_class or "") and config.model_type not in _CTC_MODELS
 
     @property
+    def generates(self) -> bool:
+        """Whether it goes on from its prompt. Embedding models borrow such architectures, and their templates."""
+        names = str(self.sides.document(MODEL_CONFIG).get("architectures") or "")
+        is_causal = re.search("CausalLM|LMHeadModel", names) is not None
+        return SENTENCE_MODULES not in self.sides.texts and (
+            is_causal or (not names and bool(self.model_files.templates))
+        )
+
+    @cached_property
+    def stops(self) -> list[Stops]:
+        own = stops_of(self.model_files, self.tokenizer, self.sides)
+        return [self.peers.base_stops or own[0], *own[1:]]
+
+    @property
     def stop_ids(self) -> set[int]:
-        """Of the files that name an EOS token, loaders obey only the first."""
-        eos = self.model_files.role("eos")
-        stops = (claim for claim in self.model_files.claims if claim.role in ("eos", "eot", "eom"))
-        obeyed = (claim for claim in stops if claim.by_id or claim is eos or claim.role != "eos")
-        return {claim.id for claim in obeyed if claim.id is not None}
+        """Of every loader."""
+        return {token_id for stops in self.stops for token_id in stops.ids or ()}
 
     @cached_property
     def turn_ends(self) -> list[LayerToken]:
-        """The tokens that the template puts straight after an assistant's answers."""
-        ends = []
-        for tail in self.conversation.after_answers if self.conversation else ():
-            found = [t for t in self.tokenizer.layer if t.token.strip() and tail.lstrip().startswith(t.token)]
-            ends += sorted(found, key=lambda token: len(token.token))[-1:]
-        return ends
+        return turn_ends(self.conversation, self.tokenizer)
 
 
 def source_of(claim: Claim) -> str:

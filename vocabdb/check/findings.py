@@ -45,6 +45,8 @@ class CheckResult:
     primary_file: str | None = None
     folder: Path | None = None
     error: str | None = None  # why it could not be checked
+    not_checked: dict[str, str] = field(default_factory=dict, hash=False)  # why each rule that could not run did not
+    is_whole: bool = False  # every rule ran, so with no error or warning the model is healthy
 
 
 Checked = CheckResult  # its name in release 0.1.0

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from vocabdb.check.context import RuleContext
+from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, finding
 from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
+from vocabdb.check.rules.not_checked import report
 from vocabdb.errors import CannotEncodeError, StoreError
+
+NOT_CHECKED = "not-checked"
+_WITHOUT_VOCABULARY = ("stub-file", "loaders-disagree", NOT_CHECKED)
 
 
 def choose_rules(select: Iterable[str] = (), ignore: Iterable[str] = (), deep: bool = True) -> list[Rule]:
@@ -16,36 +20,56 @@ def choose_rules(select: Iterable[str] = (), ignore: Iterable[str] = (), deep: b
 
 
 def run_rules(context: RuleContext, rules: Sequence[Rule], model: str = "") -> CheckResult:
-    if context.model_files.tokenizer is None:
-        rules = [rule for rule in rules if rule.name == "stub-file"]
-    findings = [replace(found, model=model, rule=rule.name) for rule in rules for found in _findings(rule, context)]
-    return CheckResult(model, findings=in_display_order(findings), rules=tuple(rule.name for rule in rules))
+    names = [rule.name for rule in rules]
+    findings: list[Finding] = []
+    skipped: dict[str, str] = {}
+    # Asked for by itself, that rule reports on all the others.
+    for rule in all_rules() if names == [NOT_CHECKED] else rules:
+        found, reason = _outcome(rule, context)
+        findings += [replace(each, model=model, rule=rule.name) for each in found if rule.name in names]
+        skipped |= {rule.name: reason} if reason else {}
+    if NOT_CHECKED in names:
+        findings += [replace(found, model=model, rule=NOT_CHECKED) for found in report(skipped)]
+    is_whole = not skipped and len(names) == len(RULE_NAMES)
+    return CheckResult(
+        model, findings=in_display_order(findings), rules=tuple(names), not_checked=skipped, is_whole=is_whole
+    )
 
 
 def in_display_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), RULE_NAMES.index(f.rule))))
+    """Without those that only follow from another."""
+    ordered = sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), RULE_NAMES.index(f.rule)))
+    causes = (found for found in ordered if found.severity != "note" and not found.evidence.get("crashed"))
+    explained = {name for cause in causes for name in rule_named(cause.rule).explains}
+    # That a loader which the user named refuses the model is always worth saying.
+    return tuple(f for f in ordered if f.rule not in explained or (f.rule, f.severity) == ("does-not-load", "error"))
 
 
-def _findings(rule: Rule, context: RuleContext) -> list[Finding]:
+def _outcome(rule: Rule, context: RuleContext) -> tuple[list[Finding], str | None]:
+    """The findings, and why the rule did not run to its end."""
     findings: list[Finding] = []
+    if context.model_files.tokenizer is None and rule.name not in _WITHOUT_VOCABULARY:
+        return [], "there is no vocabulary to check"
     try:
         for found in rule.check(context):
             findings.append(found)
-    except CannotEncodeError:
-        pass  # either the format cannot be run, or another rule names what is broken
+    except (CannotEncodeError, NotCheckedError) as error:
+        return findings, str(error)
     except StoreError:
         raise
     except Exception as error:
-        findings.append(
-            finding(
-                "warning",
-                f"This rule crashed, so the model is unchecked for it: {type(error).__name__}: {error}",
-                hurts="Nobody, as far as is known: the fault is vocabdb's.",
-                fix="Report it to vocabdb with the model's name.",
-                evidence={"crashed": True},
-            )
-        )
-    return findings
+        return [*findings, _crash(error)], "the rule crashed"
+    return findings, None
+
+
+def _crash(error: Exception) -> Finding:
+    return finding(
+        "warning",
+        f"This rule crashed, so the model is unchecked for it: {type(error).__name__}: {error}",
+        hurts="Nobody, as far as is known: the fault is vocabdb's.",
+        fix="Report it to vocabdb with the model's name.",
+        evidence={"crashed": True},
+    )
 
 
 def run_named_rules(context: RuleContext, rules: Sequence[str], model: str = "") -> CheckResult:

@@ -21,6 +21,7 @@ SECTIONS = {
         "log": ("compare", "List a model's revisions, and what each did to the tokenizer."),
         "similar": ("compare", "Find models with the same, an extended or a near vocabulary."),
         "encode": ("encode", "Show how models split a text, side by side."),
+        "prompt": ("encode", "Show a chat as the model gets it, and where each loader would stop."),
     },
     "Look around": {
         "ls": ("browse", "List the stored models."),

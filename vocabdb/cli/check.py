@@ -41,6 +41,13 @@ def _names(values: Sequence[str]) -> list[str]:
     metavar="LIBRARY==VERSION",
     help="The tokenizers or transformers release that will read it.",
 )
+@click.option(
+    "--with",
+    "loaders",
+    multiple=True,
+    metavar="LOADER",
+    help="Also run this loader: a Python that has transformers, llama-tokenize, or the word transformers or llama.cpp.",
+)
 @click.option("--select", multiple=True, metavar="RULE,...", help="Run only these rules.")
 @click.option("--ignore", multiple=True, metavar="RULE,...", help="Leave these rules out.")
 @click.option(
@@ -58,6 +65,7 @@ def check(
     weights: str | None,
     rows: int | None,
     libraries: tuple[str, ...],
+    loaders: tuple[str, ...],
     select: tuple[str, ...],
     ignore: tuple[str, ...],
     fail_on: str,
@@ -69,7 +77,8 @@ def check(
     \b
         vocabdb check ./my-finetune
         vocabdb check ./tokenizer.json --weights model.pth
-        vocabdb check owner/model --for tokenizers==0.19.1
+        vocabdb check owner/model --for transformers==4.57.6
+        vocabdb check model.gguf --with llama.cpp
     """
     database = open_database()
     checked: list[CheckResult] = []
@@ -83,6 +92,7 @@ def check(
                 weights=weights,
                 rows=rows,
                 libraries=libraries,
+                loaders=loaders,
                 select=_names(select),
                 ignore=_names(ignore),
             )

@@ -32,7 +32,7 @@ _VERDICT_COLOURS = {"same": "green", "incompatible": "red"}
     metavar="FILE",
     help="Also compare how this file's text, and each of its lines, encodes.",
 )
-@click.option("--exit-code", is_flag=True, help="Exit 1 if anything differs.")
+@click.option("--exit-code", is_flag=True, help="Exit 1 if anything differs that both formats can record.")
 @output_options()
 @shared_options
 def diff(a: str, b: str, shows_all: bool, text_files: tuple[str, ...], exit_code: bool, output: Output) -> None:
@@ -42,7 +42,7 @@ def diff(a: str, b: str, shows_all: bool, text_files: tuple[str, ...], exit_code
     CSV and Parquet hold the token changes.
 
     \b
-        vocabdb diff model.gguf owner/model
+        vocabdb diff owner/model model.gguf --exit-code
         vocabdb diff mine:tokenizer.json mine:tokenizer.model
     """
     from vocabdb.compare.results import TokenChange
@@ -78,6 +78,8 @@ def _diff_lines(result: "Diff", limit: int | None) -> Iterator[str]:
     yield click.style(wrapped(visible(result.summary)), bold=True)
     verdict = click.style(result.verdict, fg=_VERDICT_COLOURS.get(result.verdict, "yellow"), bold=True)
     yield f"\nVerdict: {verdict} ({_counts(result)})"
+    colour = _VERDICT_COLOURS.get(result.behaviour_verdict, "yellow")
+    yield f"Behaviour: {click.style(result.behaviour_verdict, fg=colour, bold=True)}"
     for title, lines in _sections(result, limit):
         yield "\n" + click.style(title, bold=True)
         for line in "\n".join(lines).split("\n"):
@@ -86,6 +88,7 @@ def _diff_lines(result: "Diff", limit: int | None) -> Iterator[str]:
 
 def _markdown_lines(result: "Diff", limit: int | None) -> Iterator[str]:
     yield f"{markdown_text(result.summary)}\n\nVerdict: **{result.verdict}** ({_counts(result)})"
+    yield f"\nBehaviour: **{result.behaviour_verdict}**"
     for title, lines in _sections(result, limit):
         yield f"\n### {markdown_text(title)}\n"
         yield from (f"    {line}" for line in "\n".join(lines).split("\n"))

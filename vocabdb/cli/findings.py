@@ -24,8 +24,10 @@ def tally(findings: Sequence[Finding]) -> str:
 
 def finding_lines(model: "CheckResult", unfolds_notes: bool) -> Iterator[str]:
     worst = model.findings[0].severity if model.findings else "note"
-    state = tally(model.findings) if worst != "note" else f"healthy, {tally(model.findings)}"
-    colour = "green" if worst == "note" else _COLOURS[worst]
+    is_healthy = worst == "note" and model.is_whole
+    unrun = f"; {counted(len(model.not_checked), 'rule')} could not run" * bool(model.not_checked)
+    state = f"{'healthy, ' * is_healthy}{tally(model.findings)}{unrun}"
+    colour = "green" if is_healthy else _COLOURS[worst]
     name = click.style(visible(model.model), bold=True)
     yield f"{name} ({visible(model.description)}): {click.style(state, fg=colour, bold=True)}"
     folded = [finding for finding in model.findings if finding.severity == "note" and not unfolds_notes]

@@ -7,15 +7,14 @@ from functools import partial
 
 from vocabdb.check.findings import Finding
 from vocabdb.compare import settings
+from vocabdb.compare.behaviour import WRAPPING, Behaviour, behaviour_of
 from vocabdb.compare.results import NO_CHANGE, Change, Diff, TokenChange
 from vocabdb.compare.settings import NotRecordedError
 from vocabdb.compare.tokens import paired_changes, relabelled, shifts_of
 from vocabdb.compare.verdicts import Reference, compare_ids
 from vocabdb.encode.encoding import Encoders
-from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb.targets import Model
-from vocabdb_data.probes import PROBES
 from vocabdb_ingest import SECTIONS
 
 _SECTION_WORDS = {
@@ -64,8 +63,10 @@ def full_diff(
     diff = diff_records(a, b)
     gained_and_lost = settings.changed(*({f"{f.severity} {f.rule}": f.message for f in side} for side in findings))
     diff.findings.extend(change for change in gained_and_lost if change.a is None or change.b is None)
-    _fill(diff, "behaviour", partial(_behaviour_changes, a, b, encoders, [*texts, *PROBES.values()]))
-    return replace(diff, summary=_summary(diff))
+    behaviour = behaviour_of(a, b, encoders, texts, shares_ids=diff.verdict != "incompatible")
+    diff.not_recorded.update({"behaviour": behaviour.unknown} if behaviour.unknown else {})
+    diff = replace(diff, behaviour=behaviour.texts, prompts=behaviour.prompts, behaviour_verdict=behaviour.verdict)
+    return replace(diff, summary=_summary(diff, behaviour))
 
 
 def _fill(diff: Diff, section: str, compare: Callable[[], list[Change]], part: str | None = None) -> None:
@@ -75,34 +76,38 @@ def _fill(diff: Diff, section: str, compare: Callable[[], list[Change]], part: s
         diff.not_recorded[part or section] = str(error)
 
 
-def _behaviour_changes(a: Model, b: Model, encoders: Encoders, texts: list[str]) -> list[Change]:
-    if a.tokenizer.key == b.tokenizer.key:
-        return []
-    try:
-        return settings.changed(*(_encoded(model, encoders, texts) for model in (a, b)))
-    except CannotEncodeError as error:
-        raise NotRecordedError(str(error).rpartition("; ")[0] or str(error)) from error
-
-
-def _encoded(model: Model, encoders: Encoders, texts: list[str]) -> dict[str, list[int]]:
-    return dict(zip(texts, encoders.of(model).encode_each(texts), strict=True))
-
-
-def _summary(diff: Diff) -> str:
+def _summary(diff: Diff, behaviour: Behaviour) -> str:
+    """It says "work with" only where the old ids keep their meaning and texts keep their ids."""
     weights = f"Weights trained with {diff.a}"
     if diff.verdict == "incompatible":
         return f"{weights} do not work with {diff.b}: {token_summary(diff)}."
+    new = counted(diff.added, "new token needs a trained row", "new tokens need trained rows")
+    caveats = {
+        "extended": f"its {new}",
+        "reduced": f"it lacks {counted(diff.removed, 'token')} that the model can generate",
+    }
+    caveat = _relabelling(diff) if diff.verdict == "relabelled" else caveats.get(diff.verdict)
+    ids = f"Also, {caveat.removeprefix('beware: ')}." if caveat else "Every id has the same bytes."
+    if behaviour.verdict == "differs":
+        return f"{weights} get other input from {diff.b}: {_behaviour_summary(behaviour)}. {ids}"
+    if behaviour.verdict == "unknown":
+        return f"Whether {diff.b} encodes text as {diff.a} does is not known. {ids}"
     if diff.verdict == "relabelled":
-        return f"{weights} work with {diff.b} for ordinary text, but {_relabelling(diff)}."
-    caveat = f", though {counted(len(diff.behaviour), 'probe text gets', 'probe texts get')} other ids"
-    caveat = caveat if diff.behaviour else ""
-    if diff.verdict == "extended":
-        new = counted(diff.added, "new token needs a trained row", "new tokens need trained rows")
-        return f"{weights} work with {diff.b} on every old id{caveat}, but its {new}."
-    if diff.verdict == "reduced":
-        lacking = counted(diff.removed, "token")
-        return f"{weights} work with {diff.b}{caveat}, but it lacks {lacking} that the model can generate."
-    return f"{weights} work with {diff.b}: every id has the same bytes{caveat}."
+        return f"{weights} get the same ids from {diff.b} for ordinary text, but {caveat}."
+    if caveat:
+        return f"{weights} work with {diff.b}{' on every old id' * (diff.verdict == 'extended')}, but {caveat}."
+    return f"{weights} work with {diff.b}: every id has the same bytes, and every probe text the same ids."
+
+
+def _behaviour_summary(behaviour: Behaviour) -> str:
+    count = sum(change.name != WRAPPING for change in behaviour.texts)
+    parts = {
+        f"the {WRAPPING} differ": count < len(behaviour.texts),
+        f"{counted(count, 'probe text gets', 'probe texts get')} other ids": count > 0,
+        "a chat renders differently": bool(behaviour.prompts),
+        "one side has BPE dropout on": behaviour.is_random,
+    }
+    return ", and ".join(part for part, holds in parts.items() if holds)
 
 
 def _relabelling(diff: Diff) -> str:

@@ -3,8 +3,9 @@
 import builtins
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
+BehaviourVerdict = Literal["same", "differs", "unknown"]
 NO_CHANGE = "no change to the tokenizer"
 
 
@@ -48,6 +49,8 @@ class Diff:
 
     So a has `shared + removed` tokens, and b `shared + added`. `relabelled` counts ids.
     `not_recorded` maps each section that could not be compared to the reason.
+    `behaviour` lists the texts that get other ids, `prompts` the chats that render differently, and
+    `behaviour_verdict` sums up both.
     """
 
     a: str
@@ -71,11 +74,13 @@ class Diff:
     findings: list[Change] = field(default_factory=list)
     behaviour: list[Change] = field(default_factory=list)
     not_recorded: dict[str, str] = field(default_factory=dict)
+    prompts: list[Change] = field(default_factory=list)
+    behaviour_verdict: BehaviourVerdict = "unknown"
 
     @property
     def sections(self) -> dict[str, list[Change]]:
         names = ("merges", "pipeline", "normalizer_rules", "roles", "flags", "chat_templates", "findings")
-        return {name: getattr(self, name) for name in (*names, "behaviour")}
+        return {name: getattr(self, name) for name in (*names, "behaviour", "prompts")}
 
     @property
     def differs(self) -> bool:

@@ -7,13 +7,15 @@ from typing import Any
 import pyarrow as pa
 
 from vocabdb.compare.results import Change
+from vocabdb.encode.engines.splitting import patterns_of, split_by
 from vocabdb.targets import Model
 from vocabdb_data.families import split_patterns
+from vocabdb_data.probes import PROBES
 from vocabdb_ingest import SECTIONS, TOKENIZER_CONFIG, Stage, Tokenizer, decompile
 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 # Settings that change no id, or that files write out or leave out at will when they have these values.
-_IGNORED_KEYS = ("trim_offsets", "fuse_unk", "str_rep", "dropout")
+_IGNORED_KEYS = ("trim_offsets", "fuse_unk", "str_rep")
 _DEFAULTS = {"use_regex": True, "prepend_scheme": "always", "split": True, "max_input_chars_per_word": 100}
 
 
@@ -30,6 +32,11 @@ def _require(a: Model, b: Model, records: Callable[[Model], object], what: str) 
     """Where neither side records a thing, there is nothing to say."""
     if bool(records(a)) != bool(records(b)):
         raise NotRecordedError(f"{b.name if records(a) else a.name} does not record {what}")
+
+
+def is_conversion(a: Model, b: Model) -> bool:
+    """Whether one side, and only one, is a GGUF."""
+    return (a.tokenizer.format == "gguf") != (b.tokenizer.format == "gguf")
 
 
 def merge_changes(a: Model, b: Model) -> list[Change]:
@@ -62,12 +69,25 @@ def stage_changes(a: Model, b: Model, section: str) -> list[Change]:
     first, second = (_described(model.tokenizer, section) for model in (a, b))
     if first == second:
         return []
+    if is_conversion(a, b) and section != "post_processor" and not _splits_differently(a, b, section):
+        raise NotRecordedError("a GGUF has other words for it, or none; the probe texts show what comes of that")
     _require(a, b, lambda model: section in recorded_stages(model.tokenizer), f"its {section}")
+    if section == "post_processor" and is_conversion(a, b):
+        return []  # a class may add what the file does not, so the behaviour decides
     if section == "model" and a.tokenizer.format != b.tokenizer.format:
         # Each format has options that the other has no word for.
         shared = ("type", "byte_fallback")
         first, second = ([{k: v for k, v in side[0].items() if k in shared}] for side in (first, second))
     return [] if first == second else [Change(section, first or None, second or None)]
+
+
+def _splits_differently(a: Model, b: Model, section: str) -> bool:
+    """A `pre` names patterns, which may be spelled unlike the source's. An unknown one names none."""
+    sides = (a.tokenizer, b.tokenizer)
+    if section != "pre_tokenizer" or not all(side.scheme.byte_level or side.scheme.raw for side in sides):
+        return False
+    first, second = map(patterns_of, sides)
+    return any(split_by(first, text) != split_by(second, text) for text in PROBES.values())
 
 
 def _described(tokenizer: Tokenizer, section: str) -> list[dict[str, Any]]:
@@ -100,6 +120,8 @@ def normalizer_rule_changes(a: Model, b: Model) -> list[Change]:
     if _described(a.tokenizer, "normalizer") == _described(b.tokenizer, "normalizer"):
         return []
     _require(a, b, lambda model: "normalizer" in recorded_stages(model.tokenizer), "normalizer rules")
+    if is_conversion(a, b) and not (a.tokenizer.charsmaps and b.tokenizer.charsmaps):
+        raise NotRecordedError("a GGUF records only a character map")
     maps = a.tokenizer.charsmaps.keys() ^ b.tokenizer.charsmaps.keys()
     return changed(*(_normalizer_rules(model.tokenizer, maps) for model in (a, b)))
 
@@ -114,6 +136,11 @@ def _normalizer_rules(tokenizer: Tokenizer, maps: set[str]) -> dict[str, str]:
 def role_changes(a: Model, b: Model) -> list[Change]:
     _require(a, b, lambda model: model.model_files.claims, "special-token roles")
     first, second = _roles(a), _roles(b)
+    if is_conversion(a, b):  # a converter may take a role from any of the source's files, and keeps one stop id
+        source, own = (b, first) if a.tokenizer.format == "gguf" else (a, second)
+        stated = {(claim.role, claim.id) for claim in source.model_files.claims}
+        changes = (change for change in changed(first, second) if change.a and change.b and change.name != "stop ids")
+        return [change for change in changes if (change.name, own[change.name]["id"]) not in stated]
     can_lack = _has_config(a) and _has_config(b)
     return [change for change in changed(first, second) if can_lack or (change.a and change.b)]
 
@@ -131,7 +158,7 @@ def _roles(model: Model) -> dict[str, Any]:
 
 def flag_changes(a: Model, b: Model) -> list[Change]:
     """Of the added tokens that both sides have."""
-    _require(a, b, lambda model: model.tokenizer.format == "tokenizer.json" or _has_config(model), "token flags")
+    _require(a, b, _records_flags, "token flags")
     first, second = (
         {token.token: [flag for flag in _FLAGS if getattr(token, flag)] for token in model.tokenizer.added_tokens}
         for model in (a, b)
@@ -139,8 +166,14 @@ def flag_changes(a: Model, b: Model) -> list[Change]:
     return [change for change in changed(first, second) if change.a is not None and change.b is not None]
 
 
+def _records_flags(model: Model) -> bool:
+    return model.tokenizer.format == "tokenizer.json" or (_has_config(model) and model.tokenizer.format != "gguf")
+
+
 def template_changes(a: Model, b: Model) -> list[Change]:
     first, second = ({t.name: t.template for t in model.model_files.templates} for model in (a, b))
+    if is_conversion(a, b):  # a converter keeps a file's last newline, which Jinja drops
+        first, second = ({name: text.removesuffix("\n") for name, text in side.items()} for side in (first, second))
     if first != second:
         _require(
             a,

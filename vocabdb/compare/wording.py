@@ -1,5 +1,7 @@
 """A diff as titled lists of lines, for the CLI and the explorer. Lines are worded only when they are shown."""
 
+import difflib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +31,7 @@ def sections_of(diff: Diff) -> list[Section]:
         _section("normalizer_rules", "Normalizer rules", diff.normalizer_rules, _rule),
         _section("roles", "Special-token roles", diff.roles, _role),
         _section("flags", "Token flags", diff.flags, _flags),
+        Section("prompts", "Rendered prompt", diff.prompts, _prompt),
         Section("chat_templates", "Chat template", _hunks(template_lines), str),
         _section("findings", "Findings gained (+) and lost (-)", diff.findings, _finding),
         _section("behaviour", "Texts that encode differently", diff.behaviour, _behaviour),
@@ -111,6 +114,12 @@ def _hunks(lines: list[str]) -> list[str]:
             hunks.append([])
         hunks[-1].append(visible(line))
     return ["\n".join(hunk) for hunk in hunks]
+
+
+def _prompt(change: Change) -> str:
+    old, new = ([visible(line) for line in re.findall(r".*\n|.+", text)] for text in (change.a, change.b))
+    lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
+    return "\n".join([f"In {change.name}:", *(f"{line[0]} {line[1:]}" for line in lines if line[0] != "@")])
 
 
 def _finding(change: Change) -> str:

@@ -1,16 +1,26 @@
 """`encode`: a text as one model's tokens."""
 
+import builtins
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cachetools import LRUCache, cachedmethod
+from cachetools import LRUCache
+from packaging.version import Version
 
-from vocabdb.encode.engines import Encoder, build_encoder
+from vocabdb.encode.auto.loading import TESTED, Loading, is_for_transformers, load
+from vocabdb.encode.behaviour import behaviour_key
+from vocabdb.encode.engines import Encoder, build_encoder, build_excerpt
+from vocabdb.encode.engines.merge_faults import require_whole_merges
+from vocabdb.encode.library import Library
+from vocabdb.encode.llama_cpp import with_stand_in
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb.targets import Model
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import SideFiles, Tokenizer, value_key
 
-_ENCODERS_KEPT = 6
+_ENCODERS_KEPT = 8
+AS_WRITTEN = Library("tokenizers", Version("0"))  # no class and no stand-in comes between the file and the text
+Wrapping = tuple[list[int], list[int]]
 
 
 @dataclass(frozen=True)
@@ -24,43 +34,151 @@ class Encoding:
     count: int
     ids: list[int]
     tokens: list[str]
-    bytes: list[bytes]
+    bytes: list[builtins.bytes]
     decoded: str
     round_trip: bool
     trace: list[tuple[str, list[str]]]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A tokenizer, under a key that those share which encode and decode alike."""
+
+    key: str
+    tokenizer: Tokenizer
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer) -> "_Reading":
+        decoders = [
+            (stage.type, stage.type == "ByteLevel" or stage.config) for stage in tokenizer.pipeline.section("decoder")
+        ]
+        return cls(value_key([behaviour_key(tokenizer), decoders, tokenizer.format == "gguf"]), tokenizer)
+
+
+@dataclass(frozen=True)
+class _Readings:
+    """Where the releases agree, their ids count. Elsewhere, those of `own`."""
+
+    own: _Reading
+    releases: tuple[_Reading, ...] = ()
 
 
 class Encoders:
     """Keeps the latest few, since building one takes far longer than using it."""
 
     def __init__(self) -> None:
-        self._by_key: LRUCache[str, Encoder] = LRUCache(_ENCODERS_KEPT)
+        self._readings: LRUCache[object, _Readings] = LRUCache(_ENCODERS_KEPT)
+        self._built: LRUCache[str, Encoder | None] = LRUCache(_ENCODERS_KEPT)
         self._lock = threading.Lock()
 
-    def of(self, model: Model) -> Encoder:
-        try:
-            return self._built(model.tokenizer)
-        except CannotEncodeError as error:
-            raise CannotEncodeError(
-                f"{model.name} cannot be encoded exactly: {error}; `vocabdb check` may say more"
-            ) from error
+    def ids(self, model: Model, text: str, add_special_tokens: bool, library: Library | None = None) -> list[int]:
+        before, after = self.wrapping(model, library) if add_special_tokens else ([], [])
+        return before + self._encode(model, [text], library)[0][1] + after
 
-    @cachedmethod(lambda self: self._by_key, key=lambda _, tokenizer: tokenizer.key, lock=lambda self: self._lock)
-    def _built(self, tokenizer: Tokenizer) -> Encoder:
-        return build_encoder(tokenizer)
+    def ids_of_each(self, model: Model, texts: Sequence[str], library: Library | None = None) -> list[list[int]]:
+        """Without BOS and EOS."""
+        return [ids for _, ids in self._encode(model, texts, library)]
 
-    def ids(self, model: Model, text: str, add_special_tokens: bool) -> list[int]:
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise UsageError("the text is not valid Unicode; save it as UTF-8") from None
-        return self.of(model).encode(text, add_special_tokens)
+    def wrapping(self, model: Model, library: Library | None = None) -> Wrapping:
+        readings = self._readings_of(model, library)
+        found = [reading.tokenizer.pipeline.wrapping() for reading in readings.releases]
+        return found[0] if found and found[0] == found[-1] else readings.own.tokenizer.pipeline.wrapping()
 
-    def encoding(self, model: Model, text: str, add_special_tokens: bool, trace: bool) -> Encoding:
-        ids = self.ids(model, text, add_special_tokens)
-        encoder, rows = self.of(model), model.tokenizer.rows_at(ids)
-        decoded = encoder.decode(encoder.encode(text) if add_special_tokens else ids)
+    def encoding(
+        self, model: Model, text: str, add_special_tokens: bool, trace: bool, library: Library | None = None
+    ) -> Encoding:
+        ((encoder, body),) = self._encode(model, [text], library)
+        before, after = self.wrapping(model, library) if add_special_tokens else ([], [])
+        ids, decoded, steps = before + body + after, encoder.decode(body), encoder.steps(text) if trace else []
+        return Encoding(
+            model.name, len(ids), ids, *self.spelled(model, ids, encoder.tokenizer), decoded, decoded == text, steps
+        )
+
+    def spelled(self, model: Model, ids: list[int], loaded: Tokenizer | None = None) -> tuple[list[str], list[bytes]]:
+        rows = (loaded or model.tokenizer).rows_at(ids)
         found = [rows.get(token_id, {"token": "", "bytes": b""}) for token_id in ids]
-        tokens, values = [row["token"] for row in found], [row["bytes"] for row in found]
-        steps = encoder.steps(text) if trace else []
-        return Encoding(model.name, len(ids), ids, tokens, values, decoded, decoded == text, steps)
+        return [row["token"] for row in found], [row["bytes"] for row in found]
+
+    def _encode(self, model: Model, texts: Sequence[str], library: Library | None) -> list[tuple[Encoder, list[int]]]:
+        for text in texts:
+            require_unicode(text)
+        readings = self._readings_of(model, library)
+        try:
+            by_key = {
+                reading.key: self._run(reading, texts) for reading in {r.key: r for r in readings.releases}.values()
+            }
+            releases = [by_key[reading.key] for reading in readings.releases]
+            agreed = [first if first[1] == last[1] else None for first, last in zip(*releases, strict=True)]
+            if agreed and all(agreed):
+                return [found for found in agreed if found]
+            own = by_key.get(readings.own.key) or self._run(readings.own, texts)
+        except CannotEncodeError as error:
+            message = f"{model.name} cannot be encoded exactly: {error}; `vocabdb check` may say more"
+            raise CannotEncodeError(message) from error
+        return [found or fallback for found, fallback in zip(agreed or own, own, strict=True)]
+
+    def _run(self, reading: _Reading, texts: Sequence[str]) -> list[tuple[Encoder, list[int]]]:
+        encoder = self._encoder(reading, texts)
+        return [(encoder, ids) for ids in encoder.encode_each(texts)]
+
+    def _encoder(self, reading: _Reading, texts: Sequence[str]) -> Encoder:
+        """A command asks once, and an excerpt will do. Who asks again is likely to go on."""
+        with self._lock:
+            is_first, built = reading.key not in self._built, self._built.setdefault(reading.key, None)
+        if built is not None:
+            return built
+        tokenizer = reading.tokenizer
+        if is_first and tokenizer.merges and tokenizer.format != "gguf" and not tokenizer.settings.cannot_encode:
+            require_whole_merges(tokenizer)
+        built = build_excerpt(tokenizer, texts) if is_first else build_encoder(tokenizer)
+        with self._lock:
+            self._built[reading.key] = built if built.is_whole else None
+        return built
+
+    def _readings_of(self, model: Model, library: Library | None) -> _Readings:
+        key = (model.model_files.key, model.tokenizer.key, model.file, library)
+        with self._lock:
+            found = self._readings.get(key)
+        found = found or _readings(model, library)
+        with self._lock:
+            self._readings[key] = found
+        return found
+
+
+def require_unicode(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise UsageError("the text is not valid Unicode; save it as UTF-8") from None
+
+
+def _readings(model: Model, library: Library | None) -> _Readings:
+    model_files = model.model_files
+    if library is not None and library.name == "llama.cpp" and model.tokenizer.format != "gguf":
+        raise CannotEncodeError(f"{model.name} is no GGUF, so {library} cannot read it; name the GGUF file")
+    if library is not None and library.name == "transformers":
+        return _Readings(_Reading.of(_loaded_by(model, library)))
+    is_as_written = library is not None and library.name == AS_WRITTEN.name
+    own = _Reading.of(
+        model.tokenizer if is_as_written else with_stand_in(model.tokenizer, bool(library and library.is_old_llama_cpp))
+    )
+    if model.file is not None or library is not None or not is_for_transformers(model_files):
+        return _Readings(own)
+    sides = SideFiles(model_files.files)
+    loaded = [load(model_files, sides, version).tokenizer for version in TESTED]
+    return _Readings(own, tuple(map(_Reading.of, filter(None, loaded))) if all(loaded) else ())
+
+
+def _loaded_by(model: Model, library: Library) -> Tokenizer:
+    found = Loading(library.version, unknown="it would not load this file; name the folder")
+    if is_for_transformers(model.model_files):
+        found = load(model.model_files, SideFiles(model.model_files.files), library.version)
+    if found.refusal:
+        raise CannotEncodeError(
+            f"{library} refuses {model.name}: {found.refusal.cause}; `vocabdb check --for` says more"
+        )
+    if found.tokenizer is None:
+        raise CannotEncodeError(
+            f"what {library} makes of {model.name} is not known: {found.unknown}; ask it with --with"
+        )
+    return found.tokenizer

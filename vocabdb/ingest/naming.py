@@ -6,10 +6,10 @@ from pathlib import PurePath
 from typing import Any
 
 from vocabdb.ingest.examine import Revision
-from vocabdb.store.catalogue import revisions_named
+from vocabdb.store.catalogue import revisions_named, was_read_by_older
 from vocabdb.store.clock import now, utc
 from vocabdb.store.writer import Writer
-from vocabdb_ingest import value_key
+from vocabdb_ingest import LATER_SIDE_FILES, value_key
 
 Row = dict[str, Any]
 _REVISION_LENGTH = 12
@@ -63,7 +63,11 @@ class Namer:
         """Whether a newer reader has given the same files another key."""
         keys = old["bundle_hash"], revision.facts["bundle_hash"]
         is_newer = keys[0] != keys[1] and not revision.is_inherited
-        return is_newer and self._contents_of(keys[0]) == self._contents_of(keys[1])
+        if not is_newer:
+            return False
+        before, after = map(self._contents_of, keys)
+        unread = LATER_SIDE_FILES if was_read_by_older(self._writer.reader, keys[0]) else ()
+        return before == {name: found for name, found in after.items() if name in before or name not in unread}
 
     def _replace(self, old: Row | None, new: Row) -> None:
         rows = self._rows[new["model"]]

@@ -2,13 +2,11 @@
 
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 _NAMED_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
-_RIGHT_TO_LEFT = ("R", "AL", "AN")
 # Letters and marks by category that still draw nothing: fillers, the grapheme joiner, variation selectors.
 _BLANK_RANGES = (
     *((0x034F, 0x034F), (0x115F, 0x1160), (0x17B4, 0x17B5), (0x180B, 0x180F), (0x2800, 0x2800)),
@@ -21,7 +19,7 @@ def _escape(character: str) -> str:
     if 0xDC80 <= point <= 0xDCFF:  # a byte that is not UTF-8, as surrogateescape carries it
         return f"\\x{point - 0xDC00:02x}"
     is_blank = any(first <= point <= last for first, last in _BLANK_RANGES)
-    if character.isprintable() and not is_blank and unicodedata.bidirectional(character) not in _RIGHT_TO_LEFT:
+    if character.isprintable() and not is_blank:
         return character
     if point < 0x80:
         return _NAMED_ESCAPES.get(character, f"\\x{point:02x}")
@@ -29,7 +27,7 @@ def _escape(character: str) -> str:
 
 
 def visible(value: str | bytes) -> str:
-    """One line, with control, invisible and right-to-left characters and stray bytes escaped.
+    """One line, with control and invisible characters and stray bytes escaped.
 
     In a token's bytes a backslash is doubled, so that a newline differs from a backslash and an n.
     """
@@ -109,7 +107,9 @@ def stage_text(type_name: str, config: Mapping[str, Any]) -> str:
 
 
 def _unwrapped(value: Any) -> Any:
-    """{"Regex": "a+"} is shown as a+."""
+    """{"Regex": "a+"} is shown as a+, and {"String": "a+"} in quotes."""
+    if isinstance(value, dict) and list(value) == ["String"] and str(value["String"]).strip():
+        return f"'{value['String']}'"
     return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
 
 

@@ -79,7 +79,7 @@ def _write_csv(stream: IO[str], names: Sequence[str], rows: Iterable[Row], delim
     def cell(value: Any) -> Any:
         if isinstance(value, str):
             return spreadsheet_text(cell_text(value) if stream.isatty() else value)
-        value = plain(value)
+        value = value if isinstance(value, float) else plain(value)
         return json.dumps(value) if isinstance(value, list | dict | bool) else value
 
     writer = csv.writer(stream, delimiter=delimiter)

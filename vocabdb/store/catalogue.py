@@ -56,7 +56,7 @@ def known_files(reader: Reader, key: str) -> Row | None:
 
 
 def contents_of(reader: Reader, key: str) -> dict[str, object]:
-    row = reader.first("SELECT files, problems, embedding_rows FROM _stored_bundles WHERE bundle_hash = ?", [key])
+    row = reader.first("SELECT * FROM _stored_bundles WHERE bundle_hash = ?", [key])
     return contents_in(row) if row else {}
 
 
@@ -64,7 +64,15 @@ def contents_in(row: Row) -> dict[str, object]:
     """By file name, what stays equal when a newer reader parses the same files."""
     broken = {problem["file"]: None for problem in json.loads(row["problems"])}
     files = {file["file"]: (file["content_key"], file["is_primary"]) for file in row["files"]}
-    return {"": row["embedding_rows"], **broken, **files}
+    return {"": None if row["rows_source"] in files else row["embedding_rows"], **broken, **files}
+
+
+def was_read_by_older(reader: Reader, key: str) -> bool:
+    from vocabdb_ingest import READER_VERSION
+
+    query = """SELECT 1 FROM _stored_readings WHERE reader_version < ? AND content_key IN (
+        SELECT unnest(files).content_key FROM _stored_bundles WHERE bundle_hash = ?) LIMIT 1"""
+    return bool(reader.column(query, [READER_VERSION, key]))
 
 
 def stored_findings(reader: Reader, tokenizer_key: str, rules_version: int, rules: Sequence[str]) -> list[Row] | None:
@@ -112,3 +120,12 @@ def count_stale(reader: Reader) -> int:
     if reader.manifest.state.get(CHECKED_WITH, 0) >= RULES_VERSION or not reader.manifest.files("checks"):
         return 0
     return int(reader.column("SELECT count(*) FROM checks WHERE is_stale")[0])
+
+
+def pipelines_with_merges(reader: Reader, merges_key: str) -> list[Row]:
+    """The commonest pre-tokenizers among the source files that have these merges, each with a model's name."""
+    query = """SELECT arg_max(model, (coalesce(downloads, 0), model)) AS model,
+            list_filter(stages, lambda stage: stage.stage = 'pre_tokenizer') AS stages
+        FROM _stored_tokenizers t JOIN _latest USING (tokenizer_hash)
+        WHERE merges_hash = ? AND t.format = 'tokenizer.json' GROUP BY 2 ORDER BY count(*) DESC, 1 LIMIT 8"""
+    return reader.dicts(query, [merges_key]) if reader.manifest.files("tokenizers") else []

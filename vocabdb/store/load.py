@@ -41,6 +41,10 @@ _decode = msgspec.json.decode
 _CACHED = 12
 
 
+def pipeline_from(stages: list[dict[str, Any]]) -> Pipeline:
+    return Pipeline(tuple(Stage(**stage | {"config": _decode(stage["config"])}) for stage in stages))
+
+
 class Loader:
     """Content never changes under its key, so the latest few of each kind are kept."""
 
@@ -131,7 +135,7 @@ class Loader:
             _decode(row["scheme"], type=Scheme),
             self._vocabulary(row["vocab_hash"]),
             msgspec.convert(layer.to_pylist(), tuple[LayerToken, ...]),
-            Pipeline(tuple(Stage(**stage | {"config": _decode(stage["config"])}) for stage in row["stages"])),
+            pipeline_from(row["stages"]),
             self._merges(row["merges_hash"]),
             {name: self._row("charsmaps", "charsmap_hash", name)["content"] for name in row["charsmap_hashes"]},
             _decode(row["shadowed"], type=tuple[Shadowed, ...]),

@@ -1,5 +1,6 @@
 """The pipelines of formats that hold only a vocabulary: the class and the config decide the rest."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb_data.families import split_patterns
-from vocabdb_ingest.assemble.classes import Profile
+from vocabdb_ingest.assemble.classes import CLASS_DEFAULT, Profile
+from vocabdb_ingest.formats.tiktoken_ranks import rank_pipeline
 from vocabdb_ingest.model import pipeline as stages
 from vocabdb_ingest.model.parts import Merges, Vocabulary
-from vocabdb_ingest.model.tokenizer import Tokenizer
+from vocabdb_ingest.model.tokenizer import Settings, Tokenizer
 
 # These classes first run a word segmenter (MeCab, Moses and the like), which no file describes.
 _OWN_SEGMENTER = ("bertjapanese", "roformer", "xlm", "flaubert", "fsmt", "biogpt", "herbert", "smiles")
+_GENERIC = ("pretrained", "tokenizersbackend")
 
 
 def complete(tokenizer: Tokenizer, merges: Merges | None, profile: Profile, options: dict[str, Any]) -> Tokenizer:
@@ -23,6 +26,14 @@ def complete(tokenizer: Tokenizer, merges: Merges | None, profile: Profile, opti
         tokenizer = _with_merges(tokenizer, merges, profile, options)
     elif tokenizer.format == "fairseq":
         tokenizer = replace(tokenizer, merges=merges)
+    elif tokenizer.format == "tiktoken" and not tokenizer.settings.family and profile.name in _GENERIC:
+        # transformers splits every rank file as it does Llama 3's.
+        return _cannot_encode(replace(tokenizer, pipeline=rank_pipeline(split_patterns()["llama3"])), None)
+    elif tokenizer.format == "vocab.txt" and profile.name == "esm":
+        return _as_residues(tokenizer)
+    elif tokenizer.format == "vocab.txt" and profile.name == "bert" and tokenizer.algorithm != "WordPiece":
+        pipeline = stages.Pipeline.of(**stages.word_piece_sections(tokenizer.unknown_token or "[UNK]"))
+        tokenizer = _with_bert_options(_cannot_encode(replace(tokenizer, pipeline=pipeline), None), options)
     elif tokenizer.format == "vocab.txt" and tokenizer.algorithm == "WordPiece":
         tokenizer = _with_bert_options(tokenizer, options)
     elif tokenizer.format == "vocab.json" and profile.name in ("wav2vec2", "wav2vec2ctc", "hubert", "wavlm"):
@@ -75,7 +86,7 @@ def _byte_level_sections(family: str, options: dict[str, Any]) -> dict[str, Any]
     if family == "clip":
         sections["normalizer"] = [
             {"type": "NFC"},
-            stages.replace(r"\s+", " ", "Regex"),
+            stages.replace_stage(r"\s+", " ", "Regex"),
             {"type": "Lowercase"},
         ]
         sections["pre_tokenizer"] = [stages.split(split_patterns()["clip"], "Removed", invert=True), unsplit]
@@ -101,10 +112,34 @@ def _as_speech_alphabet(tokenizer: Tokenizer, options: dict[str, Any]) -> Tokeni
     """A CTC model reads a character at a time, with a delimiter for the space."""
     delimiter = tokenizer.scheme.space or " "
     pipeline = tokenizer.pipeline.replacing(
-        normalizer=stages.replace(" ", delimiter),
+        normalizer=stages.replace_stage(" ", delimiter),
         pre_tokenizer=stages.split(r"[\s\S]"),
-        decoder=[stages.replace(delimiter, " "), {"type": "Fuse"}],
+        decoder=[stages.replace_stage(delimiter, " "), {"type": "Fuse"}],
     )
+    # The class takes the spaces around each token of several characters.
+    longer = [token for token in tokenizer.layer if len(token.token) > 1]
+    flags = {"declared_in": CLASS_DEFAULT, "lstrip": True, "rstrip": True}
+    layer = tuple(msgspec.structs.replace(token, **flags) if token in longer else token for token in tokenizer.layer)
     changes_case = options.get("do_lower_case") is True
     reason = "this speech tokenizer changes case in code" if changes_case else None
-    return _cannot_encode(replace(tokenizer, pipeline=pipeline), reason)
+    return _cannot_encode(replace(tokenizer, layer=layer, pipeline=pipeline), reason)
+
+
+def _as_residues(tokenizer: Tokenizer) -> Tokenizer:
+    """ESM cuts out every token wherever it stands, and what is left between them is unknown."""
+    names = sorted(filter(None, tokenizer.tokens["token"].to_pylist()), key=len, reverse=True)
+    cuts = [{"type": "WhitespaceSplit"}, stages.split("|".join(map(re.escape, names)))]
+    return _cannot_encode(replace(tokenizer, pipeline=tokenizer.pipeline.replacing(pre_tokenizer=cuts)), None)
+
+
+def with_source_pieces(tokenizer: Tokenizer, source: Tokenizer) -> Tokenizer:
+    """Marian cuts text with source.spm, and looks the pieces up in vocab.json. Its pieces get their scores."""
+    entries, pieces = tokenizer.vocabulary.table, source.vocabulary.table
+    scores = pieces["score"].take(pc.index_in(entries["token"], pieces["token"]))
+    vocabulary = Vocabulary.from_entries(entries.set_column(entries.column_names.index("score"), "score", scores))
+    others = pieces.filter(pc.invert(pc.is_in(pieces["token"], entries["token"])))
+    unnumbered = dict(zip(others["token"].to_pylist(), others["score"].to_pylist(), strict=True))
+    settings = Settings("marian", native=source.settings.native | {"unnumbered": unnumbered})
+    return replace(
+        tokenizer, vocabulary=vocabulary, pipeline=source.pipeline, charsmaps=source.charsmaps, settings=settings
+    )

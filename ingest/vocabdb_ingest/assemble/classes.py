@@ -5,13 +5,20 @@ from dataclasses import dataclass, field
 from vocabdb_ingest.model.records import Config
 
 CLASS_DEFAULT = "class default"
+# What their ids are.
+CLASSES_WITHOUT_VOCABULARY = {
+    "CanineTokenizer": "Unicode code points",
+    "ByT5Tokenizer": "UTF-8 bytes plus 3",
+    "PerceiverTokenizer": "UTF-8 bytes plus 6",
+    "DiaTokenizer": "UTF-8 bytes",
+}
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str = ""
     roles: dict[str, str] = field(default_factory=dict)
-    before: tuple[str, ...] = ()  # the roles whose tokens go before a text
+    before: tuple[str, ...] = ()  # the roles, or the tokens, that go before a text
     after: tuple[str, ...] = ()
 
 
@@ -34,7 +41,11 @@ _PROFILES = (
     Profile("albert", _BERT | {"unk": "<unk>", "pad": "<pad>"}, ("cls",), ("sep",)),
     *(Profile(name, _BERT, ("cls",), ("sep",)) for name in ("deberta", "debertav2")),
     *(Profile(name, _T5, (), ("eos",)) for name in ("t5", "mt5", "pegasus", "marian", "byt5")),
-    *(Profile(name, _FAIRSEQ, (), ("eos",)) for name in ("mbart", "mbart50", "nllb", "m2m100")),
+    Profile("mbart", _FAIRSEQ, (), ("eos", "src_lang")),
+    *(Profile(name, _FAIRSEQ, ("src_lang",), ("eos",)) for name in ("mbart50", "nllb")),
+    Profile("m2m100", _FAIRSEQ, (), ("eos",)),
+    Profile("esm", {role: f"<{role}>" for role in ("cls", "eos", "unk", "pad", "mask")}, ("cls",), ("eos",)),
+    Profile("chatglm4", {}, ("[gMASK]", "<sop>")),
     *(Profile(name, _FAIRSEQ, ("cls",), ("sep",)) for name in ("roberta", "xlmroberta", "camembert", "phobert")),
     Profile("mpnet", _FAIRSEQ | {"unk": "[UNK]"}, ("cls",), ("sep",)),
 )

@@ -1,15 +1,15 @@
 """From a fetched folder to its models. Pure functions, so they can run in any process."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
 
+from vocabdb_ingest.assemble.classes import CLASSES_WITHOUT_VOCABULARY
 from vocabdb_ingest.assemble.fetching import FetchedFile, FetchedFolder, fetch_folder
 from vocabdb_ingest.assemble.grouping import group_files
 from vocabdb_ingest.assemble.model_files import assemble
-from vocabdb_ingest.assemble.side_files import read_side_file
+from vocabdb_ingest.assemble.side_files import SideFiles, read_side_file
 from vocabdb_ingest.errors import InputError
 from vocabdb_ingest.formats import read_vocabulary_file
 from vocabdb_ingest.model.digests import git_blob_id
@@ -92,7 +92,9 @@ def _without_vocabulary(files: Sequence[ParsedFile], folder: FetchedFolder) -> l
     if any(not is_side_file(problem.file) for problem in folder.problems):
         return [assemble(files, folder)]
     configs = [file.details.text or "" for file in files if file.name == TOKENIZER_CONFIG]
-    if not configs or folder.is_partial or re.search("ByT5|Canine|Perceiver|auto_map", configs[0]):
+    if configs and SideFiles(files).config().tokenizer_class in CLASSES_WITHOUT_VOCABULARY:
+        return [assemble(files, folder)]
+    if not configs or folder.is_partial or "auto_map" in configs[0]:
         return []
     message = "tokenizer_config.json is here, but no vocabulary file is; download the rest of the tokenizer"
     return [assemble(files, replace(folder, problems=(Problem("tokenizer.json", "absent", message),)))]

@@ -9,7 +9,7 @@ from vocabdb_ingest.assemble import class_pipelines, roles
 from vocabdb_ingest.assemble.classes import BERT, Profile, profile_of
 from vocabdb_ingest.assemble.fetching import FetchedFolder
 from vocabdb_ingest.assemble.offsets import apply_layout, layout_of_class, layout_of_sibling
-from vocabdb_ingest.assemble.overlay import with_declared
+from vocabdb_ingest.assemble.overlay import with_declared, with_llama_cpp_markers
 from vocabdb_ingest.assemble.side_files import SideFiles
 from vocabdb_ingest.model.file_names import MODEL_CONFIG, TOKENIZER_CONFIG
 from vocabdb_ingest.model.records import Claim, Config, ModelFiles, ParsedFile, Problem
@@ -17,7 +17,7 @@ from vocabdb_ingest.model.tokenizer import Tokenizer
 
 
 def assemble(parsed: Sequence[ParsedFile], folder: FetchedFolder) -> ModelFiles:
-    sides = SideFiles({f.name: f.details.text for f in parsed if f.details.text})
+    sides = SideFiles(parsed)
     config = sides.config()
     profile = profile_of(config)
     primary = _primary(parsed, folder.named, profile)
@@ -34,7 +34,8 @@ def assemble(parsed: Sequence[ParsedFile], folder: FetchedFolder) -> ModelFiles:
     tokenizer = with_declared(own, in_force, trusts_ids=_trusts_declared_ids(own, config))
     tokenizer, named = roles.apply_roles(tokenizer, sides, profile)
     claims = roles.resolve([*named, *_own_claims(primary, own), *sides.id_claims()], tokenizer)
-    tokenizer = roles.with_wrapping(_with_legacy(tokenizer, sides), claims, profile, config)
+    tokenizer = roles.with_wrapping(_with_legacy(tokenizer, sides), claims, profile, sides)
+    tokenizer = with_llama_cpp_markers(tokenizer, primary.name)
     templates = sides.templates() or [
         msgspec.structs.replace(template, file=primary.name) for template in primary.details.templates
     ]
@@ -59,7 +60,7 @@ def file_alone(model_files: ModelFiles, name: str | None) -> ModelFiles:
     if own is None:
         return model_files
     claims = roles.resolve(model_files.claims, own)
-    tokenizer = roles.with_wrapping(own, claims, profile_of(model_files.config), model_files.config)
+    tokenizer = roles.with_wrapping(own, claims, profile_of(model_files.config), SideFiles(model_files.files))
     files = tuple(replace(file, is_primary=file.name == name) for file in model_files.files)
     return replace(model_files, files=files, tokenizer=tokenizer, claims=claims)
 
@@ -86,6 +87,9 @@ def _own_tokenizer(
         return None
     if tokenizer.format != "sentencepiece":
         merges = next((f.merges for f in parsed if f.merges is not None), None)
+        source = next((f.tokenizer for f in parsed if f.name == "source.spm"), None)
+        if tokenizer.format == "vocab.json" and source is not None and source.format == "sentencepiece":
+            return class_pipelines.with_source_pieces(tokenizer, source)
         return class_pipelines.complete(tokenizer, merges, profile, sides.tokenizer_config)
     sibling = next((f.tokenizer for f in parsed if f.format == "tokenizer.json"), None)
     layout = layout_of_class(profile.name, sides.tokenizer_config)
@@ -117,7 +121,7 @@ def _embedding_rows(
     parsed: Sequence[ParsedFile], folder: FetchedFolder, sides: SideFiles
 ) -> tuple[int | None, str | None]:
     candidates = [
-        folder.weights or (None, None),
+        (folder.weights[0] + sides.additional_rows(), folder.weights[1]) if folder.weights else (None, None),
         *((file.details.embedding_rows, file.name) for file in parsed),
         (sides.configured_rows(), MODEL_CONFIG),
     ]

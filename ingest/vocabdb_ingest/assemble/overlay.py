@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
+from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_ingest.formats.added import added_token, number_in_order
 from vocabdb_ingest.model.records import Declaration
 from vocabdb_ingest.model.tokenizer import Kind, LayerToken, Tokenizer
@@ -73,3 +74,11 @@ def with_kinds(tokenizer: Tokenizer, kinds: dict[str, Kind]) -> Tokenizer:
         for token in tokenizer.layer
     )
     return tokenizer if layer == tokenizer.layer else replace(tokenizer, layer=layer)
+
+
+def with_llama_cpp_markers(tokenizer: Tokenizer, file: str) -> Tokenizer:
+    """llama.cpp makes control tokens of the names that it knows, whatever their type in the GGUF."""
+    if tokenizer.format != "gguf":
+        return tokenizer
+    present = tokenizer.ids_of([*llama_cpp().stops, *llama_cpp().markers])
+    return with_named(tokenizer, [Declaration(name, None, file, special=True) for name in present])

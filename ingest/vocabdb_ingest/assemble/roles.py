@@ -9,7 +9,7 @@ from vocabdb_ingest.assemble.classes import CLASS_DEFAULT, Profile
 from vocabdb_ingest.assemble.overlay import with_kinds, with_named
 from vocabdb_ingest.assemble.side_files import SideFiles
 from vocabdb_ingest.model.pipeline import template
-from vocabdb_ingest.model.records import Claim, Config, Declaration
+from vocabdb_ingest.model.records import Claim, Declaration
 from vocabdb_ingest.model.tokenizer import Kind, Tokenizer
 
 
@@ -67,7 +67,7 @@ def resolve(claims: Sequence[Claim], tokenizer: Tokenizer) -> tuple[Claim, ...]:
     )
 
 
-def with_wrapping(tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profile, config: Config) -> Tokenizer:
+def with_wrapping(tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profile, sides: SideFiles) -> Tokenizer:
     """Give a format with no post-processor the BOS and EOS that its class and config add."""
     if tokenizer.format in ("tokenizer.json", "gguf"):
         return tokenizer
@@ -75,17 +75,22 @@ def with_wrapping(tokenizer: Tokenizer, claims: Sequence[Claim], profile: Profil
     for claim in claims:
         if claim.token and claim.id is not None:
             holders.setdefault(claim.role, (claim.token, claim.id))
-    sides = (
-        _side(profile.before, "bos", config.add_bos_token),
-        _side(profile.after, "eos", config.add_eos_token),
+    options = sides.tokenizer_config
+    names = {name: name for name in profile.before if name[0] in "<["}
+    names["src_lang"] = str(options.get("src_lang") or ("eng_Latn" if profile.name == "nllb" else "en_XX"))
+    ids = tokenizer.ids_of(names.values()) if {*names} & {*profile.before, *profile.after} else {}
+    holders |= {role: (name, ids[name]) for role, name in names.items() if name in ids}
+    ends = (
+        _side(profile.before, "bos", options.get("add_bos_token")),
+        _side(profile.after, "eos", options.get("add_eos_token")),
     )
-    before, after = ([holders[role] for role in side if role in holders] for side in sides)
+    before, after = ([holders[role] for role in end if role in holders] for end in ends)
     if not (before or after or profile.roles):
         return tokenizer
     return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(post_processor=template(before, after)))
 
 
-def _side(by_class: tuple[str, ...], role: str, is_added: bool | None) -> tuple[str, ...]:
-    if is_added is None or by_class not in ((), (role,)):
+def _side(by_class: tuple[str, ...], role: str, is_added: object) -> tuple[str, ...]:
+    if not isinstance(is_added, bool) or by_class not in ((), (role,)):
         return by_class
     return (role,) if is_added else ()

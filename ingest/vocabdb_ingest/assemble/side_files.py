@@ -1,18 +1,21 @@
 """The small files beside a vocabulary. They are known by name, and each claim stays with its file."""
 
+import copy
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from vocabdb_ingest.errors import InputError, lone_surrogate, malformed
 from vocabdb_ingest.formats.added import declaration_from
 from vocabdb_ingest.formats.stubs import refuse_stub
-from vocabdb_ingest.formats.text import decode, enforce_nesting, parse_json
+from vocabdb_ingest.formats.text import decode, enforce_nesting, parse_json, saved_with
 from vocabdb_ingest.model.file_names import (
     ADDED_TOKENS,
     GENERATION_CONFIG,
     MODEL_CONFIG,
+    OLLAMA_PARAMS,
+    SENTENCE_MODULES,
     SPECIAL_TOKENS_MAP,
     TOKENIZER_CONFIG,
 )
@@ -31,25 +34,32 @@ Result = TypeVar("Result")
 def read_side_file(content: bytes) -> ParsedFile:
     """Only the text is kept by hash, because what it means depends on the file's name."""
     refuse_stub(content[:256])
-    return ParsedFile(FORMAT, details=Details(text=decode(content)))
+    text = decode(content, json.detect_encoding(content))
+    return ParsedFile(FORMAT, details=Details(text=text, saved_with=saved_with(content)))
 
 
 class SideFiles:
     """The side files of one model, read with the precedence that transformers gives them."""
 
-    def __init__(self, texts: Mapping[str, str]) -> None:
+    def __init__(self, files: Iterable[ParsedFile]) -> None:
         self.problems: list[Problem] = []
-        self._texts = texts
+        self.texts = {file.name: file.details.text for file in files if file.details.text}
         self._documents = {
             name: self._guarded(name, _parse_object, text) or {}
-            for name, text in texts.items()
-            if name.endswith(".json")
+            for name, text in self.texts.items()
+            if name == OLLAMA_PARAMS or (name.endswith(".json") and name != SENTENCE_MODULES)
         }
-        self.tokenizer_config = self._document(TOKENIZER_CONFIG)
-        self._model_config = _text_config(self._document(MODEL_CONFIG))
+        self.tokenizer_config = self.document(TOKENIZER_CONFIG)
+        self._model_config = _text_config(self.document(MODEL_CONFIG))
 
-    def _document(self, name: str) -> dict[str, Any]:
+    def document(self, name: str) -> dict[str, Any]:
         return self._documents.get(name, {})
+
+    def with_options(self, tokenizer_config: dict[str, Any]) -> "SideFiles":
+        changed = copy.copy(self)
+        changed.tokenizer_config = tokenizer_config
+        changed._documents = self._documents | {TOKENIZER_CONFIG: tokenizer_config}
+        return changed
 
     def _guarded(self, name: str, read: Callable[[Any], Result], source: Any) -> Result | None:
         """A broken side file is reported, and costs the model nothing else."""
@@ -66,7 +76,7 @@ class SideFiles:
     def declarations(self) -> list[Declaration]:
         """Every added token that a side file lists with an id."""
         decoder = self._guarded(TOKENIZER_CONFIG, _decoder_declarations, self.tokenizer_config)
-        legacy = self._guarded(ADDED_TOKENS, _legacy_declarations, self._document(ADDED_TOKENS))
+        legacy = self._guarded(ADDED_TOKENS, _legacy_declarations, self.document(ADDED_TOKENS))
         return sorted([*(decoder or ()), *(legacy or ())], key=lambda declaration: declaration.id or 0)
 
     @property
@@ -77,34 +87,50 @@ class SideFiles:
 
     def named_specials(self, file: str) -> list[tuple[str | None, Declaration]]:
         """Each special token that the file names, with its role if it has one."""
-        return self._guarded(file, lambda found: list(_named_specials(found, file)), self._document(file)) or []
+        return self._guarded(file, lambda found: list(_named_specials(found, file)), self.document(file)) or []
 
     def mentions_role(self, role: str) -> bool:
-        return any(f"{role}_token" in self._document(file) for file in self.role_files)
+        return any(f"{role}_token" in self.document(file) for file in self.role_files)
 
     def id_claims(self) -> list[Claim]:
-        sources = {GENERATION_CONFIG: self._document(GENERATION_CONFIG), MODEL_CONFIG: self._model_config}
+        sources = {GENERATION_CONFIG: self.document(GENERATION_CONFIG), MODEL_CONFIG: self._model_config}
         return [
             Claim(role, None, token_id, file, by_id=True)
             for file, document in sources.items()
-            for role in _ID_ROLES
+            for role in (*_ID_ROLES, *self._further_roles())
             for token_id in _as_list(document.get(f"{role}_token_id"))
             if type(token_id) is int and abs(token_id) < 2**31
         ]
 
+    def _further_roles(self) -> list[str]:
+        """Those that the tokenizer names itself, such as `image`."""
+        named = (role for file in self.role_files for role, _ in self.named_specials(file))
+        return [role for role in dict.fromkeys(named) if role and role not in _ID_ROLES]
+
     def templates(self) -> list[ChatTemplate]:
+        return next(iter(self.template_copies()), [])
+
+    def template_copies(self) -> list[list[ChatTemplate]]:
+        """The templates of each place that holds any, first the one that a tokenizer uses."""
         files = [
             ChatTemplate(name.removesuffix(".jinja").partition("/")[2] or "default", _unix_text(text), name)
-            for name, text in sorted(self._texts.items())
+            for name, text in sorted(self.texts.items())
             if name.endswith(".jinja")
         ]
-        embedded = (_embedded_templates(self._document(n), n) for n in (TOKENIZER_CONFIG, "chat_template.json"))
-        return files or next(filter(None, embedded), [])
+        embedded = (_embedded_templates(self.document(n), n) for n in (TOKENIZER_CONFIG, "chat_template.json"))
+        return [*filter(None, (files, *embedded))]
 
     def configured_rows(self) -> int | None:
-        keys = ("padded_vocab_size", "vocab_size")
+        # In speech models, `vocab_size` counts audio codes.
+        keys = ("text_vocab_size", "padded_vocab_size", "vocab_size")
         sizes = (self._model_config.get(key) for key in keys)
-        return next((size for size in sizes if type(size) is int and 0 < size < 2**31), None)
+        rows = next((size for size in sizes if type(size) is int and 0 < size < 2**30), None)
+        return rows and rows + self.additional_rows()
+
+    def additional_rows(self) -> int:
+        """Molmo and Idefics keep the rows of their added tokens in a second tensor."""
+        rows = self._model_config.get("additional_vocab_size")
+        return rows if type(rows) is int and 0 < rows < 2**30 else 0
 
     def config(self) -> Config:
         own, model = self.tokenizer_config, self._model_config
@@ -113,7 +139,7 @@ class SideFiles:
             tokenizer_class=_string(own.get("tokenizer_class")) or _string(model.get("tokenizer_class")),
             model_type=_string(model.get("model_type")),
             has_custom_code="AutoTokenizer" in str(own.get("auto_map")) or isinstance(own.get("auto_map"), list),
-            has_other_modalities=any(_OTHER_MODALITY.search(key) for key in self._document(MODEL_CONFIG)),
+            has_other_modalities=any(_OTHER_MODALITY.search(key) for key in self.document(MODEL_CONFIG)),
             has_generation_config=GENERATION_CONFIG in self._documents,
             lists_extra_special_tokens=isinstance(own.get("extra_special_tokens"), list),
             **{name: own[name] for name in flags if isinstance(own.get(name), bool)},

@@ -22,7 +22,7 @@ from vocabdb_ingest.formats import (
     vocab_json,
     vocab_txt,
 )
-from vocabdb_ingest.formats.text import decode, parse_large_json
+from vocabdb_ingest.formats.text import decode, parse_large_json, saved_with
 from vocabdb_ingest.model.records import ParsedFile
 
 HEAD_BYTES = 8192
@@ -60,7 +60,9 @@ def read_vocabulary_file(content: bytes, name: str = "") -> ParsedFile:
         reader = _reader_for_content(head)
         parsed = (reader or _reader_for_name(head, name))(content)
         if reader is None:
-            parsed = replace(parsed, details=msgspec.structs.replace(parsed.details, is_read_by_name=True))
+            parsed = _noting(parsed, is_read_by_name=True)
+        if parsed.format not in (gguf.FORMAT, sentencepiece_model.FORMAT) and (mark := saved_with(head)):
+            parsed = _noting(parsed, saved_with=mark, refusal=None)
         if parsed.tokenizer is not None:
             parsed.tokenizer.settle()
         return parsed
@@ -69,6 +71,10 @@ def read_vocabulary_file(content: bytes, name: str = "") -> ParsedFile:
     except (pa.ArrowException, struct.error, TypeError, ValueError, LookupError, OverflowError) as error:
         # Readers check the shapes that real files get wrong; this names the rest.
         raise malformed(f"a value has the wrong type or shape ({error})") from None
+
+
+def _noting(parsed: ParsedFile, **details: object) -> ParsedFile:
+    return replace(parsed, details=msgspec.structs.replace(parsed.details, **details))
 
 
 def _reader_for_content(head: bytes) -> Reader | None:
@@ -93,11 +99,11 @@ def _reader_for_name(head: bytes, name: str) -> Reader:
 
 
 def _read_json(content: bytes) -> ParsedFile:
-    document = parse_large_json(content)
+    document, strict_fault = parse_large_json(content)
     for module in _JSON_FORMATS:
         if module.recognises(document):
             parsed: ParsedFile = module.read(document)
-            return parsed
+            return _noting(parsed, refusal=strict_fault) if strict_fault else parsed
     if not document:
         raise InputError("empty", "the file holds an empty JSON object; download it again")
     if set(document) == {"error"}:

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_ingest.errors import InputError, malformed
 from vocabdb_ingest.formats.entries import Entries
 from vocabdb_ingest.formats.gguf_header import MAGIC, Header, read_header
@@ -19,6 +20,7 @@ from vocabdb_ingest.model.records import ChatTemplate, Claim, Details, ParsedFil
 from vocabdb_ingest.model.tokenizer import Kind
 
 FORMAT = "gguf"
+OLLAMA_STOP = "ollama_stop"  # the role of the ids that Ollama's converter lists, and llama.cpp ignores
 _PREFIX = "tokenizer.ggml."
 _TEMPLATE_KEY = "tokenizer.chat_template"
 # Real files misspell "separator".
@@ -43,12 +45,14 @@ def read(content: bytes) -> ParsedFile:
     tokens = [piece.decode(errors="backslashreplace") for piece in pieces]
     types = _column(keys, "token_type", len(tokens)) or [1] * len(tokens)
     claims = _claims(keys, tokens)
-    roles = {claim.role: (claim.token, claim.id or 0) for claim in claims if claim.token is not None}
+    roles = {claim.role: (claim.token, claim.id or 0) for claim in reversed(claims) if claim.token is not None}
     unknown = roles["unk"][0] if "unk" in roles else tokens[types.index(2)] if 2 in types else None
-    design = design_of(keys, unknown, has_byte_pieces=BYTE_TYPE in types)
+    design = design_of(keys, unknown, has_byte_pieces=BYTE_TYPE in types or "<0x41>" in tokens)
     entries = _entries(pieces, tokens, _column(keys, "scores", len(tokens)), design)
     _mark_kinds(entries, tokens, types, unknown_id=_unknown_id(roles))
     _strip_after_specials(entries, header)
+    defaults = llama_cpp().default_ids.get(design.settings.native["model"], {})
+    roles = {role: (tokens[i], i) for role, i in defaults.items() if i < len(tokens)} | roles
     before, after = ([roles[role] for role in side if role in roles] for side in design.wrapping_roles(keys))
     pipeline = design.pipeline.replacing(post_processor=template(before, after))
     tokenizer = entries.finish(
@@ -67,9 +71,9 @@ def embedding_rows(header: Header) -> int | None:
 
 def _column(keys: dict[str, Any], name: str, length: int) -> list[Any] | None:
     column = keys.get(name)
-    if column is not None and (not isinstance(column, list) or len(column) != length):
+    if column is not None and (not isinstance(column, list) or len(column) < length):
         raise malformed(f"{_PREFIX}{name} does not have one value for each of the {length:,} tokens")
-    return column
+    return column and column[:length]
 
 
 def _entries(pieces: list[bytes], tokens: list[str], scores: list[Any] | None, design: Design) -> Entries:
@@ -122,6 +126,10 @@ def _claims(keys: dict[str, Any], tokens: list[str]) -> tuple[Claim, ...]:
             token_id = -1 if value >= 2**31 else value  # converters write "none" as an unsigned -1
             token = tokens[token_id] if 0 <= token_id < len(tokens) else None
             claims.append(Claim(_ROLE_NAMES.get(role, role), token, token_id, "", by_id=True))
+    listed = keys.get("eos_token_ids")
+    for token_id in listed if isinstance(listed, list) else ():
+        if type(token_id) is int and 0 <= token_id < len(tokens):
+            claims.append(Claim(OLLAMA_STOP, tokens[token_id], token_id, "", by_id=True))
     return tuple(claims)
 
 

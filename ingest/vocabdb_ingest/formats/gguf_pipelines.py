@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from vocabdb_data.families import gguf_pre_tokenizers
+from vocabdb_data.llama_cpp import Pre, llama_cpp
 from vocabdb_ingest.formats import rwkv_world
 from vocabdb_ingest.formats.sentencepiece_model import describe_pipeline
-from vocabdb_ingest.model.pipeline import Pipeline, byte_level, split, word_piece_sections
+from vocabdb_ingest.model.pipeline import Pipeline, bert_sections, byte_level, replace_stage, split, word_piece_sections
 from vocabdb_ingest.model.spelling import METASPACE, Scheme
 from vocabdb_ingest.model.tokenizer import Settings
 
-_METASPACE_PRES = ("gemma4", "granite-embed-multi-311m", "mmbert", "sarvam-moe", "domyn-small")
+_LONGEST_WORD = 10**9  # llama.cpp's WordPiece has no limit
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,9 @@ class Design:
     def wrapping_roles(self, keys: dict[str, Any]) -> tuple[list[str], list[str]]:
         """The roles whose tokens go before and after a text."""
         if self.pipeline.model.type == "WordPiece":
-            return ["cls" if "cls_token_id" in keys else "bos"], ["sep"]
-        before = ["bos"] if keys.get("add_bos_token", self.adds_bos) else []
+            return ["cls" if "cls_token_id" in keys and "bos_token_id" not in keys else "bos"], ["sep"]
+        insists = "gemma4" in (self.settings.native["model"], self.settings.native["pre"])
+        before = ["bos"] if insists or keys.get("add_bos_token", self.adds_bos) else []
         return before, ["eos"] if keys.get("add_eos_token", self.adds_eos) else []
 
 
@@ -36,16 +37,18 @@ def design_of(keys: dict[str, Any], unknown: str | None, has_byte_pieces: bool) 
     if model in ("llama", "t5"):
         return _sentencepiece(keys, native, unknown, has_byte_pieces)
     if model == "bert":
-        pipeline = Pipeline.of(**word_piece_sections(unknown or "[UNK]"))
-        return Design(Scheme(space=METASPACE, drops_spaces=True), pipeline, Settings(native=native))
+        return _word_piece(keys, native, unknown)
     if model == "rwkv":
         return Design(Scheme(raw=True), rwkv_world.PIPELINE, Settings("rwkv", native=native))
-    if model == "gpt2" and pre not in (*_METASPACE_PRES, "soprano"):
-        return _byte_level(native, has_merges=bool(keys.get("merges")))
-    space = METASPACE if model == "gemma4" or pre in _METASPACE_PRES else ""
+    known = llama_cpp().pre.get("gemma4" if model == "gemma4" else pre or "default")
+    is_bpe = model in ("gpt2", "gemma4") and pre not in ("soprano", "whitespace")
+    if is_bpe and known and known.marks_spaces:
+        return _marked_spaces(known, _bpe_settings(keys, native, known), has_byte_pieces)
+    if is_bpe:
+        return _byte_level(keys, known, _bpe_settings(keys, native, known))
     options = {"type": "BPE" if keys.get("merges") else "Unigram", "unk_token": unknown}
     settings = Settings(cannot_encode=f"GGUF model {model!r} with pre {pre!r} is not known here", native=native)
-    return Design(Scheme(space=space, byte_fallback=has_byte_pieces), Pipeline.of(model=options), settings)
+    return Design(Scheme(byte_fallback=has_byte_pieces), Pipeline.of(model=options), settings)
 
 
 def _name(value: Any) -> str | None:
@@ -67,19 +70,40 @@ def _sentencepiece(keys: dict[str, Any], native: dict[str, Any], unknown: str | 
     return Design(scheme, pipeline, settings, charsmaps, adds_bos=is_llama, adds_eos=not is_llama)
 
 
-def _byte_level(native: dict[str, Any], has_merges: bool) -> Design:
-    pre = native["pre"]
-    known = gguf_pre_tokenizers().get(pre)
+def _word_piece(keys: dict[str, Any], native: dict[str, Any], unknown: str | None) -> Design:
+    strip_accents = keys.get("normalizer.strip_accents")
+    sections = word_piece_sections(unknown or "[UNK]") | bert_sections(
+        bool(keys.get("normalizer.lowercase", True)), None if strip_accents is None else bool(strip_accents)
+    )
+    sections["model"]["max_input_chars_per_word"] = _LONGEST_WORD
+    return Design(Scheme(space=METASPACE, drops_spaces=True), Pipeline.of(**sections), Settings(native=native))
+
+
+def _bpe_settings(keys: dict[str, Any], native: dict[str, Any], known: Pre | None) -> Settings:
     reason = None
     if known is None:
-        named = "names no `pre`" if pre in (None, "default") else f"names the unknown `pre` {pre!r}"
-        reason = f"this GGUF {named}, so its split pattern is unknown"
-    elif not has_merges:
+        reason = f"this GGUF names the unknown `pre` {native['pre']!r}, so its split pattern is unknown"
+    elif not known.patterns:
+        reason = f"llama.cpp splits text for the `pre` {native['pre']!r} in code that no pattern describes"
+    elif not keys.get("merges"):
         reason = "this GGUF holds no merges"
+    return Settings(cannot_encode=reason, native=native)
+
+
+def _marked_spaces(known: Pre, settings: Settings, fallback: bool) -> Design:
     pipeline = Pipeline.of(
+        normalizer=replace_stage(" ", METASPACE),
+        pre_tokenizer=[*map(split, known.patterns)],
+        model={"type": "BPE", "byte_fallback": fallback},
+    )
+    return Design(Scheme(space=METASPACE, byte_fallback=fallback), pipeline, settings, adds_bos=known.adds_bos)
+
+
+def _byte_level(keys: dict[str, Any], known: Pre | None, settings: Settings) -> Design:
+    pipeline = Pipeline.of(
+        normalizer={"type": "NFC"} if keys.get("normalizer.nfc") else None,
         pre_tokenizer=[*map(split, known.patterns), byte_level(use_regex=False)] if known else None,
         model={"type": "BPE", "ignore_merges": bool(known and known.ignore_merges)},
         decoder=byte_level(),
     )
-    settings = Settings(cannot_encode=reason, native=native)
     return Design(Scheme(byte_level=True), pipeline, settings, adds_bos=bool(known and known.adds_bos))

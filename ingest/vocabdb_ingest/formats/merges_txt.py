@@ -1,6 +1,7 @@
 """merges.txt and bpe.codes, and the merge lists inside other formats."""
 
 import codecs
+import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from vocabdb_ingest.formats.head_lines import first_lines_match, head_lines
 from vocabdb_ingest.formats.text import split_lines
 from vocabdb_ingest.model.parts import Merges
-from vocabdb_ingest.model.records import ParsedFile
+from vocabdb_ingest.model.records import Details, ParsedFile
 
 FORMAT = "merges"
 _COUNTED_MERGE = rb"\S+ \S+ \d+"
@@ -27,7 +28,9 @@ def read(content: bytes) -> ParsedFile:
     lines = pa.array(split_lines(content), pa.string())
     if first_lines_match(rb"#version.*|" + _COUNTED_MERGE, content[:4096]):
         lines = pc.replace_substring_regex(lines, r"^(\S+ \S+) \d+$", r"\1")  # fastBPE adds a count
-    return ParsedFile(FORMAT, merges=merges_from_strings(lines))
+    ends_blank = re.search(rb"\n[ \t]*\r?\n\s*\Z|\n[ \t]+\Z", content[-4096:]) is not None
+    details = Details(saved_with="a blank line at its end" if ends_blank else None)
+    return ParsedFile(FORMAT, merges=merges_from_strings(lines), details=details)
 
 
 def merges_from_strings(lines: pa.Array) -> Merges:

@@ -1,12 +1,13 @@
 """SentencePiece's ModelProto."""
 
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from vocabdb_ingest.errors import cut_off, malformed
 from vocabdb_ingest.formats.charsmap import precompiled_stage
 from vocabdb_ingest.formats.entries import Entries
-from vocabdb_ingest.model.pipeline import Component, Pipeline, replace
+from vocabdb_ingest.model.pipeline import Component, Pipeline, replace_stage
 from vocabdb_ingest.model.records import Claim, Details, ParsedFile
 from vocabdb_ingest.model.spelling import METASPACE, Scheme
 from vocabdb_ingest.model.tokenizer import Kind, Settings
@@ -50,7 +51,25 @@ def read(content: bytes) -> ParsedFile:
     pipeline = describe_pipeline(options, native, model.normalizer_spec.precompiled_charsmap, charsmaps)
     settings = Settings(engine="sentencepiece", native=native)
     tokenizer = entries.finish(FORMAT, pipeline, charsmaps=charsmaps, settings=settings)
-    return ParsedFile(FORMAT, tokenizer, details=Details(claims=_claims(model.trainer_spec, tokens)))
+    details = Details(claims=_claims(model.trainer_spec, tokens), refusal=_refusal(model, tokens, types))
+    return ParsedFile(FORMAT, tokenizer, details=details)
+
+
+def _refusal(model: Any, tokens: list[str], types: dict[int, int]) -> str | None:
+    """Ask the library, without the plain pieces, of which it would take long to build its tries."""
+    import sentencepiece
+
+    outline = type(model)(trainer_spec=model.trainer_spec, normalizer_spec=model.normalizer_spec)
+    is_odd = "" in tokens or "\0" in "".join(tokens)
+    odd = [position for position, token in enumerate(tokens) if not token or "\0" in token] if is_odd else []
+    plain = (position for position in range(len(tokens)) if position not in types)
+    outline.pieces.extend(model.pieces[position] for position in sorted({*types, *odd, *islice(plain, 1)}))
+    sentencepiece.set_min_log_level(2)  # it would print warnings
+    try:
+        sentencepiece.SentencePieceProcessor(model_proto=outline.SerializeToString())
+    except (RuntimeError, ValueError) as error:
+        return str(error).rpartition("] ")[2].strip().rstrip(".") or str(error)
+    return None
 
 
 def _parse(content: bytes) -> Any:
@@ -76,7 +95,8 @@ def _columns(model: Any, content: bytes) -> tuple[list[str], list[float], dict[i
     if {*map(type, tokens)} - {str}:
         raise malformed("a piece is not valid UTF-8")
     # A type that is left out has no place in its column. Pieces that state one come first, or nearly.
-    stated, types = sum(kind != _NORMAL_TYPE for kind in columns.type), {}
+    stated = sum(kind != _NORMAL_TYPE for kind in columns.type)
+    types: dict[int, int] = {}
     for position, piece in enumerate(model.pieces):
         if len(types) == stated:
             break
@@ -111,18 +131,18 @@ def describe_pipeline(
 ) -> Pipeline:
     """SentencePiece's settings as the stages that tokenizer.json would use for them."""
     normalizers = [precompiled_stage(charsmap, charsmaps)] if charsmap else []
-    decoders = [replace(METASPACE, " ")]
+    decoders = [replace_stage(METASPACE, " ")]
     if native["remove_extra_whitespaces"]:
         normalizers += [{"type": "Strip", "strip_left": True, "strip_right": True}]
-        normalizers += [replace(" {2,}", " ", "Regex")]
+        normalizers += [replace_stage(" {2,}", " ", "Regex")]
     if model["byte_fallback"]:
         decoders.append({"type": "ByteFallback"})
     decoders.append({"type": "Fuse"})
     if native["add_dummy_prefix"]:
         is_suffix = native.get("treat_whitespace_as_suffix", False)
         prepend = {"type": "Prepend", "prepend": METASPACE}
-        normalizers.append(replace("$", METASPACE, "Regex") if is_suffix else prepend)
+        normalizers.append(replace_stage("$", METASPACE, "Regex") if is_suffix else prepend)
         decoders.append({"type": "Strip", "content": " ", "start": int(not is_suffix), "stop": int(is_suffix)})
     if native.get("escape_whitespaces", True):
-        normalizers.append(replace(" ", METASPACE))
+        normalizers.append(replace_stage(" ", METASPACE))
     return Pipeline.of(normalizer=normalizers, model=model, decoder=decoders)

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import InputError, cut_off, malformed
+
+BYTE_ORDER_MARK = "a byte-order mark"
 
 
 class ObjectWithRepeats(dict[str, Any]):
@@ -27,17 +28,17 @@ def _build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return repeated
 
 
-def parse_large_json(content: bytes) -> Any:
-    """As `parse_json`, at over twice the speed for a plain file.
+def parse_large_json(content: bytes) -> tuple[Any, str | None]:
+    """As `parse_json`, at over twice the speed for a plain file; and why a strict parser would refuse it.
 
     msgspec drops a repeated key silently, but the key's colon goes with it, which a count then shows.
     """
-    with suppress(ValueError, RecursionError):
+    try:
         document = msgspec.json.decode(content)
         is_whole = msgspec.json.encode(document).count(b":") == content.count(b":")
-        if is_whole and re.search(rb"\\u003[aA]", content) is None:
-            return document
-    return parse_json(content)
+    except (ValueError, RecursionError) as error:
+        return parse_json(content), str(error)
+    return document if is_whole and re.search(rb"\\u003[aA]", content) is None else parse_json(content), None
 
 
 def parse_json(content: bytes | str) -> Any:
@@ -67,9 +68,9 @@ def enforce_nesting(value: Any, depth: int = 1) -> None:
             enforce_nesting(child, depth + 1)
 
 
-def decode(content: bytes) -> str:
+def decode(content: bytes, encoding: str = "utf-8-sig") -> str:
     try:
-        return content.decode("utf-8-sig")
+        return content.decode(encoding)
     except UnicodeDecodeError as error:
         raise _not_utf8(error) from None
 
@@ -92,3 +93,8 @@ def _not_utf8(error: UnicodeDecodeError) -> InputError:
     if error.reason == "unexpected end of data":
         return cut_off("it ends inside a character")
     return InputError("not-utf8", f"byte {error.start:,} is not UTF-8; save the file as UTF-8")
+
+
+def saved_with(content: bytes) -> str | None:
+    encoding = json.detect_encoding(content)
+    return {"utf-8": None, "utf-8-sig": BYTE_ORDER_MARK}.get(encoding, f"the encoding {encoding[:6].upper()}")

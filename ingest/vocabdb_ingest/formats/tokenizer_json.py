@@ -1,6 +1,7 @@
 """tokenizer.json, read without the tokenizers library so that files which it refuses still come in."""
 
 import base64
+import re
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,7 +16,7 @@ from vocabdb_ingest.formats.merges_txt import merges_from_pairs, merges_from_str
 from vocabdb_ingest.formats.text import enforce_nesting
 from vocabdb_ingest.model.parts import Merges
 from vocabdb_ingest.model.pipeline import SECTIONS, SEQUENCE_KEYS, Pipeline
-from vocabdb_ingest.model.records import ParsedFile
+from vocabdb_ingest.model.records import Details, ParsedFile
 from vocabdb_ingest.model.spelling import Scheme
 from vocabdb_ingest.model.tokenizer import Settings
 
@@ -64,7 +65,35 @@ def read(document: dict[str, Any]) -> ParsedFile:
         charsmaps=charsmaps,
         settings=Settings(native=native),
     )
-    return ParsedFile(FORMAT, tokenizer)
+    return ParsedFile(FORMAT, tokenizer, details=Details(refusal=_refusal(document)))
+
+
+def _refusal(document: dict[str, Any]) -> str | None:
+    """Ask the library, with the slow parts cut short. Rules test those, in a process where it may panic."""
+    import tokenizers
+
+    model = dict(document["model"])
+    if len({*map(type, model.get("merges") or ())}) > 1:
+        return "some merges are strings, and others are pairs"
+    if isinstance(model["vocab"], dict):
+        model |= {"vocab": {}} | ({"merges": []} if "merges" in model else {})
+    else:
+        model |= {"vocab": [entry for entry in model["vocab"] if entry[1] is None] or [["", 0.0]], "unk_id": None}
+    outline = document | {"model": model, "normalizer": _without_charsmaps(document.get("normalizer"))}
+    try:
+        tokenizers.Tokenizer.from_buffer(msgspec.json.encode(outline))
+    except Exception as error:
+        unknown = [key for key in document if key not in (*SECTIONS, "version", "added_tokens")]
+        # The line and column are those of the outline, and would mislead.
+        cause = re.sub(r"^Cannot instantiate .*?: | at line \d+ column \d+", "", str(error))
+        return f"it does not know the key {unknown[0]!r}" if unknown else cause
+    return None
+
+
+def _without_charsmaps(stage: Any) -> Any:
+    if isinstance(stage, dict) and isinstance(stage.get("normalizers"), list):
+        return stage | {"normalizers": [*map(_without_charsmaps, stage["normalizers"])]}
+    return {"type": "NFC"} if isinstance(stage, dict) and stage.get("type") == "Precompiled" else stage
 
 
 def _shape_fault(document: dict[str, Any]) -> str | None:

@@ -7,6 +7,12 @@ SPECIAL_TOKENS_MAP = "special_tokens_map.json"
 ADDED_TOKENS = "added_tokens.json"
 MODEL_CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
+ADAPTER_CONFIG = "adapter_config.json"
+SENTENCE_MODULES = "modules.json"  # the mark of a sentence-embedding model
+OLLAMA_PARAMS = "ollama/params"
+OLLAMA_TEMPLATE = "ollama/template"
+# Release 0.1.0 did not read these.
+LATER_SIDE_FILES = (ADAPTER_CONFIG, SENTENCE_MODULES, OLLAMA_PARAMS, OLLAMA_TEMPLATE)
 TEMPLATE_FOLDER = "additional_chat_templates"
 _NAMES = (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, MODEL_CONFIG, GENERATION_CONFIG)
 _TEMPLATE_NAME = re.compile(rf"chat_template\.(jinja|json)|{TEMPLATE_FOLDER}/[^/]+\.jinja")
@@ -19,7 +25,7 @@ _BACKUP = re.compile(r"(^|[._ -])(bak|backup|orig|original|old|copy|tmp|save|par
 
 
 def is_side_file(name: str) -> bool:
-    return name in _NAMES or _TEMPLATE_NAME.fullmatch(name) is not None
+    return name in _NAMES or name in LATER_SIDE_FILES or _TEMPLATE_NAME.fullmatch(name) is not None
 
 
 def is_customary(name: str) -> bool:

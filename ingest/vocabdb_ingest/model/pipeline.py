@@ -114,7 +114,7 @@ def split(pattern: str, behavior: str = "Isolated", invert: bool = False) -> Com
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": invert}
 
 
-def replace(source: str, target: str, syntax: str = "String") -> Component:
+def replace_stage(source: str, target: str, syntax: str = "String") -> Component:
     return {"type": "Replace", "pattern": {syntax: source}, "content": target}
 
 

@@ -56,6 +56,8 @@ class Details(msgspec.Struct, frozen=True):
     templates: tuple[ChatTemplate, ...] = ()
     embedding_rows: int | None = None
     is_read_by_name: bool = False  # the content alone does not show its format
+    saved_with: str | None = None  # what we read past, and loaders do not: a byte-order mark, say
+    refusal: str | None = None  # the words in which the format's own library refuses the file
     is_current: bool = True  # false if an older reader stored it, which may have noted less
 
 

@@ -52,7 +52,7 @@ class Shadowed(msgspec.Struct, frozen=True):
 class Settings(msgspec.Struct, frozen=True):
     """What it takes, beside tokens and pipeline, to run the tokenizer and to judge its file."""
 
-    engine: Literal["tokenizers", "sentencepiece", "tiktoken", "rwkv"] = "tokenizers"
+    engine: Literal["tokenizers", "sentencepiece", "tiktoken", "rwkv", "marian"] = "tokenizers"
     cannot_encode: str | None = None  # why the files do not hold enough to encode exactly
     family: str | None = None  # a known rank file, or a family whose ids are offset
     id_offset: int = 0  # a SentencePiece piece's id less its position

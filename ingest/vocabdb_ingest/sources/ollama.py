@@ -9,10 +9,15 @@ from typing import Any
 
 from vocabdb_ingest.errors import InputError, SourceError, malformed
 from vocabdb_ingest.formats.text import parse_json
+from vocabdb_ingest.model.file_names import OLLAMA_PARAMS, OLLAMA_TEMPLATE
 from vocabdb_ingest.sources.base import Folder, LocalFile, Provenance
 
 _SERVICE_ROOT = Path("/usr/share/ollama/.ollama/models")
-_MODEL_LAYER = "application/vnd.ollama.image.model"
+_NAME_BY_LAYER = {
+    "application/vnd.ollama.image.model": "model.gguf",
+    "application/vnd.ollama.image.params": OLLAMA_PARAMS,
+    "application/vnd.ollama.image.template": OLLAMA_TEMPLATE,
+}
 
 
 def ollama_root() -> Path:
@@ -52,10 +57,10 @@ def _layer_files(manifest: Any, root: Path) -> Iterator[LocalFile]:
         raise malformed("the manifest has no list of layers")
     for layer in layers:
         media_type = str(layer.get("mediaType"))
-        is_json = media_type.endswith(".json") and layer.get("name")
-        if media_type != _MODEL_LAYER and not is_json:
+        name = _NAME_BY_LAYER.get(media_type) or (media_type.endswith(".json") and layer.get("name"))
+        if not name:
             continue
         digest = str(layer.get("digest"))
         if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
             raise malformed(f"the manifest names the digest {digest[:80]!r}")
-        yield LocalFile.at(root / "blobs" / digest.replace(":", "-"), str(is_json or "model.gguf"))
+        yield LocalFile.at(root / "blobs" / digest.replace(":", "-"), str(name))

@@ -16,10 +16,13 @@ from vocabdb_ingest.weights import safetensors, torch_checkpoint
 
 # In order of trust. An output layer has the same rows, and stands in where there is no embedding.
 _EMBEDDING_NAMES = (
+    *("embed_text_tokens", "input_embeds_layer"),  # speech models, whose other tables hold audio codes
     *("embed_tokens", "wte", "word_embeddings", "shared", "tok_embeddings", "token_embedding", "embed_in"),
     *("emb", "embeddings", "embedding", "tokens_embed", "word_embedding", "embed", "lm_head", "head"),
 )
-_NOT_TEXT = re.compile(r"vision|visual|audio|talker|speech|code_predictor|depth|quantiz|vqmodel|pos")
+_NOT_TEXT = re.compile(
+    r"vision|visual|audio|talker|speech|code_predictor|depth|coarse|fine_acoustics|codec|quantiz|vqmodel|pos"
+)
 _MAX_FILES_TRIED = 3
 
 Remember = Callable[[SourceFile, Callable[[], Details]], Details]

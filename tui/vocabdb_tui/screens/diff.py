@@ -81,7 +81,10 @@ class DiffScreen(Page):
         badge = styled(f" {diff.verdict} ", f"bold reverse $text-{VERDICT_TONES[diff.verdict]}")
         counts = (f"{getattr(diff, name):,} {name}" for name in ("shared", "moved", "added", "removed"))
         summary = styled(diff.summary)
-        self.verdict.show(lines([badge + " " + self._sides(), summary, styled(" · ".join(counts), MUTED)]))
+        behaviour = f"behaviour {diff.behaviour_verdict}"
+        self.verdict.show(
+            lines([badge + " " + self._sides(), summary, styled(" · ".join([*counts, behaviour]), MUTED)])
+        )
         source = ListRows(lambda: sections, section_query("tokens", self.a, self.b), vars)
         self.kinds.show(source, "Nothing differs.")
 
@@ -111,7 +114,7 @@ class DiffScreen(Page):
         if isinstance(change, TokenChange):
             for side, token_id in ((self.b, change.id_b), (self.a, change.id_a)):
                 if token_id is not None and side == Side(side.model):  # the tabs show nothing else
-                    self.app.post_message(OpenModel(side.model, token_id))
+                    self.workspace.open(OpenModel(side.model, token_id))
                     return
         self.app.push_screen(TextDialog("The change in full", _coloured(event.row["text"])))
 
@@ -130,7 +133,7 @@ class DiffScreen(Page):
         self._compare()
 
     def action_playground(self) -> None:
-        self.app.post_message(
+        self.workspace.open(
             OpenPlayground([side.name_in_sql + f":{side.file}" * bool(side.file) for side in (self.a, self.b)])
         )
 

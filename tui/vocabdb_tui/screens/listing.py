@@ -59,7 +59,7 @@ class ListingScreen(Page):
         self.status.show(styled(counted(self.table.total or 0, "row"), MUTED))
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        self.app.post_message(OpenModel(event.row["model"], event.row.get("id"), self._tab))
+        self.workspace.open(OpenModel(event.row["model"], event.row.get("id"), self._tab))
 
     def model_in_view(self) -> str | None:
         return self.table.current["model"] if self.table.current else None

@@ -139,7 +139,7 @@ class ModelsScreen(Page):
             self._family, self._cursor_when_folded = event.row, self.table.cursor
             self._load()
         else:
-            self.app.post_message(OpenModel(event.row["model"]))
+            self.workspace.open(OpenModel(event.row["model"]))
 
     def step_back(self) -> bool:
         if self._family is not None and not self.search.has_focus:

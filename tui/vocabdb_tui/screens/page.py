@@ -110,16 +110,16 @@ class Page(InWorkspace, Screen[None]):
 
     def action_playground(self) -> None:
         models = [mark.name_in_sql for mark in self.workspace.marks] + [self.model_in_view()]
-        self.app.post_message(OpenPlayground([model for model in dict.fromkeys(models) if model]))
+        self.workspace.open(OpenPlayground([model for model in dict.fromkeys(models) if model]))
 
     def action_query(self) -> None:
-        self.app.post_message(OpenSql())
+        self.workspace.open(OpenSql())
 
     def action_runs(self) -> None:
-        self.app.post_message(OpenRuns())
+        self.workspace.open(OpenRuns())
 
     def action_add(self) -> None:
-        self.app.post_message(OpenAdd())
+        self.workspace.open(OpenAdd())
 
     def action_brightness(self) -> None:
         self.workspace.switch_brightness()

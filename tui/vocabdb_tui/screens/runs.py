@@ -147,9 +147,9 @@ class RunsScreen(Page):
     def _open_item(self, event: Table.Selected) -> None:
         row = event.row
         if "example" in row:
-            self.app.post_message(OpenModel(row["example"]))
+            self.workspace.open(OpenModel(row["example"]))
         elif "model" in row:
-            self.app.post_message(OpenModel(row["model"], tab="history"))
+            self.workspace.open(OpenModel(row["model"], tab="history"))
         elif "rule" in row:
             self.app.push_screen(who_has_finding(row["rule"]))
         else:

@@ -312,7 +312,7 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
             self.action_select()
 
     def action_sql(self) -> None:
-        self.app.post_message(OpenSql(self.sql))
+        self.workspace.open(OpenSql(self.sql))
 
     def action_copy(self) -> None:
         if (row := self.current) is not None:

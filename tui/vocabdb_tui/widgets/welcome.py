@@ -32,4 +32,4 @@ class Welcome(InWorkspace, Vertical):
         self.query_one(Menu).focus()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.app.post_message(OpenAdd(None if event.option_id == "other" else event.option_id))
+        self.workspace.open(OpenAdd(None if event.option_id == "other" else event.option_id))

@@ -2,6 +2,7 @@
 
 A rule's module has a docstring, which is its explanation (a one-line summary, then paragraphs);
 `ERROR_TEXTS`, fragments of the errors that it accounts for; and `check(context)`, which yields findings.
+It may have `EXPLAINS`, the rules whose findings only follow from an error or warning of its own.
 """
 
 import importlib
@@ -17,6 +18,8 @@ from vocabdb.errors import UsageError, suggestion
 RULE_NAMES = (
     "stub-file",
     "needs-newer-library",
+    "does-not-load",
+    "spelling-contradicts-pipeline",
     "wrong-tokenizer",
     "leading-space-mismatch",
     "files-disagree",
@@ -28,22 +31,30 @@ RULE_NAMES = (
     "tokens-without-rows",
     "rows-without-tokens",
     "added-beyond-sentencepiece",
+    "template-fails",
     "special-id-mismatch",
     "stop-token-undeclared",
     "template-marker-split",
+    "template-copies-differ",
+    "template-lacks-prompt",
+    "wrapping-mismatch",
+    "config-overrides-file",
     "class-contradicts-file",
     "split-rule-differs",
+    "loaders-disagree",
     "text-not-preserved",
     "duplicate-bytes",
     "missing-bytes",
     "added-token-unmatched",
     "added-token-garbled",
+    "saved-dropout",
     "saved-truncation",
     "lossy-cleanup",
     "unreachable-token",
     "lone-token-loses-space",
     "double-bos",
     "pad-is-eos",
+    "not-checked",
 )
 
 
@@ -55,6 +66,7 @@ class Rule:
     error_texts: tuple[str, ...]
     check: Callable[[RuleContext], Iterable[Finding]]
     is_costly: bool  # runs in `check` and under `ingest --deep`
+    explains: tuple[str, ...]
 
 
 @cache
@@ -64,7 +76,8 @@ def rule_named(name: str) -> Rule:
         raise UsageError(f"there is no rule named {name}.{hint}")
     module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     summary, _, explanation = (module.__doc__ or "").strip().partition("\n\n")
-    return Rule(name, summary, explanation, module.ERROR_TEXTS, module.check, getattr(module, "IS_COSTLY", False))
+    is_costly, explains = getattr(module, "IS_COSTLY", False), getattr(module, "EXPLAINS", ())
+    return Rule(name, summary, explanation, module.ERROR_TEXTS, module.check, is_costly, explains)
 
 
 def all_rules() -> list[Rule]:

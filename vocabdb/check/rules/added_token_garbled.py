@@ -13,7 +13,11 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, quoted
 from vocabdb_ingest import LayerToken, Tokenizer, from_byte_level
 
-ERROR_TEXTS = ("\ufffd", "replacement character")
+ERROR_TEXTS = (
+    "\ufffd",
+    "replacement character",
+    "invalid utf-8",
+)
 
 
 def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:

@@ -2,43 +2,80 @@
 
 With `normalized: true`, the normalizer is applied to the token too. A normalizer that prepends `▁` turns
 `<|end|>` into `▁<|end|>`, which matches only after a space, so `done<|end|>` is cut into plain pieces.
-A fine-tune on such text never sees its own stop token.
+A fine-tune on such text never sees its own stop token. A token that is spelled with `▁` can fail whatever the
+flag says, so each is judged by encoding a text that holds it, and so is the fix.
 
 Healthy look-alike: NeoX's runs of spaces, which NFC leaves alone. Where only the base model's own control
 tokens are affected and no template spells them, as in Llama 2, it is a note: those get in by id.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
 
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.encode.engines import Encoder, build_skeleton
 from vocabdb.output.display import counted, quoted
-from vocabdb_ingest import LayerToken
+from vocabdb_ingest import LayerToken, Tokenizer
 
-ERROR_TEXTS = ("token is split", "eos token is not", "never stops generating", "does not stop")
+ERROR_TEXTS = (
+    "token is split",
+    "eos token is not",
+    "never stops generating",
+    "does not stop",
+    "added token is ignored",
+    "added tokens are split",
+)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
-    suspects = [token for token in tokenizer.added_tokens if token.normalized]
-    if not suspects or tokenizer.format != "tokenizer.json" or not tokenizer.pipeline.section("normalizer"):
+    suspects = [token for token in tokenizer.added_tokens if token.normalized or _has_mark(token)]
+    if not suspects or tokenizer.format != "tokenizer.json":
         return
-    encoded = context.skeleton.encode_each([_in_running_text(token) for token in suspects])
-    cut_out = {token.id for token in tokenizer.added_tokens if token.kind != "unknown"}
-    # If another added token matches instead, the two are twins after normalising, which does no harm.
-    unmatched = [t for t, ids in zip(suspects, encoded, strict=True) if not {t.id, *cut_out}.intersection(ids)]
+    unmatched = _unmatched(suspects, context.skeleton)
     written = [token for token in unmatched if _is_written_in_text(token, context)]
     if shown := written or unmatched:
         example = next((token for token in shown if token.id in context.stop_ids), shown[0])
         text = _in_running_text(example)
         yield finding(
             "warning" if written else "note",
-            f"{counted(len(shown), 'added token has', 'added tokens have')} `normalized: true` and can be "
-            f"missed in running text: {quoted(text)} is encoded without {token_list([example])}.",
+            f"{counted(len(shown), 'added token')} can be missed in running text: "
+            f"{quoted(text)} is encoded without {token_list([example])}.",
             hurts="Anyone who writes these tokens into text, as chat templates and training data do.",
-            fix='Set "normalized": false on them in tokenizer.json and tokenizer_config.json.',
+            fix=_fix(example, tokenizer),
             evidence=token_evidence(shown) | {"text": text},
         )
+
+
+def _has_mark(token: LayerToken) -> bool:
+    """Such a token stands for a text with a space."""
+    return token.kind == "added" and token.bytes != token.token.encode()
+
+
+def _unmatched(suspects: list[LayerToken], encoder: Encoder) -> list[LayerToken]:
+    encoded = encoder.encode_each([_in_running_text(token) for token in suspects])
+    cut_out = {token.id for token in encoder.tokenizer.added_tokens if token.kind != "unknown"}
+    # If another added token matches instead, the two are twins after normalising, which does no harm.
+    missed = [token for token, ids in zip(suspects, encoded, strict=True) if not {token.id, *cut_out}.intersection(ids)]
+    # One that the model holds too is left to the merges.
+    return [token for token in missed if token.normalized or not token.in_model]
+
+
+def _fix(token: LayerToken, tokenizer: Tokenizer) -> str:
+    fixes = {
+        'Set "normalized" to false on them': token.token,
+        'Spell them with a space in place of each ▁, and set "normalized" to false,': token.bytes.decode(),
+    }
+    for fix, content in fixes.items():
+        changed = msgspec.structs.replace(token, token=content, normalized=False)
+        layer = tuple(changed if other is token else other for other in tokenizer.layer)
+        if token.id in build_skeleton(replace(tokenizer, layer=layer)).encode(_in_running_text(token)):
+            caveat = "If training missed them too, their rows are untrained."
+            return f"{fix} in tokenizer.json and tokenizer_config.json. {caveat}"
+    return "Take them out, or add them again under names that no other token overlaps."
 
 
 def _is_written_in_text(token: LayerToken, context: RuleContext) -> bool:

@@ -20,6 +20,10 @@ ERROR_TEXTS = (
     "Error while initializing BPE",
     "data did not match any variant of untagged enum ModelWrapper",
     "cannot find tokenizer merges",
+    "range end index",
+    "merges.txt",
+    "Bad merges",
+    "slice index starts at",
 )
 
 

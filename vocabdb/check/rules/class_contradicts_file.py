@@ -1,30 +1,59 @@
-"""tokenizer_config.json names a Llama class, but tokenizer.json is byte-level.
+"""The tokenizer class gives some text other ids than the vocabulary file does.
 
-transformers 4 runs the file as it stands. transformers 5 takes only the vocabulary and merges, and rebuilds
-the pipeline for the class: it looks for `▁` where the file has `Ġ`, so spaces vanish or come out as `Ġ`.
-AutoTokenizer in 5.27 notices and overrides the class; loading by the class itself does not.
+transformers 5 takes only the vocabulary and merges from tokenizer.json, and builds the rest from the class: GPT-2's
+split pattern in place of the file's, or no space after a special token. Release 4 does the like when it converts
+tokenizer.model. It is a note while only unusual texts change, and a warning once ordinary words or the chat prompt do.
+It is one step more if `--for` names such a release.
+
+Healthy look-alike: a class that builds what the file has, and a wrong class that AutoTokenizer ignores.
 """
 
+import json
 from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.check.loaders import DECODER, Departure, Loaders
+from vocabdb.encode.auto.choice import named_class
 
-ERROR_TEXTS = ("Ġ", "Ċ")
+ERROR_TEXTS = (
+    "after upgrading transformers",
+    "is not the same type as the class this function is called from",
+    "You are using the default legacy behaviour",
+    "but `tokenizer.json` is ByteLevel",
+    "Ġ",
+    "Ċ",
+    "different token ids",
+    "no spaces",
+)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    config = context.model_files.config
-    name = config.tokenizer_class or ""
-    if not name.startswith(("LlamaTokenizer", "CodeLlamaTokenizer")) or config.has_custom_code:
-        return
-    for file, tokenizer in context.vocabulary_files("tokenizer.json"):
-        if tokenizer.scheme.byte_level:
+    loaders, file = context.loaders, context.model_files.primary.name
+    for departure in loaders.departures:
+        if departure.cause == "class":
+            name, label = departure.loadings[0].class_name.removesuffix("Fast"), loaders.label(departure.loadings)
+            is_named = name == (named_class(context.sides) or "").removesuffix("Fast")
+            example, evidence = loaders.example(departure)
+            is_chat = any(found.text == loaders.chat for found in departure.differences)
             yield finding(
-                "warning",
-                f"tokenizer_config.json names the class {name}, which spells a space ▁, "
-                f"but {file.name} is ByteLevel and spells it Ġ.",
-                hurts="transformers 5, wherever it obeys the class: it drops spaces, and decodes to Ġ and Ċ.",
-                fix='Set "tokenizer_class" to "PreTrainedTokenizerFast".',
-                evidence={"files": ["tokenizer_config.json", file.name], "tokenizer_class": name},
+                loaders.severity(departure),
+                f"In {label}, the class {name}{'' if is_named else ', which it picks for this model,'} "
+                f"does not follow {file}: {example}.{' The chat prompt changes too.' * is_chat}",
+                hurts=f"Anyone on {label} with such a text, if the model was trained with {file}.",
+                fix=_fix(departure, loaders),
+                evidence={"files": ["tokenizer_config.json", file], "tokenizer_class": name, **evidence},
             )
+    context.require_known_loaders()
+
+
+def _fix(departure: Departure, loaders: Loaders) -> str:
+    if loaders.tokenizer.format == "tokenizer.json":
+        return loaders.generic_fix(departure)
+    for value in (True, False):
+        if loaders.cures(departure, {"legacy": value}):
+            return f'Set "legacy" to {json.dumps(value)} in tokenizer_config.json.'
+    plain = {token.token: {"normalized": False} for token in loaders.tokenizer.added_tokens}
+    if loaders.sides.has_added_tokens_decoder and loaders.cures(departure, {DECODER: loaders.decoder_with(plain)}):
+        return f'Set "normalized" to false on each token in {DECODER}.'
+    return loaders.generic_fix(departure)

@@ -12,7 +12,14 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import quoted
 
-ERROR_TEXTS = ("Added a BOS token to the prompt", "2 BOS tokens", "duplicate leading", "double BOS")
+ERROR_TEXTS = (
+    "Added a BOS token to the prompt",
+    "2 BOS tokens",
+    "duplicate leading",
+    "double BOS",
+    "two BOS",
+    "BOS token twice",
+)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:

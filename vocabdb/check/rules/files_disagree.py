@@ -1,26 +1,29 @@
-"""Two files of one model give one id different tokens, or one token different ids.
+"""Two files of one model disagree on its tokens, or on how a text is cut into them.
 
 Each loader trusts another file: transformers takes tokenizer.json, llama.cpp's converter and slow
-tokenizers take tokenizer.model. The same prompt then reaches the model as different ids.
+tokenizers take tokenizer.model. The same prompt then reaches the model as different ids. An id with
+two tokens is an error. It is a warning if one file omits a token that another declares, has thousands of tokens more
+than its sibling, or encodes ordinary words differently.
 
 Healthy look-alike: families such as XLM-R, whose ids are offset from SentencePiece's. A spare or control
 slot that one file merely renames is a warning.
 """
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import combinations
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import msgspec
 
-from vocabdb.check.context import EXAMPLES_KEPT, NOT_FILES, RuleContext
+from vocabdb.check.conflicts import Conflict, against_declarations, between_declarations, between_vocabularies
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.check.loaders import contrast, renumbered
+from vocabdb.encode.behaviour import Difference, differences
+from vocabdb.encode.probing import sampled_tokens
 from vocabdb.output.display import counted, listed, quoted
-from vocabdb_ingest import ORDINARY_KINDS, Declaration, Tokenizer, drop_ids
+from vocabdb_data.probes import ORDINARY
+from vocabdb_ingest import TOKENIZER_CONFIG, Declaration, Tokenizer
 
 ERROR_TEXTS = (
     "Duplicate token",
@@ -28,130 +31,152 @@ ERROR_TEXTS = (
     "replacing token",
     "Wrong index found for",
     "Non-consecutive added token",
+    "Expected vocab size",
+    "added token IDs to be sequential",
+    "The tokenizer's vocab size does not match",
+    "slow and fast tokenizers",
 )
-# Converters turn a spare piece into a normal entry, so only its name still shows what it is.
-_SPARE_NAME = re.compile(r"[<\[].{2,}[>\]]")
-_PLACEHOLDER = re.compile(r"[<\[].*(unused|reserved|placeholder).*[>\]]", re.IGNORECASE)
-# Files of these versions leave the names of their control tokens to Mistral's code.
-_UNNAMED_TEKKEN = ("v1", "v2", "v3", "v7")
 # These number something else: Marian's .spm files only cut text, and a fairseq dictionary may list BPE ids.
 _UNRELATED = ({"vocab.json", "sentencepiece"}, {"fairseq"})
 
 
-@dataclass(frozen=True)
-class Conflict:
-    id: int
-    first: str | None  # each file's token at this id
-    second: str | None
-    moved: tuple[str, int, int] | None  # a token that both have, with its id in each
-    is_spare: bool
-
-    @property
-    def is_error(self) -> bool:
-        return self.moved is not None or not self.is_spare
+_MANY_TOKENS = 1000
+_SAMPLED = 60
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    files = context.vocabulary_files()
     reported: set[int] = set()
+    by_ids = list(_by_ids(context, reported))
+    yield from by_ids
+    yield from _by_omission(context, reported)
+    yield from _by_numbering(context, reported)
+    own = context.vocabulary_files()[0]
+    for file, other in context.vocabulary_files("sentencepiece", "vocab.json", "vocab.txt", "tokenizer.json"):
+        is_comparable = not file.is_primary and not any(kind <= {own[0].format, file.format} for kind in _UNRELATED)
+        if is_comparable and all(found.severity != "error" for found in by_ids):
+            yield from list(_by_size(own[0].name, own[1], file.name, other)) or _by_behaviour(
+                own[0].name, own[1], file.name, other
+            )
+
+
+def _by_omission(context: RuleContext, reported: set[int]) -> Iterator[Finding]:
+    file, own = context.vocabulary_files()[0]
+    if own.format != "tokenizer.json":
+        return
+    declared = [token for token in context.tokenizer.added_tokens if token.declared_id is not None]
+    omitted = [t for t in declared if t.declared_in != "tokenizer.json" and t.is_appended and t.id not in reported]
+    if omitted:
+        text = omitted[0].token
+        yield finding(
+            "warning",
+            f"{omitted[0].declared_in} declares {counted(len(omitted), 'token')} that {file.name} lacks: "
+            f"{token_list(omitted)}.",
+            hurts=f"Engines that read {file.name} alone: they cut such a token into pieces.",
+            fix=f"Add each to added_tokens in {file.name}, as saving the tokenizer with transformers does.",
+            evidence=token_evidence(omitted) | {"files": [file.name, omitted[0].declared_in], "text": text},
+        )
+
+
+def _by_numbering(context: RuleContext, reported: set[int]) -> Iterator[Finding]:
+    """transformers takes the added tokens from the config, and counts them on from the vocabulary."""
+    loaders = context.loaders
+    for departure in (found for found in loaders.departures if found.cause == "numbering"):
+        moved = renumbered(context.tokenizer, departure.loadings[0].tokenizer or context.tokenizer)
+        name, stated, loaded = moved[0]
+        if stated in reported and not loaders.named:
+            continue
+        label, is_lost = loaders.label(departure.loadings), loaded is None
+        yield finding(
+            "error" if loaders.named and not loaders.is_unanimous(departure) else "warning",
+            f"added_tokens_decoder in {TOKENIZER_CONFIG} omits {counted(len(moved), 'added token')}, "
+            f"so {label} cuts {quoted(name)} ({stated}) into pieces."
+            if is_lost
+            else f"The added tokens in {TOKENIZER_CONFIG} leave gaps between their ids. {label} closes them, "
+            f"so {quoted(name)} gets the id {loaded}, not {stated}.",
+            hurts=f"Everyone on {label} whose text holds such a token.",
+            fix="List every added token in added_tokens_decoder, and fill each gap with a placeholder token.",
+            evidence={"files": [TOKENIZER_CONFIG], "ids": [token_id for _, token_id, _ in moved]}
+            | {"tokens": [each for each, _, _ in moved[:EXAMPLES_KEPT]], **loaders.example(departure)[1]},
+        )
+
+
+def _by_size(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> Iterator[Finding]:
+    sizes = {first_name: first.vocabulary.summary.size, second_name: second.vocabulary.summary.size}
+    smaller, larger = sorted(sizes, key=lambda name: sizes[name])
+    # A vocab.json may hold what tokenizer.json has as added tokens, so those count for the smaller side.
+    if sizes[larger] - (first if smaller == first_name else second).size >= _MANY_TOKENS:
+        yield finding(
+            "warning",
+            f"{larger} has {sizes[larger]:,} ordinary tokens, and {smaller} only {sizes[smaller]:,}.",
+            hurts=f"Anyone who loads {smaller}: it neither produces nor decodes the others.",
+            fix=f"If the vocabulary was extended, delete {smaller} or make it again from {larger}.",
+            evidence={"files": [larger, smaller], "sizes": sizes},
+        )
+
+
+def _by_behaviour(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> Iterator[Finding]:
+    if first.settings.cannot_encode or second.settings.cannot_encode or "vocab.txt" in (first.format, second.format):
+        return
+    if "vocab.json" in (first.format, second.format):  # it has no pipeline of its own, so only the merges can differ
+        if first.merges is None or second.merges is None or first.merges.key == second.merges.key:
+            return
+        second = replace(second, pipeline=first.pipeline)
+    first, second = map(_without_added, (first, second))
+    texts = [
+        *sorted(ORDINARY),
+        " ".join(text.strip() for text in sampled_tokens(first, _SAMPLED) if text.strip().isalpha()),
+    ]
+    # The first word is `leading-space-mismatch`'s, and unknown text is no token's.
+    found = [
+        each for each in differences(first, second, [f"a {text}" for text in texts if text]) if _is_telling(each, first)
+    ]
+    if found:
+        example = min(found, key=lambda each: len(each.text))
+        yield finding(
+            "warning",
+            f"{first_name} and {second_name} have the same tokens, but cut ordinary words differently. "
+            f"With {second_name}, {contrast(example, first, second)}.",
+            hurts="Anyone who loads the file that the weights were not trained with.",
+            fix="Keep the file that matches the weights, usually the base model's, and make the other from it.",
+            evidence={
+                "files": [first_name, second_name],
+                "text": example.text,
+                "file_ids": example.ids,
+                "other_ids": example.other_ids,
+            },
+        )
+
+
+def _is_telling(found: Difference, tokenizer: Tokenizer) -> bool:
+    unknown = tokenizer.id_of(tokenizer.unknown_token or "")
+    return unknown not in (*found.ids, *found.other_ids) and found.ids[:1] == found.other_ids[:1]
+
+
+def _without_added(tokenizer: Tokenizer) -> Tokenizer:
+    layer = (
+        t if t.declared_in == "sentencepiece" or t.in_model else msgspec.structs.replace(t, declared_in=None)
+        for t in tokenizer.layer
+    )
+    return replace(tokenizer, layer=tuple(layer))
+
+
+def _by_ids(context: RuleContext, reported: set[int]) -> Iterator[Finding]:
+    files = context.vocabulary_files()
     for (first_file, first), (second_file, second) in combinations(files, 2):
         formats = {first.format, second.format}
         is_comparable = not any(kind <= formats for kind in _UNRELATED)
         if is_comparable and (first_file.is_primary or files[0][1].format == "fairseq"):
-            conflicts = _between_vocabularies(first, second)
+            conflicts = between_vocabularies(first, second)
             yield from _disagreement(first_file.name, second_file.name, conflicts, reported)
     by_file: dict[str, list[Declaration]] = {}
     for declaration in context.model_files.declarations:
         by_file.setdefault(declaration.file, []).append(declaration)
     for name, declarations in by_file.items():
-        conflicts = _against_declarations(files[0][1], declarations)
+        conflicts = against_declarations(files[0][1], declarations)
         yield from _disagreement(files[0][0].name, name, conflicts, reported)
     for first_name, second_name in combinations(by_file, 2):
-        conflicts = _between_declarations(by_file[first_name], by_file[second_name])
+        conflicts = between_declarations(by_file[first_name], by_file[second_name])
         yield from _disagreement(first_name, second_name, conflicts, reported)
-
-
-def _is_spare(row: dict[str, Any], suffix: str = "") -> bool:
-    kind, text = row[f"kind{suffix}"], row[f"text{suffix}"] or ""
-    return kind not in ORDINARY_KINDS or _SPARE_NAME.fullmatch(text) is not None
-
-
-def assumed_ids(tokenizer: Tokenizer) -> set[int]:
-    """Ids whose tokens are our guess at what a class supplies, so that the file says nothing of them."""
-    if tokenizer.format == "tekken" and tokenizer.settings.native["version"] in _UNNAMED_TEKKEN:
-        return {token.id for token in tokenizer.layer if token.id > 2}
-    if tokenizer.format == "sentencepiece":
-        return {token.id for token in tokenizer.layer if token.score is None}
-    return {token.id for token in tokenizer.layer if token.declared_in in NOT_FILES}
-
-
-def _stated_tokens(tokenizer: Tokenizer) -> pa.Table:
-    tokens = drop_ids(tokenizer.used_tokens, assumed_ids(tokenizer))
-    names = pc.coalesce(tokens["text"], tokens["token"]) if tokenizer.scheme.raw else tokens["token"]
-    return tokens.select(["id", "bytes", "text", "kind"]).append_column("name", names)
-
-
-def _between_vocabularies(first: Tokenizer, second: Tokenizer) -> list[Conflict]:
-    left, right = _stated_tokens(first), _stated_tokens(second)
-    in_right, in_left = (np.isin(a["id"].to_numpy(), b["id"].to_numpy()) for a, b in ((left, right), (right, left)))
-    rows = _differing_rows(left.filter(in_right), right.filter(in_left))
-    if "vocab.txt" in (first.format, second.format):  # its readers disagree on white space at a line's end
-        rows = [row for row in rows if row["name"].rstrip() != row["name_2"].rstrip()]
-    in_first = first.ids_of(row["name_2"] for row in rows)
-    in_second = second.ids_of(row["name"] for row in rows)
-    conflicts = []
-    for row in rows:
-        a, b = row["name"], row["name_2"]
-        moved = (b, in_first[b], row["id"]) if b in in_first else None
-        moved = moved or ((a, row["id"], in_second[a]) if a in in_second else None)
-        is_spare = (_is_spare(row) and _is_spare(row, "_2")) or any(map(_PLACEHOLDER.fullmatch, (a, b)))
-        conflicts.append(Conflict(row["id"], a, b, moved, is_spare))
-    return conflicts + _on_unshared_ids(left.filter(~in_right), right.filter(~in_left))
-
-
-def _differing_rows(left: pa.Table, right: pa.Table) -> list[dict[str, Any]]:
-    """The two have the same ids, in order. The right one's columns end in `_2`."""
-    differs = pc.and_(*(pc.not_equal(left[name], right[name]) for name in ("bytes", "name")))
-    pairs = zip(left.filter(differs).to_pylist(), right.filter(differs).to_pylist(), strict=True)
-    return [first | {f"{name}_2": value for name, value in second.items()} for first, second in pairs]
-
-
-def _on_unshared_ids(left: pa.Table, right: pa.Table) -> list[Conflict]:
-    """Tokens that each file puts on an id which the other leaves empty."""
-    other_ids = dict(zip(right["name"].to_pylist(), right["id"].to_pylist(), strict=True))
-    rows = left.filter(pc.is_in(left["name"], right["name"])).to_pylist()
-    return [Conflict(r["id"], r["name"], None, (r["name"], r["id"], other_ids[r["name"]]), False) for r in rows]
-
-
-def _against_declarations(own: Tokenizer, declarations: list[Declaration]) -> list[Conflict]:
-    assumed = assumed_ids(own)
-    rows = own.rows_at(declaration.id or 0 for declaration in declarations)
-    ids = {name: i for name, i in own.ids_of(d.content for d in declarations).items() if i not in assumed}
-    # Where both files declare the same id, the fault is the loader's: `added-token-renumbered`.
-    agreed = {(token.token, token.declared_id) for token in own.added_tokens}
-    conflicts = []
-    for declaration in declarations:
-        token_id, content = declaration.id or 0, declaration.content
-        row = None if token_id in assumed else rows.get(token_id)
-        name = row and ((own.scheme.raw and row["text"]) or row["token"])
-        if name == content or (content, token_id) in agreed or (row is None and content not in ids):
-            continue
-        moved = (content, ids[content], token_id) if content in ids else None
-        # Over tokenizer.json the loader does not rename the slot: it appends the token elsewhere.
-        is_renamed = row is not None and _is_spare(row) and own.format != "tokenizer.json"
-        conflicts.append(Conflict(token_id, name or None, content, moved, is_renamed))
-    return conflicts
-
-
-def _between_declarations(first: list[Declaration], second: list[Declaration]) -> list[Conflict]:
-    names, ids = {d.id: d.content for d in first}, {d.content: d.id or 0 for d in first}
-    conflicts = []
-    for declaration in second:
-        token_id, content = declaration.id or 0, declaration.content
-        moved = (content, ids[content], token_id) if content in ids else None
-        if names.get(token_id) != content and (moved or token_id in names):
-            conflicts.append(Conflict(token_id, names.get(token_id), content, moved, False))
-    return conflicts
 
 
 def _disagreement(first: str, second: str, conflicts: list[Conflict], reported: set[int]) -> Iterator[Finding]:

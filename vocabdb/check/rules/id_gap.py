@@ -16,7 +16,14 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import counted, id_ranges
 from vocabdb_ingest import Tokenizer
 
-ERROR_TEXTS = ("contains holes for indices", "vocabulary indices are not consecutive")
+ERROR_TEXTS = (
+    "contains holes for indices",
+    "vocabulary indices are not consecutive",
+    "The OrderedVocab you are attempting to save contains",
+    "vocabulary could be corrupted",
+    "Expected added token IDs to be sequential",
+    "assert max(tokenizer.vocab.values()) < vocab_size",
+)
 _IDS_KEPT = 1000
 
 

@@ -5,22 +5,34 @@ that assumes Llama writes the same into tokenizer.json (Prepend or Metaspace) or
 (`add_space_prefix`), even where the source has it off. The first word then gets another id, and streaming
 decoders lose every space.
 
+The files cannot tell which of the two was trained. It is only a warning where tokenizer_config.json sets
+`add_prefix_space` to false, as the converted file has it: no converter does that by default.
+
 Healthy look-alike: Llama 2 has the prefix in both files.
 """
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import RuleContext
+from vocabdb.check.context import RuleContext, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder, build_skeleton, sample_word
 from vocabdb.output.display import quoted
 from vocabdb_ingest import Tokenizer
 
-ERROR_TEXTS = ("no spaces", "missing spaces", "without spaces", "spaces are missing")
+ERROR_TEXTS = (
+    "no spaces",
+    "missing spaces",
+    "without spaces",
+    "spaces are missing",
+    "run together",
+    "leading space",
+    "spaces vanish",
+    "spaces disappear",
+)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    # In the order of conversion, so the first is the one that the weights were most likely trained with.
+    # In the order of conversion.
     files = [
         (file.name, tokenizer)
         for format in ("sentencepiece", "tokenizer.json", "gguf")
@@ -32,10 +44,10 @@ def check(context: RuleContext) -> Iterator[Finding]:
     source_name, source = files[0]
     for name, converted in files[1:]:
         if converted.format != source.format:
-            yield from _compare({source_name: build_skeleton(source), name: build_skeleton(converted)}, *word)
+            yield from _compare({source_name: build_skeleton(source), name: build_skeleton(converted)}, *word, context)
 
 
-def _compare(encoders: dict[str, Encoder], word_id: int, word: str) -> Iterator[Finding]:
+def _compare(encoders: dict[str, Encoder], word_id: int, word: str, context: RuleContext) -> Iterator[Finding]:
     text = word.strip()
     read_as = {file: encoder.joined_bytes(encoder.encode(text)) for file, encoder in encoders.items()}
     source, converted = encoders
@@ -48,15 +60,19 @@ def _compare(encoders: dict[str, Encoder], word_id: int, word: str) -> Iterator[
     if alone[adding] != alone[plain]:
         message += f" It also takes one off when decoding: id {word_id} alone is {quoted(alone[adding])} "
         message += f"with {adding}, but {quoted(alone[plain])} with {plain}."
-    remedy = f"convert {converted} again with the prefix space on"
-    if adding == converted:
-        remedy = f"take the prefix out of {converted}: {_prefix_setting(encoders[converted].tokenizer)}"
+    stated = context.model_files.config.add_prefix_space
+    is_meant = stated is False and plain == converted
+    if stated is not None:
+        message += f" add_prefix_space in tokenizer_config.json sides with {adding if stated else plain}."
+    remedy = _remedy(converted, encoders[converted].tokenizer, adding == converted, context)
     yield finding(
-        "error",
+        "warning" if is_meant else "error",
         message,
-        hurts="Everyone: the first word gets ids that training never saw there, "
+        hurts=f"Engines that read {source} alone: the first word gets other ids."
+        if is_meant
+        else "Everyone who loads the file that was not trained: the first word gets other ids, "
         "and engines that decode a token at a time can print no spaces at all.",
-        fix=f"Use {source}, or {remedy}.",
+        fix=f"If the model was trained with {source}: {remedy}. If with {converted}: use only that file.",
         evidence={
             "files": list(encoders),
             "ids": [word_id],
@@ -67,9 +83,22 @@ def _compare(encoders: dict[str, Encoder], word_id: int, word: str) -> Iterator[
     )
 
 
+def _remedy(file: str, tokenizer: Tokenizer, has_prefix: bool, context: RuleContext) -> str:
+    steps = [f"in {file}, {_prefix_setting(tokenizer)}" if has_prefix else f"convert {file} again with the prefix on"]
+    if tokenizer.format == "tokenizer.json" and "Llama" in (context.model_files.config.tokenizer_class or ""):
+        steps.append(f'set "add_prefix_space" to {str(not has_prefix).lower()} in tokenizer_config.json')
+    # The prefix hides such a token, by making it match two spaces.
+    blanks = [token for token in tokenizer.added_tokens if token.bytes == b" " and token.normalized]
+    if has_prefix and blanks:
+        steps.append(
+            f"give the added token {token_list(blanks)} a placeholder name in every file, or it cuts each word"
+        )
+    return "; ".join(steps)
+
+
 def _prefix_setting(tokenizer: Tokenizer) -> str:
     if tokenizer.format == "gguf":
         return "set tokenizer.ggml.add_space_prefix to false"
     if tokenizer.pipeline.find("Metaspace", "pre_tokenizer"):
         return 'set "prepend_scheme" to "never" in each Metaspace'
-    return "remove its Prepend normalizer and its Strip decoder"
+    return "remove the Prepend normalizer and the Strip decoder"

@@ -24,6 +24,9 @@ ERROR_TEXTS = (
     "Byte decoder is missing bytes",
     "unordered_map::at",
     "byte not found in vocab",
+    "failed to find byte",
+    "characters disappear",
+    "characters are dropped",
 )
 
 

@@ -24,6 +24,9 @@ ERROR_TEXTS = (
     "Encountered an unknown token but `unk_id` is missing",
     "UnkIdNotInVocabulary",
     "unk is not defined",
+    "EmptyVocabulary",
+    "<unk> token must be in the vocab",
+    "unk_id is missing",
 )
 
 

@@ -14,11 +14,12 @@ from importlib.metadata import version
 
 from packaging.version import Version
 
-from vocabdb.check.context import Library, RuleContext, token_evidence, token_list
+from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
 from vocabdb.encode.engines import build_encoder
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder, require_outer_stages_load
+from vocabdb.encode.library import Library
 from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer
 
@@ -35,7 +36,9 @@ ERROR_TEXTS = (
     "Tokenizer class TokenizersBackend does not exist",
     "'list' object has no attribute 'keys'",
     "add_prefix_space does not match declared prepend_scheme",
+    "invalid length 0, expected",
 )
+_READS_EXTRA_TOKENS = Version("4.47")
 _TOO_OLD_TO_MENTION = Version("0.13.3")
 
 
@@ -71,6 +74,8 @@ def _is_harmless(need: Need, tokenizer: Tokenizer, context: RuleContext) -> bool
 def _fails(need: Need, library: Library) -> bool:
     if library.name == "tokenizers":
         return need.fails_under(library.version)
+    if library.name != "transformers":
+        return False
     cap = next((cap for below, cap in TRANSFORMERS_CAPS if library.version < Version(below)), None)
     if need.is_upper_bound:
         return cap is None or Version(cap) > Version(need.release)
@@ -147,29 +152,40 @@ def _misshapen(file: str, fault: str) -> Finding:
     )
 
 
-def _refused_here(context: RuleContext, file: str) -> Iterator[Finding]:
+def refusal_of(tokenizer: Tokenizer) -> str | None:
+    """The words in which the installed tokenizers refuses a stage or a field."""
+    if fault := tokenizer.settings.native.get("shape_fault"):
+        return str(fault)
     try:
-        require_outer_stages_load(context.tokenizer)
-        HuggingFaceEncoder.without_vocabulary(context.tokenizer)
+        require_outer_stages_load(tokenizer)
+        HuggingFaceEncoder.without_vocabulary(tokenizer)
     except CannotEncodeError as error:
         if not re.search("is broken|UnkId", str(error)):  # merges and unknown tokens have their own rules
             # The line and column are those of the rebuilt document, and would mislead.
-            cause = re.sub(r"^Cannot instantiate .*?: | at line \d+ column \d+", "", str(error.__cause__ or error))
-            yield finding(
-                "error",
-                f"{file} does not load in tokenizers {version('tokenizers')}: {cause}.",
-                hurts="Everyone on this release.",
-                fix="Try the newest tokenizers. If that fails, the file was edited or is for another tool.",
-                evidence={"file": file},
-            )
+            return re.sub(r"^Cannot instantiate .*?: | at line \d+ column \d+", "", str(error.__cause__ or error))
+    return None
+
+
+def _refused_here(context: RuleContext, file: str) -> Iterator[Finding]:
+    if cause := refusal_of(context.tokenizer):
+        yield finding(
+            "error",
+            f"{file} does not load in tokenizers {version('tokenizers')}: {cause}.",
+            hurts="Everyone on this release.",
+            fix="Try the newest tokenizers. If that fails, the file was edited or is for another tool.",
+            evidence={"file": file},
+        )
 
 
 def _needs_transformers_5(context: RuleContext) -> Iterator[Finding]:
     config = context.model_files.config
     features = ["the class TokenizersBackend"] if config.tokenizer_class == "TokenizersBackend" else []
-    features += ["a list in extra_special_tokens"] if config.lists_extra_special_tokens else []
+    named = [library.version for library in context.libraries if library.name == "transformers"]
+    # Before this release the key meant nothing, and so did no harm.
+    reads_key = not named or any(version >= _READS_EXTRA_TOKENS for version in named)
+    features += ["a list in extra_special_tokens"] if config.lists_extra_special_tokens and reads_key else []
     if features:
-        is_too_old = any(lib.name == "transformers" and lib.version.major < 5 for lib in context.libraries)
+        is_too_old = any(version.major < 5 for version in named)
         yield finding(
             "error" if is_too_old else "note",
             f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; release 4 fails to load it.",

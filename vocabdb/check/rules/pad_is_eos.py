@@ -10,7 +10,15 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.output.display import quoted
 
-ERROR_TEXTS = ("pad token is same as eos token", "never stops generating", "does not stop")
+ERROR_TEXTS = (
+    "pad token is same as eos token",
+    "never stops generating",
+    "does not stop",
+    "Asking to pad but the tokenizer does not have a padding token",
+    "The pad_token_id and eos_token_id values of this tokenizer are identical",
+    "Setting `pad_token_id` to `eos_token_id`",
+    "never learns to stop",
+)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:

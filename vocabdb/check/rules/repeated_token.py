@@ -2,7 +2,7 @@
 
 Of a repeated spelling, loaders keep the last id, so the earlier one can be generated but never encoded: a
 warning. Where two tokens share an id, one of them is hidden and decodes as the other: an error. So is a
-repeated SentencePiece piece, since that library refuses the file.
+repeated spelling in SentencePiece or a GGUF, since sentencepiece and llama.cpp refuse the file.
 """
 
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vocabdb.check.conflicts import assumed_ids
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.check.rules.files_disagree import assumed_ids
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value
 
@@ -21,6 +21,7 @@ ERROR_TEXTS = (
     "id_to_token.size() == token_to_id.size()",
     "vocabulary indices are not consecutive",
     "Encoder and decoder must be of equal length",
+    "Duplicate piece",
 )
 
 
@@ -45,12 +46,12 @@ def _hidden_finding(file: str, tokenizer: Tokenizer, hidden: list[tuple[str, int
 
 def _repeats_finding(file: str, tokenizer: Tokenizer, repeats: dict[str, list[int]]) -> Finding:
     examples = [f"{quoted(token)} (ids {listed([*map(str, ids)])})" for token, ids in repeats.items()]
-    is_refused = tokenizer.format == "sentencepiece"
+    refuser = {"sentencepiece": "sentencepiece", "gguf": "llama.cpp"}.get(tokenizer.format)
     return finding(
-        "error" if is_refused else "warning",
+        "error" if refuser else "warning",
         f"{file} repeats {counted(len(repeats), 'spelling')}: {listed(examples, 2)}.",
-        hurts="Everyone: sentencepiece refuses the file."
-        if is_refused
+        hurts=f"Everyone: {refuser} refuses the file."
+        if refuser
         else "Fine-tuners and converters: only the last id is ever encoded, and sizes come out short.",
         fix="Rename the earlier entries to placeholders. Deleting a line would shift every later id.",
         evidence={
@@ -78,4 +79,6 @@ def _repeats(tokenizer: Tokenizer) -> dict[str, list[int]]:
     suspects += [token.id for token in tokenizer.layer]
     tokens = drop_ids(tokenizer.tokens, assumed_ids(tokenizer))
     names = tokens.filter(pc.is_in(tokens["id"], pa.array(suspects, pa.int32())))["token"]
-    return repeats | ids_by_repeated_value(tokens.filter(pc.is_in(tokens["token"], names)), "token")
+    repeats |= ids_by_repeated_value(tokens.filter(pc.is_in(tokens["token"], names)), "token")
+    # llama.cpp gives each empty token a name of its own.
+    return {token: ids for token, ids in repeats.items() if token or tokenizer.format != "gguf"}

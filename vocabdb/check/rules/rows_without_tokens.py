@@ -19,6 +19,10 @@ ERROR_TEXTS = (
     "size mismatch for",
     "piece id is out of range",
     "expected str instance, NoneType",
+    "'NoneType' object has no attribute 'startswith'",
+    "argument 'tokens': 'NoneType' object",
+    "Padding vocab with",
+    "out of range integral type conversion",
 )
 
 

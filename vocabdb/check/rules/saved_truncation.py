@@ -11,7 +11,14 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 
-ERROR_TEXTS = ("truncated", "always returns 512 tokens", "always returns 128 tokens")
+ERROR_TEXTS = (
+    "truncated",
+    "always returns 512 tokens",
+    "always returns 128 tokens",
+    "Token indices sequence length",
+    "input is cut",
+    "always the same length",
+)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:

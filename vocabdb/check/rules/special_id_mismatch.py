@@ -2,10 +2,11 @@
 
 config.json and generation_config.json hold ids, and the tokenizer holds names. When a fine-tune changes one
 and not the other, generation stops at the wrong token or pads with a real word. The ids inside
-tokenizer.json's post-processor are compared too.
+tokenizer.json's post-processor are compared too. So is any other role that the tokenizer names, such as `image_token`;
+a wrong id there is an error, since the model then looks for its images in the wrong place.
 
 Healthy look-alike: a pad id of -1; Qwen's BOS id, with no BOS token; a list of stop ids that includes the EOS
-token; ids that name the chat template's own markers.
+token; ids that name the chat template's own markers; an id for a role that the model lacks.
 """
 
 import re
@@ -15,19 +16,27 @@ from vocabdb.check.context import RuleContext, source_of
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, keeps_rows_for_codes
 from vocabdb.output.display import listed, quoted
-from vocabdb_ingest import KNOWN_FAMILY, Claim, Tokenizer
+from vocabdb_ingest import KNOWN_FAMILY, OLLAMA_STOP, Claim, Tokenizer
 
 ERROR_TEXTS = (
     "Padding_idx must be within num_embeddings",
-    "maximum recursion depth exceeded",
     "bad special token",
     "Special token id",
+    "Image features and image tokens do not match",
     "never stops generating",
+    "should be positive but got",
+    "must be `None` or an integer within the vocabulary",
+    "The tokenizer has new PAD/BOS/EOS tokens that differ",
+    "Number of images does not match number of special image tokens",
+    "Video features and video tokens do not match",
+    "The input provided to the model are wrong",
 )
+_TEXT_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start", "eot", "eom", "eod")
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
     claims = [claim for claim in context.model_files.claims if claim.by_id and not _means_none(claim)]
+    claims = [claim for claim in claims if claim.role != OLLAMA_STOP]
     claims = [claim for claim in claims if context.embeds_tokens or claim.role == "pad"]
     if outside := [claim for claim in claims if _is_out_of_range(claim, context)]:
         yield finding(
@@ -39,20 +48,21 @@ def check(context: RuleContext) -> Iterator[Finding]:
             evidence=_evidence(outside),
         )
     if crossed := [(claim, why) for claim in claims if (why := _contradiction(claim, claims, context))]:
+        is_media = any(claim.role not in _TEXT_ROLES for claim, _ in crossed)
         examples = [f"{_stated(claim)} ({quoted(claim.token or '')}), {why}." for claim, why in crossed]
         yield finding(
-            "warning",
+            "error" if is_media else "warning",
             " ".join(examples[:3]),
             hurts="Anyone who mixes the two: training on one id and generating or padding with the other.",
             fix="Find out which one the weights were trained with, and put it in both places.",
             evidence=_evidence([claim for claim, _ in crossed]),
         )
-    if empty := [claim for claim in context.model_files.claims if claim.token == "" and not claim.by_id]:
+    if empty := [c for c in context.model_files.claims if c.token == "" and not c.by_id]:
         roles = list(dict.fromkeys(f"{claim.role}_token" for claim in empty))
         yield finding(
             "warning",
             f"{empty[0].claimed_by} sets {listed(roles)} to the empty string.",
-            hurts="transformers users: the roles resolve to the unknown id, or loading recurses without end.",
+            hurts="transformers users: the roles resolve to the unknown id.",
             fix="Name the real tokens, such as <s>, </s> and <unk>.",
             evidence=_evidence(empty),
         )
@@ -77,11 +87,26 @@ def _contradiction(claim: Claim, id_claims: list[Claim], context: RuleContext) -
         return None
     named = (c for c in context.model_files.claims if c.role == claim.role and not c.by_id and c.id is not None)
     holder = next((c for c in named if c.claimed_by != KNOWN_FAMILY), None)
+    if _is_idle(claim, context) or (holder and _is_missed_stop(claim, holder, context)):
+        return None
     if holder is None:
         return "which is ordinary text" if _ends_on_text(claim, context) else None
     if _are_listed_together(claim, holder, id_claims) or _is_chat_marker(claim, context):
         return None
     return f"but the {claim.role} token is {quoted(holder.token or '')} ({holder.id}) {source_of(holder)}"
+
+
+def _is_idle(claim: Claim, context: RuleContext) -> bool:
+    """A seq2seq model starts from `decoder_start_token_id`, so if it has no BOS token, that id is never used."""
+    claims, pieces = context.model_files.claims, [file.name for file, _ in context.vocabulary_files("sentencepiece")]
+    is_named = any(other.role == "bos" and not other.by_id and other.claimed_by not in pieces for other in claims)
+    return claim.role == "bos" and not is_named and any(other.role == "decoder_start" for other in claims)
+
+
+def _is_missed_stop(claim: Claim, holder: Claim, context: RuleContext) -> bool:
+    """A config that kept the base model's stop id lacks the turn's end, which is `stop-token-undeclared`'s."""
+    is_stop = re.search("end|eos|</s>", claim.token or "", re.IGNORECASE) and not _ends_on_text(claim, context)
+    return claim.role == "eos" and bool(is_stop) and any(token.id == holder.id for token in context.turn_ends)
 
 
 def _ends_on_text(claim: Claim, context: RuleContext) -> bool:

@@ -1,22 +1,32 @@
 """The text is split by another pattern than the vocabulary was trained with.
 
-Every token is right, but some texts reach the model as sequences that it never saw. The rule compares the
-pattern with that of a tekken.json beside it, of a GGUF's tokenizer.json, of the stored base model with the
-same merges, or of a known vocabulary. A BPE GGUF whose `pre` is absent or `default` gets llama.cpp's
-generic pattern.
+Every token is right, but some texts reach the model as sequences that it never saw. The rule compares the pattern with
+that of a tekken.json beside it, of a GGUF's tokenizer.json, of the stored base model, of a known vocabulary, or of a
+stored model with the same merges that fits them better. For a GGUF it names the right `pre`.
+
+It also finds a pattern that cannot match as meant, and SentencePiece scores that a converter made all equal. Where
+llama.cpp only approximates the right pattern, that is a note.
 
 Healthy look-alike: SentencePiece GGUFs, which need no `pre`.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow.compute as pc
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.encode.engines.splitting import split_by
-from vocabdb.output.display import quoted
-from vocabdb_data.families import known_vocabularies, split_patterns
-from vocabdb_data.probes import PROBES
-from vocabdb_ingest import Tokenizer
+from vocabdb.check.loaders import contrast, shortened
+from vocabdb.check.patterns import pre_for, reference_for, with_patterns
+from vocabdb.encode.behaviour import Difference, differences
+from vocabdb.encode.engines.splitting import patterns_of
+from vocabdb.encode.llama_cpp import with_stand_in
+from vocabdb.encode.probing import sampled_tokens, telling_tokens
+from vocabdb_data.llama_cpp import llama_cpp
+from vocabdb_data.probes import ORDINARY, PROBES
+from vocabdb_ingest import METASPACE, Tokenizer, Vocabulary
 
 ERROR_TEXTS = (
     "missing pre-tokenizer type",
@@ -24,70 +34,122 @@ ERROR_TEXTS = (
     "incorrect regex pattern",
     "fix_mistral_regex",
     "BPE pre-tokenizer was not recognized",
+    "get_vocab_base_pre",
+    "The BPE pre-tokenizer was not recognized!",
+    "Failed to process regex",
 )
+EXPLAINS = ("unreachable-token",)
+_REGEX_SYNTAX = re.compile(r"\\[ps]|\(\?")
+_HURTS = "Everyone, a little: such texts get ids that the model was not trained on."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files("gguf", "tokenizer.json"):
-        native = tokenizer.settings.native
-        if native.get("model") == "gpt2" and native.get("pre") in (None, "default"):
-            yield finding(
-                "warning",
-                f"{file.name} is a BPE GGUF whose tokenizer.ggml.pre is {native['pre'] or 'absent'}, "
-                "so llama.cpp splits text by a generic pattern.",
-                hurts="llama.cpp and Ollama users: numbers, code and contractions get ids unlike training's.",
-                fix="Convert it again, or load it with --override-kv tokenizer.ggml.pre=str:NAME.",
-                evidence={"file": file.name, "pre": native["pre"]},
-            )
-        elif tokenizer.scheme.byte_level and not tokenizer.settings.cannot_encode:
-            yield from _compare(file.name, tokenizer, context)
+        if tokenizer.settings.native.get("model") == "llama":
+            yield from _equal_scores(file.name, tokenizer)
+        elif found := list(_cannot_match(file.name, tokenizer)):
+            yield from found
+        elif tokenizer.scheme.byte_level:
+            yield from list(_compare(file.name, tokenizer, context)) or _approximated(file.name, tokenizer, context)
+        else:
+            yield from _approximated(file.name, tokenizer, context)
 
 
-def patterns_of(tokenizer: Tokenizer) -> list[str]:
-    patterns = []
-    for stage in tokenizer.pipeline.section("pre_tokenizer"):
-        if stage.type == "Split" and "Regex" in stage.config.get("pattern", {}):
-            patterns.append(stage.pattern or "")
-        elif stage.type == "ByteLevel" and stage.config.get("use_regex", True):
-            patterns.append(split_patterns()["gpt2"])
-        elif stage.type == "Digits":
-            patterns.append(r"\p{N}" if stage.config.get("individual_digits") else r"\p{N}+")
-    return patterns
+def _example(own: Tokenizer, right: Tokenizer, extra: Sequence[str] = ()) -> Difference | None:
+    """Two spellings of a pattern can mean the same, so only a text that gets other ids counts."""
+    found = differences(right, own, [*PROBES.values(), *extra, *telling_tokens(right, own)])
+    return (
+        shortened(min(found, key=lambda each: (each.text not in ORDINARY, len(each.text))), right, own)
+        if found
+        else None
+    )
 
 
-def _reference(tokenizer: Tokenizer, context: RuleContext) -> tuple[str, list[str]] | None:
-    for file, tekken in context.vocabulary_files("tekken"):
-        return file.name, patterns_of(tekken)
-    sources = context.vocabulary_files("tokenizer.json") if tokenizer.format == "gguf" else []
-    relatives = [(file.name, source) for file, source in sources]
-    if base := context.peers.base_model:
-        relatives.append((f"its base model {base[0]}", base[1]))
-    for name, relative in relatives:
-        if _has_same_merges(tokenizer, relative) and not relative.settings.cannot_encode:
-            return name, patterns_of(relative)
-    for known in known_vocabularies():
-        if known.pattern and known.bytes_hash == tokenizer.vocabulary.summary.bytes_hash:
-            return known.name, [split_patterns()[known.pattern]]
-    return None
+def _evidence(file: str, example: Difference | None) -> dict[str, object]:
+    return {"file": file} | (
+        {"text": example.text, "file_ids": example.other_ids, "expected_ids": example.ids} if example else {}
+    )
 
 
-def _has_same_merges(first: Tokenizer, second: Tokenizer) -> bool:
-    return first.merges is not None and second.merges is not None and first.merges.key == second.merges.key
+def _cannot_match(file: str, tokenizer: Tokenizer) -> Iterator[Finding]:
+    stages, spaces_are_gone = tokenizer.pipeline.section("pre_tokenizer"), False
+    for stage in tokenizer.pipeline.stages:
+        pattern, others = stage.pattern or "", [other.component() for other in stages if other is not stage]
+        spaces_are_gone |= stage.type == "Metaspace" or (pattern, stage.config.get("content")) == (" ", METASPACE)
+        if stage.type != "Split":
+            continue
+        if "String" in stage.config["pattern"] and _REGEX_SYNTAX.search(pattern):
+            others.insert(stage.position, stage.component() | {"pattern": {"Regex": pattern}})
+            fault, fix = "a regex under the key String, where it never matches", 'Rename that key to "Regex".'
+        elif spaces_are_gone and " ?" in pattern and METASPACE not in pattern:
+            fault, fix = "a pattern that looks for spaces after they have become ▁", "Remove that Split stage."
+        else:
+            continue
+        right = replace(tokenizer, pipeline=tokenizer.pipeline.replacing(pre_tokenizer=others))
+        words = [text for text in sampled_tokens(tokenizer, 400) if text[0] == " "][:20]
+        if example := _example(tokenizer, right, [f"a{gap}{word}" for word in words for gap in (",", " ")]):
+            message = f"{file} splits text by {fault}: {contrast(example, right, tokenizer)}."
+            yield finding("warning", message, _HURTS, fix, _evidence(file, example))
+
+
+def _equal_scores(file: str, tokenizer: Tokenizer) -> Iterator[Finding]:
+    table = tokenizer.vocabulary.table
+    if pc.count_distinct(table["score"].filter(pc.equal(table["kind"], "normal")), mode="all").as_py() > 1:
+        return
+    # SentencePiece lists its pieces from the best score down.
+    ranked = table.set_column(table.column_names.index("score"), "score", pc.negate(table["id"].cast("float64")))
+    right = replace(tokenizer, vocabulary=Vocabulary.from_entries(ranked))
+    if example := _example(tokenizer, right, sampled_tokens(tokenizer, 200)):
+        yield finding(
+            "warning",
+            f"All scores in {file} are equal, so llama.cpp joins pieces from the left, and not the best first: "
+            f"{contrast(example, right, tokenizer)}.",
+            hurts=_HURTS,
+            fix="Convert it again with tokenizer.model beside the weights: tokenizer.json has no scores.",
+            evidence=_evidence(file, example),
+        )
+
+
+def _approximated(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[Finding]:
+    named = [library for library in context.libraries if library.name == "llama.cpp"]
+    run = with_stand_in(tokenizer, not named or any(library.is_old_llama_cpp for library in named))
+    if run is not tokenizer and (example := _example(run, tokenizer)):
+        build = str(named[0]) if named else f"llama.cpp b{llama_cpp().tested_build}"
+        yield finding(
+            "warning" if named else "note",
+            f"{file} is right, but {build} only approximates the way in which the source cuts text: "
+            f"{contrast(example, tokenizer, run)}.",
+            hurts="llama.cpp and Ollama users who write in scripts such as Hindi, Thai and Korean.",
+            fix="Nothing in the GGUF cures it. Encode such text with the source's tokenizer, and pass the ids.",
+            evidence=_evidence(file, example),
+        )
 
 
 def _compare(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[Finding]:
-    own, reference = patterns_of(tokenizer), _reference(tokenizer, context)
-    if reference is None or reference[1] == own:
+    is_gguf, pre = tokenizer.format == "gguf", tokenizer.settings.native.get("pre")
+    is_generic = is_gguf and pre in (None, "", "default")
+    source, expected = reference_for(tokenizer, context) or ("", None)
+    right = tokenizer if expected is None else with_patterns(tokenizer, expected)
+    is_same = expected in (None, patterns_of(tokenizer)) or tokenizer.settings.cannot_encode
+    example = None if is_same else _example(tokenizer, right)
+    if example is None and not (is_generic and expected is None):
         return
-    source, expected = reference
-    texts = [word for probe in PROBES.values() for word in probe.split()] + list(PROBES.values())
-    # Two spellings of a pattern can mean the same, so only a text that splits differently counts.
-    if text := next((text for text in texts if split_by(own, text) != split_by(expected, text)), None):
-        got, wanted = ("|".join(split_by(patterns, text)) for patterns in (own, expected))
-        yield finding(
-            "warning",
-            f"{file} splits text by another pattern than {source}: {quoted(got)}, not {quoted(wanted)}.",
-            hurts="Everyone, a little: such texts get ids that the model was not trained on.",
-            fix=f"Copy the pattern from {source}.",
-            evidence={"file": file, "text": text, "patterns": own, "expected_patterns": expected},
-        )
+    name = pre_for(expected, tokenizer) if is_gguf and expected else None
+    fault = f"{file} splits text by another pattern than {source}"
+    if is_generic:
+        fault = f"{file} is a BPE GGUF whose tokenizer.ggml.pre is {pre or 'absent'}, "
+        fault += "so llama.cpp splits text by a generic pattern" + f", and not by that of {source}" * bool(source)
+    override = f"load it with --override-kv tokenizer.ggml.pre=str:{name or 'NAME'}"
+    yield finding(
+        "warning",
+        f"{fault}: {contrast(example, right, tokenizer)}." if example else f"{fault}.",
+        hurts=_HURTS,
+        fix=f"Copy the pattern from {source}."
+        if not is_gguf
+        else f'Set tokenizer.ggml.pre to "{name}", or {override}.'
+        if name
+        else f"Convert it again, or {override}.",
+        evidence=_evidence(file, example)
+        | {"patterns": patterns_of(tokenizer), "expected_patterns": expected}
+        | ({"pre": pre, "right_pre": name} if is_gguf else {}),
+    )

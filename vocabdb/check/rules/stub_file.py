@@ -23,6 +23,18 @@ ERROR_TEXTS = (
     "expected str, bytes or os.PathLike object, not NoneType",
     "TypeError: not a string",
     "Can't load tokenizer for",
+    "No such file or directory (os error 2)",
+    "invalid magic characters",
+    "failed to read magic",
+    "Error parsing line",
+    "Wire format was corrupt",
+    "Error parsing message",
+    "Unable to load tokenizer model from SPM",
+    "is not a valid JSON file",
+    "git-lfs",
+    "File not found: ",
+    "Could not extract SentencePiece model",
+    "Can't read tokenizer",
 )
 # Below this share of merges to tokens, the merges that BPE training must have made are looked for.
 _FEW_MERGES = 0.95

@@ -3,6 +3,9 @@
 A template copied from another model brings markers such as `<|im_start|>` that this vocabulary lacks. They
 are cut into pieces of plain text, so the model has no one token to stop at, and any user can type them.
 
+A marker may also be in the vocabulary as plain text, as after an export that lost the token types. That needs no
+training, only the right type, and in a GGUF it is an error.
+
 Healthy look-alike: markers that were meant as plain text, such as Llama 2's `[INST]`.
 """
 
@@ -11,41 +14,78 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.encode.chat import default_template
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, listed, quoted
+from vocabdb_ingest import OLLAMA_TEMPLATE
 
-ERROR_TEXTS = ("<|im_end|> in the output", "prints <|im_end|>", "does not stop")
+ERROR_TEXTS = (
+    "<|im_end|> in the output",
+    "prints <|im_end|>",
+    "does not stop",
+    "special tokens are split",
+    "control-looking token",
+    "was not control-type",
+    "<|im_start|> in the output",
+    "Could not find response key",
+)
 _MARKER = re.compile(r"<[|｜][^<>|｜\s'\"{}]{1,40}[|｜]>|<(?:start|end)_of_\w+>|</?s>|<[be]os>")
+# Text of this shape is a marker only if the vocabulary has it as one token.
+_MAYBE_MARKER = re.compile(r"\[/?[A-Z_]{3,30}\]|<[|/]?[a-z_]{3,30}\|?>")
 _MARKERS_TRIED = 50
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    if not context.model_files.templates or context.has_unlisted_tokens:
+    file, text = _template_text(context)
+    if not text or context.has_unlisted_tokens:
         return
-    template = min(context.model_files.templates, key=lambda template: template.name != "default")
-    # Rendering shows markers that are put together from parts, and the source those of other branches.
-    source = re.sub(r"(?s)\{#.*?(#\}|$)", "", template.template)
-    text = (context.conversation.text if context.conversation else "") + source
-    whole = {token.token for token in context.tokenizer.layer}
-    suspects = [marker for marker in dict.fromkeys(_MARKER.findall(text)) if marker not in whole]
-    known = context.tokenizer.ids_of(suspects)
-    pieces = {marker: _encoded(marker, context) for marker in suspects[:_MARKERS_TRIED]}
-    if split := {m: ids for m, ids in pieces.items() if m not in known or (ids and known[m] not in ids)}:
-        examples = [
-            quoted(marker) + (f" becomes {counted(len(ids), 'token')}" if ids else "") for marker, ids in split.items()
-        ]
+    whole = {token.token for token in context.tokenizer.layer if token.kind != "unused"}
+    known = context.tokenizer.ids_of({*_MARKER.findall(text), *_MAYBE_MARKER.findall(text)} - whole)
+    suspects = [marker for marker in dict.fromkeys([*_MARKER.findall(text), *known]) if marker not in whole]
+    pieces = _encoded(suspects[:_MARKERS_TRIED], context)
+    if absent := {marker: ids for marker, ids in pieces.items() if marker not in known}:
         yield finding(
             "warning",
-            f"The template in {template.file} uses markers that are not tokens: {listed(examples)}.",
+            f"The template in {file} uses markers that are not tokens: {_examples(absent)}.",
             hurts="Chat users and fine-tuners, unless the model was trained on the pieces.",
             fix="Use the model's own template, or add the markers as special tokens and train them.",
-            evidence={"file": template.file, "tokens": list(split), "encoded_as": split},
+            evidence={"file": file, "tokens": list(absent), "encoded_as": absent},
+        )
+    if untyped := {
+        marker: ids for marker, ids in pieces.items() if marker in known and ids and known[marker] not in ids
+    }:
+        is_gguf = context.tokenizer.format == "gguf"
+        yield finding(
+            "error" if is_gguf else "warning",
+            f"The template in {file} uses markers that are in the vocabulary, but "
+            f"{'have the type NORMAL' if is_gguf else 'are not added tokens'}, "
+            f"so they are cut up: {_examples(untyped)}.",
+            hurts="Everyone who chats: the model never sees the markers that it was trained with.",
+            fix="Set their type to CONTROL (3) in tokenizer.ggml.token_type. No training is needed."
+            if is_gguf
+            else "List them as special added tokens, under the ids that they have. No training is needed.",
+            evidence={"file": file, "tokens": list(untyped), "ids": [known[m] for m in untyped], "encoded_as": untyped},
         )
 
 
-def _encoded(marker: str, context: RuleContext) -> list[int]:
-    """Empty if the files do not hold enough to tell."""
+def _template_text(context: RuleContext) -> tuple[str, str]:
+    """Rendering shows markers that are put together from parts, and the source those of other branches."""
+    if OLLAMA_TEMPLATE in context.sides.texts:
+        return OLLAMA_TEMPLATE, context.sides.texts[OLLAMA_TEMPLATE]
+    template = default_template(context.model_files.templates)
+    if template is None:
+        return "", ""
+    source = re.sub(r"(?s)\{#.*?(#\}|$)", "", template.template)
+    return template.file, (context.conversation.text if context.conversation else "") + source
+
+
+def _examples(pieces: dict[str, list[int]]) -> str:
+    return listed([quoted(m) + (f" becomes {counted(len(ids), 'token')}" if ids else "") for m, ids in pieces.items()])
+
+
+def _encoded(markers: list[str], context: RuleContext) -> dict[str, list[int]]:
+    """With no ids if the files do not hold enough to tell."""
     try:
-        return context.encoder.encode(marker)
+        return dict(zip(markers, context.encode(*markers), strict=True)) if markers else {}
     except CannotEncodeError:
-        return []
+        return {marker: [] for marker in markers}

@@ -2,7 +2,7 @@
 
 Tokens were added and the embedding was not resized. The model crashes when such a token occurs: at once, if
 it is BOS, EOS, pad, unknown or part of the chat template (an error), and otherwise when a text holds it (a
-warning).
+warning). The special tokens that a tokenizer class appends by itself count too.
 
 Healthy look-alike: BOS and EOS in a CTC speech model, BART-CNN's `<mask>`, and image tokens that are
 replaced before the lookup. These are notes.
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import pyarrow.compute as pc
 
-from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
+from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.rows import rows_evidence
 from vocabdb.output.display import counted, quoted
@@ -25,13 +25,26 @@ ERROR_TEXTS = (
     "Padding_idx must be within num_embeddings",
     "size mismatch for",
     "check_tensor_dims: tensor 'token_embd.weight' has wrong shape",
+    "Special tokens have been added in the vocabulary",
+    "is out of vocabulary",
+    "out of range for embedding",
+    "vectorized_gather_kernel",
+    "ind >=0 && ind < ind_dim_size",
+    "invalid token[",
+    "Invalid token = ",
+    "i01 >= 0 && i01 < ne01",
+    "is out of bounds for vocab",
+    "ignore token",
 )
 _NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
     rows, tokenizer = context.model_files.embedding_rows, context.tokenizer
-    if rows is None or tokenizer.highest_id < rows:
+    if rows is None:
+        return
+    if tokenizer.highest_id < rows:
+        yield from _added_by_class(rows, context)
         return
     beyond = tokenizer.used_tokens.filter(pc.field("id") >= rows)
     names = dict(zip(beyond["id"].to_pylist(), beyond["bytes"].to_pylist(), strict=True))
@@ -54,6 +67,27 @@ def check(context: RuleContext) -> Iterator[Finding]:
         }[severity],
         fix=f"Resize the embedding to {tokenizer.highest_id + 1:,} rows or more, or take those tokens out.",
         evidence=rows_evidence(context) | {"ids": list(texts), "tokens": [texts[i] for i in shown]},
+    )
+
+
+def _added_by_class(rows: int, context: RuleContext) -> Iterator[Finding]:
+    beyond = {
+        loading.version: [t for t in loaded.added_tokens if t.id >= rows] for loading, loaded in context.loaders.loaded
+    }
+    loadings = [loading for loading, _ in context.loaders.loaded if beyond[loading.version]]
+    if not loadings:
+        return
+    tokens, label = beyond[loadings[0].version], context.loaders.label(loadings)
+    is_used = len(loadings) == len(beyond) and not all(_NEVER_LOOKED_UP.fullmatch(token.token) for token in tokens)
+    yield finding(
+        "warning" if is_used else "note",
+        f"In {label}, the class {loadings[0].class_name} appends its own {token_list(tokens)}, "
+        f"past the embedding's {rows:,} rows ({context.model_files.rows_source}).",
+        hurts="Anyone whose text holds such a token, or who pads with it: the model crashes.",
+        fix="In tokenizer_config.json, set that role to a token of the vocabulary, or to null.",
+        evidence=rows_evidence(context)
+        | token_evidence(tokens)
+        | {"releases": [f"transformers=={e.version}" for e in loadings]},
     )
 
 

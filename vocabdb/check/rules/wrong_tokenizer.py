@@ -15,7 +15,14 @@ from vocabdb.check.rows import is_mostly_another_vocabulary, rows_evidence, spar
 from vocabdb.output.display import listed
 from vocabdb_data.families import known_vocabularies
 
-ERROR_TEXTS = ("gibberish", "nonsense", "garbage output")
+ERROR_TEXTS = (
+    "gibberish",
+    "nonsense",
+    "garbage output",
+    "random words",
+    "word salad",
+    "garbled output",
+)
 FILLED_SHARE = 0.975  # how much of the rows a vocabulary must fill to be offered
 
 

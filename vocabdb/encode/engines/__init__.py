@@ -1,28 +1,40 @@
 """Working tokenizers, rebuilt from our records on the library that each format belongs to."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.encode.engines.base import Encoder, library_errors
+from vocabdb.encode.engines.excerpt import entries_for
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder
 from vocabdb.encode.engines.longest_match import LongestMatchEncoder
+from vocabdb.encode.engines.marian import MarianEncoder
 from vocabdb.encode.engines.ranks import RankEncoder
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer
 
-__all__ = ["Encoder", "build_encoder", "build_skeleton", "sample_word"]
+__all__ = ["Encoder", "build_encoder", "build_excerpt", "build_skeleton", "sample_word"]
 
 _ENGINES: dict[str, type[Encoder]] = {
     "tokenizers": HuggingFaceEncoder,
     "sentencepiece": SentencePieceEncoder,
     "tiktoken": RankEncoder,
+    "marian": MarianEncoder,
     "rwkv": LongestMatchEncoder,
 }
 
 
 def build_encoder(tokenizer: Tokenizer) -> Encoder:
     return _build(tokenizer, tokenizer.model_entries)
+
+
+def build_excerpt(tokenizer: Tokenizer, texts: Sequence[str]) -> Encoder:
+    """Exact on these texts, and on no others."""
+    _require_encodable(tokenizer)
+    with library_errors(tokenizer.settings.engine, "refuses it"):
+        return _build(tokenizer, entries_for(tokenizer, texts))
 
 
 def build_skeleton(tokenizer: Tokenizer) -> Encoder:
@@ -41,7 +53,7 @@ def build_skeleton(tokenizer: Tokenizer) -> Encoder:
     word = sample_word(tokenizer)
     is_sample = pc.equal(entries["id"], word[0] if word else -1)
     kept = entries.filter(pc.or_(pc.or_(is_short, is_sample), pc.not_equal(entries["kind"], "normal")))
-    return _build(tokenizer, kept)
+    return _build(tokenizer, kept, is_skeleton=True)
 
 
 def sample_word(tokenizer: Tokenizer) -> tuple[int, str] | None:
@@ -53,8 +65,12 @@ def sample_word(tokenizer: Tokenizer) -> tuple[int, str] | None:
     return (words["id"][0].as_py(), words["text"][0].as_py()) if len(words) else None
 
 
-def _build(tokenizer: Tokenizer, entries: pa.Table) -> Encoder:
+def _require_encodable(tokenizer: Tokenizer) -> None:
     if tokenizer.settings.cannot_encode:
         raise CannotEncodeError(tokenizer.settings.cannot_encode)
+
+
+def _build(tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> Encoder:
+    _require_encodable(tokenizer)
     with library_errors(tokenizer.settings.engine, "refuses it"):
-        return _ENGINES[tokenizer.settings.engine](tokenizer, entries)
+        return _ENGINES[tokenizer.settings.engine](tokenizer, entries, is_skeleton)

@@ -26,9 +26,10 @@ def library_errors(library: str, what: str) -> Iterator[None]:
 
 
 class Encoder(ABC):
-    """`entries` are the model's own tokens: all of them, or a skeleton's few."""
+    """`entries` are the model's own tokens: all of them, an excerpt, or a skeleton's few."""
 
-    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> None:
+        self.is_skeleton = is_skeleton
         self.tokenizer = tokenizer
         self.is_whole = len(entries) == len(tokenizer.model_entries)
 

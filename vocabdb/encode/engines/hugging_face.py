@@ -1,6 +1,7 @@
 """Tokenizers rebuilt on the tokenizers library."""
 
 import base64
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,28 +11,29 @@ import pyarrow.compute as pc
 import tokenizers
 
 from vocabdb.encode.engines.base import Encoder, Step, library_errors
-from vocabdb.encode.engines.merge_faults import broken_merges
-from vocabdb.errors import CannotEncodeError
+from vocabdb.encode.engines.merge_faults import require_whole_merges
+from vocabdb.encode.engines.merges import implied_merges, merges_within
 from vocabdb_ingest import METASPACE, SEQUENCE_KEYS, Stage, Tokenizer
 
+WHITE_SPACE = " \t\r\n\x0b\x0c\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 class HuggingFaceEncoder(Encoder):
     """The library numbers added tokens by its own rule, so its ids are translated to ours."""
 
-    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
-        super().__init__(tokenizer, entries)
-        ids = entries["id"].to_pylist()
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> None:
+        super().__init__(tokenizer, entries, is_skeleton)
+        ids, names = entries["id"].to_pylist(), self._names(entries)
+        if tokenizer.algorithm != "Unigram" and len({*names}) < len(names):
+            last_ids = dict(zip(names, ids, strict=True))
+            ids, names = list(last_ids.values()), list(last_ids)
         # Without holes, the ids that the library gives to added tokens cannot collide with the model's.
-        keeps_ids = self.is_whole and tokenizer.format == "tokenizer.json"
+        keeps_ids = self.is_whole and tokenizer.format == "tokenizer.json" and tokenizer.algorithm != "Unigram"
         library_ids = ids if keeps_ids else list(range(len(ids)))
-        added = [
-            {"id": token.id, "content": token.token, **{flag: getattr(token, flag) for flag in _FLAGS}}
-            for token in tokenizer.added_tokens
-        ]
-        sections = {name: self._sequence(name) for name in ("normalizer", "pre_tokenizer", "decoder")}
-        self._library = _load(self._model(entries, library_ids), added_tokens=added, **sections)
+        added = _added_tokens(tokenizer)
+        sections = {name: _sequence(tokenizer, name) for name in ("normalizer", "pre_tokenizer", "decoder")}
+        self._library = _load(self._model(entries, names, library_ids), added_tokens=added, **sections)
         pairs = zip(library_ids, ids, strict=True)
         self._our_id = {theirs: ours for theirs, ours in pairs if theirs != ours}
         self._our_id |= {self._library.token_to_id(token["content"]): token["id"] for token in added}
@@ -42,24 +44,26 @@ class HuggingFaceEncoder(Encoder):
         """Enough to see whether the library takes the settings, and to run the stages before the model."""
         entries = tokenizer.model_entries
         with library_errors("tokenizers", "refuses it"):
-            return cls(tokenizer, entries.filter(pc.not_equal(entries["kind"], "normal")) or entries[:1])
+            return cls(tokenizer, entries.filter(pc.not_equal(entries["kind"], "normal")) or entries[:1], True)
 
-    def _model(self, entries: pa.Table, library_ids: list[int]) -> dict[str, Any]:
+    def _model(self, entries: pa.Table, names: list[str], library_ids: list[int]) -> dict[str, Any]:
         tokenizer = self.tokenizer
         model = tokenizer.pipeline.model.component()
-        names = self._names(entries)
         if tokenizer.algorithm == "Unigram":
             unknown = tokenizer.unknown_token
-            model["vocab"] = list(zip(names, entries["score"].to_pylist(), strict=True))
-            return model | ({"unk_id": names.index(unknown)} if unknown in names and not self.is_whole else {})
+            model["vocab"] = list(zip(names, entries["score"].fill_null(0.0).to_pylist(), strict=True))
+            is_stated = self.is_whole and "unk_id" in model
+            return model | ({"unk_id": names.index(unknown)} if unknown in names and not is_stated else {})
         model["vocab"] = dict(zip(names, library_ids, strict=True))
         if self.is_whole:
             model["vocab"] |= {lost.token: lost.id for lost in tokenizer.shadowed if lost.cause == "shared-id"}
         # Dropout is for training: with it, no two encodings need agree.
-        return model | ({"merges": self._merges(), "dropout": None} if tokenizer.algorithm == "BPE" else {})
+        return model | ({"merges": self._merges(entries), "dropout": None} if tokenizer.algorithm == "BPE" else {})
 
     def _names(self, entries: pa.Table) -> list[str]:
         names: list[str] = entries["token"].to_pylist()
+        if self.tokenizer.settings.native.get("trims_tokens"):
+            return [name.rstrip(WHITE_SPACE) for name in names]
         if self.tokenizer.format != "gguf" or self.tokenizer.algorithm != "WordPiece":
             return names
         # GGUF marks the start of a word, where WordPiece marks its continuation.
@@ -68,27 +72,22 @@ class HuggingFaceEncoder(Encoder):
             for name, kind in zip(names, entries["kind"].to_pylist(), strict=True)
         ]
 
-    def _merges(self) -> list[tuple[str, str]]:
-        merges = self.tokenizer.merges
-        if merges is None or not self.is_whole:
+    def _merges(self, entries: pa.Table) -> list[tuple[str, str]]:
+        tokenizer = self.tokenizer
+        if order := tokenizer.settings.native.get("implied_merges"):
+            merges = implied_merges(entries, order)
+        elif tokenizer.merges is None or self.is_skeleton:
             return []
-        if broken := broken_merges(self.tokenizer):  # the library would panic, and print a backtrace
-            raise CannotEncodeError(f"merge {broken[0].rank} is broken, so the tokenizers library refuses it")
-        return list(zip(*(column.to_pylist() for column in merges.table.columns), strict=True))
-
-    def _sequence(self, section: str) -> dict[str, Any] | None:
-        components = [self._component(stage) for stage in self.tokenizer.pipeline.section(section)]
-        return {"type": "Sequence", SEQUENCE_KEYS[section]: components} if components else None
-
-    def _component(self, stage: Stage) -> dict[str, Any]:
-        if stage.type != "Precompiled":
-            return stage.component()
-        blob = self.tokenizer.charsmaps[stage.config["charsmap"]]
-        if not blob:  # some converters write an empty map, on which the library panics
-            return {"type": "Sequence", "normalizers": []}
-        return {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(blob).decode()}
+        elif not self.is_whole or (tokenizer.format == "gguf" and not tokenizer.scheme.byte_level):
+            merges = merges_within(tokenizer, entries["token"])
+        else:
+            require_whole_merges(tokenizer)
+            merges = tokenizer.merges.table
+        return list(zip(*(column.to_pylist() for column in merges.columns), strict=True))
 
     def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        if self.tokenizer.settings.native.get("base_letters"):
+            texts = ["".join(unicodedata.normalize("NFD", character)[0] for character in text) for text in texts]
         if len(texts) == 1:
             encodings = [self._library.encode(texts[0], add_special_tokens=False)]
         else:
@@ -114,7 +113,7 @@ class HuggingFaceEncoder(Encoder):
         return steps
 
     def normalize(self, text: str, stages: Sequence[Stage]) -> str:
-        normalizer = {"type": "Sequence", "normalizers": [self._component(stage) for stage in stages]}
+        normalizer = {"type": "Sequence", "normalizers": [_component(self.tokenizer, stage) for stage in stages]}
         return str(_load(normalizer=normalizer).normalizer.normalize_str(text))
 
     def merges_make_every_token(self) -> bool:
@@ -126,6 +125,38 @@ class HuggingFaceEncoder(Encoder):
             return all([piece.value for piece in model.tokenize(name)] == [name] for name in names)
         finally:
             model.ignore_merges = ignores_merges
+
+
+def words_of(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[str | int]]:
+    """What reaches the model, with each added token as its id. A Unigram with no tokens passes each word on whole."""
+    model = {"type": "Unigram", "vocab": [["\ufffe", 0.0]], "unk_id": 0}
+    sections = {name: _sequence(tokenizer, name) for name in ("normalizer", "pre_tokenizer")}
+    with library_errors("tokenizers", "refuses it"):
+        library = _load(model, added_tokens=_added_tokens(tokenizer), **sections)
+        ours = {library.token_to_id(token.token): token.id for token in tokenizer.added_tokens}
+        encodings = [library.encode(text, add_special_tokens=False) for text in texts]
+    return [[ours.get(i, word) for i, word in zip(e.ids, e.tokens, strict=True)] for e in encodings]
+
+
+def _added_tokens(tokenizer: Tokenizer) -> list[dict[str, Any]]:
+    return [
+        {"id": token.id, "content": token.token, **{flag: getattr(token, flag) for flag in _FLAGS}}
+        for token in tokenizer.added_tokens
+    ]
+
+
+def _sequence(tokenizer: Tokenizer, section: str) -> dict[str, Any] | None:
+    components = [_component(tokenizer, stage) for stage in tokenizer.pipeline.section(section)]
+    return {"type": "Sequence", SEQUENCE_KEYS[section]: components} if components else None
+
+
+def _component(tokenizer: Tokenizer, stage: Stage) -> dict[str, Any]:
+    if stage.type != "Precompiled":
+        return stage.component()
+    blob = tokenizer.charsmaps[stage.config["charsmap"]]
+    if not blob:  # some converters write an empty map, on which the library panics
+        return {"type": "Sequence", "normalizers": []}
+    return {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(blob).decode()}
 
 
 def require_outer_stages_load(tokenizer: Tokenizer) -> None:

@@ -12,8 +12,8 @@ from vocabdb_ingest import Tokenizer
 
 
 class LongestMatchEncoder(Encoder):
-    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
-        super().__init__(tokenizer, entries)
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> None:
+        super().__init__(tokenizer, entries, is_skeleton)
         self._ids = dict(zip(entries["bytes"].to_pylist(), entries["id"].to_pylist(), strict=True))
         self._longest: dict[bytes, int] = defaultdict(lambda: 1)  # by the first two bytes
         for value in self._ids:

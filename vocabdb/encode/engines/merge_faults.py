@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer
 
 
@@ -34,3 +35,9 @@ def broken_merges(tokenizer: Tokenizer) -> list[BrokenMerge]:
         second = right[rank].as_py()
         broken.append(BrokenMerge(rank, left[rank].as_py(), second, None if second is None else missing))
     return broken
+
+
+def require_whole_merges(tokenizer: Tokenizer) -> None:
+    """The library would panic, and print a backtrace."""
+    if broken := broken_merges(tokenizer):
+        raise CannotEncodeError(f"merge {broken[0].rank} is broken, so the tokenizers library refuses it")

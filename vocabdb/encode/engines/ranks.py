@@ -12,10 +12,10 @@ from vocabdb_ingest import Tokenizer
 
 
 class RankEncoder(Encoder):
-    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> None:
         import tiktoken
 
-        super().__init__(tokenizer, entries)
+        super().__init__(tokenizer, entries, is_skeleton)
         self._pattern = tokenizer.pipeline.find("Split")[0].pattern or ""
         # Ids rise with ranks, so they serve as ranks, offset or not.
         ranks = dict(zip(entries["bytes"].to_pylist(), entries["id"].to_pylist(), strict=True))

@@ -17,8 +17,8 @@ _TYPE_BY_KIND = {"normal": _NORMAL, "byte": BYTE_TYPE, "unused": _UNUSED}
 class SentencePieceEncoder(Encoder):
     """The library numbers pieces by position. Translating positions to ids covers every family's offset."""
 
-    def __init__(self, tokenizer: Tokenizer, entries: pa.Table) -> None:
-        super().__init__(tokenizer, entries)
+    def __init__(self, tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> None:
+        super().__init__(tokenizer, entries, is_skeleton)
         self._native = tokenizer.settings.native
         self._ids: list[int] = []
         self._model = self._describe(entries)
@@ -66,6 +66,18 @@ class SentencePieceEncoder(Encoder):
         library = self._library if opens_text else self._library_after_added
         return [self._ids[position] for position in library.encode(text)]
 
+    def words(self, texts: Sequence[str]) -> set[str]:
+        """What reaches the model."""
+        found = set()
+
+        def note(text: str, opens_text: bool) -> list[int]:
+            found.add(str((self._library if opens_text else self._library_after_added).normalize(text)))
+            return []
+
+        for text in texts:
+            self._splitter.encode(text, note)
+        return found
+
     def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
         return [self._splitter.encode(text, self._encode_plain) for text in texts]
 
@@ -82,4 +94,5 @@ class SentencePieceEncoder(Encoder):
 def _load(model: Any) -> Any:
     import sentencepiece
 
+    sentencepiece.set_min_log_level(2)  # it would print warnings
     return sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())

@@ -163,7 +163,7 @@ class BytesPane(Pane):
         self.go_to(next(onward, here))
 
     def action_sql(self) -> None:
-        self.app.post_message(OpenSql(self._query))
+        self.workspace.open(OpenSql(self._query))
 
 
 def _code_of(cell: Row) -> str:

@@ -71,7 +71,7 @@ class HistoryPane(Pane):
         source = self.table.source
         earlier = source.items[self.table.cursor + 1 :] if isinstance(source, ListRows) else ()
         if earlier:
-            self.app.post_message(OpenDiff(Side(self.model, earlier[0].revision), self._side_of(event.row)))
+            self.workspace.open(OpenDiff(Side(self.model, earlier[0].revision), self._side_of(event.row)))
         else:
             self.workspace.tell("This is the first stored revision, so there is none to compare it with.")
 

@@ -107,7 +107,7 @@ class OverviewPane(Pane):
 
     def action_sql(self) -> None:
         self.app.push_screen(
-            MenuDialog("View as SQL", overview_queries(self.model), lambda query: self.app.post_message(OpenSql(query)))
+            MenuDialog("View as SQL", overview_queries(self.model), lambda query: self.workspace.open(OpenSql(query)))
         )
 
 

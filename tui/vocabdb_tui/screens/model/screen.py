@@ -135,7 +135,7 @@ class ModelScreen(Page):
     async def _show(self, finding: Finding, files: list[Side]) -> None:
         evidence = finding.evidence
         if len(files) == 2:
-            self.app.post_message(OpenDiff(*files))
+            self.workspace.open(OpenDiff(*files))
         elif evidence.get("bytes"):
             (await self._jump(BytesPane)).go_to(_most_telling(evidence["bytes"]))
         elif finding.rule == "id-gap" and evidence.get("ids"):  # those ids have no row to show
@@ -143,7 +143,7 @@ class ModelScreen(Page):
         elif evidence.get("ids") and not evidence.get("claims"):
             (await self._jump(TokensPane)).show_only(finding.rule, evidence["ids"])
         elif evidence.get("text"):
-            self.app.post_message(OpenPlayground([self.model], evidence["text"]))
+            self.workspace.open(OpenPlayground([self.model], evidence["text"]))
         elif evidence.get("fits"):
             self.app.push_screen(_models_that_fit(finding))
         else:

@@ -42,7 +42,7 @@ _COLUMNS = (
 class TokensPane(Pane):
     ABOUT = (
         "Every token. Its text is what it adds to decoded text, and its spelling is how the file writes it. "
-        "Control, invisible and right-to-left characters are escaped. Tab moves to the details."
+        "Control and invisible characters are escaped. Tab moves to the details."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("m", "mode", "mode", "Search by text, whole token, regex, hex or id"),

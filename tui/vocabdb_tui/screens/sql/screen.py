@@ -178,7 +178,7 @@ class SqlScreen(Page):
     def action_open_model(self) -> None:
         token_id = dict(self._named_values()).get("id")
         if model := self.model_in_view():
-            self.app.post_message(OpenModel(model, token_id if isinstance(token_id, int) else None))
+            self.workspace.open(OpenModel(model, token_id if isinstance(token_id, int) else None))
 
     def action_copy_all(self) -> None:
         if (results := self.results) and self.table.total:

@@ -1,0 +1,74 @@
+"""What each tokenizer class does in transformers 4 and 5, as scripts/describe_transformers.py measured it.
+
+A recipe has a tree for each part of a tokenizer. A branch is `{key: {"absent null": ..., "true": ...}}`, by that
+key of tokenizer_config.json or by whether the vocabulary has a `charsmap`. The leaf "file" leaves the part as
+tokenizer.json has it.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from vocabdb_data import ROOT
+
+MAJORS = (4, 5)
+AS_IN_FILE = "file"
+TEXT = "$A"  # its place in a wrapping
+
+
+class TokenizerClass(msgspec.Struct, frozen=True):
+    files: tuple[str, ...]  # what it converts if there is no tokenizer.json
+    roles: dict[str, str] = {}
+    defaults: dict[str, bool] = {}
+    is_python: bool = False  # it cuts text in code, so it has no recipe
+    with_json: dict[str, int] = {}
+    with_sources: dict[str, int] = {}
+    sets_case: bool = False  # it changes a BertNormalizer of the file to match the config
+    strips_before_mask: bool = False
+    extras: tuple[str, ...] = ()  # the special tokens that it adds unasked
+    src_lang: str | None = None
+    offset: int = 0  # of SentencePiece's positions
+
+    @property
+    def converts_for_prefix(self) -> bool:
+        """Whether release 4 sets tokenizer.json aside when the config has `add_prefix_space`."""
+        return self.with_json.get("vocabulary") != self.with_json.get("pre_tokenizer")
+
+
+class Release(msgspec.Struct, frozen=True):
+    version: str
+    generic: str  # the class that takes tokenizer.json as it stands
+    methods: frozenset[str]
+    distrusted_types: frozenset[str]  # for these model types, AutoTokenizer ignores the class that is named
+    names: dict[str, str]
+    model_types: dict[str, str]
+    classes: dict[str, TokenizerClass]
+    trees: dict[int, Any]
+
+    @property
+    def major(self) -> int:
+        return int(self.version.partition(".")[0])
+
+    def class_named(self, name: str) -> str | None:
+        return self.names.get(name.removesuffix("Fast"))
+
+    def branches_on(self, key: str, recipe: Mapping[str, int]) -> bool:
+        return any(f"'{key}'" in str(self.trees[number]) for number in recipe.values())
+
+    def parts(self, recipe: Mapping[str, int], options: Mapping[str, Any]) -> dict[str, Any]:
+        return {part: _leaf(self.trees[number], options) for part, number in recipe.items()}
+
+
+def _leaf(tree: Any, options: Mapping[str, Any]) -> Any:
+    while isinstance(tree, dict):
+        ((key, cases),) = tree.items()
+        value = "absent" if key not in options else "null" if options[key] is None else str(bool(options[key])).lower()
+        tree = next(branch for values, branch in cases.items() if value in values.split())
+    return tree
+
+
+@cache
+def release(major: int) -> Release:
+    return msgspec.json.decode((ROOT / f"transformers-{major}.json").read_bytes(), type=Release)

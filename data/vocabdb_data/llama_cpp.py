@@ -1,0 +1,44 @@
+"""What llama.cpp has compiled in, read from llama_cpp.toml."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+
+from vocabdb_data import ROOT
+from vocabdb_data.families import split_patterns
+
+
+@dataclass(frozen=True)
+class Pre:
+    patterns: tuple[str, ...]
+    ignore_merges: bool = False
+    adds_bos: bool = False
+    marks_spaces: bool = False  # its tokens spell a space ▁, and are not byte-level
+    stand_in: str | None = None
+    old_stand_in: str | None = None
+
+
+@dataclass(frozen=True)
+class LlamaCpp:
+    tested_build: int
+    models: list[str]
+    recent: list[str]
+    stops: list[str]
+    markers: list[str]
+    not_stops: dict[str, list[str]]
+    pre: dict[str, Pre]
+    stand_ins: dict[str, str]
+    default_ids: dict[str, dict[str, int]]
+
+
+@cache
+def llama_cpp() -> LlamaCpp:
+    facts = tomllib.loads((ROOT / "llama_cpp.toml").read_text(encoding="utf-8"))
+    named = split_patterns()
+    pre: dict[str, Pre] = {}
+    for row in facts["pre"]:
+        names, patterns = row.pop("names"), row.pop("patterns")
+        pre |= dict.fromkeys(names.split(), Pre(tuple(named.get(pattern, pattern) for pattern in patterns), **row))
+    facts |= {name: facts[name].split() for name in ("models", "recent", "stops", "markers")}
+    facts["pre"] = pre
+    return LlamaCpp(**facts)

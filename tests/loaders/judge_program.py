@@ -1,0 +1,45 @@
+"""Runs under a release of transformers, and answers a JSON request on each line of stdin."""
+
+import json
+import logging
+import sys
+import warnings
+
+import transformers
+
+
+def answer(request):
+    if "template" in request:
+        from transformers.utils.chat_template_utils import _compile_jinja_template
+
+        return {"text": _compile_jinja_template(request["template"]).render(**request["variables"])}
+    folder = request["folder"]
+    if request.get("stops"):
+        try:
+            ids = transformers.GenerationConfig.from_pretrained(folder).eos_token_id
+        except OSError:
+            ids = transformers.GenerationConfig.from_model_config(
+                transformers.AutoConfig.from_pretrained(folder)
+            ).eos_token_id
+        return {"ids": ids if isinstance(ids, list) else [] if ids is None else [ids]}
+    loader = getattr(transformers, request.get("loader", "AutoTokenizer"))
+    tokenizer = loader.from_pretrained(folder, trust_remote_code=False)
+    if "chat" in request:
+        chat = request["chat"]
+        text = tokenizer.apply_chat_template(chat.pop("messages"), tokenize=False, **chat)
+        return {"text": text, "ids": tokenizer.encode(text, add_special_tokens=False)}
+    ids = [tokenizer.encode(text, add_special_tokens=False) for text in request["texts"]]
+    return {"ids": ids, "wrapped": tokenizer.encode("a"), "decoded": tokenizer.decode(ids[0]), "size": len(tokenizer)}
+
+
+if __name__ == "__main__":
+    logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+    out, sys.stdout = sys.stdout, sys.stderr
+    print(transformers.__version__, file=out, flush=True)
+    for line in sys.stdin:
+        try:
+            found = answer(json.loads(line))
+        except BaseException as error:
+            found = {"refusal": f"{type(error).__name__}: {error}"[:300]}
+        print(json.dumps(found), file=out, flush=True)

@@ -1,0 +1,114 @@
+"""The ids on which two files of one model disagree."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb.check.context import NOT_FILES
+from vocabdb_ingest import ORDINARY_KINDS, Declaration, Tokenizer, drop_ids
+
+# Converters turn a spare piece into a normal entry, so only its name still shows what it is.
+_SPARE_NAME = re.compile(r"[<\[].{2,}[>\]]")
+_PLACEHOLDER = re.compile(r"[<\[].*(unused|reserved|placeholder).*[>\]]", re.IGNORECASE)
+# Files of these versions leave the names of their control tokens to Mistral's code.
+_UNNAMED_TEKKEN = ("v1", "v2", "v3", "v7")
+
+
+@dataclass(frozen=True)
+class Conflict:
+    id: int
+    first: str | None  # each file's token at this id
+    second: str | None
+    moved: tuple[str, int, int] | None  # a token that both have, with its id in each
+    is_spare: bool
+
+    @property
+    def is_error(self) -> bool:
+        return self.moved is not None or not self.is_spare
+
+
+def _is_spare(row: dict[str, Any], suffix: str = "") -> bool:
+    kind, text = row[f"kind{suffix}"], row[f"text{suffix}"] or ""
+    return kind not in ORDINARY_KINDS or _SPARE_NAME.fullmatch(text) is not None
+
+
+def assumed_ids(tokenizer: Tokenizer) -> set[int]:
+    """Ids whose tokens are our guess at what a class supplies, so that the file says nothing of them."""
+    if tokenizer.format == "tekken" and tokenizer.settings.native["version"] in _UNNAMED_TEKKEN:
+        return {token.id for token in tokenizer.layer if token.id > 2}
+    if tokenizer.format == "sentencepiece":
+        return {token.id for token in tokenizer.layer if token.score is None}
+    return {token.id for token in tokenizer.layer if token.declared_in in NOT_FILES}
+
+
+def _stated_tokens(tokenizer: Tokenizer) -> pa.Table:
+    tokens = drop_ids(tokenizer.used_tokens, assumed_ids(tokenizer))
+    names = pc.coalesce(tokens["text"], tokens["token"]) if tokenizer.scheme.raw else tokens["token"]
+    return tokens.select(["id", "bytes", "text", "kind"]).append_column("name", names)
+
+
+def between_vocabularies(first: Tokenizer, second: Tokenizer) -> list[Conflict]:
+    left, right = _stated_tokens(first), _stated_tokens(second)
+    in_right, in_left = (np.isin(a["id"].to_numpy(), b["id"].to_numpy()) for a, b in ((left, right), (right, left)))
+    rows = _differing_rows(left.filter(in_right), right.filter(in_left))
+    if "vocab.txt" in (first.format, second.format):  # its readers disagree on white space at a line's end
+        rows = [row for row in rows if row["name"].rstrip() != row["name_2"].rstrip()]
+    in_first = first.ids_of(row["name_2"] for row in rows)
+    in_second = second.ids_of(row["name"] for row in rows)
+    conflicts = []
+    for row in rows:
+        a, b = row["name"], row["name_2"]
+        moved = (b, in_first[b], row["id"]) if b in in_first else None
+        moved = moved or ((a, row["id"], in_second[a]) if a in in_second else None)
+        is_spare = (_is_spare(row) and _is_spare(row, "_2")) or any(map(_PLACEHOLDER.fullmatch, (a, b)))
+        conflicts.append(Conflict(row["id"], a, b, moved, is_spare))
+    return conflicts + _on_unshared_ids(left.filter(~in_right), right.filter(~in_left))
+
+
+def _differing_rows(left: pa.Table, right: pa.Table) -> list[dict[str, Any]]:
+    """The two have the same ids, in order. The right one's columns end in `_2`."""
+    differs = pc.and_(*(pc.not_equal(left[name], right[name]) for name in ("bytes", "name")))
+    pairs = zip(left.filter(differs).to_pylist(), right.filter(differs).to_pylist(), strict=True)
+    return [first | {f"{name}_2": value for name, value in second.items()} for first, second in pairs]
+
+
+def _on_unshared_ids(left: pa.Table, right: pa.Table) -> list[Conflict]:
+    """Tokens that each file puts on an id which the other leaves empty."""
+    other_ids = dict(zip(right["name"].to_pylist(), right["id"].to_pylist(), strict=True))
+    rows = left.filter(pc.is_in(left["name"], right["name"])).to_pylist()
+    return [Conflict(r["id"], r["name"], None, (r["name"], r["id"], other_ids[r["name"]]), False) for r in rows]
+
+
+def against_declarations(own: Tokenizer, declarations: list[Declaration]) -> list[Conflict]:
+    assumed = assumed_ids(own)
+    rows = own.rows_at(declaration.id or 0 for declaration in declarations)
+    ids = {name: i for name, i in own.ids_of(d.content for d in declarations).items() if i not in assumed}
+    # Where both files declare the same id, the fault is the loader's: `added-token-renumbered`.
+    agreed = {(token.token, token.declared_id) for token in own.added_tokens}
+    conflicts = []
+    for declaration in declarations:
+        token_id, content = declaration.id or 0, declaration.content
+        row = None if token_id in assumed else rows.get(token_id)
+        name = row and ((own.scheme.raw and row["text"]) or row["token"])
+        if name == content or (content, token_id) in agreed or (row is None and content not in ids):
+            continue
+        moved = (content, ids[content], token_id) if content in ids else None
+        # Over tokenizer.json the loader does not rename the slot: it appends the token elsewhere.
+        is_renamed = row is not None and _is_spare(row) and own.format != "tokenizer.json"
+        conflicts.append(Conflict(token_id, name or None, content, moved, is_renamed))
+    return conflicts
+
+
+def between_declarations(first: list[Declaration], second: list[Declaration]) -> list[Conflict]:
+    names, ids = {d.id: d.content for d in first}, {d.content: d.id or 0 for d in first}
+    conflicts = []
+    for declaration in second:
+        token_id, content = declaration.id or 0, declaration.content
+        moved = (content, ids[content], token_id) if content in ids else None
+        if names.get(token_id) != content and (moved or token_id in names):
+            conflicts.append(Conflict(token_id, names.get(token_id), content, moved, False))
+    return conflicts

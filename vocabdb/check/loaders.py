@@ -1,0 +1,227 @@
+"""Where releases of transformers depart from a model's vocabulary file, why, and what would cure it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from packaging.version import Version
+
+from vocabdb.check.findings import Severity
+from vocabdb.encode.auto.choice import GENERIC, NOTICES_BYTE_LEVEL, named_class
+from vocabdb.encode.auto.loading import TESTED, Loading, is_for_transformers, load
+from vocabdb.encode.behaviour import Difference, behaviour_key, differences
+from vocabdb.encode.probing import added_texts, telling_tokens
+from vocabdb.output.display import listed, quoted
+from vocabdb_data.probes import ORDINARY, PROBES
+from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, ModelFiles, SideFiles, Tokenizer
+
+Options = dict[str, Any]
+Cause = Literal["key", "numbering", "class"]
+DECODER = "added_tokens_decoder"
+_BEFORE_NOTICING = Version(f"{NOTICES_BYTE_LEVEL.major}.{NOTICES_BYTE_LEVEL.minor - 1}")
+_SPLITS = "split_special_tokens"  # switching it on hides a difference, and cures none
+_KEYS = (
+    *("add_prefix_space", "do_lower_case", "strip_accents", "keep_accents"),
+    *("tokenize_chinese_chars", "split_by_punct", _SPLITS),
+)
+_FLAGS = ("normalized", "lstrip", "rstrip", "single_word")
+
+
+@dataclass(frozen=True)
+class Departure:
+    """The texts to which these releases give other ids, for one cause. With `change`, they would not."""
+
+    cause: Cause
+    loadings: tuple[Loading, ...]
+    differences: tuple[Difference, ...]
+    change: Options | None = None
+
+
+@dataclass
+class Loaders:
+    """`named` are the releases that the user asked about. With none, the tested ones are judged."""
+
+    model_files: ModelFiles
+    tokenizer: Tokenizer
+    sides: SideFiles
+    named: Sequence[Version]
+    chat: str = ""
+
+    @cached_property
+    def judged(self) -> list[Loading]:
+        is_claimed = not {TOKENIZER_CONFIG, MODEL_CONFIG}.isdisjoint(self.sides.texts)
+        if not is_for_transformers(self.model_files) or not (is_claimed or self.named):
+            return []
+        is_llama = (named_class(self.sides) or "").startswith("LlamaTokenizer")
+        earlier = [_BEFORE_NOTICING] * (is_llama and self.tokenizer.scheme.byte_level)
+        return [self.loading(version) for version in self.named or sorted([*TESTED, *earlier])]
+
+    @property
+    def loaded(self) -> list[tuple[Loading, Tokenizer]]:
+        return [(loading, loading.tokenizer) for loading in self.judged if loading.tokenizer]
+
+    @property
+    def unknown(self) -> str | None:
+        return next((loading.unknown for loading in self.judged if loading.unknown), None)
+
+    def loading(self, version: Version, change: Options | None = None) -> Loading:
+        return load(self.model_files, self.sides.with_options(self.sides.tokenizer_config | (change or {})), version)
+
+    def label(self, loadings: Sequence[Loading]) -> str:
+        versions = [loading.version for loading in loadings]
+        if self.named:
+            return f"transformers {' and '.join(map(str, versions))}"
+        majors = [str(version.major) for version in TESTED if version in versions]
+        earlier = [f"5.0 to {_BEFORE_NOTICING}"] * (_BEFORE_NOTICING in versions and TESTED[-1] not in versions)
+        return f"transformers {' and '.join([*majors, *earlier])}"
+
+    def is_ordinary(self, text: str) -> bool:
+        return text in ORDINARY or text == self.chat or (text.isalpha() and len(text) > 2) or text.isdigit()
+
+    def severity(self, departure: Departure) -> Severity:
+        """It rises for a named release, unless the others give its ids too."""
+        step = any(self.is_ordinary(found.text) for found in departure.differences)
+        steps: tuple[Severity, ...] = ("note", "warning", "error")
+        return steps[step + (bool(self.named) and not self.is_unanimous(departure))]
+
+    def is_unanimous(self, departure: Departure) -> bool:
+        first, last = (self.loading(version).tokenizer for version in TESTED)
+        own = departure.loadings[0].tokenizer
+        texts = [found.text for found in departure.differences]
+        return bool(first and last and own) and not any(
+            differences(own, other, texts) for other in (first, last) if own and other
+        )
+
+    def _clearest(self, departure: Departure) -> Difference:
+        return min(departure.differences, key=lambda f: (not self.is_ordinary(f.text), f.text.isspace(), len(f.text)))
+
+    def example(self, departure: Departure) -> tuple[str, dict[str, Any]]:
+        """In words, and as evidence."""
+        loaded = departure.loadings[0].tokenizer or self.tokenizer
+        found = shortened(self._clearest(departure), self.tokenizer, loaded)
+        evidence = {"text": found.text, "file_ids": found.ids, "loader_ids": found.other_ids}
+        releases = [f"transformers=={loading.version}" for loading in departure.loadings]
+        return contrast(found, self.tokenizer, loaded), evidence | {"releases": releases}
+
+    @cached_property
+    def departures(self) -> list[Departure]:
+        found: dict[str, Departure] = {}
+        by_behaviour: dict[str, list[Departure]] = {}
+        for loading, loaded in self.loaded if not self.tokenizer.settings.cannot_encode else ():
+            key = behaviour_key(loaded)
+            if key not in by_behaviour:
+                by_behaviour[key] = list(self._departures_of(loading, loaded))
+            for departure in by_behaviour[key]:
+                # Releases share a finding if they give the same ids.
+                same = repr((departure.cause, departure.change, departure.change or self._clearest(departure)))
+                earlier = found.get(same)
+                loadings = (*(earlier.loadings if earlier else ()), loading)
+                found[same] = Departure(departure.cause, loadings, (earlier or departure).differences, departure.change)
+        return list(found.values())
+
+    def _departures_of(self, loading: Loading, loaded: Tokenizer) -> Iterator[Departure]:
+        if behaviour_key(loaded) == behaviour_key(self.tokenizer):
+            return
+        texts = [*PROBES.values(), *filter(None, [self.chat]), *added_texts(self.tokenizer, loaded)]
+        left = differences(self.tokenizer, loaded, [*texts, *telling_tokens(self.tokenizer, loaded)])
+        settled: Options = {}
+        for change in self._changes() if left else ():
+            if cured := self._cured(left, self.loading(loading.version, settled | change).tokenizer, loaded):
+                yield Departure("key", (loading,), tuple(cured), change)
+                settled, left = settled | change, [found for found in left if found not in cured]
+                loaded = self.loading(loading.version, settled).tokenizer or loaded
+        moved = [name for name, _, _ in renumbered(self.tokenizer, loaded)]
+        by_numbering = [found for found in left if any(name in found.text for name in moved)]
+        causes: dict[Cause, list[Difference]] = {
+            "numbering": by_numbering,
+            "class": [f for f in left if f not in by_numbering],
+        }
+        yield from (Departure(cause, (loading,), tuple(found)) for cause, found in causes.items() if found)
+
+    def _changes(self) -> Iterator[Options]:
+        options = self.sides.tokenizer_config
+        for key in _KEYS:
+            yield from (
+                {key: value}
+                for value in (False, True)
+                if options.get(key) is not value and (key, value) != (_SPLITS, True)
+            )
+        if isinstance(options.get(DECODER), dict) and self.tokenizer.format == "tokenizer.json":
+            flags = {t.token: {flag: getattr(t, flag) for flag in _FLAGS} for t in self.tokenizer.added_tokens}
+            yield {DECODER: self.decoder_with(flags)}
+
+    def decoder_with(self, flags: dict[str, Options]) -> Options:
+        entries = (self.sides.tokenizer_config.get(DECODER) or {}).items()
+        return {
+            i: entry | flags.get(entry["content"], {}) if isinstance(entry, dict) else entry for i, entry in entries
+        }
+
+    def _cured(self, left: list[Difference], changed: Tokenizer | None, loaded: Tokenizer) -> list[Difference]:
+        """The differences that a change ends, if it is their cause and does not only swap them for others."""
+        if not left or changed is None or behaviour_key(changed) == behaviour_key(loaded):
+            return []
+        texts = [found.text for found in left]
+        still = {found.text for found in differences(self.tokenizer, changed, texts)}
+        cured = [found for found in left if found.text not in still]
+        others = [text for text in PROBES.values() if text not in texts]
+        harmed = differences(self.tokenizer, changed, others) if cured else []
+        return [] if any(found.text in ORDINARY for found in harmed) or len(harmed) * 2 > len(cured) else cured
+
+    def cures(self, departure: Departure, change: Options) -> bool:
+        """Whether every release that loads the model now would then give the file's ids, and keep its BOS and EOS."""
+        texts = [found.text for found in departure.differences]
+        # A key cannot cure what the class does to unusual texts besides.
+        texts = ([text for text in texts if text in ORDINARY] if departure.change else []) or texts
+        for version in {*TESTED, *(loading.version for loading in departure.loadings)}:
+            before, after = self.loading(version).tokenizer, self.loading(version, change).tokenizer
+            if before is None:
+                continue
+            is_blamed = any(loading.version == version for loading in departure.loadings)
+            if after is None or after.pipeline.wrapping() not in (
+                t.pipeline.wrapping() for t in (before, self.tokenizer)
+            ):
+                return False
+            left = differences(self.tokenizer, after, texts)
+            if left and (is_blamed or len(left) > len(differences(self.tokenizer, before, texts))):
+                return False
+        return True
+
+    def generic_fix(self, departure: Departure) -> str:
+        if self.tokenizer.format != "tokenizer.json":
+            return f"No key cures it; where such texts matter, encode them with {self.model_files.primary.name} itself."
+        if self.cures(departure, {"tokenizer_class": GENERIC}):
+            return f'Set "tokenizer_class" to "{GENERIC}" in tokenizer_config.json.'
+        return f"Load it with {GENERIC}.from_pretrained, and not with AutoTokenizer, which goes by the model type."
+
+
+def renumbered(own: Tokenizer, loaded: Tokenizer) -> list[tuple[str, int, int | None]]:
+    """Added tokens that a file states and the loader moves or loses, with both ids."""
+    theirs = {token.token: token.id for token in loaded.added_tokens}
+    stated = (t for t in own.added_tokens if t.declared_id is not None and t.declared_in != "sentencepiece")
+    return [(token.token, token.id, theirs.get(token.token)) for token in stated if theirs.get(token.token) != token.id]
+
+
+def shortened(found: Difference, first: Tokenizer, second: Tokenizer) -> Difference:
+    """The shortest run of words that still differs."""
+    if len(found.text) < 16:
+        return found
+    words = found.text.split(" ")
+    runs = [" ".join(words[start : start + count]) for count in (1, 2) for start in range(min(len(words), 30))]
+    runs = [run for run in dict.fromkeys(runs) if len(run) > 2 and run == run.strip()]
+    return min([*differences(first, second, runs), found], key=lambda each: len(each.text))
+
+
+def contrast(found: Difference, first: Tokenizer, second: Tokenizer) -> str:
+    """Such as `'2023' is 20|23 (508, 1419), not 202|3 (2366, 18)`, from the first id that differs."""
+    pairs = enumerate(zip(found.ids, found.other_ids, strict=False))
+    start = next((i for i, (a, b) in pairs if a != b), max(0, min(len(found.ids), len(found.other_ids)) - 1))
+    lead = "…" * (start > 0)
+
+    def spelled(ids: list[int], tokenizer: Tokenizer) -> str:
+        rows, shown = tokenizer.rows_at(ids[start : start + 4]), ids[start : start + 4]
+        values = b"|".join(rows[token_id]["bytes"] if token_id in rows else b"?" for token_id in shown)
+        more = "…" * (len(ids) > start + 4)
+        return f"{lead}{quoted(values)}{more} ({listed([*map(str, shown)], 4)})" if shown else f"{lead}nothing"
+
+    return f"{quoted(found.text, 40)} becomes {spelled(found.other_ids, second)}, not {spelled(found.ids, first)}"

@@ -1,0 +1,77 @@
+"""The split patterns that a byte-level vocabulary was trained with."""
+
+from dataclasses import replace
+
+from vocabdb.check.context import RuleContext
+from vocabdb.encode.engines.splitting import patterns_in, patterns_of, split_by
+from vocabdb.encode.probing import sampled_tokens
+from vocabdb_data.families import known_vocabularies, split_patterns
+from vocabdb_data.llama_cpp import llama_cpp
+from vocabdb_data.probes import PROBES
+from vocabdb_ingest import Tokenizer, byte_level, split
+
+_SAMPLED = 3000
+
+
+def with_patterns(tokenizer: Tokenizer, patterns: list[str]) -> Tokenizer:
+    has_prefix = any(
+        stage.config.get("add_prefix_space") for stage in tokenizer.pipeline.find("ByteLevel", "pre_tokenizer")
+    )
+    stages = [*map(split, patterns), byte_level(use_regex=False)]
+    is_plain = patterns == [split_patterns()["gpt2"]]
+    return replace(
+        tokenizer,
+        pipeline=tokenizer.pipeline.replacing(pre_tokenizer=byte_level(True, has_prefix) if is_plain else stages),
+    )
+
+
+def reference_for(tokenizer: Tokenizer, context: RuleContext) -> tuple[str, list[str]] | None:
+    """Whose word it is, and the patterns. The nearest relative comes first."""
+    for file, tekken in context.vocabulary_files("tekken"):
+        return file.name, patterns_of(tekken)
+    sources = context.vocabulary_files("tokenizer.json") if tokenizer.format == "gguf" else []
+    relatives = [(file.name, source) for file, source in sources]
+    if base := context.peers.base_model:
+        relatives.append((f"its base model {base[0]}", base[1]))
+    for name, relative in relatives:
+        if _has_same_merges(tokenizer, relative) and not relative.settings.cannot_encode:
+            return name, patterns_of(relative)
+    for known in known_vocabularies():
+        if known.pattern and known.bytes_hash == tokenizer.vocabulary.summary.bytes_hash:
+            return known.name, [split_patterns().get(name, name) for name in known.pattern.split()]
+    return _best_stored(tokenizer, context) if _has_same_merges(tokenizer, context.tokenizer) else None
+
+
+def _has_same_merges(first: Tokenizer, second: Tokenizer) -> bool:
+    return first.merges is not None and second.merges is not None and first.merges.key == second.merges.key
+
+
+def _best_stored(tokenizer: Tokenizer, context: RuleContext) -> tuple[str, list[str]] | None:
+    """A stored model may be the faulty one. But training never makes a token that its pattern would cut."""
+    own = patterns_of(tokenizer)
+    others = [
+        (name, found) for name, pipeline in context.peers.patterns if (found := patterns_in(pipeline)) not in ([], own)
+    ]
+    texts = sampled_tokens(tokenizer, _SAMPLED) if others else []
+
+    def cuts(patterns: list[str]) -> int:
+        return sum(len(split_by(patterns, text)) > 1 for text in texts)
+
+    best = min(others, key=lambda other: cuts(other[1]), default=None)
+    is_guess = tokenizer.format == "gguf" and tokenizer.settings.native["pre"] in (None, "", "default")
+    if best and (is_guess or cuts(own) > 2 * cuts(best[1]) + len(texts) // 1000):
+        return f"the stored model {best[0]}, which has the same merges", best[1]
+    return None
+
+
+def pre_for(patterns: list[str], tokenizer: Tokenizer) -> str | None:
+    """The name under which llama.cpp splits as these patterns do, and adds BOS as this GGUF does."""
+    texts = [*PROBES.values(), *sampled_tokens(tokenizer, 300)]
+    rows = {pre: name for name, pre in reversed(llama_cpp().pre.items()) if pre.patterns and not pre.marks_spaces}
+    fitting = [pre for pre in rows if list(pre.patterns) == patterns] or [
+        pre for pre in rows if all(split_by(pre.patterns, text) == split_by(patterns, text) for text in texts)
+    ]
+    is_llama_3 = tokenizer.id_of("<|begin_of_text|>") is not None
+    order = list(llama_cpp().pre)
+    best = min(fitting, key=lambda pre: (pre.adds_bos != is_llama_3, order.index(rows[pre])), default=None)
+    return rows[best] if best else None

@@ -1,0 +1,60 @@
+"""A key of tokenizer_config.json changes the ids that the vocabulary file alone gives.
+
+transformers obeys `add_prefix_space`, `do_lower_case`, `split_special_tokens` and the flags in `added_tokens_decoder`,
+or its class's defaults for them. tokenizers, sentencepiece and most engines read the file alone, so one prompt
+reaches the model as two sequences.
+
+Healthy look-alike: a key that agrees with the file.
+"""
+
+import json
+from collections.abc import Iterator
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.check.loaders import DECODER, Departure, Loaders
+
+ERROR_TEXTS = (
+    "add_prefix_space",
+    "do_lower_case",
+    "split_special_tokens",
+    "extra space at the start",
+    "slow and fast tokenizers",
+    "different token ids",
+)
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    loaders, file = context.loaders, context.model_files.primary.name
+    for departure in loaders.departures:
+        if departure.change is None:
+            continue
+        ((key, value),) = departure.change.items()
+        example, evidence = loaders.example(departure)
+        severity = "warning" if loaders.is_unanimous(departure) else loaders.severity(departure)
+        yield finding(
+            severity,
+            f"{_stated(key, loaders)}, and {loaders.label(departure.loadings)} "
+            f"{'go' if len(departure.loadings) > 1 else 'goes'} by that and not by {file}: {example}.",
+            hurts=f"Anyone who trains with transformers and serves from {file} alone, or the other way round.",
+            fix=f"{_remedy(key, value, departure, loaders)} But if training went by the config, change {file}.",
+            evidence={"files": ["tokenizer_config.json", file], "key": key, **evidence},
+        )
+    context.require_known_loaders()
+
+
+def _stated(key: str, loaders: Loaders) -> str:
+    options = loaders.sides.tokenizer_config
+    if key == DECODER:
+        return f"tokenizer_config.json gives added tokens other flags in {DECODER}"
+    if options.get(key) is None:
+        return f"tokenizer_config.json leaves {key} to the class's default"
+    return f"tokenizer_config.json sets {key} to {json.dumps(options[key])}"
+
+
+def _remedy(key: str, value: object, departure: Departure, loaders: Loaders) -> str:
+    if not loaders.cures(departure, {key: value}):
+        return loaders.generic_fix(departure)
+    if key == DECODER:
+        return f"Copy each token's lstrip, rstrip, single_word and normalized from it into {DECODER}."
+    return f'Set "{key}" to {json.dumps(value)} in tokenizer_config.json.'

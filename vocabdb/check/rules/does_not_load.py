@@ -1,0 +1,219 @@
+"""A loader refuses the files.
+
+tokenizers and sentencepiece are asked themselves, and the refusals of transformers and llama.cpp are known: a class
+that the release lacks, a class whose file is absent, a config key with a method's name, a byte-order mark, UTF-16, a
+GGUF with no merges or an unknown `pre`. It is a warning where only some releases or builds refuse, and an error if
+`--for` or `--with` names one of them.
+
+Healthy look-alike: a class that is the model's own code, and a bare file that no config claims for transformers.
+"""
+
+import re
+from collections.abc import Iterator
+
+from vocabdb.check.context import NotCheckedError, RuleContext
+from vocabdb.check.findings import Finding, Severity, finding
+from vocabdb.check.rules.needs_newer_library import refusal_of
+from vocabdb.encode.auto.loading import Loading
+from vocabdb.encode.auto.outcomes import EmptiedError, RefusedError, UnclaimedError
+from vocabdb.encode.auto.refusals import saved_wrongly
+from vocabdb.errors import suggestion
+from vocabdb.output.display import quoted
+from vocabdb_data.llama_cpp import llama_cpp
+from vocabdb_ingest import BYTE_ORDER_MARK, GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG, ParsedFile, Tokenizer
+
+ERROR_TEXTS = (
+    "does not exist or is not currently imported",
+    "conflicts with the method",
+    "Unexpected UTF-8 BOM",
+    "can't decode byte 0xff in position 0",
+    "Couldn't instantiate the backend tokenizer",
+    "Converting from SentencePiece and Tiktoken failed",
+    "Converting from Tiktoken failed",
+    "Cannot instantiate this tokenizer from a slow version",
+    "Unable to load vocabulary from file",
+    "Can't load tokenizer for",
+    "Can't find a vocabulary file at path",
+    "cannot find spm source",
+    "Unrecognized model in",
+    "to build an AutoTokenizer",
+    "has to be either str or AddedToken",
+    "side should be selected between 'right' and 'left'",
+    "Both extra_ids",
+    "_token = True but",
+    "is not an instance of 'bool'",
+    "object cannot be converted to 'PyBool'",
+    "object cannot be converted to 'Sequence'",
+    "Cannot parse precompiled_charsmap",
+    "invalid type: null, expected a borrowed string",
+    "piece must not be empty",
+    "piece must not include null character",
+    "although `byte_fallback` is disabled",
+    "unknown pre-tokenizer type",
+    "unknown tokenizer: ",
+    "cannot find tokenizer merges",
+    "error loading model vocabulary",
+    "expected value at line 1 column 1",
+    "TypeError: not a string",
+    "expected str, bytes or os.PathLike object, not NoneType",
+    "'NoneType' object has no attribute 'endswith'",
+    "maximum recursion depth exceeded",
+    "Expecting property name enclosed in double quotes",
+    "cannot find tokenizer vocab",
+    "Index out of array bounds for",
+    "invalid gguf type for",
+    "Unable to load tokenizer model from SPM",
+    "Unknown tokenizer version",
+    "unknown variant",
+    "The `backend_tokenizer` provided does not match",
+    "stat: path should be string",
+    "multiple values for keyword argument",
+    "Found a <class",
+    "no pieces are loaded",
+)
+# `repeated-token`, `missing-bytes` and `missing-unk` name these causes.
+_NAMED_ELSEWHERE = re.compile("is already defined|not 256 byte pieces|unk is not defined")
+_ALWAYS_OPENED = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, "tokenizer.json")
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    by_transformers = list(_by_transformers(context))
+    blamed = {found.evidence["file"] for found in by_transformers}
+    for file in context.model_files.files:
+        yield from _by_library(file)
+        yield from _saved_wrongly(file, context) if file.name not in blamed else ()
+        yield from _by_llama_cpp(file.name, file.tokenizer, context) if file.tokenizer and file.format == "gguf" else ()
+    yield from by_transformers
+    yield from _by_real_loaders(context)
+    if not all(file.details.is_current for file in context.model_files.files):
+        raise NotCheckedError("an older release stored the model, and did not note how its files were saved")
+    if context.loaders.named and not context.loaders.judged:
+        raise NotCheckedError(f"AutoTokenizer would not load {context.model_files.primary.name}")
+    if context.loaders.named and any(isinstance(each.refusal, UnclaimedError) for each in context.loaders.judged):
+        raise NotCheckedError(
+            "no config names a class, so AutoTokenizer in release 4 guesses one from the folder's path, "
+            'or stops with "Unrecognized model"'
+        )
+    context.require_known_loaders()
+
+
+def _refusal(severity: Severity, message: str, who: str, fix: str, **evidence: object) -> Finding:
+    return finding(severity, message, f"Everyone who loads it with {who}.", fix, evidence)
+
+
+def _by_library(file: ParsedFile) -> Iterator[Finding]:
+    tokenizer, words = file.tokenizer, file.details.refusal
+    if tokenizer is None or file.format not in ("tokenizer.json", "sentencepiece"):
+        return
+    library = "tokenizers" if file.format == "tokenizer.json" else "sentencepiece"
+    fix = "Mend that part, or get the file again from the model's source."
+    if library == "tokenizers" and not all(tokenizer.charsmaps.values()):
+        words, fix = "its Precompiled normalizer has no character map", "Take the Precompiled stage out."
+    elif words and (_NAMED_ELSEWHERE.search(words) or (library == "tokenizers" and refusal_of(tokenizer))):
+        return
+    if words:
+        yield _refusal("error", f"{library} refuses {file.name}: {words}.", library, fix, file=file.name)
+
+
+def _saved_wrongly(file: ParsedFile, context: RuleContext) -> Iterator[Finding]:
+    mark = file.details.saved_with
+    if mark is None or file.format == "tiktoken":  # base64 decoders skip the mark
+        return
+    cause = saved_wrongly(file)
+    if mark == BYTE_ORDER_MARK and (file.format == "vocab.txt" or file.name.endswith(".jinja")):
+        place = "first token" if file.tokenizer else "prompt"
+        message = f"{cause.cause}, which loaders keep as a part of the {place}."
+        yield finding(
+            "warning", message, f"Everyone: the {place} is not the one meant.", cause.fix, {"file": file.name}
+        )
+        return
+    is_paired = file.format == "merges" and context.tokenizer.format == "vocab.json"
+    is_opened = file.name in _ALWAYS_OPENED or file.name == "chat_template.json"
+    if is_opened or ((file.is_primary or is_paired) and not context.loaders.loaded):
+        yield _refusal("error", f"{cause.cause}, and loaders refuse that.", "any loader", cause.fix, file=file.name)
+    else:
+        message = f"{cause.cause}. AutoTokenizer gets by, but other readers of this file refuse it."
+        yield finding("note", message, "Converters and slow tokenizers that open it.", cause.fix, {"file": file.name})
+
+
+def _by_llama_cpp(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[Finding]:
+    facts, model, pre = llama_cpp(), tokenizer.settings.native["model"], tokenizer.settings.native["pre"]
+    again = "Convert the model again."
+    builds = [library for library in context.libraries if library.name == "llama.cpp"]
+    is_old = any(build.is_old_llama_cpp for build in builds)
+    if any(trial.file == file and trial.answer and not trial.answer.refusal for trial in context.trials):
+        return
+    if model is None:
+        yield _refusal(
+            "error", f"{file} has no tokenizer.ggml.model, so llama.cpp refuses it.", "llama.cpp", again, file=file
+        )
+    elif model not in facts.models:
+        message = f'{file} has the tokenizer model {quoted(model)}, which llama.cpp refuses as an "unknown tokenizer".'
+        yield _refusal(
+            "error" if is_old else "warning",
+            message,
+            "a build that lacks it",
+            f"Use the build that converted it. Or: {again}",
+            file=file,
+        )
+    elif model in ("gpt2", "gemma4") and tokenizer.merges is None and pre != "kimi-k2":
+        message = f'{file} is a BPE GGUF with no merges, so llama.cpp stops with "cannot find tokenizer merges".'
+        yield _refusal(
+            "error", message, "llama.cpp", f"{again[:-1]}, with merges.txt or tokenizer.json beside it.", file=file
+        )
+    elif model == "gpt2" and pre and (pre not in facts.pre or pre in facts.recent):
+        is_known = pre in facts.pre
+        who = f"builds up to b{facts.tested_build}" if is_known else "builds that lack the name"
+        yield _refusal(
+            "error" if is_old else "note" if is_known else "warning",
+            f'{file} has the `pre` {quoted(pre)}: llama.cpp {who} stop with "unknown pre-tokenizer type".',
+            "such a build",
+            f"Use a llama.cpp as new as the converter.{'' if is_known else suggestion(pre, facts.pre)}",
+            file=file,
+            pre=pre,
+        )
+
+
+def _by_transformers(context: RuleContext) -> Iterator[Finding]:
+    loaders = context.loaders
+    by_cause: dict[str, list[Loading]] = {}
+    for loading in loaders.judged:
+        if loading.refusal and loading.refusal.rule == "does-not-load" and not _loads_after_all(loading, context):
+            by_cause.setdefault(loading.refusal.cause, []).append(loading)
+    for loadings in by_cause.values():
+        refusal = loadings[0].refusal
+        if refusal is None or (severity := _severity(refusal, context)) is None:
+            continue
+        label, words = loaders.label(loadings), f' It stops with "{refusal.words}".' * bool(refusal.words)
+        releases = [f"transformers=={loading.version}" for loading in loadings]
+        emptied = [loading for loading in loadings if isinstance(loading.refusal, EmptiedError)]
+        words += f" In {loaders.label(emptied)} there is no error: it goes on with an empty vocabulary." * bool(emptied)
+        message = f"AutoTokenizer in {label} cannot load the model: {refusal.cause}.{words}"
+        yield _refusal(
+            severity, message, label, refusal.fix, file=refusal.file, releases=releases, is_silent=bool(emptied)
+        )
+
+
+def _severity(refusal: RefusedError, context: RuleContext) -> Severity | None:
+    loaders = context.loaders
+    if isinstance(refusal, UnclaimedError):
+        return None
+    is_claimed = not {TOKENIZER_CONFIG, MODEL_CONFIG}.isdisjoint(context.sides.texts)
+    if not is_claimed and not refusal.cause.startswith(refusal.file):  # the class is then only a fallback
+        return "note"
+    return "error" if loaders.named or all(loading.refusal for loading in loaders.judged) else "warning"
+
+
+def _loads_after_all(loading: Loading, context: RuleContext) -> bool:
+    answers = (trial.answer for trial in context.trials if trial.answer)
+    return any(answer.version == str(loading.version) and not answer.refusal for answer in answers)
+
+
+def _by_real_loaders(context: RuleContext) -> Iterator[Finding]:
+    for trial in context.trials:
+        if trial.answer and trial.answer.refusal:
+            label, fix = trial.answer.label, "Mend what the other findings name; `vocabdb explain` takes the message."
+            message = f"{label} was run, and refused the model: {trial.answer.refusal.rstrip('.')}."
+            yield _refusal(
+                "error", message, label, fix, file=trial.file, loader=trial.loader, error=trial.answer.refusal
+            )

@@ -1,0 +1,32 @@
+"""Some rules apply to the model, and could not run.
+
+The files may not hold enough to encode, the class may be the model's own code, or an older release may have
+stored the model without a fact that the rule needs. The model is then not called healthy.
+
+Healthy look-alike: a rule that does not apply, such as one about templates where there is none.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.output.display import listed
+
+ERROR_TEXTS = ("trust_remote_code", "contains custom code")
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    """Its findings come from `report`, once the other rules have run."""
+    return iter(())
+
+
+def report(reasons: dict[str, str]) -> Iterator[Finding]:
+    for reason in dict.fromkeys(reasons.values()):
+        rules = [rule for rule, why in reasons.items() if why == reason]
+        yield finding(
+            "note",
+            f"{listed(rules, 6)} could not run: {reason}.",
+            hurts="Nobody, as far as is known; but these faults would go unseen.",
+            fix="Ask your own loader, with --with. If the model is stored, ingest it again.",
+            evidence={"rules": rules, "reason": reason},
+        )

@@ -1,0 +1,52 @@
+"""Two copies of the chat template render one plain chat differently.
+
+A tokenizer takes chat_template.jinja, and old releases tokenizer_config.json; a processor takes chat_template.json;
+llama.cpp takes the GGUF's. After an edit to one of them, training and serving build different prompts.
+
+Healthy look-alike: a vision model's copies, which differ only in how they handle images.
+"""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.encode.chat import MESSAGES, Conversation, default_template, role_tokens, try_conversation
+from vocabdb.output.display import quoted
+from vocabdb_ingest import ChatTemplate
+
+ERROR_TEXTS = ("processor and tokenizer", "different prompt", "wrong chat template", "template is ignored")
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    first = default_template(context.model_files.templates)
+    own = context.conversation
+    for template in _copies(context):
+        if first is None or template.template.strip() == first.template.strip():
+            continue
+        context.require_conversation()
+        other = try_conversation(template, role_tokens(context.model_files))
+        if own is None or not isinstance(other, Conversation) or MESSAGES[0]["content"] not in other.text:
+            continue
+        texts = (own.prompt, other.prompt) if own.prompt != other.prompt else (own.text, other.text)
+        if texts[0] != texts[1]:
+            shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*texts, strict=False)))
+            start = max(0, shared - 10)
+            yield finding(
+                "warning",
+                f"The templates in {first.file} and {template.file} render one chat differently: "
+                f"{'…' * (start > 0)}{quoted(texts[0][start:], 50)} against {quoted(texts[1][start:], 50)}.",
+                hurts="Anyone who trains with one loader and serves with another, such as a tokenizer and a processor.",
+                fix="Keep the template that the model was trained with, and copy it over the other.",
+                evidence={
+                    "files": [first.file, template.file],
+                    "prompts": dict(zip((first.file, template.file), texts, strict=True)),
+                },
+            )
+
+
+def _copies(context: RuleContext) -> Iterator[ChatTemplate]:
+    yield from filter(None, map(default_template, context.sides.template_copies()))
+    for file, _ in context.vocabulary_files("gguf"):
+        if template := default_template(file.details.templates):
+            yield ChatTemplate(template.name, template.template, file.name)

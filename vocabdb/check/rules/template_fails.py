@@ -1,0 +1,63 @@
+"""A chat template does not parse, or does not end.
+
+The verdict on the syntax is Jinja2's, with transformers' extensions. A template does not end if a short chat takes it
+past the bounds on steps, memory, time or output.
+
+Healthy look-alike: `raise_exception` on a chat that the template forbids. What only vocabdb's renderer lacks is
+`not-checked`.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.encode.chat import Rendering, role_tokens, try_conversation
+from vocabdb.output.display import quoted
+
+ERROR_TEXTS = (
+    "TemplateSyntaxError",
+    "TemplateAssertionError",
+    "Encountered unknown tag",
+    "Unexpected end of template",
+    "Jinja was looking for the following tags",
+    "expected token 'end of",
+    "unexpected char",
+    "Missing end of comment tag",
+    "No filter named",
+    "No test named",
+    "UndefinedError",
+    "failed to parse chat template",
+    "chat template parsing error",
+    "jinja2.exceptions",
+    "unexpected end of template",
+    "Failed to parse Jinja",
+    "Unknown filter",
+)
+_TEMPLATES_TRIED = 8
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    others = [
+        template
+        for copy in context.sides.template_copies()
+        for template in copy
+        if template.file == "chat_template.json"
+    ]
+    templates = {template.template: template for template in reversed([*context.model_files.templates, *others])}
+    for template in list(templates.values())[::-1][:_TEMPLATES_TRIED]:
+        found = try_conversation(template, role_tokens(context.model_files))
+        if isinstance(found, Rendering) and found.fault in ("syntax", "endless"):
+            name = "template" if template.name == "default" else f"template {quoted(template.name)}"
+            lines = template.template.split("\n")
+            source = lines[min(found.line or 1, len(lines)) - 1].strip()
+            place = f" at or before {quoted(source)}" if found.line else ""
+            yield finding(
+                "error",
+                f"The {name} in {template.file} does not {'parse' if found.fault == 'syntax' else 'end'}, "
+                f"{'at ' * bool(found.line)}{found.in_words.rstrip('.')}.",
+                hurts="Everyone who applies the template: each chat fails.",
+                fix=f"Mend it{place}, or copy it again from the model's source.",
+                evidence={"file": template.file, "template": template.name, "line": found.line, "error": found.message},
+            )
+    if isinstance(context.rendered, Rendering) and context.rendered.fault == "unrendered":
+        context.require_conversation()

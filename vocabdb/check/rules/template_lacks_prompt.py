@@ -1,0 +1,40 @@
+"""The template ignores `add_generation_prompt`, though its assistant turns open with a header.
+
+The prompt then stops before that header. The model has to write it by itself, and may write the user's next words.
+
+Healthy look-alike: Mistral and Llama 2, whose answers have no header; and templates that always end with it.
+"""
+
+from collections.abc import Iterator
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.output.display import quoted
+
+ERROR_TEXTS = (
+    "add_generation_prompt",
+    "continues the user",
+    "answers as the user",
+    "starts with the word assistant",
+    "does not have a {% if add_generation_prompt %}",
+)
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    context.require_conversation()
+    chat = context.conversation
+    if chat is None or not chat.prompt or chat.prompt != chat.unprompted or not context.generates:
+        return
+    between, end = chat.before_answer, chat.end_of_prompt.rstrip()
+    eos = context.model_files.role("eos")
+    # Some templates close the whole chat with EOS, where a further turn would begin.
+    end = end if between.startswith(end) else end.removesuffix((eos and eos.token) or "").rstrip()
+    if between.startswith(end) and (header := between.removeprefix(end).lstrip()):
+        yield finding(
+            "warning",
+            f"The template in {chat.file} opens an answer with {quoted(header)}, "
+            "but with add_generation_prompt=True the prompt stops before that.",
+            hurts="Everyone who generates from a chat, and trainers that look for the header.",
+            fix=f"End the template with: {{% if add_generation_prompt %}}{{{{ {quoted(header, 400)} }}}}{{% endif %}}",
+            evidence={"file": chat.file, "header": header, "text": chat.prompt},
+        )

@@ -1,0 +1,163 @@
+"""The files or the loaders disagree on the BOS and EOS around a text, or those do not suit the model.
+
+transformers 4 obeys `add_bos_token` and `add_eos_token` in some classes, release 5 obeys tokenizer.json's
+post-processor, and llama.cpp has keys of its own. A chat model that gets EOS after its prompt takes the talk to be
+over. Gemma, Llama and Mistral write poorly with no BOS.
+
+Healthy look-alike: encoders, embedding and seq2seq models, which append EOS.
+"""
+
+import json
+from collections.abc import Iterator
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.encode.auto.loading import TESTED, Loading
+from vocabdb.output.display import quoted
+from vocabdb_ingest import Tokenizer
+
+ERROR_TEXTS = (
+    "add_bos_token",
+    "add_eos_token",
+    "Added a EOS token to the prompt",
+    "last token in the prompt is not SEP",
+    "last token in strings embedded is not SEP",
+    "repeats itself",
+    "empty output",
+    "stops immediately",
+    "ignores the prompt",
+)
+Wrapping = tuple[list[int], list[int]]
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    among_loaders = list(_among_loaders(context))
+    yield from among_loaders or _against_keys(context) or _against_model(context)
+    yield from _against_gguf(context)
+    context.require_known_loaders()
+
+
+def _shown(wrapping: Wrapping, tokenizer: Tokenizer) -> str:
+    ends = ([f"{quoted(tokenizer.name_at(i) or '')} ({i})" for i in end] for end in wrapping)
+    parts = [f"{' '.join(end)} {side}" for end, side in zip(ends, ("before", "after"), strict=True) if end]
+    return " and ".join(parts) or "nothing"
+
+
+def _among_loaders(context: RuleContext) -> Iterator[Finding]:
+    loaders, own, file = context.loaders, context.tokenizer.pipeline.wrapping(), context.model_files.primary.name
+    by_result: dict[str, list[Loading]] = {}
+    for loading, loaded in loaders.loaded:
+        if loaded.pipeline.wrapping() != own:
+            by_result.setdefault(_shown(loaded.pipeline.wrapping(), loaded), []).append(loading)
+    for added, loadings in by_result.items():
+        results = [each.pipeline.wrapping() for version in TESTED if (each := loaders.loading(version).tokenizer)]
+        is_unanimous = len(results) == len(TESTED) and results[0] == results[-1]
+        states = context.tokenizer.format == "tokenizer.json"
+        if is_unanimous and not states:
+            continue  # such a file has no word on it
+        source = f"the post-processor in {file}" if states else "its config, as other releases read it,"
+        loaded = loadings[0].tokenizer or context.tokenizer
+        yield finding(
+            "error" if loaders.named and not is_unanimous else "warning",
+            f"Around a text, {loaders.label(loadings)} {'add' if len(loadings) > 1 else 'adds'} {added}, "
+            f"but {source} adds {_shown(own, context.tokenizer)}.",
+            hurts="Everyone who encodes with special tokens, on whichever side the model was not trained with.",
+            fix=_fix(loadings, own, context),
+            evidence={"file": file, "file_wrapping": own, "loader_wrapping": loaded.pipeline.wrapping()}
+            | {"releases": [f"transformers=={loading.version}" for loading in loadings]},
+        )
+
+
+def _fix(loadings: list[Loading], own: Wrapping, context: RuleContext) -> str:
+    keys = {"add_bos_token": bool(own[0]), "add_eos_token": bool(own[1])}
+    for change in (keys, {"tokenizer_class": "PreTrainedTokenizerFast"}):
+        changed = [context.loaders.loading(loading.version, change).tokenizer for loading in loadings]
+        if all(each and each.pipeline.wrapping() == own for each in changed):
+            settings = " and ".join(f'"{key}" to {json.dumps(value)}' for key, value in change.items())
+            return f"Set {settings} in tokenizer_config.json; or, if training did otherwise, change the other side."
+    return "Encode with add_special_tokens=False, and add the ids that training had."
+
+
+def _role_ids(role: str, context: RuleContext) -> list[int]:
+    claim = context.model_files.role(role)
+    return [] if claim is None or claim.id is None or claim.by_id else [claim.id]
+
+
+def _against_keys(context: RuleContext) -> list[Finding]:
+    """Every release goes by the file here. llama.cpp's converter and others go by the key."""
+    tokenizer, config = context.tokenizer, context.model_files.config
+    if tokenizer.format != "tokenizer.json" or context.loaders.named or context.loaders.unknown:
+        return []
+    wrapping = tokenizer.pipeline.wrapping()
+    for role, added, stated in zip(("bos", "eos"), wrapping, (config.add_bos_token, config.add_eos_token), strict=True):
+        if stated and not added and _role_ids(role, context):
+            return [
+                finding(
+                    "warning",
+                    f"tokenizer_config.json sets add_{role}_token, but this class goes by the post-processor in "
+                    f"{context.model_files.primary.name}, which adds {_shown(wrapping, tokenizer)}.",
+                    hurts=f"Anyone who trusts the key: transformers adds no {role.upper()}, and converters do.",
+                    fix=f'If training had it, add it to the post-processor. If not, set "add_{role}_token" to false.',
+                    evidence={"file": "tokenizer_config.json", "key": f"add_{role}_token", "file_wrapping": wrapping},
+                )
+            ]
+    return []
+
+
+def _against_model(context: RuleContext) -> Iterator[Finding]:
+    tokenizer = context.tokenizer
+    before, after = tokenizer.pipeline.wrapping()
+    is_gguf, file = tokenizer.format == "gguf", context.model_files.primary.name
+    is_chat = context.model_files.templates and context.generates and tokenizer.algorithm == "BPE"
+    eos = context.model_files.role("eos")
+    # An embedding GGUF that has a template looks just like a chat model's.
+    if is_chat and eos and after == [eos.id] and not is_gguf:
+        yield finding(
+            "warning",
+            f"This is a chat model, and encoding puts {_shown(([], after), tokenizer)} every prompt. "
+            "That is a setting for training, which was saved with the tokenizer.",
+            hurts="Everyone who encodes a prompt with the defaults: the model takes the text to be over.",
+            fix='Set "add_eos_token" to false in tokenizer_config.json'
+            + (f", and take EOS out of the post-processor in {file}." if tokenizer.format == "tokenizer.json" else "."),
+            evidence={"file": file, "ids": after},
+        )
+    bos = context.model_files.role("bos")
+    if not before and bos and bos.token and not context.model_files.templates and _needs_bos(bos.token, context):
+        keys = "tokenizer.ggml.add_bos_token" if is_gguf else '"add_bos_token" in tokenizer_config.json'
+        yield finding(
+            "warning",
+            f"This family was trained with {quoted(bos.token)} ({bos.id}) before every text, and nothing adds it.",
+            hurts="Everyone who encodes a plain prompt: the model repeats itself or rambles.",
+            fix=f"Set {keys} to true"
+            + (f", and add it to the post-processor in {file}." if tokenizer.format == "tokenizer.json" else "."),
+            evidence={"file": file, "ids": [bos.id]},
+        )
+
+
+def _needs_bos(token: str, context: RuleContext) -> bool:
+    """Many models borrow Llama's architecture and not its BOS, so there the vocabulary must be Llama's too."""
+    kind, size = context.model_files.config.model_type or "", context.tokenizer.vocabulary.summary.size
+    if context.tokenizer.format == "gguf":
+        return token == "<bos>" and size > 200_000
+    is_llamas = token == "<|begin_of_text|>" or (token == "<s>" and size == 31_997)
+    return context.generates and (kind.startswith("gemma") or (kind in ("llama", "mistral", "mixtral") and is_llamas))
+
+
+def _against_gguf(context: RuleContext) -> Iterator[Finding]:
+    own, source = context.tokenizer.pipeline.wrapping(), context.model_files.primary.name
+    for file, converted in context.vocabulary_files("gguf"):
+        theirs = converted.pipeline.wrapping()
+        if not file.is_primary and theirs != own and context.tokenizer.pipeline.section("post_processor"):
+            keys = [
+                f"tokenizer.ggml.add_{r}_token to {json.dumps(bool(a))}"
+                for r, a, b in zip(("bos", "eos"), own, theirs, strict=True)
+                if a != b
+            ]
+            yield finding(
+                "warning",
+                f"Around a text, {source} adds {_shown(own, context.tokenizer)}, "
+                f"but {file.name} adds {_shown(theirs, converted)}.",
+                hurts="llama.cpp and Ollama users: prompts, and above all embeddings, differ from the source's.",
+                fix=f"Set {' and '.join(keys)}, with the source's ids for those roles.",
+                evidence={"files": [file.name, source], "file_wrapping": own, "loader_wrapping": theirs},
+            )

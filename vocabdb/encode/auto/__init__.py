@@ -1,0 +1,1 @@
+"""What transformers' AutoTokenizer makes of a model's files, worked out from our records."""

@@ -1,0 +1,94 @@
+"""What in a model's files stops AutoTokenizer, whatever the class."""
+
+from collections.abc import Iterable
+
+import pyarrow.compute as pc
+
+from vocabdb.encode.auto.outcomes import RefusedError, UnknownError
+from vocabdb.output.display import quoted
+from vocabdb_data.classes import Release, TokenizerClass
+from vocabdb_ingest import (
+    ADDED_TOKENS,
+    BYTE_ORDER_MARK,
+    MODEL_CONFIG,
+    SPECIAL_TOKENS_MAP,
+    TOKENIZER_CONFIG,
+    ParsedFile,
+    SideFiles,
+    Tokenizer,
+)
+
+ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+
+
+def side_files_opened(sides: SideFiles, release: Release) -> list[str]:
+    needs_type = release.major > 4 or not sides.tokenizer_config.get("tokenizer_class")
+    older = [] if sides.has_added_tokens_decoder else [SPECIAL_TOKENS_MAP, ADDED_TOKENS]
+    return [TOKENIZER_CONFIG, *older, *[MODEL_CONFIG] * needs_type]
+
+
+def require_plain_files(files: Iterable[ParsedFile], release: Release) -> None:
+    for file in files:
+        mark = file.details.saved_with
+        # The first line of these may hold anything; and release 4 drops that of merges.txt unread.
+        is_read_past = file.format == "vocab.txt" or (file.format == "merges" and release.major == 4)
+        if mark and not (mark == BYTE_ORDER_MARK and is_read_past):
+            raise saved_wrongly(file)
+        if file.details.refusal or (file.tokenizer and not all(file.tokenizer.charsmaps.values())):
+            raise UnknownError(f"its own library refuses {file.name}")
+
+
+def saved_wrongly(file: ParsedFile) -> RefusedError:
+    mark = file.details.saved_with or ""
+    fix = f"Take the blank lines off the end of {file.name}."
+    fix = fix if "blank" in mark else f"Save {file.name} as UTF-8 with no byte-order mark."
+    return RefusedError(f"{file.name} was saved with {mark}", "", fix, file.name)
+
+
+def require_sound_options(sides: SideFiles, release: Release, cls: TokenizerClass) -> None:
+    options = sides.tokenizer_config
+    for key in sorted(release.methods & {*options}):
+        cause = f"its key {quoted(key)} has the name of a tokenizer method"
+        raise _in_config(cause, f"{key} conflicts with the method {key}", f'Delete "{key}" from it.')
+    for key in ("padding_side", "truncation_side"):
+        if options.get(key, "left") not in ("left", "right"):
+            words = "side should be selected between 'right' and 'left'"
+            raise _in_config(f"its {key} is {quoted(str(options[key]))}", words, f'Set "{key}" to "left" or "right".')
+    if release.major == 4 and isinstance(options.get("extra_special_tokens"), list):
+        cause = "it has a list in extra_special_tokens"
+        raise RefusedError(cause, "'list' object has no attribute 'keys'", "", TOKENIZER_CONFIG, "needs-newer-library")
+    for key in (f"{role}_token" for role in ROLES):
+        _require_token(key, options.get(key), sides)
+    switches = ["split_special_tokens", *["do_lower_case", "tokenize_chinese_chars"] * cls.sets_case]
+    for key in (key for key in switches if not isinstance(options.get(key, False), bool)):
+        raise _in_config(f"its {key} is neither true nor false", "", f'Delete "{key}" from it.')
+    if "<extra_id_0>" in cls.extras and release.major == 4:
+        _require_extra_ids(sides)
+
+
+def _require_token(key: str, value: object, sides: SideFiles) -> None:
+    is_replaced = not sides.has_added_tokens_decoder and key in sides.document(SPECIAL_TOKENS_MAP)
+    is_token = isinstance(value, str | None) or (isinstance(value, dict) and value.get("__type") == "AddedToken")
+    if not (is_token or is_replaced):
+        words = f"Special token {key} has to be either str or AddedToken"
+        raise _in_config(f"its {key} is no string", words, f'Set "{key}" to the token itself, as a string.')
+
+
+def _require_extra_ids(sides: SideFiles) -> None:
+    file = next((name for name in sides.role_files if "additional_special_tokens" in sides.document(name)), "")
+    listed = sum("<extra_id_" in special.content for _, special in sides.named_specials(file))
+    stated = sides.tokenizer_config.get("extra_ids", 100)
+    if listed and stated and listed != stated:
+        cause = f"its extra_ids is {stated}, but {listed} such tokens are listed"
+        raise _in_config(cause, "Both extra_ids", f'Set "extra_ids" to {listed}.')
+
+
+def require_unknown_token(tokenizer: Tokenizer, class_name: str) -> None:
+    if not pc.any(pc.equal(tokenizer.model_entries["token"], tokenizer.unknown_token or "None")).as_py():
+        cause = f"{class_name} builds a WordPiece whose unknown token is not in the vocabulary, so encoding fails"
+        fix = f'Name the right class and "unk_token" in {TOKENIZER_CONFIG}.'
+        raise RefusedError(cause, "Missing [UNK] token from the vocabulary", fix, TOKENIZER_CONFIG)
+
+
+def _in_config(cause: str, words: str, fix: str) -> RefusedError:
+    return RefusedError(f"{TOKENIZER_CONFIG} is at fault: {cause}", words, fix, TOKENIZER_CONFIG)

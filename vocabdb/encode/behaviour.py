@@ -1,0 +1,71 @@
+"""Whether two tokenizers give the same ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vocabdb.encode.engines import build_excerpt
+from vocabdb.encode.engines.hugging_face import words_of
+from vocabdb_ingest import Stage, Tokenizer, value_key
+
+_IDLE_KEYS = ("trim_offsets", "str_rep", "dropout", "unk_id", "unk_token")
+_DEFAULTS = {"use_regex": True, "prepend_scheme": "always", "split": True, "max_input_chars_per_word": 100}
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A text, and its ids on either side, without BOS and EOS."""
+
+    text: str
+    ids: list[int]
+    other_ids: list[int]
+
+
+def behaviour_key(tokenizer: Tokenizer) -> str:
+    """Equal for tokenizers that are sure to cut every text alike. Unequal keys prove nothing."""
+    return value_key([_model_key(tokenizer), cutting_key(tokenizer)])
+
+
+def cutting_key(tokenizer: Tokenizer) -> str:
+    """Of all that comes before the model."""
+    stages = [_plain(stage) for stage in tokenizer.pipeline.stages if stage.stage in ("normalizer", "pre_tokenizer")]
+    added = [(t.token, t.id, t.normalized, t.lstrip, t.rstrip, t.single_word) for t in tokenizer.added_tokens]
+    return value_key([stages, added])
+
+
+def _model_key(tokenizer: Tokenizer) -> str:
+    settings, model = tokenizer.settings, _plain(tokenizer.pipeline.model)
+    native = {key: value for key, value in settings.native.items() if key not in ("sequences", "merges_as_pairs")}
+    entries = [(token.token, token.id) for token in tokenizer.layer if token.in_model]
+    if tokenizer.scheme.covers_bytes and not tokenizer.missing_bytes and settings.engine == "tokenizers":
+        model.pop("fuse_unk", None)
+    else:
+        model["unk_token"] = tokenizer.unknown_token
+    parts = [part.key for part in tokenizer.parts]
+    return value_key([settings.engine, settings.cannot_encode, native, sorted(model.items()), entries, parts])
+
+
+def _plain(stage: Stage) -> dict[str, Any]:
+    """Without the settings that change no id, or that files write out or leave out at will."""
+    config = sorted(item for item in stage.config.items() if item[0] not in _IDLE_KEYS and item[1] not in (None, ""))
+    is_set = {"strip_accents"}  # here false is not the same as null
+    return {"type": stage.type} | {k: v for k, v in config if k in is_set or v != _DEFAULTS.get(k, False)}
+
+
+def cut_differently(first: Tokenizer, second: Tokenizer, texts: Sequence[str]) -> list[str]:
+    """The texts that may reach the two models as other words."""
+    if {first.settings.engine, second.settings.engine} != {"tokenizers"}:
+        return list(texts)
+    if cutting_key(first) == cutting_key(second):
+        return []
+    words = zip(texts, words_of(first, texts), words_of(second, texts), strict=True)
+    return [text for text, one, other in words if one != other]
+
+
+def differences(first: Tokenizer, second: Tokenizer, texts: Sequence[str]) -> list[Difference]:
+    if behaviour_key(first) == behaviour_key(second):
+        return []
+    if _model_key(first) == _model_key(second) and not first.settings.cannot_encode:
+        texts = cut_differently(first, second, texts)
+    sides = [build_excerpt(tokenizer, texts).encode_each(texts) if texts else [] for tokenizer in (first, second)]
+    return [Difference(*found) for found in zip(texts, *sides, strict=True) if found[1] != found[2]]

@@ -1,0 +1,51 @@
+"""The few tokens that some texts can use. A tokenizer of those alone gives the same ids, and is quick to build."""
+
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb.encode.engines.hugging_face import words_of
+from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
+from vocabdb_ingest import Tokenizer
+
+_MOST_CHARACTERS = 20_000
+_SMALL_VOCABULARY = 2_000
+
+
+def entries_for(tokenizer: Tokenizer, texts: Sequence[str]) -> pa.Table:
+    entries, settings = tokenizer.model_entries, tokenizer.settings
+    is_respelled = tokenizer.algorithm == "WordPiece" and (
+        tokenizer.format == "gguf" or "trims_tokens" in settings.native
+    )
+    is_worth_it = len(entries) > _SMALL_VOCABULARY and sum(map(len, texts)) < _MOST_CHARACTERS
+    if not is_worth_it or is_respelled or tokenizer.shadowed or settings.engine not in ("tokenizers", "sentencepiece"):
+        return entries
+    others = pc.or_(pc.not_equal(entries["kind"], "normal"), pc.starts_with(entries["token"], "<0x"))
+    if settings.engine == "tokenizers":
+        words = {word for text in words_of(tokenizer, texts) for word in text if isinstance(word, str)}
+    else:
+        words = SentencePieceEncoder(tokenizer, entries.filter(pc.or_(others, _is_extreme(entries))), True).words(texts)
+    model = tokenizer.pipeline.model.config
+    parts = _parts(words, pc.max(pc.utf8_length(entries["token"])).as_py())
+    parts |= {f"{model['continuing_subword_prefix']}{part}" for part in parts if model.get("continuing_subword_prefix")}
+    parts |= {f"{part}{model['end_of_word_suffix']}" for part in parts if model.get("end_of_word_suffix")}
+    is_kept = pc.or_(others, pc.is_in(entries["token"], pa.array([*parts, tokenizer.unknown_token], pa.string())))
+    return entries.filter(pc.or_(is_kept, _is_extreme(entries)) if tokenizer.algorithm == "Unigram" else is_kept)
+
+
+def _parts(words: Iterable[str], longest: int) -> set[str]:
+    return {
+        word[start:end]
+        for word in words
+        for start in range(len(word))
+        for end in range(start + 1, min(len(word), start + longest) + 1)
+    }
+
+
+def _is_extreme(entries: pa.Table) -> pa.ChunkedArray:
+    """Unigram scores unknown text by the lowest score, and a user-defined piece by the highest."""
+    plain = entries.select(["id", "score"]).filter(pc.equal(entries["kind"], "normal"))
+    plain = plain.set_column(1, "score", plain["score"].fill_null(0.0))
+    ends = [plain["id"][pc.index(plain["score"], end).as_py()] for end in pc.min_max(plain["score"]).values()]
+    return pc.is_in(entries["id"], pa.array(ends))

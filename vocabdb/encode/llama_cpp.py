@@ -1,0 +1,45 @@
+"""What llama.cpp makes of a GGUF, beyond what the file says."""
+
+from dataclasses import replace
+
+import msgspec
+
+from vocabdb_data.llama_cpp import llama_cpp
+from vocabdb_ingest import ModelFiles, Tokenizer, byte_level, replace_stage, split
+
+
+def with_stand_in(tokenizer: Tokenizer, in_tested_build: bool = False) -> Tokenizer:
+    """With the stage that llama.cpp runs, where it has only something like the real one."""
+    if tokenizer.format == "gguf" and tokenizer.algorithm == "WordPiece":
+        return _with_base_letters(tokenizer, in_tested_build)
+    pre = llama_cpp().pre.get(tokenizer.settings.native.get("pre") or "") if tokenizer.scheme.byte_level else None
+    name = pre and (pre.stand_in or (pre.old_stand_in if in_tested_build else None))
+    if not name:
+        return tokenizer
+    stages = [split(llama_cpp().stand_ins[name]), byte_level(use_regex=False)]
+    return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(pre_tokenizer=stages))
+
+
+def _with_base_letters(tokenizer: Tokenizer, keeps_marks: bool) -> Tokenizer:
+    """In place of NFD it keeps the first part of each character, so a Korean syllable loses its vowel."""
+    (stage,) = tokenizer.pipeline.section("normalizer")
+    if not (stage.config["lowercase"] if stage.config["strip_accents"] is None else stage.config["strip_accents"]):
+        return tokenizer
+    stages = [stage.component() | {"strip_accents": False}, *[replace_stage(r"\p{M}", "", "Regex")] * (not keeps_marks)]
+    settings = msgspec.structs.replace(tokenizer.settings, native=tokenizer.settings.native | {"base_letters": True})
+    return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(normalizer=stages), settings=settings)
+
+
+def stop_ids(model_files: ModelFiles, tokenizer: Tokenizer) -> list[int]:
+    facts = llama_cpp()
+    by_name = tokenizer.ids_of(facts.stops)
+    ids = {
+        token_id
+        for name, token_id in by_name.items()
+        if not any({*group.split()} <= by_name.keys() for group in facts.not_stops.get(name, ()))
+    }
+    own = [claim for claim in model_files.claims if claim.claimed_by == model_files.primary.name]
+    stated = {claim.role: claim.id for claim in own if claim.token is not None}
+    roles = facts.default_ids.get(tokenizer.settings.native["model"], {}) | stated
+    stopping = (roles.get(role) for role in ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"))
+    return sorted(ids | {i for i in stopping if i is not None and i <= tokenizer.highest_id})

@@ -1,0 +1,1 @@
+"""The user's own loaders, each run as a separate process."""
