@@ -84,3 +84,8 @@ def real_hub():
         open_client(patience=Patience(attempts=1, timeout=5)).api("models/openai-community/gpt2")
     except vocabdb.VocabdbError as error:
         pytest.skip(f"cannot reach the Hub ({error})")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("VOCABDB_SLOW"):
+        pytest.skip("need VOCABDB_SLOW=1, as they wait for kills, hangs or a cluster")

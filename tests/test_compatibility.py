@@ -66,10 +66,24 @@ def test_the_json_of_results_that_are_not_exported_keeps_its_fields(cli, demo_db
 
 @pytest.mark.parametrize("old", [1], indirect=True)
 def test_an_upgrade_makes_no_revision(old):
-    before = old.rows("SELECT model, revision, ingested_at FROM revisions ORDER BY model")
+    edited = ["example/added-words", "example/base", "example/no-spaces"]  # their config is not that of 0.1.0
+    query = "SELECT model, revision, ingested_at FROM revisions WHERE model NOT IN ? ORDER BY model"
+    before = old.rows(query, [edited])
     result = old.demo()
-    assert (result.stored, len(result.skipped)) == ([], 7)
-    assert old.rows("SELECT model, revision, ingested_at FROM revisions ORDER BY model") == before
+    assert (sorted(result.stored), len(result.skipped)) == (edited, 4)
+    assert old.rows(query, [edited]) == before
+
+
+@pytest.mark.parametrize("old", [1], indirect=True)
+def test_recheck_gives_new_findings_and_names_what_needs_the_files_again(old):
+    old.recheck()
+    found = old.rows("SELECT rule, evidence FROM findings WHERE model = 'example/base'")
+    assert {"class-contradicts-file", "template-lacks-prompt"} <= {row["rule"] for row in found}
+    assert [json.loads(row["evidence"])["rules"] for row in found if row["rule"] == "not-checked"] == [
+        ["does-not-load"]
+    ]
+    old.demo()
+    assert column(old, "SELECT model FROM findings WHERE rule = 'not-checked'") == []
 
 
 @pytest.mark.parametrize("old", [1], indirect=True)

@@ -27,7 +27,7 @@ class LlamaCpp:
     markers: list[str]
     not_stops: dict[str, list[str]]
     pre: dict[str, Pre]
-    stand_ins: dict[str, str]
+    stand_ins: dict[str, list[str]]
     default_ids: dict[str, dict[str, int]]
 
 

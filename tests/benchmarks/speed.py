@@ -5,9 +5,13 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import partial
+
+from huggingface_hub import snapshot_download
 
 from tests.benchmarks.measuring import VOCABDB, Figure, best_of, ratio, run, run_with_peak, size_of
 from tests.support.builders import word_level, write
+from tests.support.hub_fixtures import HUB_MODELS
 
 TODAYS_SCRIPT = """
 import pathlib, sys, pyarrow as pa, pyarrow.parquet as pq
@@ -41,6 +45,23 @@ def distinct_models(corpus, tree):
     return tree
 
 
+def everyday_models(corpus, tree):
+    """Whole folders, with a vocabulary in several formats as most have."""
+    files = {"allow_patterns": ["*.json", "*.txt", "*.model"], "ignore_patterns": ["*/*"]}
+    for repo in HUB_MODELS:
+        if "wav2vec2" not in repo:  # its alphabet has 32 letters
+            snapshot_download(repo, local_dir=tree / repo.partition("/")[2], **files)
+    for name in ("llama2", "mistral-7b-v0.2", "qwen2.5", "clip", "ft-yi-01"):
+        write(tree / name, {path.name: path.read_bytes() for path in (corpus / name).iterdir()})
+    return tree
+
+
+def _against_script(scratch, tree, what):
+    script = partial(run, sys.executable, "-c", TODAYS_SCRIPT, tree, scratch / "out")
+    times = best_of(3, script, ingest_afresh(scratch, tree))
+    return ratio(f"Today's script against `ingest`, {len(os.listdir(tree))} {what}", *times, at_least=4)
+
+
 def ingest_afresh(scratch, source, database=None):
     def action():
         with tempfile.TemporaryDirectory(dir=scratch) as root:
@@ -54,12 +75,8 @@ def ingest_afresh(scratch, source, database=None):
 def figures(scratch, corpus):
     tree, database = distinct_models(corpus, scratch / "distinct"), scratch / "db"
     shutil.rmtree(database, ignore_errors=True)
-    times = best_of(
-        3,
-        lambda: run(sys.executable, "-c", TODAYS_SCRIPT, tree, scratch / "out"),
-        ingest_afresh(scratch, tree),
-    )
-    yield ratio(f"Today's script against `ingest`, {len(os.listdir(tree))} tokenizer.json models", *times, at_least=4)
+    yield _against_script(scratch, tree, "tokenizer.json models")
+    yield _against_script(scratch, everyday_models(corpus, scratch / "everyday"), "everyday folders")
     run(VOCABDB, "--db", database, "ingest", tree)
     sizes = size_of(database), sum(path.stat().st_size for path in tree.glob("*/tokenizer.json"))
     raw = f"{sizes[0] / 1e6:.1f} MB against {sizes[1] / 1e6:.1f} MB"
@@ -94,12 +111,10 @@ def _start_up(corpus, database):
     )
     yield ratio("A simple `sql` against `import duckdb`", sql, bare, at_most=3)
     yield ratio("`ls` against `import duckdb`", ls, bare, at_most=3)
-    times = best_of(
-        3,
-        lambda: run(VOCABDB, "--db", database, "check", corpus / "llama2"),
-        lambda: run(sys.executable, "-c", LOADING_SCRIPT, corpus / "llama2"),
-    )
-    yield ratio("`check` on llama2 against loading it with `AutoTokenizer`", *times, at_most=1)
+    for name, target in (("llama2", 1), ("qwen2.5", 1.5)):
+        check = partial(run, VOCABDB, "--db", database, "check", corpus / name)
+        times = best_of(3, check, partial(run, sys.executable, "-c", LOADING_SCRIPT, corpus / name))
+        yield ratio(f"`check` on {name} against loading it with `AutoTokenizer`", *times, at_most=target)
 
 
 def _large_vocabulary(scratch):

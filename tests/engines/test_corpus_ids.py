@@ -115,7 +115,7 @@ def test_sentencepiece_with_the_added_tokens_of_its_config(corpus, corpus_db, mo
     def reference(text, adds):
         return library.encode(text, add_special_tokens=adds)
 
-    assert_same_ids(corpus_db, model, reference, sample_texts(library.get_added_vocab()), [False])
+    assert_same_ids(corpus_db, f"{model}:tokenizer.model", reference, sample_texts(library.get_added_vocab()), [False])
 
 
 def read_ranks(path):
@@ -210,3 +210,24 @@ def test_rwkv_takes_the_longest_token_each_time(corpus, corpus_db):
         return found
 
     assert_same_ids(corpus_db, "rwkv-world", reference, sample_texts())
+
+
+def test_kimi_and_glm_4_are_encoded_by_their_published_patterns(corpus, db):
+    """The reference has Kimi's pattern with the set operations of its own code, and ours has none."""
+    upper, lower = (
+        rf"[\p{{{case}}}{more}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for case, more in (("Lu", r"\p{Lt}"), ("Ll", ""))
+    )
+    ends, start = "(?i:'s|'t|'re|'ve|'m|'ll|'d)", r"[^\r\n\p{L}\p{N}]?"
+    rest = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    patterns = {
+        "kimi-k2/tiktoken.model": rf"[\p{{Han}}]+|{start}{upper}*{lower}+{ends}?|{start}{upper}+{lower}*{ends}?|{rest}",
+        "glm4/tokenizer.model": rf"{ends}|{start}\p{{L}}+|{rest}",
+    }
+    for name, pattern in patterns.items():
+        path = corpus.parent / "wild" / name
+        listed = json.loads(path.with_name("tokenizer_config.json").read_bytes())["added_tokens_decoder"]
+        specials = {token["content"]: int(token_id) for token_id, token in listed.items()}
+        library = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=read_ranks(path), special_tokens=specials)
+        text = "\n".join(sample_texts(specials))
+        assert db.encode(path.parent, text, False) == library.encode(text, allowed_special="all")
+    assert db.encode(path.parent, "") == [specials["[gMASK]"], specials["<sop>"]]

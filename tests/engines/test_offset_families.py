@@ -34,5 +34,5 @@ def test_sentencepiece_alone_gives_the_ids_of_tokenizer_json(real_hub, db, tmp_p
     assert differences(lambda text: db.encode("model", text), lambda t: library.encode(t).ids, texts) == []
     pieces = sentencepiece.SentencePieceProcessor(hf_hub_download(repo, file)).encode_as_pieces(marks)
     by_name = [library.token_to_id(piece) or library.token_to_id("<unk>") for piece in pieces]
-    assert db.encode("model", marks, add_special_tokens=False) == by_name
+    assert db.encode(f"model:{file}", marks, add_special_tokens=False) == by_name
     assert len(db.token_bytes("model")) == library.get_vocab_size()

@@ -156,7 +156,7 @@ INJECTIONS = {
         ("olmo-fixture-old", "warning", swap(FAST, b'"!":', b'"!": 50257, "!":')),
         ("olmo-fixture-old", "error", put(FAST, "model", "vocab", zqzq=500)),
         ("bert-chinese", "warning", append("vocab.txt", "the")),
-        ("gguf-llama-spm", "warning", gguf_text("▁world", "▁the")),
+        ("gguf-llama-spm", "error", gguf_text("▁world", "▁the")),
         ("mistral-v1", "error", pieces(lambda model: setattr(model.pieces[5000], "piece", "▁the"))),
         ("tiktoken-r50k", "error", swap("*.tiktoken", b" 500\n", b" 500\nenp6eg== 500\n")),
     ],

@@ -18,6 +18,14 @@ REPORTED = {
     "IndexError: Out of range: piece id is out of range.": "added-beyond-sentencepiece",
     "My Yi merge produces no spaces": "leading-space-mismatch",
     "RWKV World writes nonsense": "wrong-tokenizer",
+    "The output is full of Ġ and Ċ": "spelling-contradicts-pipeline",
+    "my model never stops": "stop-token-undeclared",
+    "error loading model: error loading model vocabulary: unknown pre-tokenizer type: 'x'": "does-not-load",
+    "llama-vocab.cpp:2175: GGML_ASSERT(id_to_token.size() == token_to_id.size()) failed": "repeated-token",
+    "Exception: Error while initializing BPE: Token `Ġab` out of vocabulary": "broken-merge",
+    "Exception: WordPiece error: Missing [UNK] token from the vocabulary": "missing-unk",
+    "json.decoder.JSONDecodeError: Unexpected UTF-8 BOM (decode using utf-8-sig)": "does-not-load",
+    "ValueError: Image features and image tokens do not match: tokens: 0, features 256": "special-id-mismatch",
 }
 FRAMES = """Traceback (most recent call last):
   File "/srv/app/streaming.py", line 41, in <module>

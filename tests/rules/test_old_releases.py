@@ -52,7 +52,7 @@ def features():
 @pytest.fixture(scope="module")
 def installs():
     if not os.environ.get("VOCABDB_OLD_TOKENIZERS"):
-        pytest.skip("VOCABDB_OLD_TOKENIZERS is not set")
+        pytest.skip("need VOCABDB_OLD_TOKENIZERS, installs of old releases")
     return Path(os.environ["VOCABDB_OLD_TOKENIZERS"]).resolve()
 
 

@@ -52,8 +52,8 @@ def safetensors_bytes(rows, name="model.embed_tokens.weight"):
     return safetensors.numpy.save({name: np.zeros((rows, 2), np.float16)})
 
 
-def write_gguf(path, tokens, model="llama", types=None, merges=None, pre=None, rows=None, **ids):
-    """`ids` are roles, as in `bos=1`."""
+def write_gguf(path, tokens, model="llama", types=None, merges=None, pre=None, rows=None, keys=None, **ids):
+    """`ids` are roles, as in `bos=1`. `keys` are further ones, without `tokenizer.`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model(model)
@@ -65,6 +65,8 @@ def write_gguf(path, tokens, model="llama", types=None, merges=None, pre=None, r
         writer.add_tokenizer_pre(pre)
     for role, token_id in ids.items():
         getattr(writer, f"add_{role}_token_id")(token_id)
+    for key, value in (keys or {}).items():
+        writer.add_key_value(f"tokenizer.{key}", value, gguf.GGUFValueType.get_type(value))
     if rows:
         writer.add_tensor("token_embd.weight", np.zeros((rows, 32), np.float32))
     writer.write_header_to_file()

@@ -10,7 +10,7 @@ import tokenizers
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
-from tests.support.builders import example_files, example_json, with_added
+from tests.support.builders import example_files, example_json, with_added, write_gguf
 from vocabdb_data.families import split_patterns
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest.model.spelling import BYTE_CHARACTERS
@@ -125,3 +125,21 @@ def t5():
     tokenizer.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])
     tokenizer.add_special_tokens(["<pad>", "</s>", "<unk>"])
     return _with_json(json.loads(tokenizer.to_str()), "T5Tokenizer", extra_ids=0) | {"spiece.model": unigram_pieces()}
+
+
+def converted(files, path, pre="smaug-bpe", types=None, **keys):
+    """The GGUF that llama.cpp's converter writes for one of these models. `types` overrides some, by name."""
+    options = files["tokenizer_config.json"]
+    keys = {f"ggml.{key}": value for key, value in keys.items()}
+    keys |= {"chat_template": options["chat_template"]} if "chat_template" in options else {}
+    if "tokenizer.model" in files:
+        pieces = ModelProto.FromString(files["tokenizer.model"]).pieces
+        tokens, kinds = [piece.piece for piece in pieces], {piece.piece: piece.type for piece in pieces}
+        design = {"keys": {"ggml.scores": [piece.score for piece in pieces]} | keys, "bos": 1, "eos": 2}
+    else:
+        model, added = (files["tokenizer.json"][key] for key in ("model", "added_tokens"))
+        kinds = {token["content"]: 3 for token in added}
+        tokens = list(dict.fromkeys([*model["vocab"], *kinds]))
+        design = {"model": "gpt2", "merges": model["merges"], "pre": pre, "keys": keys}
+        design["eos"] = tokens.index(options.get("eos_token", "<|endoftext|>"))
+    return write_gguf(path, tokens, types=[(kinds | (types or {})).get(token, 1) for token in tokens], **design)

@@ -1,18 +1,18 @@
 """Where releases of transformers depart from a model's vocabulary file, why, and what would cure it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from packaging.version import Version
 
+from vocabdb.check.examples import contrast, shortened
 from vocabdb.check.findings import Severity
-from vocabdb.encode.auto.choice import GENERIC, NOTICES_BYTE_LEVEL, named_class
+from vocabdb.encode.auto.choice import GENERIC, GENERIC_FIX, NOTICES_BYTE_LEVEL, named_class
 from vocabdb.encode.auto.loading import TESTED, Loading, is_for_transformers, load
 from vocabdb.encode.behaviour import Difference, behaviour_key, differences
 from vocabdb.encode.probing import added_texts, telling_tokens
-from vocabdb.output.display import listed, quoted
 from vocabdb_data.probes import ORDINARY, PROBES
 from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, ModelFiles, SideFiles, Tokenizer
 
@@ -47,6 +47,7 @@ class Loaders:
     sides: SideFiles
     named: Sequence[Version]
     chat: str = ""
+    _loadings: dict[object, Loading] = field(default_factory=dict)
 
     @cached_property
     def judged(self) -> list[Loading]:
@@ -66,7 +67,11 @@ class Loaders:
         return next((loading.unknown for loading in self.judged if loading.unknown), None)
 
     def loading(self, version: Version, change: Options | None = None) -> Loading:
-        return load(self.model_files, self.sides.with_options(self.sides.tokenizer_config | (change or {})), version)
+        key = (version, repr(change or {}))
+        if key not in self._loadings:
+            sides = self.sides.with_options(self.sides.tokenizer_config | (change or {}))
+            self._loadings[key] = load(self.model_files, sides, version)
+        return self._loadings[key]
 
     def label(self, loadings: Sequence[Loading]) -> str:
         versions = [loading.version for loading in loadings]
@@ -86,12 +91,10 @@ class Loaders:
         return steps[step + (bool(self.named) and not self.is_unanimous(departure))]
 
     def is_unanimous(self, departure: Departure) -> bool:
-        first, last = (self.loading(version).tokenizer for version in TESTED)
-        own = departure.loadings[0].tokenizer
-        texts = [found.text for found in departure.differences]
-        return bool(first and last and own) and not any(
-            differences(own, other, texts) for other in (first, last) if own and other
-        )
+        """Whether every tested release departs in just this way."""
+        own, texts = departure.loadings[0].tokenizer, [found.text for found in departure.differences]
+        others = (self.loading(version).tokenizer for version in TESTED)
+        return all(own and other and not differences(own, other, texts) for other in others)
 
     def _clearest(self, departure: Departure) -> Difference:
         return min(departure.differences, key=lambda f: (not self.is_ordinary(f.text), f.text.isspace(), len(f.text)))
@@ -126,7 +129,7 @@ class Loaders:
         texts = [*PROBES.values(), *filter(None, [self.chat]), *added_texts(self.tokenizer, loaded)]
         left = differences(self.tokenizer, loaded, [*texts, *telling_tokens(self.tokenizer, loaded)])
         settled: Options = {}
-        for change in self._changes() if left else ():
+        for change in self._changes(loading) if left else ():
             if cured := self._cured(left, self.loading(loading.version, settled | change).tokenizer, loaded):
                 yield Departure("key", (loading,), tuple(cured), change)
                 settled, left = settled | change, [found for found in left if found not in cured]
@@ -139,9 +142,9 @@ class Loaders:
         }
         yield from (Departure(cause, (loading,), tuple(found)) for cause, found in causes.items() if found)
 
-    def _changes(self) -> Iterator[Options]:
+    def _changes(self, loading: Loading) -> Iterator[Options]:
         options = self.sides.tokenizer_config
-        for key in _KEYS:
+        for key in (key for key in _KEYS if key in options or loading.has_default_for(key)):
             yield from (
                 {key: value}
                 for value in (False, True)
@@ -191,7 +194,7 @@ class Loaders:
         if self.tokenizer.format != "tokenizer.json":
             return f"No key cures it; where such texts matter, encode them with {self.model_files.primary.name} itself."
         if self.cures(departure, {"tokenizer_class": GENERIC}):
-            return f'Set "tokenizer_class" to "{GENERIC}" in tokenizer_config.json.'
+            return GENERIC_FIX
         return f"Load it with {GENERIC}.from_pretrained, and not with AutoTokenizer, which goes by the model type."
 
 
@@ -200,28 +203,3 @@ def renumbered(own: Tokenizer, loaded: Tokenizer) -> list[tuple[str, int, int | 
     theirs = {token.token: token.id for token in loaded.added_tokens}
     stated = (t for t in own.added_tokens if t.declared_id is not None and t.declared_in != "sentencepiece")
     return [(token.token, token.id, theirs.get(token.token)) for token in stated if theirs.get(token.token) != token.id]
-
-
-def shortened(found: Difference, first: Tokenizer, second: Tokenizer) -> Difference:
-    """The shortest run of words that still differs."""
-    if len(found.text) < 16:
-        return found
-    words = found.text.split(" ")
-    runs = [" ".join(words[start : start + count]) for count in (1, 2) for start in range(min(len(words), 30))]
-    runs = [run for run in dict.fromkeys(runs) if len(run) > 2 and run == run.strip()]
-    return min([*differences(first, second, runs), found], key=lambda each: len(each.text))
-
-
-def contrast(found: Difference, first: Tokenizer, second: Tokenizer) -> str:
-    """Such as `'2023' is 20|23 (508, 1419), not 202|3 (2366, 18)`, from the first id that differs."""
-    pairs = enumerate(zip(found.ids, found.other_ids, strict=False))
-    start = next((i for i, (a, b) in pairs if a != b), max(0, min(len(found.ids), len(found.other_ids)) - 1))
-    lead = "…" * (start > 0)
-
-    def spelled(ids: list[int], tokenizer: Tokenizer) -> str:
-        rows, shown = tokenizer.rows_at(ids[start : start + 4]), ids[start : start + 4]
-        values = b"|".join(rows[token_id]["bytes"] if token_id in rows else b"?" for token_id in shown)
-        more = "…" * (len(ids) > start + 4)
-        return f"{lead}{quoted(values)}{more} ({listed([*map(str, shown)], 4)})" if shown else f"{lead}nothing"
-
-    return f"{quoted(found.text, 40)} becomes {spelled(found.other_ids, second)}, not {spelled(found.ids, first)}"

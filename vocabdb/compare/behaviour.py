@@ -92,7 +92,10 @@ def _probes(a: Model, b: Model, prompt: str, shares_ids: bool) -> list[str]:
     texts = list(PROBES.values())
     if shares_ids and not (first.settings.cannot_encode or second.settings.cannot_encode):
         words = [text.strip() for text in sampled_tokens(first, _SAMPLED) if text.strip().isalpha()]
-        texts += [*filter(None, [" ".join(words)]), *telling_tokens(first, second)]
+        texts += [
+            *words,
+            *telling_tokens(first, second),
+        ]
     if is_conversion(a, b):
         return [text for text in texts if _is_recordable(text, second if first.format == "gguf" else first)]
     flags = [

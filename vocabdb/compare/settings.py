@@ -69,11 +69,13 @@ def stage_changes(a: Model, b: Model, section: str) -> list[Change]:
     first, second = (_described(model.tokenizer, section) for model in (a, b))
     if first == second:
         return []
-    if is_conversion(a, b) and section != "post_processor" and not _splits_differently(a, b, section):
+    if is_conversion(a, b):
+        if section == "pre_tokenizer" and _splits_differently(a, b):
+            return [Change(section, first or None, second or None)]
+        if section == "post_processor":
+            return []  # a class may add what the file does not, so the behaviour decides
         raise NotRecordedError("a GGUF has other words for it, or none; the probe texts show what comes of that")
     _require(a, b, lambda model: section in recorded_stages(model.tokenizer), f"its {section}")
-    if section == "post_processor" and is_conversion(a, b):
-        return []  # a class may add what the file does not, so the behaviour decides
     if section == "model" and a.tokenizer.format != b.tokenizer.format:
         # Each format has options that the other has no word for.
         shared = ("type", "byte_fallback")
@@ -81,10 +83,11 @@ def stage_changes(a: Model, b: Model, section: str) -> list[Change]:
     return [] if first == second else [Change(section, first or None, second or None)]
 
 
-def _splits_differently(a: Model, b: Model, section: str) -> bool:
+def _splits_differently(a: Model, b: Model) -> bool:
     """A `pre` names patterns, which may be spelled unlike the source's. An unknown one names none."""
     sides = (a.tokenizer, b.tokenizer)
-    if section != "pre_tokenizer" or not all(side.scheme.byte_level or side.scheme.raw for side in sides):
+    is_unknown = any(side.settings.cannot_encode and side.format != "gguf" for side in sides)
+    if is_unknown or not all(side.scheme.byte_level or side.scheme.raw for side in sides):
         return False
     first, second = map(patterns_of, sides)
     return any(split_by(first, text) != split_by(second, text) for text in PROBES.values())

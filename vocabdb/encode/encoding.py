@@ -41,14 +41,14 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Keyed:
     """A tokenizer, under a key that those share which encode and decode alike."""
 
     key: str
     tokenizer: Tokenizer
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer) -> "_Reading":
+    def of(cls, tokenizer: Tokenizer) -> "_Keyed":
         decoders = [
             (stage.type, stage.type == "ByteLevel" or stage.config) for stage in tokenizer.pipeline.section("decoder")
         ]
@@ -56,18 +56,18 @@ class _Reading:
 
 
 @dataclass(frozen=True)
-class _Readings:
+class _Choices:
     """Where the releases agree, their ids count. Elsewhere, those of `own`."""
 
-    own: _Reading
-    releases: tuple[_Reading, ...] = ()
+    own: _Keyed
+    releases: tuple[_Keyed, ...] = ()
 
 
 class Encoders:
     """Keeps the latest few, since building one takes far longer than using it."""
 
     def __init__(self) -> None:
-        self._readings: LRUCache[object, _Readings] = LRUCache(_ENCODERS_KEPT)
+        self._choices: LRUCache[object, _Choices] = LRUCache(_ENCODERS_KEPT)
         self._built: LRUCache[str, Encoder | None] = LRUCache(_ENCODERS_KEPT)
         self._lock = threading.Lock()
 
@@ -80,9 +80,9 @@ class Encoders:
         return [ids for _, ids in self._encode(model, texts, library)]
 
     def wrapping(self, model: Model, library: Library | None = None) -> Wrapping:
-        readings = self._readings_of(model, library)
-        found = [reading.tokenizer.pipeline.wrapping() for reading in readings.releases]
-        return found[0] if found and found[0] == found[-1] else readings.own.tokenizer.pipeline.wrapping()
+        choices = self._choices_of(model, library)
+        found = [keyed.tokenizer.pipeline.wrapping() for keyed in choices.releases]
+        return found[0] if found and found[0] == found[-1] else choices.own.tokenizer.pipeline.wrapping()
 
     def encoding(
         self, model: Model, text: str, add_special_tokens: bool, trace: bool, library: Library | None = None
@@ -102,46 +102,44 @@ class Encoders:
     def _encode(self, model: Model, texts: Sequence[str], library: Library | None) -> list[tuple[Encoder, list[int]]]:
         for text in texts:
             require_unicode(text)
-        readings = self._readings_of(model, library)
+        choices = self._choices_of(model, library)
         try:
-            by_key = {
-                reading.key: self._run(reading, texts) for reading in {r.key: r for r in readings.releases}.values()
-            }
-            releases = [by_key[reading.key] for reading in readings.releases]
+            by_key = {keyed.key: self._run(keyed, texts) for keyed in {r.key: r for r in choices.releases}.values()}
+            releases = [by_key[keyed.key] for keyed in choices.releases]
             agreed = [first if first[1] == last[1] else None for first, last in zip(*releases, strict=True)]
             if agreed and all(agreed):
                 return [found for found in agreed if found]
-            own = by_key.get(readings.own.key) or self._run(readings.own, texts)
+            own = by_key.get(choices.own.key) or self._run(choices.own, texts)
         except CannotEncodeError as error:
             message = f"{model.name} cannot be encoded exactly: {error}; `vocabdb check` may say more"
             raise CannotEncodeError(message) from error
         return [found or fallback for found, fallback in zip(agreed or own, own, strict=True)]
 
-    def _run(self, reading: _Reading, texts: Sequence[str]) -> list[tuple[Encoder, list[int]]]:
-        encoder = self._encoder(reading, texts)
+    def _run(self, keyed: _Keyed, texts: Sequence[str]) -> list[tuple[Encoder, list[int]]]:
+        encoder = self._encoder(keyed, texts)
         return [(encoder, ids) for ids in encoder.encode_each(texts)]
 
-    def _encoder(self, reading: _Reading, texts: Sequence[str]) -> Encoder:
+    def _encoder(self, keyed: _Keyed, texts: Sequence[str]) -> Encoder:
         """A command asks once, and an excerpt will do. Who asks again is likely to go on."""
         with self._lock:
-            is_first, built = reading.key not in self._built, self._built.setdefault(reading.key, None)
+            is_first, built = keyed.key not in self._built, self._built.setdefault(keyed.key, None)
         if built is not None:
             return built
-        tokenizer = reading.tokenizer
+        tokenizer = keyed.tokenizer
         if is_first and tokenizer.merges and tokenizer.format != "gguf" and not tokenizer.settings.cannot_encode:
             require_whole_merges(tokenizer)
         built = build_excerpt(tokenizer, texts) if is_first else build_encoder(tokenizer)
         with self._lock:
-            self._built[reading.key] = built if built.is_whole else None
+            self._built[keyed.key] = built if built.is_whole else None
         return built
 
-    def _readings_of(self, model: Model, library: Library | None) -> _Readings:
+    def _choices_of(self, model: Model, library: Library | None) -> _Choices:
         key = (model.model_files.key, model.tokenizer.key, model.file, library)
         with self._lock:
-            found = self._readings.get(key)
-        found = found or _readings(model, library)
+            found = self._choices.get(key)
+        found = found or _choices(model, library)
         with self._lock:
-            self._readings[key] = found
+            self._choices[key] = found
         return found
 
 
@@ -152,21 +150,21 @@ def require_unicode(text: str) -> None:
         raise UsageError("the text is not valid Unicode; save it as UTF-8") from None
 
 
-def _readings(model: Model, library: Library | None) -> _Readings:
+def _choices(model: Model, library: Library | None) -> _Choices:
     model_files = model.model_files
     if library is not None and library.name == "llama.cpp" and model.tokenizer.format != "gguf":
         raise CannotEncodeError(f"{model.name} is no GGUF, so {library} cannot read it; name the GGUF file")
     if library is not None and library.name == "transformers":
-        return _Readings(_Reading.of(_loaded_by(model, library)))
+        return _Choices(_Keyed.of(_loaded_by(model, library)))
     is_as_written = library is not None and library.name == AS_WRITTEN.name
-    own = _Reading.of(
+    own = _Keyed.of(
         model.tokenizer if is_as_written else with_stand_in(model.tokenizer, bool(library and library.is_old_llama_cpp))
     )
     if model.file is not None or library is not None or not is_for_transformers(model_files):
-        return _Readings(own)
+        return _Choices(own)
     sides = SideFiles(model_files.files)
     loaded = [load(model_files, sides, version).tokenizer for version in TESTED]
-    return _Readings(own, tuple(map(_Reading.of, filter(None, loaded))) if all(loaded) else ())
+    return _Choices(own, tuple(map(_Keyed.of, filter(None, loaded))) if all(loaded) else ())
 
 
 def _loaded_by(model: Model, library: Library) -> Tokenizer:

@@ -5,27 +5,28 @@ from dataclasses import replace
 import msgspec
 
 from vocabdb_data.llama_cpp import llama_cpp
-from vocabdb_ingest import ModelFiles, Tokenizer, byte_level, replace_stage, split
+from vocabdb_ingest import ModelFiles, Tokenizer, byte_level, split
 
 
 def with_stand_in(tokenizer: Tokenizer, in_tested_build: bool = False) -> Tokenizer:
     """With the stage that llama.cpp runs, where it has only something like the real one."""
     if tokenizer.format == "gguf" and tokenizer.algorithm == "WordPiece":
-        return _with_base_letters(tokenizer, in_tested_build)
+        return _with_base_letters(tokenizer) if in_tested_build else tokenizer
     pre = llama_cpp().pre.get(tokenizer.settings.native.get("pre") or "") if tokenizer.scheme.byte_level else None
     name = pre and (pre.stand_in or (pre.old_stand_in if in_tested_build else None))
-    if not name:
+    if not pre or not name:
         return tokenizer
-    stages = [split(llama_cpp().stand_ins[name]), byte_level(use_regex=False)]
+    patterns = zip(llama_cpp().stand_ins[name], pre.patterns, strict=True)
+    stages = [*(split(stand_in or own) for stand_in, own in patterns), byte_level(use_regex=False)]
     return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(pre_tokenizer=stages))
 
 
-def _with_base_letters(tokenizer: Tokenizer, keeps_marks: bool) -> Tokenizer:
+def _with_base_letters(tokenizer: Tokenizer) -> Tokenizer:
     """In place of NFD it keeps the first part of each character, so a Korean syllable loses its vowel."""
     (stage,) = tokenizer.pipeline.section("normalizer")
     if not (stage.config["lowercase"] if stage.config["strip_accents"] is None else stage.config["strip_accents"]):
         return tokenizer
-    stages = [stage.component() | {"strip_accents": False}, *[replace_stage(r"\p{M}", "", "Regex")] * (not keeps_marks)]
+    stages = [stage.component() | {"strip_accents": False}]
     settings = msgspec.structs.replace(tokenizer.settings, native=tokenizer.settings.native | {"base_letters": True})
     return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(normalizer=stages), settings=settings)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import msgspec
+
 from vocabdb.encode.chat import MESSAGES, conversation_of, default_template, render, role_tokens
 from vocabdb.encode.encoding import Encoders
 from vocabdb.encode.library import Library
@@ -71,6 +73,10 @@ def variables_of(chat: Chat | None) -> dict[str, Any]:
     is_list = isinstance(messages, list | tuple) and all(isinstance(m, Mapping) and "role" in m for m in messages)
     if not (messages and is_list):
         raise UsageError('a chat is a list of messages, each with a "role", or an object with "messages" and "tools"')
+    try:
+        msgspec.json.encode(variables)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"a chat holds only valid Unicode and plain JSON values ({error})") from None
     return {"add_generation_prompt": messages[-1]["role"] != "assistant"} | variables
 
 

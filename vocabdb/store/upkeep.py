@@ -11,7 +11,7 @@ from vocabdb.store.writer import Writer
 
 _BUNDLES = "SELECT * FROM _stored_bundles SEMI JOIN _stored_revisions USING (bundle_hash)"
 _FILES = f"SELECT unnest(files, recursive := true) FROM ({_BUNDLES})"
-# Checkpoint headers belong to no bundle. They are tiny, and each saves the nightly job a request.
+# Checkpoint headers belong to no model. They are tiny, and each saves the nightly job a request.
 _READINGS = f"""SELECT * FROM _stored_readings
     WHERE format = 'weights' OR content_key IN (SELECT content_key FROM ({_FILES}))"""
 _TOKENIZERS = f"""SELECT * FROM _stored_tokenizers WHERE tokenizer_hash IN (

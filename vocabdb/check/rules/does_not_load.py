@@ -201,7 +201,8 @@ def _severity(refusal: RefusedError, context: RuleContext) -> Severity | None:
     is_claimed = not {TOKENIZER_CONFIG, MODEL_CONFIG}.isdisjoint(context.sides.texts)
     if not is_claimed and not refusal.cause.startswith(refusal.file):  # the class is then only a fallback
         return "note"
-    return "error" if loaders.named or all(loading.refusal for loading in loaders.judged) else "warning"
+    is_fatal = refusal.file == MODEL_CONFIG  # the weights do not load either
+    return "error" if is_fatal or loaders.named or all(loading.refusal for loading in loaders.judged) else "warning"
 
 
 def _loads_after_all(loading: Loading, context: RuleContext) -> bool:

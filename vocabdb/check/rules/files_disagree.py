@@ -10,20 +10,15 @@ slot that one file merely renames is a warning.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations
-
-import msgspec
 
 from vocabdb.check.conflicts import Conflict, against_declarations, between_declarations, between_vocabularies
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
-from vocabdb.check.loaders import contrast, renumbered
-from vocabdb.encode.behaviour import Difference, differences
-from vocabdb.encode.probing import sampled_tokens
+from vocabdb.check.loaders import renumbered
+from vocabdb.check.siblings import compare_siblings
 from vocabdb.output.display import counted, listed, quoted
-from vocabdb_data.probes import ORDINARY
-from vocabdb_ingest import TOKENIZER_CONFIG, Declaration, Tokenizer
+from vocabdb_ingest import TOKENIZER_CONFIG, Declaration
 
 ERROR_TEXTS = (
     "Duplicate token",
@@ -40,23 +35,18 @@ ERROR_TEXTS = (
 _UNRELATED = ({"vocab.json", "sentencepiece"}, {"fairseq"})
 
 
-_MANY_TOKENS = 1000
-_SAMPLED = 60
-
-
 def check(context: RuleContext) -> Iterator[Finding]:
     reported: set[int] = set()
     by_ids = list(_by_ids(context, reported))
     yield from by_ids
     yield from _by_omission(context, reported)
     yield from _by_numbering(context, reported)
-    own = context.vocabulary_files()[0]
+    if any(found.severity == "error" for found in by_ids):
+        return
+    primary, own = context.vocabulary_files()[0]
     for file, other in context.vocabulary_files("sentencepiece", "vocab.json", "vocab.txt", "tokenizer.json"):
-        is_comparable = not file.is_primary and not any(kind <= {own[0].format, file.format} for kind in _UNRELATED)
-        if is_comparable and all(found.severity != "error" for found in by_ids):
-            yield from list(_by_size(own[0].name, own[1], file.name, other)) or _by_behaviour(
-                own[0].name, own[1], file.name, other
-            )
+        if not file.is_primary and not any(kind <= {primary.format, file.format} for kind in _UNRELATED):
+            yield from compare_siblings(primary.name, own, file.name, other)
 
 
 def _by_omission(context: RuleContext, reported: set[int]) -> Iterator[Finding]:
@@ -98,66 +88,6 @@ def _by_numbering(context: RuleContext, reported: set[int]) -> Iterator[Finding]
             evidence={"files": [TOKENIZER_CONFIG], "ids": [token_id for _, token_id, _ in moved]}
             | {"tokens": [each for each, _, _ in moved[:EXAMPLES_KEPT]], **loaders.example(departure)[1]},
         )
-
-
-def _by_size(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> Iterator[Finding]:
-    sizes = {first_name: first.vocabulary.summary.size, second_name: second.vocabulary.summary.size}
-    smaller, larger = sorted(sizes, key=lambda name: sizes[name])
-    # A vocab.json may hold what tokenizer.json has as added tokens, so those count for the smaller side.
-    if sizes[larger] - (first if smaller == first_name else second).size >= _MANY_TOKENS:
-        yield finding(
-            "warning",
-            f"{larger} has {sizes[larger]:,} ordinary tokens, and {smaller} only {sizes[smaller]:,}.",
-            hurts=f"Anyone who loads {smaller}: it neither produces nor decodes the others.",
-            fix=f"If the vocabulary was extended, delete {smaller} or make it again from {larger}.",
-            evidence={"files": [larger, smaller], "sizes": sizes},
-        )
-
-
-def _by_behaviour(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> Iterator[Finding]:
-    if first.settings.cannot_encode or second.settings.cannot_encode or "vocab.txt" in (first.format, second.format):
-        return
-    if "vocab.json" in (first.format, second.format):  # it has no pipeline of its own, so only the merges can differ
-        if first.merges is None or second.merges is None or first.merges.key == second.merges.key:
-            return
-        second = replace(second, pipeline=first.pipeline)
-    first, second = map(_without_added, (first, second))
-    texts = [
-        *sorted(ORDINARY),
-        " ".join(text.strip() for text in sampled_tokens(first, _SAMPLED) if text.strip().isalpha()),
-    ]
-    # The first word is `leading-space-mismatch`'s, and unknown text is no token's.
-    found = [
-        each for each in differences(first, second, [f"a {text}" for text in texts if text]) if _is_telling(each, first)
-    ]
-    if found:
-        example = min(found, key=lambda each: len(each.text))
-        yield finding(
-            "warning",
-            f"{first_name} and {second_name} have the same tokens, but cut ordinary words differently. "
-            f"With {second_name}, {contrast(example, first, second)}.",
-            hurts="Anyone who loads the file that the weights were not trained with.",
-            fix="Keep the file that matches the weights, usually the base model's, and make the other from it.",
-            evidence={
-                "files": [first_name, second_name],
-                "text": example.text,
-                "file_ids": example.ids,
-                "other_ids": example.other_ids,
-            },
-        )
-
-
-def _is_telling(found: Difference, tokenizer: Tokenizer) -> bool:
-    unknown = tokenizer.id_of(tokenizer.unknown_token or "")
-    return unknown not in (*found.ids, *found.other_ids) and found.ids[:1] == found.other_ids[:1]
-
-
-def _without_added(tokenizer: Tokenizer) -> Tokenizer:
-    layer = (
-        t if t.declared_in == "sentencepiece" or t.in_model else msgspec.structs.replace(t, declared_in=None)
-        for t in tokenizer.layer
-    )
-    return replace(tokenizer, layer=tuple(layer))
 
 
 def _by_ids(context: RuleContext, reported: set[int]) -> Iterator[Finding]:

@@ -7,8 +7,8 @@ The loader is run on probe texts, texts around the added tokens and a rendered c
 from collections.abc import Iterator
 
 from vocabdb.check.context import NotCheckedError, RuleContext, Trial
+from vocabdb.check.examples import contrast
 from vocabdb.check.findings import Finding, finding
-from vocabdb.check.loaders import contrast
 from vocabdb.encode.behaviour import Difference
 from vocabdb.encode.encoding import Encoders
 from vocabdb.encode.real.running import Answer

@@ -17,8 +17,8 @@ from dataclasses import replace
 import pyarrow.compute as pc
 
 from vocabdb.check.context import RuleContext
+from vocabdb.check.examples import contrast, shortened
 from vocabdb.check.findings import Finding, finding
-from vocabdb.check.loaders import contrast, shortened
 from vocabdb.check.patterns import pre_for, reference_for, with_patterns
 from vocabdb.encode.behaviour import Difference, differences
 from vocabdb.encode.engines.splitting import patterns_of

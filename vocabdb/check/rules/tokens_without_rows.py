@@ -79,6 +79,7 @@ def _added_by_class(rows: int, context: RuleContext) -> Iterator[Finding]:
         return
     tokens, label = beyond[loadings[0].version], context.loaders.label(loadings)
     is_used = len(loadings) == len(beyond) and not all(_NEVER_LOOKED_UP.fullmatch(token.token) for token in tokens)
+    is_used |= any(i >= rows for _, loaded in context.loaders.loaded for end in loaded.pipeline.wrapping() for i in end)
     yield finding(
         "warning" if is_used else "note",
         f"In {label}, the class {loadings[0].class_name} appends its own {token_list(tokens)}, "

@@ -29,7 +29,9 @@ IS_COSTLY = True
 
 # Likely contexts first: each round tries only the tokens that the earlier ones did not reach.
 _BEFORE = ("", "\n", "1", "a", ".", " ", "qz", "ж", "一", "'", "A", "ξ", "ա", "ক", "ก", "ا", "ᄀ", "の")
-_AFTER = ("", " a", "a", "\n", "1", ".", " ", "ж", "一", "A", "§")
+_JOINED = 100
+_ENDS_IN_LETTER = regex.compile(r"[\p{L}\p{M}]\Z")
+_AFTER = (" a", "a", "\n", "1", ".", " ", "ж", "一", "A", "§")
 _REAL_SHARE, _FEWEST = 0.02, 3
 _MERGES, _OTHER_TOKENS = "the merges", "other tokens, which the model prefers"
 _ADDED = "the added token"
@@ -86,7 +88,7 @@ def _main_blocker(blockers: dict[int, str], texts: dict[int, str]) -> tuple[str,
 
 
 def _cause_and_fix(blocker: str, blocked: list[str], share: float, context: RuleContext) -> tuple[str, str]:
-    is_cased = "normalizer" in blocker and sum(text != text.lower() for text in blocked) > len(blocked) / 2
+    is_cased = "normalizer" in blocker and sum(text != text.lower() for text in blocked) > len(blocked) / 4
     if is_cased and context.tokenizer.format != "gguf":
         in_file = ", and turn lower-casing off in tokenizer.json" * (context.tokenizer.format == "tokenizer.json")
         return (
@@ -100,15 +102,22 @@ def _cause_and_fix(blocker: str, blocked: list[str], share: float, context: Rule
 
 
 def _unreached(texts: dict[int, str], encoder: Encoder) -> dict[int, str]:
-    frames = [(before, "") for before in _BEFORE]
-    frames += [(before, after) for after in _AFTER[1:] for before in _BEFORE[:5]]
+    """Any text that gives a token will do, so the first round puts many tokens' texts into one."""
+    values = list(texts.values())
+    reached = _ids_in(["\n".join(values[start : start + _JOINED]) for start in range(0, len(values), _JOINED)], encoder)
+    texts = {token_id: text for token_id, text in texts.items() if token_id not in reached}
+    frames = [(before, "") for before in _BEFORE] + [(before, after) for after in _AFTER for before in _BEFORE[:5]]
+    is_bpe = encoder.tokenizer.algorithm == "BPE"
     for before, after in frames:
-        if not texts:
-            break
-        encoded = encoder.encode_each([before + text + after for text in texts.values()])
-        reached = {token_id for ids in encoded for token_id in ids}
+        # Under BPE, what follows can only take a letter away. White space is cut by what follows it.
+        tried = [text for text in texts.values() if not (after and is_bpe and _ENDS_IN_LETTER.search(text))]
+        reached = _ids_in([before + text + after for text in tried], encoder)
         texts = {token_id: text for token_id, text in texts.items() if token_id not in reached}
     return texts
+
+
+def _ids_in(texts: list[str], encoder: Encoder) -> set[int]:
+    return set().union(*encoder.encode_each(texts)) if texts else set()
 
 
 def _blocker(text: str, context: RuleContext) -> str:

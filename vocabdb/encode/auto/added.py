@@ -1,7 +1,7 @@
 """The added tokens that a class ends up with, and their ids."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
@@ -37,7 +37,7 @@ class Additions:
     is_rebuilt: bool
 
     @property
-    def _class(self) -> TokenizerClass:
+    def cls(self) -> TokenizerClass:
         return self.release.classes[self.class_name]
 
     @cached_property
@@ -47,7 +47,7 @@ class Additions:
 
     @cached_property
     def roles(self) -> dict[str, Declaration]:
-        defaults = self._class.roles
+        defaults = self.cls.roles
         if self.class_name == self.release.generic and self.source.format == "sentencepiece":
             names = self.source.ids_of(["<s>", "</s>", "<unk>"])
             defaults = {
@@ -60,7 +60,7 @@ class Additions:
             if not any(f"{role}_token" in self.sides.document(file) for file in files)
         }
         roles |= {role: special for role, special in reversed(self._named) if role and self._is_role(role)}
-        if "mask" in roles and self._class.strips_before_mask:
+        if "mask" in roles and self.cls.strips_before_mask:
             roles["mask"] = msgspec.structs.replace(roles["mask"], lstrip=True)
         return dict(sorted(roles.items(), key=lambda item: [*ROLES, item[0]].index(item[0])))
 
@@ -81,19 +81,8 @@ class Additions:
         return [by_id[token_id] for token_id in sorted(by_id)]
 
     def layer(self) -> tuple[LayerToken, ...]:
-        layer = {token.id: token for token in self._entries()}
-        declarations = self._by_content()
-        ids = self.source.ids_of(declarations)
-        held = {token.token: token.id for token in layer.values()}
-        dropped = {token.id for token in self.source.layer} | layer.keys()
-        ids = {name: i for name, i in ids.items() if i not in dropped} | held
-        rows = self.source.vocabulary.table
-        next_id = max(
-            [
-                len(rows) + sum(t.in_model and t.id not in self.source.hidden_ids for t in layer.values()),
-                *(i + 1 for i, t in layer.items() if not t.in_model),
-            ]
-        )
+        layer, declarations = {token.id: token for token in self._entries()}, self._by_content()
+        ids, next_id = self._known_ids(declarations, layer), self._next_id(layer)
         scores = {token_id: row["score"] for token_id, row in self.source.rows_at(ids.values()).items()}
         for name, declaration in declarations.items():
             token_id = ids.get(name, next_id)
@@ -107,18 +96,27 @@ class Additions:
             layer[token_id] = msgspec.structs.replace(token, declared_in=None) if is_split else token
         return tuple(sorted(layer.values(), key=lambda token: token.id))
 
+    def _known_ids(self, names: Iterable[str], layer: dict[int, LayerToken]) -> dict[str, int]:
+        """By the base vocabulary and this layer, and not by the one that the file had."""
+        held = {token.token: token.id for token in layer.values()}
+        return replace(self.source, layer=()).ids_of(name for name in names if name not in held) | held
+
+    def _next_id(self, layer: dict[int, LayerToken]) -> int:
+        """The library counts on from the number of entries, whatever their ids."""
+        hidden = set(self.source.hidden_ids)
+        count = self.source.vocabulary.summary.size + sum(t.in_model and t.id not in hidden for t in layer.values())
+        return max([count, *(token.id + 1 for token in layer.values() if not token.in_model)])
+
     def _by_content(self) -> dict[str, Declaration]:
         """Of two with one content, the later sets the flags. But under release 4, a token stays unnormalized."""
         found: dict[str, Declaration] = {}
-        plain = (
-            set() if self.is_rebuilt else {token.token for token in self.source.added_tokens if not token.normalized}
-        )
-        for declaration in (each for each in self._declarations() if each.content):
-            stays = self.release.major == 4 and declaration.content in plain
-            found[declaration.content] = (
-                msgspec.structs.replace(declaration, normalized=False) if stays else declaration
-            )
-            plain |= set() if declaration.normalized else {declaration.content}
+        plain = {token.token for token in self.source.added_tokens if not (token.normalized or self.is_rebuilt)}
+        for declaration in filter(lambda each: each.content, self._declarations()):
+            if not declaration.normalized:
+                plain.add(declaration.content)
+            elif self.release.major == 4 and declaration.content in plain:
+                declaration = msgspec.structs.replace(declaration, normalized=False)
+            found[declaration.content] = declaration
         return found
 
     def _is_special(self, declaration: Declaration) -> bool:
@@ -174,8 +172,8 @@ class Additions:
     def _extras(self) -> list[Declaration]:
         named = [special for role, special in self._named if role is None]
         count = self.sides.tokenizer_config.get("extra_ids")
-        is_counted = "<extra_id_0>" in self._class.extras and type(count) is int
-        by_class = self._class.extras[:count] if is_counted else self._class.extras
+        is_counted = "<extra_id_0>" in self.cls.extras and type(count) is int
+        by_class = self.cls.extras[:count] if is_counted else self.cls.extras
         own = [Declaration(name, None, CLASS_DEFAULT, special=True) for name in by_class]
         if self.release.major == 4:
             return own + named

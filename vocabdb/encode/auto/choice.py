@@ -8,6 +8,8 @@ from vocabdb_data.classes import Release
 from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, SideFiles
 
 GENERIC = "PreTrainedTokenizerFast"  # every release knows this name
+GENERIC_FIX = f'Set "tokenizer_class" to "{GENERIC}" in {TOKENIZER_CONFIG}.'
+JSON = "tokenizer.json"
 NOTICES_BYTE_LEVEL = Version("5.22")  # from here on, a Llama class over a ByteLevel file is ignored
 _BACKENDS = ("TokenizersBackend", "PythonBackend", "PreTrainedTokenizer", "MistralCommonBackend")
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from vocabdb.encode.auto.choice import GENERIC_FIX
 from vocabdb.encode.auto.outcomes import RefusedError
 from vocabdb_data.classes import AS_IN_FILE, TokenizerClass
 from vocabdb_ingest import METASPACE, TOKENIZER_CONFIG, Pipeline, Tokenizer, replace_stage, split
@@ -27,8 +28,7 @@ def rebuilt(source: Tokenizer, parts: dict[str, Any], unknown: str | None, major
         model["unk_token"], unknown = "", source.unknown_token
     if model["type"] == "Unigram" and source.algorithm != "Unigram" and source.format != "sentencepiece":
         cause = f"the class is for a Unigram model, and the vocabulary is {source.algorithm}"
-        fix = f'Set "tokenizer_class" to "PreTrainedTokenizerFast" in {TOKENIZER_CONFIG}.'
-        raise RefusedError(cause, "", fix, TOKENIZER_CONFIG)
+        raise RefusedError(cause, "", GENERIC_FIX, TOKENIZER_CONFIG)
     model |= {} if model.get("unk_token") is None else {"unk_token": unknown}
     return source.pipeline.replacing(model=model, **sections)
 
@@ -39,8 +39,9 @@ def patched_by_release_4(source: Tokenizer, cls: TokenizerClass, options: dict[s
         {"add_prefix_space": False, "strip_accents": None, "tokenize_chinese_chars": True} | cls.defaults | options
     )
     if cls.sets_case and not source.pipeline.section("normalizer"):
-        fix = f'Set "tokenizer_class" to "PreTrainedTokenizerFast" in {TOKENIZER_CONFIG}.'
-        raise RefusedError("the class is BERT's, and tokenizer.json has no normalizer", "", fix, TOKENIZER_CONFIG)
+        raise RefusedError(
+            "the class is BERT's, and tokenizer.json has no normalizer", "", GENERIC_FIX, TOKENIZER_CONFIG
+        )
     changes: dict[str, dict[str, Any]] = {}
     if isinstance(settings["add_prefix_space"], bool) and not (
         cls.converts_for_prefix and "add_prefix_space" not in options

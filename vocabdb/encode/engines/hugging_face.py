@@ -37,6 +37,7 @@ class HuggingFaceEncoder(Encoder):
         pairs = zip(library_ids, ids, strict=True)
         self._our_id = {theirs: ours for theirs, ours in pairs if theirs != ours}
         self._our_id |= {self._library.token_to_id(token["content"]): token["id"] for token in added}
+        self._our_id = {theirs: ours for theirs, ours in self._our_id.items() if theirs != ours}
         self._library_id = {ours: theirs for theirs, ours in self._our_id.items()}
 
     @classmethod
@@ -92,7 +93,8 @@ class HuggingFaceEncoder(Encoder):
             encodings = [self._library.encode(texts[0], add_special_tokens=False)]
         else:
             encodings = self._library.encode_batch_fast(texts, add_special_tokens=False)
-        return [[self._our_id.get(token_id, token_id) for token_id in encoding.ids] for encoding in encodings]
+        ours = self._our_id
+        return [[ours.get(i, i) for i in ids] if ours else ids for ids in (encoding.ids for encoding in encodings)]
 
     def _decode(self, ids: Sequence[int]) -> str:
         if self.tokenizer.format == "gguf" and self.tokenizer.scheme.is_exact:

@@ -1,0 +1,108 @@
+"""`--with`: the user's own loader."""
+
+import sys
+
+import pytest
+
+from tests.support import families
+from tests.support.builders import write, write_gguf
+from tests.support.families import configured, converted
+from tests.support.faults import faults
+
+FAULTS = faults()
+
+
+def program(folder, name, body):
+    path = write(folder, {name: f"#!/bin/sh\n{body}\n"}) / name
+    path.chmod(0o755)
+    return path
+
+
+def serious(ran):
+    return [(found["rule"], found["severity"]) for found in ran.json if found["severity"] != "note"]
+
+
+def test_what_the_loader_did_is_listed_beside_its_cause(cli, releases, tmp_path):
+    folder = write(tmp_path / "model", FAULTS["class drops the pattern"].faulty)
+    old, new = (cli("check", folder, "--with", releases[major].python, "-f", "json") for major in (4, 5))
+    assert (serious(old), serious(new)) == ([], [("class-contradicts-file", "error"), ("loaders-disagree", "warning")])
+    evidence = new.json[1]["evidence"]
+    assert releases[5].ids(folder, evidence["text"]) == evidence["loader_ids"] != evidence["file_ids"]
+
+
+def test_a_refusal_is_an_error_with_the_loaders_words(cli, releases, tmp_path):
+    ran = cli(
+        "check", write(tmp_path / "model", FAULTS["class misspelt"].faulty), "--with", releases[4].python, "-f", "json"
+    )
+    assert (ran.code, serious(ran)) == (1, [("does-not-load", "error")] * 2)
+    assert "LLaMATokenizer does not exist" in ran.json[1]["evidence"]["error"]
+
+
+def test_the_models_own_code_is_never_run(cli, tmp_path):
+    files = configured(families.chat(), tokenizer_class="Mine", auto_map={"AutoTokenizer": ["mine.Mine", None]})
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    folder = write(
+        tmp_path / "model", families.without(files, "config.json") | {"mine.py": code, "transformers.py": code}
+    )
+    ran = cli("check", folder, "--with", "transformers", "-f", "json")
+    assert (serious(ran), (tmp_path / "ran").exists()) == ([("does-not-load", "error")], False)
+
+
+def test_a_stored_model_is_asked_at_its_source(db, releases, tmp_path):
+    folder = write(tmp_path / "model", FAULTS["class drops the pattern"].faulty)
+    db.ingest(folder, name="stored")
+    text = db.check("stored", select=["class-contradicts-file"])[0].evidence["text"]
+    assert (
+        db.encode("stored", text, loader=releases[5].python)
+        == releases[5].ids(folder, text)
+        != db.encode("stored", text)
+    )
+
+
+def test_a_hub_model_and_the_header_of_its_gguf_are_laid_out_for_the_loader(hub, hub_db, llama, tmp_path):
+    path = write_gguf(tmp_path / "model.gguf", ["<unk>", "<s>", "</s>", "▁", "a"], rows=40_000)
+    hub.push("someone/tiny", {"model.gguf": path.read_bytes()})
+    assert hub_db.encode("someone/tiny", "a", loader=llama.program) == llama.ids(path, "a", special=True)
+
+
+def test_llama_tokenize_agrees_refuses_or_disagrees(cli, llama, tmp_path):
+    outcomes = {
+        "dbrx": [],
+        "tekken": [("loaders-disagree", "warning")],
+        "novel": [("does-not-load", "error"), ("does-not-load", "warning")],
+    }
+    files = families.chat() | {
+        "tokenizer.json": families.chat()["tokenizer.json"] | {"model": families.byte_level("tekken")["model"]}
+    }
+    for pre, expected in outcomes.items():
+        path = converted(files, tmp_path / f"{pre}.gguf", pre)
+        ran = cli("check", path, "--with", llama.program, "--select", "does-not-load,loaders-disagree", "-f", "json")
+        assert serious(ran) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "words"),
+    [
+        ("absent", None, "no program that can be run"),
+        ("python", "kill -SEGV $$", "signal 11"),
+        ("python", "echo hello", "exit code 0 and no answer"),
+        ("python", f'exec {sys.executable} -S "$@"', "No module named 'transformers'"),
+        ("python", "sleep 60 & wait", "no answer in"),
+        ("llama-tokenize", "echo 'no libggml' >&2; exit 127", "no libggml"),
+    ],
+)
+def test_a_missing_or_crashing_loader_is_a_clear_error(cli, tmp_path, monkeypatch, name, body, words):
+    monkeypatch.setattr("vocabdb.encode.real.running.SECONDS", 0.3 if "sleep" in (body or "") else 60)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    loader = program(tmp_path, name, body) if body else tmp_path / name
+    folder = converted(families.chat(), write(tmp_path / "model", families.chat()) / "model.gguf").parent
+    for command in (["check"], ["encode", "a"]):
+        ran = cli(*command, folder, "--with", loader)
+        assert (ran.code, words in ran.err, str(loader) in ran.err) == (2, True, True)
+
+
+def test_a_loader_with_no_file_to_read_is_not_called_healthy(cli, tmp_path):
+    ran = cli(
+        "check", write(tmp_path / "model", families.chat()), "--with", program(tmp_path, "llama-tokenize", "exit 1")
+    )
+    assert (ran.code, "healthy" in ran.out, "has no file that" in ran.out) == (0, False, True)

@@ -1,0 +1,81 @@
+"""How two vocabulary files of one model can differ, though no id of theirs conflicts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+
+from vocabdb.check.examples import contrast
+from vocabdb.check.findings import Finding, finding
+from vocabdb.encode.behaviour import Difference, differences
+from vocabdb.encode.probing import sampled_tokens
+from vocabdb_data.probes import ORDINARY
+from vocabdb_ingest import Tokenizer
+
+_MANY_TOKENS = 1000
+_SAMPLED = 60
+
+
+def compare_siblings(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> list[Finding]:
+    pair = (first_name, first, second_name, second)
+    return list(_by_size(*pair)) or list(_by_behaviour(*pair))
+
+
+def _by_size(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> Iterator[Finding]:
+    sizes = {first_name: first.vocabulary.summary.size, second_name: second.vocabulary.summary.size}
+    smaller, larger = sorted(sizes, key=lambda name: sizes[name])
+    # A vocab.json may hold what tokenizer.json has as added tokens, so those count for the smaller side.
+    if sizes[larger] - (first if smaller == first_name else second).size >= _MANY_TOKENS:
+        yield finding(
+            "warning",
+            f"{larger} has {sizes[larger]:,} ordinary tokens, and {smaller} only {sizes[smaller]:,}.",
+            hurts=f"Anyone who loads {smaller}: it neither produces nor decodes the others.",
+            fix=f"If the vocabulary was extended, delete {smaller} or make it again from {larger}.",
+            evidence={"files": [larger, smaller], "sizes": sizes},
+        )
+
+
+def _by_behaviour(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> Iterator[Finding]:
+    if first.settings.cannot_encode or second.settings.cannot_encode or "vocab.txt" in (first.format, second.format):
+        return
+    if "vocab.json" in (first.format, second.format):  # it has no pipeline of its own, so only the merges can differ
+        if first.merges is None or second.merges is None or first.merges.key == second.merges.key:
+            return
+        second = replace(second, pipeline=first.pipeline)
+    first, second = map(_without_added, (first, second))
+    texts = [
+        *sorted(ORDINARY),
+        " ".join(text.strip() for text in sampled_tokens(first, _SAMPLED) if text.strip().isalpha()),
+    ]
+    # The first word is `leading-space-mismatch`'s, and unknown text is no token's.
+    found = [
+        each for each in differences(first, second, [f"a {text}" for text in texts if text]) if _is_telling(each, first)
+    ]
+    if found:
+        example = min(found, key=lambda each: len(each.text))
+        yield finding(
+            "warning",
+            f"{first_name} and {second_name} have the same tokens, but cut ordinary words differently. "
+            f"With {second_name}, {contrast(example, first, second)}.",
+            hurts="Anyone who loads the file that the weights were not trained with.",
+            fix="Keep the file that matches the weights, usually the base model's, and make the other from it.",
+            evidence={
+                "files": [first_name, second_name],
+                "text": example.text,
+                "file_ids": example.ids,
+                "other_ids": example.other_ids,
+            },
+        )
+
+
+def _is_telling(found: Difference, tokenizer: Tokenizer) -> bool:
+    unknown = tokenizer.id_of(tokenizer.unknown_token or "")
+    return unknown not in (*found.ids, *found.other_ids) and found.ids[:1] == found.other_ids[:1]
+
+
+def _without_added(tokenizer: Tokenizer) -> Tokenizer:
+    layer = (
+        t if t.declared_in == "sentencepiece" or t.in_model else msgspec.structs.replace(t, declared_in=None)
+        for t in tokenizer.layer
+    )
+    return replace(tokenizer, layer=tuple(layer))

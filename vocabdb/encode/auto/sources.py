@@ -1,0 +1,39 @@
+"""The files that a class converts when it does not take tokenizer.json."""
+
+from collections.abc import Collection
+
+from vocabdb.encode.auto.choice import GENERIC_FIX, JSON
+from vocabdb.encode.auto.outcomes import EmptiedError, RefusedError
+from vocabdb.output.display import listed
+from vocabdb_data.classes import Release
+from vocabdb_ingest import TOKENIZER_CONFIG, is_customary
+
+_RANKS = "tiktoken.model"
+# With no tokenizer.json, a file of such a name is taken for the class's own.
+_STAND_INS = {4: ("tekken.json", "tokenizer.model"), 5: ("tekken.json", "tokenizer.model", _RANKS)}
+
+
+def source_names(class_name: str, release: Release, present: Collection[str]) -> list[str]:
+    cls = release.classes[class_name]
+    names = [name for name in cls.files if is_customary(name)]
+    takes_any = not cls.is_python and (release.major > 4 or any(name.endswith(".model") for name in names))
+    stand_ins = [name for name in _STAND_INS[release.major] if name in present and JSON not in present]
+    if takes_any and stand_ins and not (names and all(name in present for name in names)):
+        return stand_ins[:1]
+    if absent := [name for name in names or [JSON] if name not in present]:
+        is_silent = release.major > 4 and not cls.is_python and class_name != release.generic
+        cause, fix = _lack(class_name, release, absent, present)
+        raise (EmptiedError if is_silent else RefusedError)(cause, "", fix, absent[0])
+    return names
+
+
+def _lack(class_name: str, release: Release, absent: list[str], present: Collection[str]) -> tuple[str, str]:
+    """The cause and the fix."""
+    cause = f"{class_name.removesuffix('Fast')} needs {listed(absent)}, which the folder lacks"
+    if _RANKS in present and class_name == release.generic:
+        return "it looks for a rank file only under the name tokenizer.model", f"Copy {_RANKS} to that name."
+    if JSON not in present:
+        return cause, f"Get {listed(absent)} from the model's source, or name the class that reads what is there."
+    if release.classes[class_name].is_python:
+        return cause, f"{GENERIC_FIX} Or get {listed(absent)} from the model's source."
+    return f"`add_prefix_space` in {TOKENIZER_CONFIG} makes it set {JSON} aside; then {cause}", GENERIC_FIX

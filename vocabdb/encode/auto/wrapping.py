@@ -1,0 +1,41 @@
+"""The BOS and EOS that a class puts around a text."""
+
+from dataclasses import replace
+
+from vocabdb.encode.auto.added import Additions
+from vocabdb.encode.auto.outcomes import RefusedError
+from vocabdb.encode.auto.refusals import ROLES
+from vocabdb_data.classes import TEXT
+from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer, template
+
+
+def wrapped(tokenizer: Tokenizer, wrapping: str | list[str], additions: Additions) -> Tokenizer:
+    """`wrapping` is that part of the class's recipe: roles and tokens, or the word that leaves the file's."""
+    options = additions.sides.tokenizer_config
+    has_task = additions.json is not None and any(options.get(key) for key in ("language", "task"))
+    if isinstance(wrapping, str) or has_task:  # Whisper saves the tokens of its task in the file
+        return tokenizer
+    names = {role: special.content for role, special in additions.roles.items()}
+    names["src_lang"] = str(options.get("src_lang") or additions.cls.src_lang)
+    _require_roles(wrapping, names, additions)
+    ids = tokenizer.ids_of([*names.values(), *wrapping])
+    if names.get("unk") in ids:
+        ids[""] = ids[names["unk"]]  # an empty name is no token, and so is looked up as the unknown one
+    middle = wrapping.index(TEXT)
+    ends = ([names.get(item, item) for item in end] for end in (wrapping[:middle], wrapping[middle + 1 :]))
+    before, after = ([(name, ids[name]) for name in end if name in ids] for end in ends)
+    return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(post_processor=template(before, after)))
+
+
+def _require_roles(wrapping: list[str], names: dict[str, str], additions: Additions) -> None:
+    release, cls = additions.release, additions.cls
+    is_by_keys = release.branches_on("add_eos_token", cls.with_sources or cls.with_json)
+    # Release 4 then looks both ids up, whether or not it adds them.
+    if release.major == 4 and is_by_keys and names.get("unk") == "" and "" in map(names.get, ("bos", "eos")):
+        cause = f"its special tokens are the empty string in {TOKENIZER_CONFIG}"
+        raise RefusedError(cause, "maximum recursion depth exceeded", "Name the real tokens.", TOKENIZER_CONFIG)
+    lacking = [role for role in ROLES if role in wrapping and role not in names]
+    if lacking and (release.major == 4 or not is_by_keys):
+        cause = f"it is to add a {lacking[0]}_token, and {TOKENIZER_CONFIG} has none"
+        fix = f'Name it, or set "add_{lacking[0]}_token" to false.' if is_by_keys else "Name it."
+        raise RefusedError(cause, "", fix, TOKENIZER_CONFIG)
