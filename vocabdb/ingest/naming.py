@@ -114,7 +114,7 @@ class Namer:
     def _digest(self, name: str, files_key: str) -> str:
         """Content that comes back after a change is a revision of its own, so that the log shows both."""
         returns = sum(row["bundle_hash"] == files_key for row in self._rows[name])
-        return (value_key([files_key, returns]) if returns else bundle_key)[:_REVISION_LENGTH]
+        return (value_key([files_key, returns]) if returns else files_key)[:_REVISION_LENGTH]
 
 
 def _possible_names(revision: Revision) -> list[str]:
