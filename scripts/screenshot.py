@@ -17,7 +17,7 @@ DEFAULT_OUTPUT = Path(__file__).parents[1] / "docs" / "screenshot.svg"
 
 async def picture_of(app: Explorer) -> str:
     async with app.run_test(size=TERMINAL) as pilot:
-        app.post_message(OpenModel(MODEL))
+        app.open(OpenModel(MODEL))
         while "Scripts" not in app.export_screenshot():
             await pilot.pause()
         await pilot.pause()

@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 from pathlib import Path
@@ -86,6 +87,10 @@ def real_hub():
         pytest.skip(f"cannot reach the Hub ({error})")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through all of transformers
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not os.environ.get("VOCABDB_SLOW"):
-        pytest.skip("need VOCABDB_SLOW=1, as they wait for kills, hangs or a cluster")
+        pytest.skip("need VOCABDB_SLOW=1, as they inject faults or walk through every screen")

@@ -80,3 +80,22 @@ def test_the_gate_on_sentencepiece(cli, tmp_path):
 def test_real_conversions_behave_as_their_sources(corpus, db, source, gguf):
     diff = db.diff(corpus / source, corpus / gguf)
     assert (diff.verdict, diff.behaviour, diff.behaviour_verdict, diff.differs) == ("same", [], "same", False)
+
+
+def test_a_prompt_that_no_gguf_could_get_right_is_shown_and_passes(db, tmp_path):
+    files = configured(families.llama(), legacy=False, chat_template="{{ messages[0].content }}</s>it is")
+    diff = db.diff(
+        write(tmp_path / "source", families.without(files, "tokenizer.json")), converted(files, tmp_path / "m.gguf")
+    )
+    assert [change.name for change in diff.inexpressible] == ["Name a colour</s>it is"]
+    assert (diff.differs, diff.behaviour_verdict, "work with" in diff.summary) == (False, "differs", False)
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [(FAULTS["stop omitted"].faulty, "no longer stops"), (configured(families.chat(), chat_template=None), "a chat")],
+    ids=["stop", "template"],
+)
+def test_a_lost_stop_or_template_is_in_the_headline(db, tmp_path, changed, words):
+    summary = db.diff(write(tmp_path / "a", families.chat()), write(tmp_path / "b", changed)).summary
+    assert (words in summary, "work with" in summary) == (True, False)

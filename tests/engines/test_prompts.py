@@ -103,3 +103,20 @@ def test_no_template_or_one_that_refuses_the_chat(cli, tmp_path):
 def test_a_templates_text_cannot_act_on_the_terminal(cli, tmp_path):
     folder = write(tmp_path / "model", configured(families.chat(), chat_template="\x1b[2J\u202eשלום"))
     assert "\\x1b[2J\\u202eשלום" in cli("prompt", folder).out
+
+
+@pytest.mark.parametrize("template", [CHATML, CHATML.replace("m.content", "m.content | trim")], ids=["kept", "trimmed"])
+def test_a_last_message_is_continued_as_in_transformers(db, tmp_path, template):
+    folder = write(tmp_path / "model", configured(families.chat(), chat_template=template))
+    messages = [MESSAGES[0], {"role": "assistant", "content": "Sure "}]
+    library = AutoTokenizer.from_pretrained(folder)
+    expected = library.apply_chat_template(messages, tokenize=False, continue_final_message=True)
+    assert db.prompt(folder, {"messages": messages, "continue_final_message": True}).text == expected
+
+
+def test_a_templates_byte_order_mark_and_ignored_tools_are_named(db, tmp_path):
+    folder = write(tmp_path / "model", families.chat() | {"chat_template.jinja": "\ufeff" + CHATML})
+    library = AutoTokenizer.from_pretrained(folder)
+    found = db.prompt(folder, {"messages": MESSAGES[:1], "tools": TOOLS})
+    assert found.text == library.apply_chat_template(MESSAGES[:1], tokenize=False, add_generation_prompt=True)
+    assert [("tools" in note, "byte-order" in note) for note in found.notes] == [(True, False), (False, True)]

@@ -161,6 +161,7 @@ def scrambled(value, chance):
     return copy
 
 
+@pytest.mark.slow
 def test_json_of_the_wrong_shape_never_crashes_ingest_or_a_rule(db, tmp_path):
     chance = random.Random(0)
     documents = {name: json.loads(content) for name, content in BASE.items() if name.endswith(".json")}

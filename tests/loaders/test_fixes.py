@@ -166,7 +166,7 @@ def test_only_release_4_cleans_up_spaces(db, releases, tmp_path):
     ("file", "change"),
     [
         (name, change)
-        for name in ("tokenizer_config.json", "vocab.json", "merges.txt")
+        for name in ("tokenizer_config.json", "vocab.json", "merges.txt", "chat_template.jinja")
         for change in ("mark", "utf-16", "blank", "crlf")
     ],
 )
@@ -174,7 +174,7 @@ def test_files_as_editors_save_them(db, releases, tmp_path, file, change):
     folder = write(
         tmp_path / "model", {k: v for k, v in FAULTS["key adds a space"].healthy.items() if k != "tokenizer.json"}
     )
-    text = (folder / file).read_text()
+    text = (folder / file).read_text() if (folder / file).exists() else "{{ messages[0].content }}"
     saved = {
         "mark": "\ufeff" + text,
         "utf-16": text.encode("utf-16"),

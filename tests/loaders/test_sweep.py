@@ -26,6 +26,7 @@ _OTHERS = [
     {"pad_token": {"__type": "AddedToken", "content": "<new>", "lstrip": True, "normalized": False}},
     {"padding_side": "middle"},
     {"encode": True},
+    {"model_max_length": "2048"},
     {"added_tokens_decoder": {}},
     {"extra_ids": 3},
     {"tokenizer_class": "PreTrainedTokenizerFast"},

@@ -13,6 +13,8 @@ from vocabdb.store import hashes
 from vocabdb.store.manifest import COPY_NAME, read_manifest
 from vocabdb_data import EXAMPLES
 
+pytestmark = pytest.mark.slow
+
 VIEWS = ("tokens", "merges", "findings", "revisions", "special_tokens", "vocabularies", "find_token(' it')")
 
 

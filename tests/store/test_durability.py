@@ -20,6 +20,8 @@ from vocabdb.store import manifest, parquet
 from vocabdb.store.reader import Reader
 from vocabdb.store.writer import open_writer
 
+pytestmark = pytest.mark.slow
+
 # Each commit of the writer below adds two models of 40 tokens, so half a commit would show.
 _CONSISTENCY = """SELECT (SELECT count(*) FROM models) AS models, (SELECT count(*) FROM tokens) AS tokens,
     (SELECT count(*) FROM find_token('shared')) AS indexed, (SELECT count(*) FROM checks) AS checks"""

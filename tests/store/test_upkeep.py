@@ -20,8 +20,8 @@ def size_of(database):
     return sum(path.stat().st_size for path in database.path.rglob("*") if path.is_file())
 
 
-def contents(query_to_arrow):
-    names = [name for name, view in public_views().items() if not view.parameters]
+def contents(query_to_arrow, *names):
+    names = names or [name for name, view in public_views().items() if not view.parameters]
     return {name: query_to_arrow(f"FROM {name} ORDER BY ALL").to_pylist() for name in names}
 
 
@@ -60,6 +60,7 @@ def test_a_mistyped_name_removes_nothing(db):
     assert len(db.rows("FROM models")) == 7
 
 
+@pytest.mark.slow
 def test_many_commits_leave_few_files(db, tmp_path):
     for night in range(30):
         db.ingest(write(tmp_path / f"m{night}", {"tokenizer.json": word_level(["a", f"night {night}"])}))
@@ -91,19 +92,20 @@ _DAMAGEABLE = [name for name in TABLES if name not in ("charsmaps", "charsmap_ru
 _HARMLESS = ("readings", "runs", "vocabularies", "token_index", "checks")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", _DAMAGEABLE)
 def test_verify_names_the_models_and_repair_lets_them_be_ingested_again(db, table):
     db.ingest(EXAMPLES / "byte-level")
     db.ingest(EXAMPLES / "base")
-    expected = contents(db.sql)
+    views = ("tokens", "merges", "findings", "chat_templates", "vocab_tokens")
+    expected = contents(db.sql, *views)
     path = db.path / "data" / read_manifest(db.path).files(table)[-1].name
     path.unlink() if len(table) % 2 else path.write_bytes(path.read_bytes()[:-9] + bytes(9))
     (damage,) = db.verify()
     assert (damage.file, list(damage.models)) == (f"data/{path.name}", [] if table in _HARMLESS else ["base"])
     db.verify(repair=True)
     assert db.verify() == [] and db.ingest(EXAMPLES / "base").failures == []
-    for view in ("tokens", "merges", "findings", "chat_templates", "vocab_tokens"):
-        assert contents(db.sql)[view] == expected[view]
+    assert contents(db.sql, *views) == expected
     assert len(db.rows("FROM find_token(' it')")) == 2
 
 

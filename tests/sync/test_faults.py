@@ -19,6 +19,8 @@ from vocabdb.sync import nightly
 from vocabdb.workers.executor import IsolatedExecutor
 from vocabdb_ingest.sources.hub import client as hub_client
 
+pytestmark = pytest.mark.slow
+
 _VIEWS = {
     "models": "* EXCLUDE (ingested_at)",
     "revisions": "* EXCLUDE (ingested_at, run)",

@@ -7,6 +7,8 @@ from vocabdb_tui.screens.model.merge_tree import merge_tree
 from vocabdb_tui.screens.model.overview_data import load_profile
 from vocabdb_tui.screens.model.token_search import among
 
+pytestmark = pytest.mark.slow
+
 
 def ids(user):
     return values(user.pane.table, "id")

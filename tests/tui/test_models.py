@@ -168,6 +168,8 @@ async def test_a_damaged_store_is_a_message(explore, db):
 def test_the_first_screen_loads_no_heavy_library(demo_db, tmp_path):
     script = """
 import asyncio, pathlib, sys, vocabdb, vocabdb_tui
+
+pytestmark = pytest.mark.slow
 async def main():
     app = vocabdb_tui.explorer_for(vocabdb.connect(sys.argv[1]), pathlib.Path(sys.argv[2]))
     async with app.run_test() as pilot:

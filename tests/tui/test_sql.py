@@ -14,6 +14,8 @@ from vocabdb_tui.screens.sql.export import export
 from vocabdb_tui.screens.sql.results import parameters_of
 from vocabdb_tui.state import State
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = "SELECT sum(hash(range)) FROM range(1000000000000000)"
 COLUMNS = {"tokens": ["model", "id", "token", "kind"], "models": ["model", "format"], "merges": ["rank"]}
 

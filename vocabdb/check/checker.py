@@ -104,7 +104,8 @@ class Checker:
         except InputError as error:
             raise InputError(error.reason, f"{model.name}: {error}") from error
         primary = model_files.primary.name if model_files.tokenizer else None
-        return replace(check, description=_described(model), primary_file=primary, folder=model.folder)
+        ran = "".join(f"; run in {trial.answer.label}" for trial in trials if trial.answer)
+        return replace(check, description=_described(model) + ran, primary_file=primary, folder=model.folder)
 
     def _peers(self, context: RuleContext, base_name: str | None) -> Peers:
         fitting = []

@@ -46,7 +46,8 @@ def _flattened(text: str) -> str:
 
 
 def _without_frames(text: str) -> str:
-    """The paths and source lines of a traceback hold words, such as "streaming", that say nothing."""
+    """The frames of a traceback and llama.cpp's list of keys hold words, such as "streaming", that say nothing."""
+    text = re.sub(r"(?m)^.*\b(llama_model_loader|print_info|llm_load_print_meta):.*", "", text)
     return re.sub(r'(?m)^[ \t]*File ".*", line \d+.*\n(?:[ \t]{4,}.*\n)*', "", text)
 
 

@@ -1,7 +1,7 @@
 """Where releases of transformers depart from a model's vocabulary file, why, and what would cure it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -72,6 +72,16 @@ class Loaders:
             sides = self.sides.with_options(self.sides.tokenizer_config | (change or {}))
             self._loadings[key] = load(self.model_files, sides, version)
         return self._loadings[key]
+
+    def over(self, tokenizer: Tokenizer) -> "Loaders":
+        """As if the vocabulary file had that tokenizer's pipeline."""
+        files = [
+            replace(file, tokenizer=replace(file.tokenizer, pipeline=tokenizer.pipeline))
+            if file.is_primary and file.tokenizer
+            else file
+            for file in self.model_files.files
+        ]
+        return Loaders(replace(self.model_files, files=tuple(files)), tokenizer, self.sides, self.named, self.chat)
 
     def label(self, loadings: Sequence[Loading]) -> str:
         versions = [loading.version for loading in loadings]

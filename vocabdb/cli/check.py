@@ -80,7 +80,11 @@ def check(
         vocabdb check owner/model --for transformers==4.57.6
         vocabdb check model.gguf --with llama.cpp
     """
+    from vocabdb.encode.library import Library
+
     database = open_database()
+    for library in (library for library in map(Library.parse, libraries) if library.is_unknown):
+        notice(f"{library} is newer than any release that vocabdb knows; `--with` asks the release itself")
     checked: list[CheckResult] = []
     has_failed = False
 
@@ -140,7 +144,8 @@ def explain(words: tuple[str, ...], output: Output) -> None:
     from vocabdb.check.explain import Explanation, explain
 
     is_piped = words == ("-",) or (not words and not sys.stdin.isatty())
-    text = (read_text("-") if is_piped else " ".join(words)).strip() or None
+    # A log may cut a character in two, as llama.cpp's does.
+    text = (read_text("-", errors="replace") if is_piped else " ".join(words)).strip() or None
     found = explain(text)
     if not output.is_for_people:
         output.records(Explanation, found)
@@ -170,4 +175,4 @@ def _cause_lines(rules: "list[Explanation]") -> Iterator[str]:
         yield "\n" + wrapped(rule.summary, click.style(rule.rule, bold=True) + ": ", "  ")
         yield wrapped(" ".join(rule.explanation.split("\n\n")[0].split()), "  ")
         yield click.style(f'  matched "{rule.matched}"', dim=True)
-    yield f"\nThis settles it:\n  {settling_command([rule.rule for rule in rules])}"
+    yield f"\nThis looks for them:\n  {settling_command([rule.rule for rule in rules])}"

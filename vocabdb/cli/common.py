@@ -73,12 +73,12 @@ def report_error(message: str) -> None:
     click.echo(click.style("error: ", fg="red", bold=True) + visible_lines(message), file=sys.stderr)
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, errors: str = "strict") -> str:
     """A file's text, or that of stdin for `-`."""
     with click.open_file(path, "rb") as stream:
         content: bytes = stream.read()
     try:
-        return content.decode("utf-8-sig")
+        return content.decode("utf-8-sig", errors)
     except UnicodeDecodeError:
         raise UsageError(f"{'stdin' if path == '-' else path} is not UTF-8; save it as UTF-8") from None
 

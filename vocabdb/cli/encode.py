@@ -134,6 +134,7 @@ def _prompt_lines(found: "Prompt") -> Iterator[str]:
     yield f"{name}: {counted(found.count, 'token')}, by the template in {visible(found.template)}\n"
     yield from (f"  {visible(line)}" for line in re.findall(r".*\n|.+", found.text))
     yield from ["", *_token_lines(found.ids, found.bytes), ""]
+    yield from (click.style(wrapped(visible(note)), fg="yellow") for note in found.notes)
     if found.double_bos:
         doubled = (
             "The text starts with BOS, and encoding it with the defaults adds a second; pass add_special_tokens=False."

@@ -65,6 +65,7 @@ def full_diff(
     diff.findings.extend(change for change in gained_and_lost if change.a is None or change.b is None)
     behaviour = behaviour_of(a, b, encoders, texts, shares_ids=diff.verdict != "incompatible")
     diff.not_recorded.update({"behaviour": behaviour.unknown} if behaviour.unknown else {})
+    diff.inexpressible.extend(behaviour.inexpressible)
     diff = replace(diff, behaviour=behaviour.texts, prompts=behaviour.prompts, behaviour_verdict=behaviour.verdict)
     return replace(diff, summary=_summary(diff, behaviour))
 
@@ -92,6 +93,9 @@ def _summary(diff: Diff, behaviour: Behaviour) -> str:
         return f"{weights} get other input from {diff.b}: {_behaviour_summary(behaviour)}. {ids}"
     if behaviour.verdict == "unknown":
         return f"Whether {diff.b} encodes text as {diff.a} does is not known. {ids}"
+    if behaviour.lost_stops:
+        stops = listed([str(token_id) for token_id in behaviour.lost_stops])
+        return f"{weights} get the same input from {diff.b}, but generation no longer stops at {stops}. {ids}"
     if diff.verdict == "relabelled":
         return f"{weights} get the same ids from {diff.b} for ordinary text, but {caveat}."
     if caveat:
@@ -105,6 +109,7 @@ def _behaviour_summary(behaviour: Behaviour) -> str:
         f"the {WRAPPING} differ": count < len(behaviour.texts),
         f"{counted(count, 'probe text gets', 'probe texts get')} other ids": count > 0,
         "a chat renders differently": bool(behaviour.prompts),
+        "the text around added tokens gets other ids, which no GGUF could avoid": bool(behaviour.inexpressible),
         "one side has BPE dropout on": behaviour.is_random,
     }
     return ", and ".join(part for part, holds in parts.items() if holds)

@@ -50,7 +50,7 @@ class Diff:
     So a has `shared + removed` tokens, and b `shared + added`. `relabelled` counts ids.
     `not_recorded` maps each section that could not be compared to the reason.
     `behaviour` lists the texts that get other ids, `prompts` the chats that render differently, and
-    `behaviour_verdict` sums up both.
+    `inexpressible` the texts that differ for what a GGUF cannot record. `behaviour_verdict` sums up the three.
     """
 
     a: str
@@ -76,6 +76,7 @@ class Diff:
     not_recorded: dict[str, str] = field(default_factory=dict)
     prompts: list[Change] = field(default_factory=list)
     behaviour_verdict: BehaviourVerdict = "unknown"
+    inexpressible: list[Change] = field(default_factory=list)
 
     @property
     def sections(self) -> dict[str, list[Change]]:

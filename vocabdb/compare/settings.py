@@ -145,6 +145,9 @@ def role_changes(a: Model, b: Model) -> list[Change]:
         changes = (change for change in changed(first, second) if change.a and change.b and change.name != "stop ids")
         return [change for change in changes if (change.name, own[change.name]["id"]) not in stated]
     can_lack = _has_config(a) and _has_config(b)
+    for roles, other in ((first, second), (second, first)):
+        if "stop ids" in other and "eos" in roles:
+            roles.setdefault("stop ids", [roles["eos"]["id"]])
     return [change for change in changed(first, second) if can_lack or (change.a and change.b)]
 
 
@@ -178,13 +181,12 @@ def template_changes(a: Model, b: Model) -> list[Change]:
     if is_conversion(a, b):  # a converter keeps a file's last newline, which Jinja drops
         first, second = ({name: text.removesuffix("\n") for name, text in side.items()} for side in (first, second))
     if first != second:
-        _require(
-            a,
-            b,
-            lambda m: m.model_files.templates or _has_config(m) or m.tokenizer.format == "gguf",
-            "chat templates",
-        )
+        _require(a, b, records_templates, "chat templates")
     return changed(first, second)
+
+
+def records_templates(model: Model) -> bool:
+    return bool(model.model_files.templates) or _has_config(model) or model.tokenizer.format == "gguf"
 
 
 def text_diff(templates: list[Change]) -> str:

@@ -33,8 +33,9 @@ def sections_of(diff: Diff) -> list[Section]:
         _section("flags", "Token flags", diff.flags, _flags),
         Section("prompts", "Rendered prompt", diff.prompts, _prompt),
         Section("chat_templates", "Chat template", _hunks(template_lines), str),
-        _section("findings", "Findings gained (+) and lost (-)", diff.findings, _finding),
         _section("behaviour", "Texts that encode differently", diff.behaviour, _behaviour),
+        _section("inexpressible", "Texts that differ for what a GGUF cannot record", diff.inexpressible, _behaviour),
+        _section("findings", "Findings gained (+) and lost (-)", diff.findings, _finding),
         Section(
             "not_recorded",
             "Not recorded",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from vocabdb.errors import UsageError
+from vocabdb_data.classes import MAJORS, release
 from vocabdb_data.llama_cpp import llama_cpp
 
 
@@ -26,6 +27,10 @@ class Library:
     @property
     def is_old_llama_cpp(self) -> bool:
         return self.name == "llama.cpp" and self.version.major <= llama_cpp().tested_build
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.name == "transformers" and self.version > Version(release(MAJORS[-1]).version)
 
     @classmethod
     def optional(cls, text: str | None) -> "Library | None":

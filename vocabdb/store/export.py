@@ -10,7 +10,7 @@ import duckdb
 
 from vocabdb.errors import StoreError
 from vocabdb.store.hashes import require_intact
-from vocabdb.store.interrupts import ctrl_c_as_interrupt
+from vocabdb.store.interrupts import ctrl_c_as_interrupt, interruptible
 from vocabdb.store.manifest import Manifest
 from vocabdb.store.search import sql_string
 from vocabdb.store.snapshot import STORED_PREFIX, live_rows_sql, open_duckdb
@@ -26,19 +26,19 @@ def export_database(root: Path, manifest: Manifest, output: Path) -> None:
     try:
         with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
             draft = Path(scratch, "export.duckdb")
-            with (
-                open_duckdb(draft, storage_compatibility_version=_OLDEST_READER) as connection,
-                ctrl_c_as_interrupt(connection),
-            ):
-                for table in TABLES.values():
-                    rows = live_rows_sql(root, manifest, table)
-                    connection.execute(f"CREATE TABLE {STORED_PREFIX}{table.name} AS {rows}")
-                _create_views(connection)
+            with ctrl_c_as_interrupt(), open_duckdb(draft, storage_compatibility_version=_OLDEST_READER) as connection:
+                interruptible(connection, lambda: _fill(connection, root, manifest))
             Path(f"{output}.wal").unlink(missing_ok=True)  # DuckDB would replay the old file's log into the new one
             os.replace(draft, output)
     except (OSError, duckdb.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise StoreError(f"cannot export to {output}: {cause}; check the path, or run `vocabdb verify`") from error
+
+
+def _fill(connection: duckdb.DuckDBPyConnection, root: Path, manifest: Manifest) -> None:
+    for table in TABLES.values():
+        connection.execute(f"CREATE TABLE {STORED_PREFIX}{table.name} AS {live_rows_sql(root, manifest, table)}")
+    _create_views(connection)
 
 
 def _create_views(connection: duckdb.DuckDBPyConnection) -> None:

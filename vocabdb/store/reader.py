@@ -72,7 +72,7 @@ class Reader:
             rows = cursor.sql(query, params=params)
             return (rows if limit is None else rows.limit(limit)).to_arrow_table()
 
-        return self.run(query, lambda cursor: interruptible(cursor, partial(fetch, cursor)))
+        return self.run(query, fetch)
 
     def stream(self, query: str, params: Params, consume: Consume[Result]) -> Result:
         has_started = False
@@ -81,11 +81,11 @@ class Reader:
             nonlocal has_started
             if has_started:
                 raise QueryError("the store was compacted while the rows were read; run the query again")
-            first = cursor.execute(query, params).fetchmany(_ROWS_A_FETCH)
+            first = interruptible(cursor, lambda: cursor.execute(query, params).fetchmany(_ROWS_A_FETCH))
             has_started = True
             return consume([column[0] for column in cursor.description], _all_rows(first, cursor))
 
-        return self.run(query, fetch)
+        return self._run(query, fetch)  # the consumer stays on the caller's thread
 
     def dicts(self, query: str, params: Params = None) -> list[dict[str, Any]]:
         def fetch(cursor: "DuckDBPyConnection") -> list[dict[str, Any]]:
@@ -102,6 +102,9 @@ class Reader:
 
     def run(self, query: str, fetch: Fetch[Result]) -> Result:
         """`fetch` runs the query on a cursor. If compaction takes a file away, it runs again on the new commit."""
+        return self._run(query, lambda cursor: interruptible(cursor, partial(fetch, cursor)))
+
+    def _run(self, query: str, fetch: Fetch[Result]) -> Result:
         import duckdb
 
         if not query.isascii() and re.search("[\ud800-\udfff]", query):
@@ -123,13 +126,12 @@ class Reader:
         query: str,
         fetch: Fetch[Result],
     ) -> Result:
-        with snapshot.cursor(query) as cursor:
+        with ctrl_c_as_interrupt(), snapshot.cursor(query) as cursor:
             require_reading(cursor, query)
             thread = threading.get_ident()
             self._running[cursor] = thread  # a consumer of `stream` may run a second query on its thread
             try:
-                with ctrl_c_as_interrupt(cursor):
-                    return fetch(cursor)
+                return fetch(cursor)
             finally:
                 del self._running[cursor]
 
@@ -138,7 +140,7 @@ def _all_rows(batch: list[tuple[Any, ...]], cursor: "DuckDBPyConnection") -> Ite
     is_json = [str(column[1]) == "JSON" for column in cursor.description]
     while batch:
         yield from (_with_json_parsed(row, is_json) for row in batch) if any(is_json) else batch
-        batch = cursor.fetchmany(_ROWS_A_FETCH)
+        batch = interruptible(cursor, partial(cursor.fetchmany, _ROWS_A_FETCH))
 
 
 def _with_json_parsed(row: tuple[Any, ...], is_json: list[bool]) -> tuple[Any, ...]:

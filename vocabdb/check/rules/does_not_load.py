@@ -70,6 +70,7 @@ ERROR_TEXTS = (
     "multiple values for keyword argument",
     "Found a <class",
     "no pieces are loaded",
+    "'>' not supported between instances of 'int' and",
 )
 # `repeated-token`, `missing-bytes` and `missing-unk` name these causes.
 _NAMED_ELSEWHERE = re.compile("is already defined|not 256 byte pieces|unk is not defined")
@@ -128,7 +129,7 @@ def _saved_wrongly(file: ParsedFile, context: RuleContext) -> Iterator[Finding]:
         )
         return
     is_paired = file.format == "merges" and context.tokenizer.format == "vocab.json"
-    is_opened = file.name in _ALWAYS_OPENED or file.name == "chat_template.json"
+    is_opened = file.name in (*_ALWAYS_OPENED, "chat_template.json") or file.name.endswith(".jinja")
     if is_opened or ((file.is_primary or is_paired) and not context.loaders.loaded):
         yield _refusal("error", f"{cause.cause}, and loaders refuse that.", "any loader", cause.fix, file=file.name)
     else:

@@ -1,7 +1,7 @@
 """The pad token is also the only stop token.
 
 This is harmless at inference. In training, a collator that masks the pad id masks every EOS too, and the
-fine-tune never learns to stop.
+fine-tune never learns to stop. A model with no pad token is healthy; when you give it one, do not choose its EOS.
 """
 
 from collections.abc import Iterator

@@ -144,7 +144,7 @@ def _compare(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[
         "warning",
         f"{fault}: {contrast(example, right, tokenizer)}." if example else f"{fault}.",
         hurts=_HURTS,
-        fix=f"Copy the pattern from {source}."
+        fix=f"Copy the pre_tokenizer of {source} into {file}.{_class_fix(right, context)}"
         if not is_gguf
         else f'Set tokenizer.ggml.pre to "{name}", or {override}.'
         if name
@@ -153,3 +153,10 @@ def _compare(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[
         | {"patterns": patterns_of(tokenizer), "expected_patterns": expected}
         | ({"pre": pre, "right_pre": name} if is_gguf else {}),
     )
+
+
+def _class_fix(right: Tokenizer, context: RuleContext) -> str:
+    """A class that builds its own pattern would ignore the mended file."""
+    mended = context.loaders.over(right)
+    departures = (each for each in mended.departures if each.cause == "class")
+    return next((f" Then: {mended.generic_fix(departure)}" for departure in departures), "")

@@ -1,7 +1,9 @@
 """A chat template does not parse, or does not end.
 
 The verdict on the syntax is Jinja2's, with transformers' extensions. A template does not end if a short chat takes it
-past the bounds on steps, memory, time or output.
+past the bounds on steps, memory, time or output. Two errors are no fault of the files: "chat_template is not set"
+comes from a base model, which takes plain text, and "roles must alternate" from a chat that the template forbids.
+`vocabdb prompt --messages` tries yours.
 
 Healthy look-alike: `raise_exception` on a chat that the template forbids. What only vocabdb's renderer lacks is
 `not-checked`.
@@ -32,6 +34,8 @@ ERROR_TEXTS = (
     "unexpected end of template",
     "Failed to parse Jinja",
     "Unknown filter",
+    "chat_template is not set",
+    "roles must alternate",
 )
 _TEMPLATES_TRIED = 8
 

@@ -148,7 +148,7 @@ class Additions:
         present |= set() if self.is_rebuilt else {token.token for token in self.source.added_tokens}
         for special in self.roles.values():
             # Release 4's classes give their default tokens flags of their own, which win over the listed ones.
-            has_own_flags = special.lstrip or (self.is_rebuilt and self.source.format != "vocab.txt")
+            has_own_flags = special.lstrip or (self.is_rebuilt and self.source.format == "vocab.json")
             overrides = self.release.major == 4 and special.file == CLASS_DEFAULT and has_own_flags
             if overrides or special.content not in present:
                 present.add(special.content)

@@ -24,14 +24,15 @@ ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 def side_files_opened(sides: SideFiles, release: Release) -> list[str]:
     needs_type = release.major > 4 or not sides.tokenizer_config.get("tokenizer_class")
     older = [] if sides.has_added_tokens_decoder else [SPECIAL_TOKENS_MAP, ADDED_TOKENS]
-    return [TOKENIZER_CONFIG, *older, *[MODEL_CONFIG] * needs_type]
+    templates = [name for name in sides.texts if name.endswith(".jinja")]
+    return [TOKENIZER_CONFIG, *older, *[MODEL_CONFIG] * needs_type, *templates]
 
 
 def require_plain_files(files: Iterable[ParsedFile], release: Release) -> None:
     for file in files:
         mark = file.details.saved_with
         # The first line of these may hold anything; and release 4 drops that of merges.txt unread.
-        is_read_past = file.format == "vocab.txt" or (file.format == "merges" and release.major == 4)
+        is_read_past = file.format in ("vocab.txt", *["merges"] * (release.major == 4)) or file.name.endswith(".jinja")
         if mark and not (mark == BYTE_ORDER_MARK and is_read_past):
             raise saved_wrongly(file)
         if file.details.refusal or (file.tokenizer and not all(file.tokenizer.charsmaps.values())):
@@ -62,6 +63,12 @@ def require_sound_options(sides: SideFiles, release: Release, cls: TokenizerClas
     switches = ["split_special_tokens", *["do_lower_case", "tokenize_chinese_chars"] * cls.sets_case]
     for key in (key for key in switches if not isinstance(options.get(key, False), bool)):
         raise _in_config(f"its {key} is neither true nor false", "", f'Delete "{key}" from it.')
+    length = options.get("model_max_length", options.get("max_len"))
+    if not isinstance(length, int | float | None):
+        cause = "its model_max_length is no number, so the first text fails"
+        raise _in_config(
+            cause, "'>' not supported between instances of 'int' and", 'Delete "model_max_length" from it.'
+        )
     if "<extra_id_0>" in cls.extras and release.major == 4:
         _require_extra_ids(sides)
 
