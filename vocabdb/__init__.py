@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from vocabdb.ingest.results import Failure as Failure
     from vocabdb.ingest.results import IngestResult as IngestResult
     from vocabdb.measure.overview import Overview as Overview
+    from vocabdb.repair.results import Converted as Converted
+    from vocabdb.repair.results import Fixed as Fixed
     from vocabdb.sync.report import RunReport as RunReport
     from vocabdb.sync.scope import Scope as Scope
 
@@ -35,6 +37,7 @@ _NAMES_BY_MODULE = {
     "check.findings": ("Checked", "CheckResult", "Finding"),
     "ingest.results": ("Failure", "IngestResult"),
     "measure.overview": ("Overview",),
+    "repair.results": ("Converted", "Fixed"),
     "sync.report": ("RunReport",),
     "sync.scope": ("Scope",),
 }

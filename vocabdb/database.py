@@ -23,12 +23,14 @@ from vocabdb.store.search import Mode, find_query, token_condition
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from vocabdb.check.checker import Checker
     from vocabdb.check.findings import CheckResult
     from vocabdb.compare.results import Diff, LogEntry, Match
     from vocabdb.encode.encoding import Encoders, Encoding
     from vocabdb.encode.prompt import Chat, Prompt
     from vocabdb.ingest.run import Run
     from vocabdb.measure.overview import Overview
+    from vocabdb.repair.results import Converted, Fixed
     from vocabdb.store.upkeep import Compaction
     from vocabdb.store.verify import Damage
     from vocabdb.store.writer import Writer
@@ -97,13 +99,24 @@ class Database:
         select: Sequence[str] = (),
         ignore: Sequence[str] = (),
         loaders: Sequence[Target] = (),
+        against: Target | None = None,
+        baseline: Target | None = None,
     ) -> list[Finding]:
         """The findings, errors first. `libraries` are readers such as `tokenizers==0.19.1`.
 
-        `loaders` are real ones to run: a Python that has transformers, or llama-tokenize.
+        `loaders` are real ones to run: a Python that has transformers, or llama-tokenize. `against` is the model's
+        base or last release. Findings that the `baseline` file has are left out.
         """
         models = self.check_each(
-            target, weights=weights, rows=rows, libraries=libraries, select=select, ignore=ignore, loaders=loaders
+            target,
+            weights=weights,
+            rows=rows,
+            libraries=libraries,
+            select=select,
+            ignore=ignore,
+            loaders=loaders,
+            against=against,
+            baseline=baseline,
         )
         findings: list[Finding] = []
         for model in models:
@@ -122,35 +135,74 @@ class Database:
         select: Sequence[str] = (),
         ignore: Sequence[str] = (),
         loaders: Sequence[Target] = (),
+        against: Target | None = None,
+        baseline: Target | None = None,
     ) -> "Iterator[CheckResult]":
         """As `check`, but a result for each model under the target, the healthy ones too."""
         self._executor.warm_up(1)
-        from vocabdb.check.checker import Checker, paired_rows
+        from vocabdb.check.baseline import Baseline
+        from vocabdb.check.checker import Options, paired_rows
         from vocabdb.check.running import choose_rules
         from vocabdb.encode.library import Library
         from vocabdb.encode.real.running import RealLoader
 
-        rules = [rule.name for rule in choose_rules(select, ignore)]
-        readers = [Library.parse(text) for text in libraries]
-        real = [RealLoader.find(name) for name in loaders]
-        checker = Checker(self._reader, self._resolver, self._executor)
-        return checker.check(self._resolver.all(target), rules, paired_rows(weights, rows), readers, real)
+        options = Options(
+            [rule.name for rule in choose_rules(select, ignore)],
+            paired_rows(weights, rows),
+            [Library.parse(text) for text in libraries],
+            [RealLoader.find(name) for name in loaders],
+            None if against is None else self._resolver.with_vocabulary(against),
+            None if baseline is None else Baseline.read(Path(baseline)),
+        )
+        return self._checker.check(self._resolver.all(target), options)
+
+    def fix(
+        self,
+        target: Target,
+        into: Target,
+        *,
+        trust: Target | None = None,
+        libraries: Sequence[str] = (),
+        loaders: Sequence[Target] = (),
+        select: Sequence[str] = (),
+        dry_run: bool = False,
+    ) -> "Fixed":
+        """Write a repaired copy, if it can be verified. `trust` is the file or the other model to follow."""
+        from vocabdb.encode.library import Library
+        from vocabdb.encode.real.running import RealLoader
+        from vocabdb.repair.fix import Request, fix
+
+        readers, real = [*map(Library.parse, libraries)], [*map(RealLoader.find, loaders)]
+        request = Request(self._foreign(into), trust, readers, real, select, dry_run)
+        return fix(self._resolver.one(target), request, self._checker)
+
+    def convert(self, target: Target, to: str, into: Target, *, loaders: Sequence[Target] = ()) -> "Converted":
+        """Write it as `tokenizer.json`, `sentencepiece`, `tiktoken` or `gguf`, if that gives the same ids."""
+        from vocabdb.encode.real.running import RealLoader
+        from vocabdb.repair.convert import convert
+
+        real = [*map(RealLoader.find, loaders)]
+        return convert(self._resolver.with_vocabulary(target), to, self._foreign(into), real)
 
     def diff(self, a: Target, b: Target, *, texts: Sequence[str] = ()) -> "Diff":
         """`texts` are encoded on both sides, beside the built-in probes."""
         from vocabdb.compare.diff import full_diff
 
-        first, second = self._resolver.one(a), self._resolver.one(b)
-        if first.place == second.place and first.file != second.file:
-            first, second = first.file_alone(), second.file_alone()
-        findings = [self._quick_findings(model) for model in (first, second)]
-        return full_diff(first, second, findings, self._encoders, texts)
+        sides = self._resolver.pair(a, b)
+        return full_diff(*sides, [self._quick_findings(model) for model in sides], self._encoders, texts)
 
-    def _quick_findings(self, model: "Model") -> Sequence[Finding]:
+    def _quick_findings(self, model: "Model") -> dict[str, str]:
         from vocabdb.check.context import RuleContext
         from vocabdb.check.running import choose_rules, run_rules
 
-        return run_rules(RuleContext(model.model_files), choose_rules(deep=False)).findings
+        findings = run_rules(RuleContext(model.model_files), choose_rules(deep=False)).findings
+        return {f"{found.severity} {found.rule}": found.message for found in findings}
+
+    def id_map(self, a: Target, b: Target) -> "pa.Table":
+        """`old_id`, `new_id`, `token` and `change`: where each embedding row of a belongs under b."""
+        from vocabdb.compare.id_map import id_map
+
+        return id_map(*self._resolver.pair(a, b))
 
     def require_stored(self, model: str) -> None:
         """Raise TargetError, with the nearest names, unless a model is stored under exactly this name."""
@@ -374,10 +426,14 @@ class Database:
     def export(self, output: Target) -> None:
         """Write the whole database as one .duckdb file that other DuckDB clients open."""
         from vocabdb.store.export import export_database
-        from vocabdb.store.manifest import require_foreign
 
         self._require_store()
-        export_database(self.path, self._reader.manifest, require_foreign(Path(output), self.path))
+        export_database(self.path, self._reader.manifest, self._foreign(output))
+
+    def _foreign(self, path: Target) -> Path:
+        from vocabdb.store.manifest import require_foreign
+
+        return require_foreign(Path(path), self.path)
 
     def _require_store(self) -> None:
         from vocabdb.store.manifest import MANIFEST_NAME
@@ -402,6 +458,12 @@ class Database:
         from vocabdb.targets import Resolver
 
         return Resolver(self._reader, self.offline, self._notify)
+
+    @property
+    def _checker(self) -> "Checker":
+        from vocabdb.check.checker import Checker
+
+        return Checker(self._reader, self._resolver, self._executor)
 
     @cached_property
     def _executor(self) -> "IsolatedExecutor":

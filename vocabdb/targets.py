@@ -52,7 +52,7 @@ class Model:
     stored: dict[str, Any] | None = None  # its row of `revisions`
     base_model: str | None = None
     folder: Path | None = None
-    source: Folder | None = None  # its files on the Hub
+    source: Folder | None = None  # its files, unless it is stored
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -99,6 +99,18 @@ class Resolver:
             self._notify(f"{first.name} is read without {problem.file}: {problem.message}")
         return first
 
+    def with_vocabulary(self, target: Target) -> Model:
+        model = self.one(target)
+        if model.model_files.tokenizer is None:
+            raise model.unreadable()
+        return model
+
+    def pair(self, a: Target, b: Target) -> tuple[Model, Model]:
+        """Two files of one model each stand alone."""
+        first, second = self.one(a), self.one(b)
+        is_one_model = first.place == second.place and first.file != second.file
+        return (first.file_alone(), second.file_alone()) if is_one_model else (first, second)
+
     def all(self, target: Target) -> Iterator[Model]:
         """At least one model: a tree or a repo can hold several."""
         text = os.fspath(target)
@@ -119,7 +131,7 @@ class Resolver:
             own = path / folder.subfolder if path.is_dir() else path.parent
             for model_files in self._models_in(folder):
                 name = printable(str(path / folder.subfolder / model_files.suffix))
-                yield Model(name, model_files, os.path.abspath(own), folder.named, folder=own)
+                yield Model(name, model_files, os.path.abspath(own), folder.named, folder=own, source=folder)
 
     def _models_in(self, folder: Folder) -> list[ModelFiles]:
         return self._assemble(fetch_folder(folder))
@@ -190,9 +202,7 @@ class Resolver:
         for folder in self._folders_from(row["source"], row["origin"], row["revision"]):
             if wanted <= {(file.name, file.size) for file in folder.files}:
                 return folder
-        raise TargetError(
-            f"a real loader needs the files of {model.name}, and {row['origin']} no longer has them; name a path"
-        )
+        raise TargetError(f"this needs the files of {model.name}, and {row['origin']} no longer has them; name a path")
 
     def _folders_from(self, source: str, origin: str, revision: str) -> Iterable[Folder]:
         if source == "hub":

@@ -15,6 +15,9 @@ from .assemble.side_files import SideFiles as SideFiles
 from .formats.added import added_token as added_token
 from .formats.charsmap import decompile as decompile
 from .formats.gguf import OLLAMA_STOP as OLLAMA_STOP
+from .formats.gguf_header import header_in as header_in
+from .formats.gguf_writing import tensors_start as tensors_start
+from .formats.gguf_writing import with_values as with_values
 from .formats.sentencepiece_model import ALGORITHMS as ALGORITHMS
 from .formats.sentencepiece_model import BYTE_TYPE as BYTE_TYPE
 from .formats.text import BYTE_ORDER_MARK as BYTE_ORDER_MARK
@@ -29,6 +32,7 @@ from .model.file_names import LATER_SIDE_FILES as LATER_SIDE_FILES
 from .model.file_names import MODEL_CONFIG as MODEL_CONFIG
 from .model.file_names import OLLAMA_PARAMS as OLLAMA_PARAMS
 from .model.file_names import OLLAMA_TEMPLATE as OLLAMA_TEMPLATE
+from .model.file_names import RANK_PATTERN as RANK_PATTERN
 from .model.file_names import SENTENCE_MODULES as SENTENCE_MODULES
 from .model.file_names import SPECIAL_TOKENS_MAP as SPECIAL_TOKENS_MAP
 from .model.file_names import TOKENIZER_CONFIG as TOKENIZER_CONFIG
@@ -66,6 +70,7 @@ from .model.sketch import resemblance as resemblance
 from .model.spelling import METASPACE as METASPACE
 from .model.spelling import Scheme as Scheme
 from .model.spelling import from_byte_level as from_byte_level
+from .model.spelling import to_byte_level as to_byte_level
 from .model.tokenizer import ORDINARY_KINDS as ORDINARY_KINDS
 from .model.tokenizer import LayerToken as LayerToken
 from .model.tokenizer import Settings as Settings

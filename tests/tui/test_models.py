@@ -3,10 +3,14 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.builders import copy_example
 from tests.tui.driver import WIDE, values
 from vocabdb.store.lock import writer_lock
 from vocabdb_data import EXAMPLES
+
+pytestmark = pytest.mark.slow
 
 
 def names(user):
@@ -168,8 +172,6 @@ async def test_a_damaged_store_is_a_message(explore, db):
 def test_the_first_screen_loads_no_heavy_library(demo_db, tmp_path):
     script = """
 import asyncio, pathlib, sys, vocabdb, vocabdb_tui
-
-pytestmark = pytest.mark.slow
 async def main():
     app = vocabdb_tui.explorer_for(vocabdb.connect(sys.argv[1]), pathlib.Path(sys.argv[2]))
     async with app.run_test() as pilot:

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
+from vocabdb.check.baseline import Baseline
 from vocabdb.check.context import Peers, RuleContext
 from vocabdb.check.findings import CheckResult
 from vocabdb.check.rows import is_mostly_another_vocabulary
@@ -63,51 +65,50 @@ def _rows_in(path: Path) -> tuple[int, str]:
 
 
 @dataclass(frozen=True)
+class Options:
+    rules: Sequence[str]
+    rows: tuple[int, str] | None = None
+    libraries: Sequence[Library] = ()
+    loaders: Sequence[RealLoader] = ()
+    base: Model | None = None
+    baseline: Baseline | None = None
+
+
+@dataclass(frozen=True)
 class Checker:
     reader: Reader
     resolver: Resolver
     executor: Executor
 
-    def check(
-        self,
-        models: Iterator[Model],
-        rules: Sequence[str],
-        rows: tuple[int, str] | None = None,
-        libraries: Sequence[Library] = (),
-        loaders: Sequence[RealLoader] = (),
-    ) -> Iterator[CheckResult]:
-        for model in models:
+    def check(self, models: Iterator[Model], options: Options) -> Iterator[CheckResult]:
+        first = list(islice(models, 2 if options.baseline else 0))
+        for model in chain(first, models):
             try:
-                yield self._check(model, rules, rows, libraries, loaders)
+                result = self._check(model, options)
             except InputError as error:
-                yield CheckResult(model.name, error=str(error))
+                result = CheckResult(model.name, error=str(error))
+            yield options.baseline.without_known(result, len(first) == 1) if options.baseline else result
 
-    def _check(
-        self,
-        model: Model,
-        rules: Sequence[str],
-        rows: tuple[int, str] | None,
-        libraries: Sequence[Library],
-        loaders: Sequence[RealLoader],
-    ) -> CheckResult:
+    def _check(self, model: Model, options: Options) -> CheckResult:
         model_files = model.model_files
         is_stub = any(problem.reason in _STUB_REASONS for problem in model_files.problems)
         if model_files.tokenizer is None and not is_stub and not model.needs_no_vocabulary:
             raise model.unreadable()
-        if rows is not None:
+        if (rows := options.rows) is not None:
             model_files = replace(model_files, embedding_rows=rows[0], rows_source=rows[1])
-        trials = [trial_of(loader, model, self.resolver) for loader in loaders]
-        context = RuleContext(model_files, [*libraries, *releases_in(trials)], trials=trials)
-        context.peers = self._peers(context, model.base_model)
+        trials = [trial_of(loader, model, self.resolver) for loader in options.loaders]
+        base = options.base and Model(options.base.name, options.base.model_files, "base", options.base.file)
+        context = RuleContext(model_files, [*options.libraries, *releases_in(trials)], trials=trials, base=base)
+        context.peers = self.peers(context, model.base_model)
         try:
-            check = self.executor.submit(run_named_rules, context, rules, model.name).result()
+            check = self.executor.submit(run_named_rules, context, options.rules, model.name).result()
         except InputError as error:
             raise InputError(error.reason, f"{model.name}: {error}") from error
         primary = model_files.primary.name if model_files.tokenizer else None
         ran = "".join(f"; run in {trial.answer.label}" for trial in trials if trial.answer)
         return replace(check, description=_described(model) + ran, primary_file=primary, folder=model.folder)
 
-    def _peers(self, context: RuleContext, base_name: str | None) -> Peers:
+    def peers(self, context: RuleContext, base_name: str | None) -> Peers:
         fitting = []
         rows = context.model_files.embedding_rows
         if rows and context.model_files.tokenizer and is_mostly_another_vocabulary(context):

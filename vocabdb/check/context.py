@@ -13,6 +13,7 @@ from vocabdb.encode.library import Library
 from vocabdb.encode.real.running import Answer
 from vocabdb.encode.stops import Stops, stops_of, turn_ends
 from vocabdb.output.display import listed, quoted
+from vocabdb.targets import Model
 from vocabdb_ingest import (
     CLASS_DEFAULT,
     KNOWN_FAMILY,
@@ -64,6 +65,7 @@ class RuleContext:
     libraries: Sequence[Library] = ()
     peers: Peers = field(default_factory=Peers)
     trials: Sequence[Trial] = ()
+    base: Model | None = None  # the model that `--against` names
 
     @property
     def tokenizer(self) -> Tokenizer:

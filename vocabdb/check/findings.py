@@ -1,18 +1,26 @@
 """What `check` reports."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from vocabdb.editing.draft import Draft
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+STORED_IN_EVIDENCE = ("repair", "why_none")  # format 1 has no columns for them
+Edit = Callable[["Draft"], None]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """An error: the model fails or gets wrong ids. A warning harms a named use. A note is healthy."""
+    """An error: the model fails or gets wrong ids. A warning harms a named use. A note is healthy.
+
+    `repair` is what `fix` can do: `automatic`, a `choice` of the file to trust, or `none`. `why_none` says why not.
+    """
 
     model: str
     rule: str
@@ -21,17 +29,56 @@ class Finding:
     hurts: str
     fix: str
     evidence: dict[str, Any] = field(default_factory=dict, hash=False)
+    repair: Literal["automatic", "choice", "none"] = "none"
+    why_none: str = ""
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Finding":
         """From a row of the `findings` view, where the evidence is JSON text."""
         texts = {name: row[name] for name in ("rule", "severity", "message", "hurts", "fix")}
-        return cls(row.get("model", ""), **texts, evidence=json.loads(row["evidence"]))
+        evidence = json.loads(row["evidence"])
+        texts |= {name: evidence.pop(name) for name in STORED_IN_EVIDENCE if name in evidence}
+        return cls(row.get("model", ""), **texts, evidence=evidence)
 
 
-def finding(severity: Severity, message: str, hurts: str, fix: str, evidence: dict[str, Any]) -> Finding:
+def repair_text(found: Finding) -> str:
+    select = f" --select {found.rule}" * (found.severity == "note")
+    texts = {
+        "automatic": f"`vocabdb fix{select}` does it.",
+        "choice": f"`vocabdb fix{select}` does it, once --trust names the file to follow.",
+        "none": f"None. {found.why_none}".strip(),
+    }
+    return texts[found.repair]
+
+
+@dataclass(frozen=True)
+class PlannedFinding(Finding):
+    """With its repair: the `edit` that needs no choice, and the one that follows each file.
+
+    `explains` are the rules whose findings only follow from this one.
+    """
+
+    edit: Edit | None = None
+    by_trust: Mapping[str, Edit] = field(default_factory=dict, hash=False)
+    explains: tuple[str, ...] = ()
+
+    def plain(self) -> Finding:
+        return Finding(*(getattr(self, each.name) for each in fields(Finding)))
+
+
+def finding(
+    severity: Severity,
+    message: str,
+    hurts: str,
+    fix: str,
+    evidence: dict[str, Any],
+    edit: Edit | None = None,
+    by_trust: Mapping[str, Edit] | None = None,
+    explains: tuple[str, ...] = (),
+) -> PlannedFinding:
     """As a rule yields it. The names of the model and the rule are filled in when it runs."""
-    return Finding("", "", severity, message, hurts, fix, evidence)
+    repair: Any = "automatic" if edit else "choice" if by_trust else "none"
+    return PlannedFinding("", "", severity, message, hurts, fix, evidence, repair, "", edit, by_trust or {}, explains)
 
 
 @dataclass(frozen=True)
@@ -47,6 +94,7 @@ class CheckResult:
     error: str | None = None  # why it could not be checked
     not_checked: dict[str, str] = field(default_factory=dict, hash=False)  # why each rule that could not run did not
     is_whole: bool = False  # every rule ran, so with no error or warning the model is healthy
+    known: int = 0  # findings that are left out, since the baseline has them
 
 
 Checked = CheckResult  # its name in release 0.1.0

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from vocabdb.check.examples import contrast, shortened
 from vocabdb.check.findings import Severity
-from vocabdb.encode.auto.choice import GENERIC, GENERIC_FIX, NOTICES_BYTE_LEVEL, named_class
+from vocabdb.encode.auto.choice import GENERIC, GENERIC_FIX, NOTICES_BYTE_LEVEL, TO_GENERIC, named_class
 from vocabdb.encode.auto.loading import TESTED, Loading, is_for_transformers, load
 from vocabdb.encode.behaviour import Difference, behaviour_key, differences
 from vocabdb.encode.probing import added_texts, telling_tokens
@@ -202,8 +202,10 @@ class Loaders:
 
     def generic_fix(self, departure: Departure) -> str:
         if self.tokenizer.format != "tokenizer.json":
-            return f"No key cures it; where such texts matter, encode them with {self.model_files.primary.name} itself."
-        if self.cures(departure, {"tokenizer_class": GENERIC}):
+            return (
+                f"No key cures it. Make a tokenizer.json of {self.model_files.primary.name}, under the generic class."
+            )
+        if self.cures(departure, TO_GENERIC):
             return GENERIC_FIX
         return f"Load it with {GENERIC}.from_pretrained, and not with AutoTokenizer, which goes by the model type."
 

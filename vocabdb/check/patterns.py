@@ -6,8 +6,6 @@ from vocabdb.check.context import RuleContext
 from vocabdb.encode.engines.splitting import patterns_in, patterns_of, split_by
 from vocabdb.encode.probing import sampled_tokens
 from vocabdb_data.families import known_vocabularies, split_patterns
-from vocabdb_data.llama_cpp import llama_cpp
-from vocabdb_data.probes import PROBES
 from vocabdb_ingest import Tokenizer, byte_level, split
 
 _SAMPLED = 3000
@@ -62,16 +60,3 @@ def _best_stored(tokenizer: Tokenizer, context: RuleContext) -> tuple[str, list[
     if best and (is_guess or cuts(own) > 2 * cuts(best[1]) + len(texts) // 1000):
         return f"the stored model {best[0]}, which has the same merges", best[1]
     return None
-
-
-def pre_for(patterns: list[str], tokenizer: Tokenizer) -> str | None:
-    """The name under which llama.cpp splits as these patterns do, and adds BOS as this GGUF does."""
-    texts = [*PROBES.values(), *sampled_tokens(tokenizer, 300)]
-    rows = {pre: name for name, pre in reversed(llama_cpp().pre.items()) if pre.patterns and not pre.marks_spaces}
-    fitting = [pre for pre in rows if list(pre.patterns) == patterns] or [
-        pre for pre in rows if all(split_by(pre.patterns, text) == split_by(patterns, text) for text in texts)
-    ]
-    is_llama_3 = tokenizer.id_of("<|begin_of_text|>") is not None
-    order = list(llama_cpp().pre)
-    best = min(fitting, key=lambda pre: (pre.adds_bos != is_llama_3, order.index(rows[pre])), default=None)
-    return rows[best] if best else None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from vocabdb.check.context import NotCheckedError, RuleContext
-from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, finding
+from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, PlannedFinding, finding
 from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
 from vocabdb.check.rules.not_checked import report
 from vocabdb.errors import CannotEncodeError, StoreError
@@ -20,13 +20,19 @@ def choose_rules(select: Iterable[str] = (), ignore: Iterable[str] = (), deep: b
 
 
 def run_rules(context: RuleContext, rules: Sequence[Rule], model: str = "") -> CheckResult:
+    result = plan_repairs(context, rules, model)
+    return replace(result, findings=tuple(f.plain() if isinstance(f, PlannedFinding) else f for f in result.findings))
+
+
+def plan_repairs(context: RuleContext, rules: Sequence[Rule], model: str = "") -> CheckResult:
+    """The findings keep their edits, so they cannot leave the process."""
     names = [rule.name for rule in rules]
     findings: list[Finding] = []
     skipped: dict[str, str] = {}
     # Asked for by itself, that rule reports on all the others.
     for rule in all_rules() if names == [NOT_CHECKED] else rules:
         found, reason = _outcome(rule, context)
-        findings += [replace(each, model=model, rule=rule.name) for each in found if rule.name in names]
+        findings += [_named(each, model, rule) for each in found if rule.name in names]
         skipped |= {rule.name: reason} if reason else {}
     if NOT_CHECKED in names:
         findings += [replace(found, model=model, rule=NOT_CHECKED) for found in report(skipped)]
@@ -36,11 +42,20 @@ def run_rules(context: RuleContext, rules: Sequence[Rule], model: str = "") -> C
     )
 
 
+def _named(found: Finding, model: str, rule: Rule) -> Finding:
+    lacks_repair = found.repair == "none" and found.severity != "note"
+    return replace(found, model=model, rule=rule.name, why_none=rule.no_repair * lacks_repair)
+
+
+def explained_by(findings: Iterable[Finding]) -> set[str]:
+    causes = (found for found in findings if found.severity != "note" and not found.evidence.get("crashed"))
+    return {name for cause in causes for name in (*rule_named(cause.rule).explains, *getattr(cause, "explains", ()))}
+
+
 def in_display_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Without those that only follow from another."""
     ordered = sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), RULE_NAMES.index(f.rule)))
-    causes = (found for found in ordered if found.severity != "note" and not found.evidence.get("crashed"))
-    explained = {name for cause in causes for name in rule_named(cause.rule).explains}
+    explained = explained_by(ordered)
     # That a loader which the user named refuses the model is always worth saying.
     return tuple(f for f in ordered if f.rule not in explained or (f.rule, f.severity) == ("does-not-load", "error"))
 

@@ -7,6 +7,8 @@ import msgspec
 
 from vocabdb.check.examples import contrast
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.draft import Edit
+from vocabdb.editing.vocabulary import remake
 from vocabdb.encode.behaviour import Difference, differences
 from vocabdb.encode.probing import sampled_tokens
 from vocabdb_data.probes import ORDINARY
@@ -32,12 +34,14 @@ def _by_size(first_name: str, first: Tokenizer, second_name: str, second: Tokeni
             hurts=f"Anyone who loads {smaller}: it neither produces nor decodes the others.",
             fix=f"If the vocabulary was extended, delete {smaller} or make it again from {larger}.",
             evidence={"files": [larger, smaller], "sizes": sizes},
+            by_trust={larger: _remade(first_name, first, second_name, second)[larger]},
         )
 
 
 def _by_behaviour(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> Iterator[Finding]:
     if first.settings.cannot_encode or second.settings.cannot_encode or "vocab.txt" in (first.format, second.format):
         return
+    choices = _remade(first_name, first, second_name, second)
     if "vocab.json" in (first.format, second.format):  # it has no pipeline of its own, so only the merges can differ
         if first.merges is None or second.merges is None or first.merges.key == second.merges.key:
             return
@@ -65,7 +69,12 @@ def _by_behaviour(first_name: str, first: Tokenizer, second_name: str, second: T
                 "file_ids": example.ids,
                 "other_ids": example.other_ids,
             },
+            by_trust=choices,
         )
+
+
+def _remade(first_name: str, first: Tokenizer, second_name: str, second: Tokenizer) -> dict[str, Edit]:
+    return {first_name: remake(second_name, first), second_name: remake(first_name, second)}
 
 
 def _is_telling(found: Difference, tokenizer: Tokenizer) -> bool:

@@ -24,7 +24,7 @@ def trial_of(loader: RealLoader, model: Model, resolver: Resolver) -> Trial:
     file = file_for(loader, model)
     if file is None or (loader.reads_gguf and not file):
         return Trial(loader.program)
-    texts = _texts(model)
+    texts = texts_of(model)
     with on_disk(loader, model, resolver) as path:
         if not loader.reads_gguf:
             return Trial(loader.program, file, texts, loader.ask(path, texts))
@@ -37,7 +37,7 @@ def trial_of(loader: RealLoader, model: Model, resolver: Resolver) -> Trial:
         return Trial(loader.program, file, texts[: max(1, len(answer.ids))], answer)
 
 
-def _texts(model: Model) -> list[str]:
+def texts_of(model: Model) -> list[str]:
     tokenizer = model.model_files.tokenizer
     if tokenizer is None:
         return [PROBES["plain"]]

@@ -16,6 +16,10 @@ SECTIONS = {
         "check": ("check", "Name the cause of a tokenizer fault."),
         "explain": ("check", "Explain a rule, or find the rules behind an error message."),
     },
+    "Cure it": {
+        "fix": ("repair", "Write a repaired copy of a model's tokenizer, and verify it."),
+        "convert": ("repair", "Write a tokenizer in another format, if that is exact."),
+    },
     "Compare": {
         "diff": ("compare", "Say whether weights trained with A work with B, and what changed."),
         "log": ("compare", "List a model's revisions, and what each did to the tokenizer."),

@@ -1,7 +1,7 @@
 """`check` and `explain`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -10,14 +10,18 @@ from vocabdb.check.findings import SEVERITIES, Finding
 from vocabdb.cli.common import (
     CANNOT_RUN,
     FAULTS,
+    for_option,
     notice,
     open_database,
     read_text,
     report_error,
+    rule_names,
     shared_options,
+    with_option,
 )
 from vocabdb.cli.findings import annotation_lines, finding_lines, tally
 from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.settings import WithProjectSettings
 from vocabdb.errors import InputError, TargetError
 from vocabdb.output.table import wrapped
 
@@ -26,28 +30,14 @@ if TYPE_CHECKING:
     from vocabdb.check.findings import CheckResult
 
 
-def _names(values: Sequence[str]) -> list[str]:
-    return [name.strip() for value in values for name in value.split(",") if name.strip()]
-
-
-@click.command()
+@click.command(cls=WithProjectSettings)
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--weights", metavar="FILE", help="The checkpoint that it is paired with. Only its header is read.")
 @click.option("--rows", type=click.IntRange(1), metavar="N", help="The rows of that model's embedding.")
-@click.option(
-    "--for",
-    "libraries",
-    multiple=True,
-    metavar="LIBRARY==VERSION",
-    help="The tokenizers or transformers release that will read it.",
-)
-@click.option(
-    "--with",
-    "loaders",
-    multiple=True,
-    metavar="LOADER",
-    help="Also run this loader: a Python that has transformers, llama-tokenize, or the word transformers or llama.cpp.",
-)
+@for_option
+@with_option
+@click.option("--against", metavar="TARGET", help="Its base or last release. Accidental changes are findings.")
+@click.option("--baseline", metavar="FILE", help="The JSON of an earlier check. Only new findings are reported.")
 @click.option("--select", multiple=True, metavar="RULE,...", help="Run only these rules.")
 @click.option("--ignore", multiple=True, metavar="RULE,...", help="Leave these rules out.")
 @click.option(
@@ -66,6 +56,8 @@ def check(
     rows: int | None,
     libraries: tuple[str, ...],
     loaders: tuple[str, ...],
+    against: str | None,
+    baseline: str | None,
     select: tuple[str, ...],
     ignore: tuple[str, ...],
     fail_on: str,
@@ -74,11 +66,14 @@ def check(
 ) -> None:
     """Name the cause of a tokenizer fault. No ingest is needed.
 
+    Defaults come from [tool.vocabdb] in the nearest pyproject.toml.
+
     \b
         vocabdb check ./my-finetune
         vocabdb check ./tokenizer.json --weights model.pth
         vocabdb check owner/model --for transformers==4.57.6
         vocabdb check model.gguf --with llama.cpp
+        vocabdb check ./my-finetune --against owner/base
     """
     from vocabdb.encode.library import Library
 
@@ -97,8 +92,10 @@ def check(
                 rows=rows,
                 libraries=libraries,
                 loaders=loaders,
-                select=_names(select),
-                ignore=_names(ignore),
+                against=against,
+                baseline=baseline,
+                select=rule_names(select),
+                ignore=rule_names(ignore),
             )
             try:
                 for model in models:

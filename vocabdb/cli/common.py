@@ -1,7 +1,7 @@
 """What every command shares: the database's options, stderr and the exit codes."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -41,6 +41,22 @@ def shared_options(command: Command) -> Command:
 def wait_option(command: Command) -> Command:
     described = "How long to wait for another writer. Default: 60."
     return _setting("--wait", type=click.FloatRange(0), metavar="SECONDS", help=described)(command)
+
+
+def for_option(command: Command) -> Command:
+    described = "The release of tokenizers, transformers or llama.cpp that will read it."
+    return click.option("--for", "libraries", multiple=True, metavar="LIBRARY==VERSION", help=described)(command)
+
+
+def with_option(command: Command) -> Command:
+    described = (
+        "Also run this loader: a Python that has transformers, llama-tokenize, or the word transformers or llama.cpp."
+    )
+    return click.option("--with", "loaders", multiple=True, metavar="LOADER", help=described)(command)
+
+
+def rule_names(values: Sequence[str]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
 def open_database() -> "Database":

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from vocabdb.cli.common import FAULTS, notice, open_database, read_text, shared_options
-from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.common import FAULTS, checked_output, notice, open_database, read_text, shared_options
+from vocabdb.cli.output import FORMAT_BY_SUFFIX, Output, output_options
 from vocabdb.output.display import counted, markdown_text, visible
 from vocabdb.output.table import table_lines, wrapped
 from vocabdb.output.writers import json_text
@@ -32,10 +33,19 @@ _VERDICT_COLOURS = {"same": "green", "incompatible": "red"}
     metavar="FILE",
     help="Also compare how this file's text, and each of its lines, encodes.",
 )
+@click.option(
+    "--map",
+    "map_file",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the table of old and new ids: .csv, .json, .jsonl or .parquet.",
+)
 @click.option("--exit-code", is_flag=True, help="Exit 1 if anything differs that both formats can record.")
 @output_options()
 @shared_options
-def diff(a: str, b: str, shows_all: bool, text_files: tuple[str, ...], exit_code: bool, output: Output) -> None:
+def diff(
+    a: str, b: str, shows_all: bool, text_files: tuple[str, ...], map_file: Path | None, exit_code: bool, output: Output
+) -> None:
     """Say whether weights trained with A work with B, and what changed.
 
     A and B are targets in any two formats. JSON is one object with every list in full;
@@ -49,7 +59,12 @@ def diff(a: str, b: str, shows_all: bool, text_files: tuple[str, ...], exit_code
 
     contents = [read_text(path) for path in text_files]
     texts = [text for content in contents for text in (*content.splitlines(), content) if text]
-    result = open_database().diff(a, b, texts=texts)
+    database = open_database()
+    result = database.diff(a, b, texts=texts)
+    if map_file:
+        Output(FORMAT_BY_SUFFIX.get(map_file.suffix.lower(), "csv"), checked_output(map_file)).arrow(
+            database.id_map(a, b)
+        )
     limit = None if shows_all else _LINES_SHOWN
     if output.format in ("json", "jsonl"):
         output.lines([json_text(result)])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vocabdb.check.findings import SEVERITIES, Finding
+from vocabdb.check.findings import SEVERITIES, Finding, repair_text
 from vocabdb.output.display import counted, visible
 from vocabdb.output.table import prose_width, wrapped
 
@@ -26,7 +26,8 @@ def finding_lines(model: "CheckResult", unfolds_notes: bool) -> Iterator[str]:
     worst = model.findings[0].severity if model.findings else "note"
     is_healthy = worst == "note" and model.is_whole
     unrun = f"; {counted(len(model.not_checked), 'rule')} could not run" * bool(model.not_checked)
-    state = f"{'healthy, ' * is_healthy}{tally(model.findings)}{unrun}"
+    known = f"; {model.known:,} more in the baseline" * bool(model.known)
+    state = f"{'healthy, ' * is_healthy}{tally(model.findings)}{unrun}{known}"
     colour = "green" if is_healthy else _COLOURS[worst]
     name = click.style(visible(model.model), bold=True)
     yield f"{name} ({visible(model.description)}): {click.style(state, fg=colour, bold=True)}"
@@ -39,17 +40,18 @@ def finding_lines(model: "CheckResult", unfolds_notes: bool) -> Iterator[str]:
     yield from map(_folded_note, folded)
 
 
-def _label(finding: Finding) -> str:
+def finding_label(finding: Finding) -> str:
     severity = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
     return f"{severity} {click.style(finding.rule, bold=True)}"
 
 
 def full_finding(finding: Finding) -> list[str]:
     return [
-        _label(finding),
+        finding_label(finding),
         wrapped(visible(finding.message), "  "),
         wrapped(visible(finding.hurts), click.style("  Hurts: ", dim=True)),
         wrapped(visible(finding.fix), click.style("  Fix:   ", dim=True)),
+        wrapped(repair_text(finding), click.style("  Repair: ", dim=True)),
     ]
 
 
@@ -58,16 +60,17 @@ def _folded_note(finding: Finding) -> str:
     room = (
         max(prose_width(), os.get_terminal_size().columns) - len(f"note {finding.rule}: ") if sys.stdout.isatty() else 0
     )
-    return f"{_label(finding)}: {message[: room - 1] + '…' if 0 < room < len(message) else message}"
+    return f"{finding_label(finding)}: {message[: room - 1] + '…' if 0 < room < len(message) else message}"
 
 
 def annotation_lines(model: "CheckResult") -> Iterator[str]:
+    from vocabdb.check.places import place_of
+
     for finding in model.findings:
         properties = {"title": f"{finding.rule} ({model.model})"}
-        file = finding.evidence.get("file") or next(iter(finding.evidence.get("files", ())), model.primary_file)
-        if model.folder is not None and file:
-            own = file if (model.folder / file).exists() else model.primary_file or file
-            properties = {"file": os.path.relpath(model.folder / own)} | properties
+        if model.folder is not None:
+            path, line = place_of(finding, model.folder, model.primary_file or "")
+            properties = {"file": os.path.relpath(path)} | ({"line": str(line)} if line else {}) | properties
         listed = ",".join(
             f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
         )

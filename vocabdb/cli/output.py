@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("table", "json", "jsonl", "csv", "markdown", "parquet")
 TABLE_ROWS = 1000
-_FORMAT_BY_SUFFIX = {
+FORMAT_BY_SUFFIX = {
     ".json": "json",
     ".jsonl": "jsonl",
     ".csv": "csv",
@@ -108,7 +108,7 @@ def output_options(*extra_formats: str, has_limit: bool = False) -> Callable[[Ca
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(command)
         def with_output(format: str | None, output: Path | None, row_limit: int | None = None, **rest: Any) -> Any:
-            format = format or _FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
+            format = format or FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
             if format == "parquet" and output is None:
                 raise UsageError("--format parquet writes a file; name it with --output")
             return command(output=Output(format, output and checked_output(output), row_limit), **rest)

@@ -1,11 +1,10 @@
 """`diff`: every kind of difference between two models, and the sentence that sums it up."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from vocabdb.check.findings import Finding
 from vocabdb.compare import settings
 from vocabdb.compare.behaviour import WRAPPING, Behaviour, behaviour_of
 from vocabdb.compare.results import NO_CHANGE, Change, Diff, TokenChange
@@ -57,11 +56,10 @@ def diff_records(a: Model, b: Model) -> Diff:
     return replace(diff, template_diff=settings.text_diff(diff.chat_templates))
 
 
-def full_diff(
-    a: Model, b: Model, findings: Sequence[Iterable[Finding]], encoders: Encoders, texts: Sequence[str]
-) -> Diff:
+def full_diff(a: Model, b: Model, findings: Sequence[dict[str, str]], encoders: Encoders, texts: Sequence[str]) -> Diff:
+    """`findings` holds each side's messages, by severity and rule."""
     diff = diff_records(a, b)
-    gained_and_lost = settings.changed(*({f"{f.severity} {f.rule}": f.message for f in side} for side in findings))
+    gained_and_lost = settings.changed(*findings)
     diff.findings.extend(change for change in gained_and_lost if change.a is None or change.b is None)
     behaviour = behaviour_of(a, b, encoders, texts, shares_ids=diff.verdict != "incompatible")
     diff.not_recorded.update({"behaviour": behaviour.unknown} if behaviour.unknown else {})

@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import msgspec
 
-from vocabdb_data.llama_cpp import llama_cpp
+from vocabdb.encode.engines.splitting import split_by
+from vocabdb.encode.probing import sampled_tokens
+from vocabdb_data.llama_cpp import Pre, llama_cpp
+from vocabdb_data.probes import PROBES
 from vocabdb_ingest import ModelFiles, Tokenizer, byte_level, split
 
 
@@ -44,3 +47,21 @@ def stop_ids(model_files: ModelFiles, tokenizer: Tokenizer) -> list[int]:
     roles = facts.default_ids.get(tokenizer.settings.native["model"], {}) | stated
     stopping = (roles.get(role) for role in ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"))
     return sorted(ids | {i for i in stopping if i is not None and i <= tokenizer.highest_id})
+
+
+def pre_for(patterns: list[str], tokenizer: Tokenizer) -> str | None:
+    """The name under which llama.cpp splits as these patterns do, and joins and adds BOS as this tokenizer does."""
+    texts, facts = [*PROBES.values(), *sampled_tokens(tokenizer, 300)], llama_cpp()
+    rows = {pre: name for name, pre in reversed(facts.pre.items()) if pre.patterns and not pre.marks_spaces}
+    fitting = [pre for pre in rows if list(pre.patterns) == patterns] or [
+        pre for pre in rows if all(split_by(pre.patterns, text) == split_by(patterns, text) for text in texts)
+    ]
+    is_llama_3 = tokenizer.id_of("<|begin_of_text|>") is not None
+    # In a GGUF it is the `pre` that says so, and that is in doubt.
+    takes_whole = is_llama_3 if tokenizer.format == "gguf" else tokenizer.pipeline.model.config.get("ignore_merges")
+
+    def distance(pre: Pre) -> tuple[bool, bool, bool, int]:
+        unlike = (pre.ignore_merges != bool(takes_whole), pre.adds_bos != is_llama_3)
+        return rows[pre] in facts.recent, *unlike, list(facts.pre).index(rows[pre])
+
+    return rows[min(fitting, key=distance)] if fitting else None

@@ -119,7 +119,7 @@ class Saver:
             "rules_version": rules_version,
             "rules": rules,
             **{f"{severity}s": severities.count(severity) for severity in ("error", "warning", "note")},
-            "findings": [vars(finding) | {"evidence": _json(finding.evidence)} for finding in findings],
+            "findings": [vars(finding) | {"evidence": _json(_with_repair(finding))} for finding in findings],
         }
         self._writer.add_row("checks", row)
 
@@ -172,3 +172,8 @@ class Saver:
         if self._is_new("templates", "template_hash", key):
             self._writer.add_row("templates", {"template_hash": key, "template": template})
         return key
+
+
+def _with_repair(finding: Any) -> dict[str, Any]:
+    """Format 1 has no columns for these, and its files are read as they stand."""
+    return {**finding.evidence, "repair": finding.repair, "why_none": finding.why_none}

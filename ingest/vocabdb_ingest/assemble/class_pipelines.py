@@ -12,6 +12,7 @@ from vocabdb_data.families import split_patterns
 from vocabdb_ingest.assemble.classes import CLASS_DEFAULT, Profile
 from vocabdb_ingest.formats.tiktoken_ranks import rank_pipeline
 from vocabdb_ingest.model import pipeline as stages
+from vocabdb_ingest.model.file_names import RANK_PATTERN
 from vocabdb_ingest.model.parts import Merges, Vocabulary
 from vocabdb_ingest.model.tokenizer import Settings, Tokenizer
 
@@ -26,6 +27,8 @@ def complete(tokenizer: Tokenizer, merges: Merges | None, profile: Profile, opti
         tokenizer = _with_merges(tokenizer, merges, profile, options)
     elif tokenizer.format == "fairseq":
         tokenizer = replace(tokenizer, merges=merges)
+    elif tokenizer.format == "tiktoken" and isinstance(options.get(RANK_PATTERN), str):
+        return _cannot_encode(replace(tokenizer, pipeline=rank_pipeline(options[RANK_PATTERN])), None)
     elif tokenizer.format == "tiktoken" and not tokenizer.settings.family and profile.name in _GENERIC:
         # transformers splits every rank file as it does Llama 3's.
         return _cannot_encode(replace(tokenizer, pipeline=rank_pipeline(split_patterns()["llama3"])), None)

@@ -1,7 +1,6 @@
 """The tokenizer inside a GGUF header."""
 
 import codecs
-import io
 from typing import Any
 
 import msgspec
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_ingest.errors import InputError, malformed
 from vocabdb_ingest.formats.entries import Entries
-from vocabdb_ingest.formats.gguf_header import MAGIC, Header, read_header
+from vocabdb_ingest.formats.gguf_header import MAGIC, Header, header_in
 from vocabdb_ingest.formats.gguf_pipelines import Design, design_of
 from vocabdb_ingest.formats.sentencepiece_model import BYTE_TYPE, KIND_BY_TYPE
 from vocabdb_ingest.model.parts import Merges
@@ -32,7 +31,7 @@ def recognises(head: bytes) -> bool:
 
 
 def read(content: bytes) -> ParsedFile:
-    header = read_header(io.BytesIO(content))
+    header = header_in(content)
     keys = {name.removeprefix(_PREFIX): value for name, value in header.values.items() if _PREFIX in name}
     pieces = keys.get("tokens")
     if not pieces:

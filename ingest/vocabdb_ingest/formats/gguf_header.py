@@ -1,5 +1,6 @@
 """The GGUF container, v1 to v3, parsed forward from a stream so that the tensor data is never read."""
 
+import io
 import struct
 from dataclasses import dataclass
 from typing import IO, Any
@@ -8,8 +9,8 @@ from vocabdb_ingest import limits
 from vocabdb_ingest.errors import cut_off, malformed
 
 MAGIC = b"GGUF"
-_SCALAR_CODES = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
-_STRING, _ARRAY = 8, 9
+SCALAR_CODES = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
+STRING, ARRAY = 8, 9
 _READ_AHEAD = 1 << 20
 _MAX_KEYS_OR_TENSORS = 1_000_000
 _MAX_DIMENSIONS = 8
@@ -20,6 +21,9 @@ class Header:
     values: dict[str, Any]  # strings stay bytes: the writer does not check UTF-8
     shapes: dict[str, tuple[int, ...]]  # in GGUF's order, the reverse of PyTorch's
     raw: bytes
+    spans: dict[str, tuple[int, int]]  # where each key with its value lies in `raw`
+    order: str  # of bytes, and the code of a size, as `struct` writes them
+    size_code: str
 
 
 class _Cursor:
@@ -64,11 +68,11 @@ class _Cursor:
         return self.take(self.size()).decode(errors="replace")
 
     def values(self, value_type: int, count: int, depth: int = 0) -> list[Any]:
-        if value_type in _SCALAR_CODES:
-            return list(self.numbers(_SCALAR_CODES[value_type], count))
-        if value_type == _STRING:
+        if value_type in SCALAR_CODES:
+            return list(self.numbers(SCALAR_CODES[value_type], count))
+        if value_type == STRING:
             return self.strings(count)
-        if value_type != _ARRAY:
+        if value_type != ARRAY:
             raise malformed(f"the GGUF header has a value of unknown type {value_type}")
         limits.NESTING.enforce(depth + 1)
         return [self._array(depth + 1) for _ in range(count)]
@@ -85,9 +89,16 @@ def read_header(stream: IO[bytes]) -> Header:
     tensor_count, key_count = cursor.size(), cursor.size()
     if max(tensor_count, key_count) > _MAX_KEYS_OR_TENSORS:
         raise malformed(f"the GGUF header claims {key_count:,} keys and {tensor_count:,} tensors")
-    values = {cursor.name(): cursor.values(cursor.u32(), 1)[0] for _ in range(key_count)}
+    values, spans = {}, {}
+    for _ in range(key_count):
+        start, name = cursor.position, cursor.name()
+        values[name], spans[name] = cursor.values(cursor.u32(), 1)[0], (start, cursor.position)
     shapes = {cursor.name(): _read_shape(cursor) for _ in range(tensor_count)}
-    return Header(values, shapes, bytes(cursor.buffer[: cursor.position]))
+    return Header(values, shapes, bytes(cursor.buffer[: cursor.position]), spans, cursor.order, cursor.size_code)
+
+
+def header_in(content: bytes) -> Header:
+    return read_header(io.BytesIO(content))
 
 
 def _read_preamble(cursor: _Cursor) -> None:

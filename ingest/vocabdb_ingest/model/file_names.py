@@ -13,6 +13,7 @@ OLLAMA_PARAMS = "ollama/params"
 OLLAMA_TEMPLATE = "ollama/template"
 # Release 0.1.0 did not read these.
 LATER_SIDE_FILES = (ADAPTER_CONFIG, SENTENCE_MODULES, OLLAMA_PARAMS, OLLAMA_TEMPLATE)
+RANK_PATTERN = "pat_str"  # the key of tokenizer_config.json that holds a rank file's split pattern
 TEMPLATE_FOLDER = "additional_chat_templates"
 _NAMES = (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, MODEL_CONFIG, GENERATION_CONFIG)
 _TEMPLATE_NAME = re.compile(rf"chat_template\.(jinja|json)|{TEMPLATE_FOLDER}/[^/]+\.jinja")

@@ -3,6 +3,7 @@
 A rule's module has a docstring, which is its explanation (a one-line summary, then paragraphs);
 `ERROR_TEXTS`, fragments of the errors that it accounts for; and `check(context)`, which yields findings.
 It may have `EXPLAINS`, the rules whose findings only follow from an error or warning of its own.
+A finding carries its repair, as an edit from `vocabdb.editing`. `NO_REPAIR` says why an error or warning has none.
 """
 
 import importlib
@@ -21,6 +22,7 @@ RULE_NAMES = (
     "does-not-load",
     "spelling-contradicts-pipeline",
     "wrong-tokenizer",
+    "differs-from-base",
     "leading-space-mismatch",
     "files-disagree",
     "added-token-renumbered",
@@ -67,6 +69,7 @@ class Rule:
     check: Callable[[RuleContext], Iterable[Finding]]
     is_costly: bool  # runs in `check` and under `ingest --deep`
     explains: tuple[str, ...]
+    no_repair: str
 
 
 @cache
@@ -77,7 +80,8 @@ def rule_named(name: str) -> Rule:
     module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     summary, _, explanation = (module.__doc__ or "").strip().partition("\n\n")
     is_costly, explains = getattr(module, "IS_COSTLY", False), getattr(module, "EXPLAINS", ())
-    return Rule(name, summary, explanation, module.ERROR_TEXTS, module.check, is_costly, explains)
+    no_repair = getattr(module, "NO_REPAIR", "")
+    return Rule(name, summary, explanation, module.ERROR_TEXTS, module.check, is_costly, explains, no_repair)
 
 
 def all_rules() -> list[Rule]:

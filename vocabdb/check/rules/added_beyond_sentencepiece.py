@@ -13,9 +13,13 @@ import pyarrow.compute as pc
 
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.draft import Draft, edit
 from vocabdb.output.display import counted, id_ranges, listed, quoted
+from vocabdb.writing.sentencepiece import pieces_of
+from vocabdb_ingest import METASPACE
 
 ERROR_TEXTS = ("piece id is out of range", "Out of range: piece id", "Invalid id")
+NO_REPAIR = "SentencePiece cannot hold these ids."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -42,4 +46,13 @@ def check(context: RuleContext) -> Iterator[Finding]:
         fix="Decode with tokenizer.json or with the added tokens loaded, "
         f"or append them to {file.name} as USER_DEFINED pieces.",
         evidence={"file": file.name, "pieces": count, "ids": ids, "tokens": names},
+        edit=None if pieces.settings.id_offset else _append(file.name),
     )
+
+
+@edit
+def _append(draft: Draft, file: str) -> None:
+    wanted = pieces_of(draft.tokenizer)
+    with draft.pieces(file) as model:
+        for name, piece_type in wanted[len(model.pieces) :]:
+            model.pieces.add(piece=name.replace(" ", METASPACE), score=0.0, type=piece_type)

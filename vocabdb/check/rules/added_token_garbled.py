@@ -18,6 +18,7 @@ ERROR_TEXTS = (
     "replacement character",
     "invalid utf-8",
 )
+NO_REPAIR = "Such words belong in the vocabulary and merges, which changes how other text is cut."
 
 
 def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.added import declare
 from vocabdb.output.display import counted, listed, quoted
 
 ERROR_TEXTS = ("was expected to have ID", "Non-consecutive added token", "Wrong index found for")
+NO_REPAIR = "An added token that the vocabulary also holds cannot get a second id."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -26,4 +28,5 @@ def check(context: RuleContext) -> Iterator[Finding]:
             fix="Fill the gap with placeholder tokens, and list the added tokens in id order.",
             evidence=token_evidence(moved)
             | {"file": moved[0].declared_in, "declared_ids": [t.declared_id for t in moved[:EXAMPLES_KEPT]]},
+            by_trust=None if any(t.in_model for t in moved) else {str(moved[0].declared_in): declare(moved)},
         )

@@ -16,6 +16,8 @@ import msgspec
 
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.added import set_flags
+from vocabdb.editing.draft import Edit
 from vocabdb.encode.engines import Encoder, build_skeleton
 from vocabdb.output.display import counted, quoted
 from vocabdb_ingest import LayerToken, Tokenizer
@@ -28,6 +30,7 @@ ERROR_TEXTS = (
     "added token is ignored",
     "added tokens are split",
 )
+NO_REPAIR = "Other tokens overlap these, and new names need training."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -40,13 +43,15 @@ def check(context: RuleContext) -> Iterator[Finding]:
     if shown := written or unmatched:
         example = next((token for token in shown if token.id in context.stop_ids), shown[0])
         text = _in_running_text(example)
+        fix, repair = _fix(example, shown, tokenizer)
         yield finding(
             "warning" if written else "note",
             f"{counted(len(shown), 'added token')} can be missed in running text: "
             f"{quoted(text)} is encoded without {token_list([example])}.",
             hurts="Anyone who writes these tokens into text, as chat templates and training data do.",
-            fix=_fix(example, tokenizer),
+            fix=fix,
             evidence=token_evidence(shown) | {"text": text},
+            edit=repair,
         )
 
 
@@ -64,7 +69,7 @@ def _unmatched(suspects: list[LayerToken], encoder: Encoder) -> list[LayerToken]
     return [token for token in missed if token.normalized or not token.in_model]
 
 
-def _fix(token: LayerToken, tokenizer: Tokenizer) -> str:
+def _fix(token: LayerToken, tokens: list[LayerToken], tokenizer: Tokenizer) -> tuple[str, Edit | None]:
     fixes = {
         'Set "normalized" to false on them': token.token,
         'Spell them with a space in place of each ▁, and set "normalized" to false,': token.bytes.decode(),
@@ -74,8 +79,10 @@ def _fix(token: LayerToken, tokenizer: Tokenizer) -> str:
         layer = tuple(changed if other is token else other for other in tokenizer.layer)
         if token.id in build_skeleton(replace(tokenizer, layer=layer)).encode(_in_running_text(token)):
             caveat = "If training missed them too, their rows are untrained."
-            return f"{fix} in tokenizer.json and tokenizer_config.json. {caveat}"
-    return "Take them out, or add them again under names that no other token overlaps."
+            spellings = {t.token: t.token if content == token.token else t.bytes.decode() for t in tokens}
+            flags = {old: {"content": new, "normalized": False} for old, new in spellings.items()}
+            return f"{fix} in tokenizer.json and tokenizer_config.json. {caveat}", set_flags(flags)
+    return "Take them out, or add them again under names that no other token overlaps.", None
 
 
 def _is_written_in_text(token: LayerToken, context: RuleContext) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.vocabulary import drop_merges
 from vocabdb.encode.engines.merge_faults import BrokenMerge, broken_merges
 from vocabdb.output.display import counted, quoted
 from vocabdb_ingest import Tokenizer
@@ -39,6 +40,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 else "Everyone: the tokenizer does not load.",
                 fix="Remove those merges, or restore the tokens that they need.",
                 evidence={"file": name, "merges": [vars(merge) for merge in broken[:EXAMPLES_KEPT]]},
+                edit=drop_merges(name, {merge.rank for merge in broken}),
             )
 
 

@@ -14,7 +14,10 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.loaders import DECODER, Departure, Loaders
-from vocabdb.encode.auto.choice import named_class
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Edit
+from vocabdb.editing.stages import follow_file
+from vocabdb.encode.auto.choice import TO_GENERIC, named_class
 
 ERROR_TEXTS = (
     "after upgrading transformers",
@@ -26,6 +29,7 @@ ERROR_TEXTS = (
     "different token ids",
     "no spaces",
 )
+NO_REPAIR = "No key makes that release follow the file."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -35,25 +39,28 @@ def check(context: RuleContext) -> Iterator[Finding]:
             name, label = departure.loadings[0].class_name.removesuffix("Fast"), loaders.label(departure.loadings)
             is_named = name == (named_class(context.sides) or "").removesuffix("Fast")
             example, evidence = loaders.example(departure)
+            fix, repair = _fix(departure, loaders)
             is_chat = any(found.text == loaders.chat for found in departure.differences)
             yield finding(
                 loaders.severity(departure),
                 f"In {label}, the class {name}{'' if is_named else ', which it picks for this model,'} "
                 f"does not follow {file}: {example}.{' The chat prompt changes too.' * is_chat}",
                 hurts=f"Anyone on {label} with such a text, if the model was trained with {file}.",
-                fix=_fix(departure, loaders),
+                fix=fix,
                 evidence={"files": ["tokenizer_config.json", file], "tokenizer_class": name, **evidence},
+                edit=None if loaders.is_unanimous(departure) else repair,
+                by_trust={file: repair} if repair else None,
             )
     context.require_known_loaders()
 
 
-def _fix(departure: Departure, loaders: Loaders) -> str:
+def _fix(departure: Departure, loaders: Loaders) -> tuple[str, Edit | None]:
     if loaders.tokenizer.format == "tokenizer.json":
-        return loaders.generic_fix(departure)
+        return loaders.generic_fix(departure), follow_file() if loaders.cures(departure, TO_GENERIC) else None
     for value in (True, False):
         if loaders.cures(departure, {"legacy": value}):
-            return f'Set "legacy" to {json.dumps(value)} in tokenizer_config.json.'
-    plain = {token.token: {"normalized": False} for token in loaders.tokenizer.added_tokens}
-    if loaders.sides.has_added_tokens_decoder and loaders.cures(departure, {DECODER: loaders.decoder_with(plain)}):
-        return f'Set "normalized" to false on each token in {DECODER}.'
-    return loaders.generic_fix(departure)
+            return f'Set "legacy" to {json.dumps(value)} in tokenizer_config.json.', set_options({"legacy": value})
+    plain = {DECODER: loaders.decoder_with({t.token: {"normalized": False} for t in loaders.tokenizer.added_tokens})}
+    if loaders.sides.has_added_tokens_decoder and loaders.cures(departure, plain):
+        return f'Set "normalized" to false on each token in {DECODER}.', set_options(plain)
+    return loaders.generic_fix(departure), follow_file()

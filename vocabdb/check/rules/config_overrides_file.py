@@ -13,6 +13,12 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.loaders import DECODER, Departure, Loaders
+from vocabdb.editing.added import set_flags
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Edit
+from vocabdb.editing.stages import copy_sections, follow_file, set_prefix
+from vocabdb.writing.side_files import listing
+from vocabdb_ingest import TOKENIZER_CONFIG
 
 ERROR_TEXTS = (
     "add_prefix_space",
@@ -39,6 +45,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
             hurts=f"Anyone who trains with transformers and serves from {file} alone, or the other way round.",
             fix=f"{_remedy(key, value, departure, loaders)} But if training went by the config, change {file}.",
             evidence={"files": ["tokenizer_config.json", file], "key": key, **evidence},
+            by_trust=_choices(key, value, departure, loaders),
         )
     context.require_known_loaders()
 
@@ -58,3 +65,15 @@ def _remedy(key: str, value: object, departure: Departure, loaders: Loaders) -> 
     if key == DECODER:
         return f"Copy each token's lstrip, rstrip, single_word and normalized from it into {DECODER}."
     return f'Set "{key}" to {json.dumps(value)} in tokenizer_config.json.'
+
+
+def _choices(key: str, value: object, departure: Departure, loaders: Loaders) -> dict[str, Edit]:
+    file, loaded = loaders.model_files.primary.name, departure.loadings[0].tokenizer or loaders.tokenizer
+    choices = {file: set_options({key: value}) if loaders.cures(departure, {key: value}) else follow_file()}
+    if key == DECODER:
+        choices[TOKENIZER_CONFIG] = set_flags({token.token: listing(token) for token in loaded.added_tokens})
+    elif loaders.tokenizer.format == "tokenizer.json":
+        choices[TOKENIZER_CONFIG] = copy_sections(file, loaded, "normalizer", "pre_tokenizer")
+    elif loaders.tokenizer.format == "sentencepiece" and key == "add_prefix_space":
+        choices[TOKENIZER_CONFIG] = set_prefix(file, not value)
+    return choices

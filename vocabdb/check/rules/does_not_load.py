@@ -13,10 +13,15 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
+from vocabdb.check.patterns import reference_for
 from vocabdb.check.rules.needs_newer_library import refusal_of
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Draft, Edit, edit, save_plainly, set_keys
+from vocabdb.editing.stages import change_stages
 from vocabdb.encode.auto.loading import Loading
 from vocabdb.encode.auto.outcomes import EmptiedError, RefusedError, UnclaimedError
 from vocabdb.encode.auto.refusals import saved_wrongly
+from vocabdb.encode.llama_cpp import pre_for
 from vocabdb.errors import suggestion
 from vocabdb.output.display import quoted
 from vocabdb_data.llama_cpp import llama_cpp
@@ -72,6 +77,7 @@ ERROR_TEXTS = (
     "no pieces are loaded",
     "'>' not supported between instances of 'int' and",
 )
+NO_REPAIR = "The files do not hold what is missing. `--trust` a model that has it."
 # `repeated-token`, `missing-bytes` and `missing-unk` name these causes.
 _NAMED_ELSEWHERE = re.compile("is already defined|not 256 byte pieces|unk is not defined")
 _ALWAYS_OPENED = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, "tokenizer.json")
@@ -98,8 +104,10 @@ def check(context: RuleContext) -> Iterator[Finding]:
     context.require_known_loaders()
 
 
-def _refusal(severity: Severity, message: str, who: str, fix: str, **evidence: object) -> Finding:
-    return finding(severity, message, f"Everyone who loads it with {who}.", fix, evidence)
+def _refusal(
+    severity: Severity, message: str, who: str, fix: str, repair: Edit | None = None, **evidence: object
+) -> Finding:
+    return finding(severity, message, f"Everyone who loads it with {who}.", fix, evidence, repair)
 
 
 def _by_library(file: ParsedFile) -> Iterator[Finding]:
@@ -107,34 +115,39 @@ def _by_library(file: ParsedFile) -> Iterator[Finding]:
     if tokenizer is None or file.format not in ("tokenizer.json", "sentencepiece"):
         return
     library = "tokenizers" if file.format == "tokenizer.json" else "sentencepiece"
-    fix = "Mend that part, or get the file again from the model's source."
+    fix, repair = "Mend that part, or get the file again from the model's source.", None
     if library == "tokenizers" and not all(tokenizer.charsmaps.values()):
         words, fix = "its Precompiled normalizer has no character map", "Take the Precompiled stage out."
+        repair = change_stages(file.name, lambda _, stage: None if stage.get("type") == "Precompiled" else stage)
     elif words and (_NAMED_ELSEWHERE.search(words) or (library == "tokenizers" and refusal_of(tokenizer))):
         return
     if words:
-        yield _refusal("error", f"{library} refuses {file.name}: {words}.", library, fix, file=file.name)
+        yield _refusal("error", f"{library} refuses {file.name}: {words}.", library, fix, repair, file=file.name)
 
 
 def _saved_wrongly(file: ParsedFile, context: RuleContext) -> Iterator[Finding]:
     mark = file.details.saved_with
     if mark is None or file.format == "tiktoken":  # base64 decoders skip the mark
         return
-    cause = saved_wrongly(file)
+    cause, repair = saved_wrongly(file), save_plainly(file.name)
     if mark == BYTE_ORDER_MARK and (file.format == "vocab.txt" or file.name.endswith(".jinja")):
         place = "first token" if file.tokenizer else "prompt"
         message = f"{cause.cause}, which loaders keep as a part of the {place}."
         yield finding(
-            "warning", message, f"Everyone: the {place} is not the one meant.", cause.fix, {"file": file.name}
+            "warning", message, f"Everyone: the {place} is not the one meant.", cause.fix, {"file": file.name}, repair
         )
         return
     is_paired = file.format == "merges" and context.tokenizer.format == "vocab.json"
     is_opened = file.name in (*_ALWAYS_OPENED, "chat_template.json") or file.name.endswith(".jinja")
     if is_opened or ((file.is_primary or is_paired) and not context.loaders.loaded):
-        yield _refusal("error", f"{cause.cause}, and loaders refuse that.", "any loader", cause.fix, file=file.name)
+        yield _refusal(
+            "error", f"{cause.cause}, and loaders refuse that.", "any loader", cause.fix, repair, file=file.name
+        )
     else:
         message = f"{cause.cause}. AutoTokenizer gets by, but other readers of this file refuse it."
-        yield finding("note", message, "Converters and slow tokenizers that open it.", cause.fix, {"file": file.name})
+        yield finding(
+            "note", message, "Converters and slow tokenizers that open it.", cause.fix, {"file": file.name}, repair
+        )
 
 
 def _by_llama_cpp(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[Finding]:
@@ -170,6 +183,7 @@ def _by_llama_cpp(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iter
             f'{file} has the `pre` {quoted(pre)}: llama.cpp {who} stop with "unknown pre-tokenizer type".',
             "such a build",
             f"Use a llama.cpp as new as the converter.{'' if is_known else suggestion(pre, facts.pre)}",
+            _with_known_pre(file, tokenizer, context),
             file=file,
             pre=pre,
         )
@@ -191,8 +205,37 @@ def _by_transformers(context: RuleContext) -> Iterator[Finding]:
         words += f" In {loaders.label(emptied)} there is no error: it goes on with an empty vocabulary." * bool(emptied)
         message = f"AutoTokenizer in {label} cannot load the model: {refusal.cause}.{words}"
         yield _refusal(
-            severity, message, label, refusal.fix, file=refusal.file, releases=releases, is_silent=bool(emptied)
+            severity,
+            message,
+            label,
+            refusal.fix,
+            _repair(refusal, context),
+            file=refusal.file,
+            releases=releases,
+            is_silent=bool(emptied),
         )
+
+
+def _with_known_pre(file: str, tokenizer: Tokenizer, context: RuleContext) -> Edit | None:
+    facts = llama_cpp()
+    own, reference = facts.pre.get(tokenizer.settings.native["pre"]), reference_for(tokenizer, context)
+    alike = next((name for name, pre in facts.pre.items() if pre == own), None)
+    name = alike or (pre_for(reference[1], tokenizer) if reference else None)
+    return set_keys(file, {"ggml.pre": name}) if name and name not in facts.recent else None
+
+
+def _repair(refusal: RefusedError, context: RuleContext) -> Edit | None:
+    files = {file.name: file for file in context.model_files.files}
+    if refusal.change:
+        return set_options(refusal.change)
+    if refusal.file in files and files[refusal.file].details.saved_with:
+        return save_plainly(refusal.file)
+    return _copy_ranks() if "tiktoken.model" in files and "tokenizer.model" not in files else None
+
+
+@edit
+def _copy_ranks(draft: Draft) -> None:
+    draft.contents["tokenizer.model"] = draft.contents["tiktoken.model"]
 
 
 def _severity(refusal: RefusedError, context: RuleContext) -> Severity | None:

@@ -17,6 +17,9 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, to
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.loaders import renumbered
 from vocabdb.check.siblings import compare_siblings
+from vocabdb.editing.added import declare
+from vocabdb.editing.draft import Edit
+from vocabdb.editing.vocabulary import remake, set_names
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb_ingest import TOKENIZER_CONFIG, Declaration
 
@@ -64,6 +67,7 @@ def _by_omission(context: RuleContext, reported: set[int]) -> Iterator[Finding]:
             hurts=f"Engines that read {file.name} alone: they cut such a token into pieces.",
             fix=f"Add each to added_tokens in {file.name}, as saving the tokenizer with transformers does.",
             evidence=token_evidence(omitted) | {"files": [file.name, omitted[0].declared_in], "text": text},
+            edit=declare(omitted),
         )
 
 
@@ -87,6 +91,7 @@ def _by_numbering(context: RuleContext, reported: set[int]) -> Iterator[Finding]
             fix="List every added token in added_tokens_decoder, and fill each gap with a placeholder token.",
             evidence={"files": [TOKENIZER_CONFIG], "ids": [token_id for _, token_id, _ in moved]}
             | {"tokens": [each for each, _, _ in moved[:EXAMPLES_KEPT]], **loaders.example(departure)[1]},
+            edit=declare([token for token in context.tokenizer.added_tokens if token.declared_id is not None]),
         )
 
 
@@ -97,19 +102,21 @@ def _by_ids(context: RuleContext, reported: set[int]) -> Iterator[Finding]:
         is_comparable = not any(kind <= formats for kind in _UNRELATED)
         if is_comparable and (first_file.is_primary or files[0][1].format == "fairseq"):
             conflicts = between_vocabularies(first, second)
-            yield from _disagreement(first_file.name, second_file.name, conflicts, reported)
+            yield from _disagreement(first_file.name, second_file.name, conflicts, reported, context)
     by_file: dict[str, list[Declaration]] = {}
     for declaration in context.model_files.declarations:
         by_file.setdefault(declaration.file, []).append(declaration)
     for name, declarations in by_file.items():
         conflicts = against_declarations(files[0][1], declarations)
-        yield from _disagreement(files[0][0].name, name, conflicts, reported)
+        yield from _disagreement(files[0][0].name, name, conflicts, reported, context)
     for first_name, second_name in combinations(by_file, 2):
         conflicts = between_declarations(by_file[first_name], by_file[second_name])
-        yield from _disagreement(first_name, second_name, conflicts, reported)
+        yield from _disagreement(first_name, second_name, conflicts, reported, context)
 
 
-def _disagreement(first: str, second: str, conflicts: list[Conflict], reported: set[int]) -> Iterator[Finding]:
+def _disagreement(
+    first: str, second: str, conflicts: list[Conflict], reported: set[int], context: RuleContext
+) -> Iterator[Finding]:
     """`reported` gathers ids, so that a third file which takes one side is no further finding."""
     conflicts = sorted((c for c in conflicts if c.id not in reported), key=lambda c: not c.is_error)
     reported.update(conflict.id for conflict in conflicts)
@@ -134,7 +141,23 @@ def _disagreement(first: str, second: str, conflicts: list[Conflict], reported: 
             "ids": [conflict.id for conflict in conflicts],
             "tokens": [{"id": c.id, first: c.first, second: c.second} for c in conflicts[:EXAMPLES_KEPT]],
         },
+        by_trust={
+            first: _following(first, second, conflicts, context),
+            second: _following(second, first, conflicts, context),
+        },
     )
+
+
+def _following(trusted: str, other: str, conflicts: list[Conflict], context: RuleContext) -> Edit:
+    ids = {i for conflict in conflicts for i in (conflict.id, *(conflict.moved or ("",))[1:])}
+    vocabularies = {file.name: tokenizer for file, tokenizer in context.vocabulary_files()}
+    if trusted not in vocabularies:
+        listed = (each for each in context.model_files.declarations if each.file == trusted)
+        return set_names({each.id or 0: each.content for each in listed if each.id in ids}, keep=trusted)
+    rows = vocabularies[trusted].rows_at(ids)
+    if other in vocabularies and any(row["kind"] == "normal" for row in rows.values()):
+        return remake(other, vocabularies[trusted])  # scores and merges must move with such tokens
+    return set_names({token_id: vocabularies[trusted].name_at(token_id) or "" for token_id in rows}, keep=trusted)
 
 
 def _slots(tokens: list[tuple[int, str | None]]) -> str:

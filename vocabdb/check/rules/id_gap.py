@@ -13,6 +13,7 @@ import numpy as np
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.vocabulary import blank
 from vocabdb.output.display import counted, id_ranges
 from vocabdb_ingest import Tokenizer
 
@@ -24,6 +25,7 @@ ERROR_TEXTS = (
     "Expected added token IDs to be sequential",
     "assert max(tokenizer.vocab.values()) < vocab_size",
 )
+NO_REPAIR = "vocabdb does not edit this format."
 _IDS_KEPT = 1000
 
 
@@ -38,6 +40,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 hurts="Anyone who sizes a table by the token count, adds a token, or converts the model.",
                 fix="Fill the gaps with placeholder tokens.",
                 evidence={"file": file.name, "ids": first, "count": count},
+                edit=blank(file.name, *gaps) if own.format in ("tokenizer.json", "vocab.json") else None,
             )
             return
 

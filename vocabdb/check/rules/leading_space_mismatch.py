@@ -15,9 +15,14 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Edit, together
+from vocabdb.editing.stages import set_prefix
+from vocabdb.editing.vocabulary import set_names
 from vocabdb.encode.engines import Encoder, build_skeleton, sample_word
 from vocabdb.output.display import quoted
-from vocabdb_ingest import Tokenizer
+from vocabdb.writing.side_files import placeholder
+from vocabdb_ingest import LayerToken, Tokenizer
 
 ERROR_TEXTS = (
     "no spaces",
@@ -80,6 +85,7 @@ def _compare(encoders: dict[str, Encoder], word_id: int, word: str, context: Rul
             "text": text,
             "encoded_as": {file: value.decode(errors="replace") for file, value in read_as.items()},
         },
+        by_trust={adding: _following(adding, plain, True, context), plain: _following(plain, adding, False, context)},
     )
 
 
@@ -87,8 +93,7 @@ def _remedy(file: str, tokenizer: Tokenizer, has_prefix: bool, context: RuleCont
     steps = [f"in {file}, {_prefix_setting(tokenizer)}" if has_prefix else f"convert {file} again with the prefix on"]
     if tokenizer.format == "tokenizer.json" and "Llama" in (context.model_files.config.tokenizer_class or ""):
         steps.append(f'set "add_prefix_space" to {str(not has_prefix).lower()} in tokenizer_config.json')
-    # The prefix hides such a token, by making it match two spaces.
-    blanks = [token for token in tokenizer.added_tokens if token.bytes == b" " and token.normalized]
+    blanks = _blanks(tokenizer)
     if has_prefix and blanks:
         steps.append(
             f"give the added token {token_list(blanks)} a placeholder name in every file, or it cuts each word"
@@ -102,3 +107,19 @@ def _prefix_setting(tokenizer: Tokenizer) -> str:
     if tokenizer.pipeline.find("Metaspace", "pre_tokenizer"):
         return 'set "prepend_scheme" to "never" in each Metaspace'
     return "remove the Prepend normalizer and the Strip decoder"
+
+
+def _blanks(tokenizer: Tokenizer) -> list[LayerToken]:
+    """The prefix hides such a token, by making it match two spaces."""
+    return [token for token in tokenizer.added_tokens if token.bytes == b" " and token.normalized]
+
+
+def _following(trusted: str, other: str, has_prefix: bool, context: RuleContext) -> Edit:
+    config = context.model_files.config
+    is_keyed = config.add_prefix_space is not None or ("Llama" in (config.tokenizer_class or "") and not has_prefix)
+    blanks = {token.id: placeholder(token.id) for token in _blanks(context.tokenizer) if not has_prefix}
+    return together(
+        set_prefix(other, has_prefix),
+        set_options({"add_prefix_space": has_prefix}) if is_keyed else None,
+        set_names(blanks, keep=trusted) if blanks else None,
+    )

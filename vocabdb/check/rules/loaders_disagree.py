@@ -17,6 +17,7 @@ from vocabdb.targets import Model
 from vocabdb_ingest import ModelFiles
 
 ERROR_TEXTS = ("different token ids", "tokenization mismatch", "tokenizes differently")
+NO_REPAIR = "It is what a loader did; its cause, if vocabdb knows it, is another finding."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.configs import set_options
 from vocabdb.output.display import quoted
 
 ERROR_TEXTS = ("clean_up_tokenization_spaces", "space before punctuation")
@@ -35,5 +36,6 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 hurts="Anyone who decodes code or exact text with transformers 4.",
                 fix='Set "clean_up_tokenization_spaces" to false.',
                 evidence={"file": "tokenizer_config.json", "text": text, "decoded": cleaned},
+                edit=set_options({"clean_up_tokenization_spaces": False}),
             )
             return

@@ -28,6 +28,7 @@ ERROR_TEXTS = (
     "characters disappear",
     "characters are dropped",
 )
+NO_REPAIR = "New byte tokens need trained rows."
 
 
 def occurs_in_utf8(byte: int) -> bool:

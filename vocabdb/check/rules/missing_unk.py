@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.missing_bytes import occurs_in_utf8
+from vocabdb.editing.draft import Edit
+from vocabdb.editing.stages import set_fields
 from vocabdb.output.display import quoted
 from vocabdb_ingest import Tokenizer
 
@@ -28,6 +30,7 @@ ERROR_TEXTS = (
     "<unk> token must be in the vocab",
     "unk_id is missing",
 )
+NO_REPAIR = "A new unknown token needs a trained row."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -44,6 +47,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 else "Tools that look the token up. Encoding works, since bytes cover all text.",
                 fix="Name a token that is in the vocabulary, or add this one to it.",
                 evidence={"file": file.name, **{key: config.get(key) for key in ("unk_token", "unk_id")}},
+                edit=_repair(file.name, tokenizer, context) if own.format == "tokenizer.json" else None,
             )
             return
 
@@ -70,3 +74,13 @@ def _fault(tokenizer: Tokenizer) -> str | None:
 def _can_meet_unknown_text(tokenizer: Tokenizer) -> bool:
     covers_all = tokenizer.scheme.covers_bytes and not any(map(occurs_in_utf8, tokenizer.missing_bytes))
     return not (covers_all and tokenizer.algorithm == "BPE" and tokenizer.settings.engine == "tokenizers")
+
+
+def _repair(file: str, tokenizer: Tokenizer, context: RuleContext) -> Edit | None:
+    """With the token that the config names, or with none where none is needed."""
+    named = context.model_files.role("unk")
+    is_entry = named is not None and named.token in tokenizer.model_entries["token"].to_pylist()
+    if not is_entry and _can_meet_unknown_text(tokenizer):
+        return None
+    name, token_id = (named.token, named.id) if named and is_entry else (None, None)
+    return set_fields(file, {"unk_id": token_id} if tokenizer.algorithm == "Unigram" else {"unk_token": name}, "model")

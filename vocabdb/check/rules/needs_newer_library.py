@@ -11,12 +11,17 @@ range, or when the installed tokenizers refuses the file, as it does an added to
 import re
 from collections.abc import Iterator
 from importlib.metadata import version
+from typing import Any
 
 from packaging.version import Version
 
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.releases import ADDED_AGAIN, IGNORE_MERGES, TRANSFORMERS_CAPS, Need, entries_added_again, needs_of
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Draft, edit
+from vocabdb.editing.stages import change_stages
+from vocabdb.encode.auto.choice import TO_GENERIC
 from vocabdb.encode.engines import build_encoder
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder, require_outer_stages_load
 from vocabdb.encode.library import Library
@@ -38,6 +43,8 @@ ERROR_TEXTS = (
     "add_prefix_space does not match declared prepend_scheme",
     "invalid length 0, expected",
 )
+NO_REPAIR = "No other spelling of this gives the same ids in that release."
+_RESPELLED = ("merges saved as pairs", "dropout: 0.0", "Metaspace with no", "Metaspace add_prefix_space")
 _READS_EXTRA_TOKENS = Version("4.47")
 _TOO_OLD_TO_MENTION = Version("0.13.3")
 
@@ -92,6 +99,7 @@ def _error(file: str, library: Library, failing: list[Need]) -> Finding:
         hurts=f"Everyone on {library}. The vocabulary itself is sound.",
         fix=_fix(failing[0]),
         evidence=_evidence(file, failing) | {"effect": "silent" if need.is_silent else "load error"},
+        edit=_respell(file, failing) if all(map(_has_other_spelling, failing)) else None,
     )
 
 
@@ -119,6 +127,7 @@ def _note(file: str, needs: list[Need]) -> Iterator[Finding]:
             hurts="Anyone pinned to such a release. `--for tokenizers==VERSION` checks yours.",
             fix=_fix(need),
             evidence=_evidence(file, [need, *(other for other in notable if other is not need)]),
+            edit=_respell(file, notable) if _has_other_spelling(need) else None,
         )
 
 
@@ -149,6 +158,7 @@ def _misshapen(file: str, fault: str) -> Finding:
         hurts="Everyone who loads it with tokenizers or transformers.",
         fix="Mend that field. An added token needs id, content, single_word, lstrip, rstrip, normalized and special.",
         evidence={"file": file},
+        edit=_complete_flags(file) if "added_tokens" in fault else None,
     )
 
 
@@ -192,4 +202,45 @@ def _needs_transformers_5(context: RuleContext) -> Iterator[Finding]:
             hurts="Everyone on transformers 4.",
             fix="Upgrade, or name the class PreTrainedTokenizerFast and the list additional_special_tokens.",
             evidence={"file": "tokenizer_config.json", "needs": "transformers>=5", "features": features},
+            edit=set_options(_for_release_4(context.sides.tokenizer_config)),
         )
+
+
+def _for_release_4(options: dict[str, Any]) -> dict[str, Any]:
+    change: dict[str, Any] = dict(TO_GENERIC) if options.get("tokenizer_class") == "TokenizersBackend" else {}
+    if isinstance(extra := options.get("extra_special_tokens"), list):
+        listed = [*(options.get("additional_special_tokens") or ()), *extra]
+        change |= {"extra_special_tokens": ...} | ({"additional_special_tokens": listed} if listed else {})
+    return change
+
+
+def _has_other_spelling(need: Need) -> bool:
+    return need.feature.startswith(_RESPELLED)
+
+
+@edit
+def _respell(draft: Draft, file: str, needs: list[Need]) -> None:
+    """In the words that old and new releases both read."""
+    features = " ".join(need.feature for need in needs)
+    with draft.document(file) as document:
+        model = document["model"]
+        if "pairs" in features and not any(" " in part for pair in model["merges"] for part in pair):
+            model["merges"] = [" ".join(pair) for pair in model["merges"]]
+        model |= {"dropout": None} if "dropout" in features else {}
+    if "Metaspace" in features:
+        change_stages(file, _with_both_keys)(draft)
+
+
+def _with_both_keys(section: str, stage: dict[str, Any]) -> dict[str, Any]:
+    if stage.get("type") != "Metaspace":
+        return stage
+    has_prefix = stage.get("add_prefix_space", True) and stage.get("prepend_scheme") != "never"
+    return stage | {"add_prefix_space": has_prefix} | ({} if has_prefix else {"prepend_scheme": "never"})
+
+
+@edit
+def _complete_flags(draft: Draft, file: str) -> None:
+    with draft.document(file) as document:
+        for token in document["added_tokens"]:
+            defaults = dict.fromkeys(("single_word", "lstrip", "rstrip", "special"), False)
+            token |= {k: v for k, v in (defaults | {"normalized": not token.get("special")}).items() if k not in token}

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from vocabdb.check.conflicts import assumed_ids
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.vocabulary import blank
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value
 
@@ -23,6 +24,7 @@ ERROR_TEXTS = (
     "Encoder and decoder must be of equal length",
     "Duplicate piece",
 )
+NO_REPAIR = "The files do not tell which of the tokens the id was trained as."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -46,6 +48,8 @@ def _hidden_finding(file: str, tokenizer: Tokenizer, hidden: list[tuple[str, int
 
 def _repeats_finding(file: str, tokenizer: Tokenizer, repeats: dict[str, list[int]]) -> Finding:
     examples = [f"{quoted(token)} (ids {listed([*map(str, ids)])})" for token, ids in repeats.items()]
+    # A file that loads keeps the id that it gives now. In one that does not, the repeat was appended by mistake.
+    spares = [ids[1:] if tokenizer.format in ("sentencepiece", "gguf") else ids[:-1] for ids in repeats.values()]
     refuser = {"sentencepiece": "sentencepiece", "gguf": "llama.cpp"}.get(tokenizer.format)
     return finding(
         "error" if refuser else "warning",
@@ -53,12 +57,14 @@ def _repeats_finding(file: str, tokenizer: Tokenizer, repeats: dict[str, list[in
         hurts=f"Everyone: {refuser} refuses the file."
         if refuser
         else "Fine-tuners and converters: only the last id is ever encoded, and sizes come out short.",
-        fix="Rename the earlier entries to placeholders. Deleting a line would shift every later id.",
+        fix=f"Rename the {'later' if refuser else 'earlier'} entries to placeholders. "
+        "Deleting a line would shift every later id.",
         evidence={
             "file": file,
             "ids": [token_id for ids in repeats.values() for token_id in ids],
             "tokens": list(repeats)[:EXAMPLES_KEPT],
         },
+        edit=blank(file, *spares),
     )
 
 

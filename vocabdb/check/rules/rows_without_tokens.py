@@ -24,6 +24,7 @@ ERROR_TEXTS = (
     "Padding vocab with",
     "out of range integral type conversion",
 )
+NO_REPAIR = "The missing tokens are not in the files."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:

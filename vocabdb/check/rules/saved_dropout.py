@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.stages import set_fields
 
 ERROR_TEXTS = ("not deterministic", "non-deterministic", "different ids each time", "different tokens every time")
 
@@ -24,4 +25,5 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 hurts="Everyone who runs the file as it stands: prompts, caches and evaluations do not repeat.",
                 fix=f'Set "dropout" to null in {file.name}.',
                 evidence={"file": file.name, "dropout": dropout},
+                edit=set_fields(file.name, {"dropout": None}, within="model"),
             )

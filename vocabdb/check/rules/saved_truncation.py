@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.stages import set_fields
 
 ERROR_TEXTS = (
     "truncated",
@@ -38,4 +39,5 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 hurts="Anyone who loads it with the tokenizers library, or an engine that does.",
                 fix='Set "truncation" and "padding" to null, or call no_truncation() and no_padding().',
                 evidence={"file": file.name, **saved},
+                edit=set_fields(file.name, dict.fromkeys(saved)),
             )

@@ -12,9 +12,12 @@ token; ids that name the chat template's own markers; an id for a role that the 
 import re
 from collections.abc import Iterator
 
-from vocabdb.check.context import RuleContext, source_of
+from vocabdb.check.context import NOT_FILES, RuleContext, source_of
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, keeps_rows_for_codes
+from vocabdb.editing.configs import set_role_id, set_role_token
+from vocabdb.editing.draft import Edit, together
+from vocabdb.editing.stages import set_wrapping
 from vocabdb.output.display import listed, quoted
 from vocabdb_ingest import KNOWN_FAMILY, OLLAMA_STOP, Claim, Tokenizer
 
@@ -31,6 +34,7 @@ ERROR_TEXTS = (
     "Video features and video tokens do not match",
     "The input provided to the model are wrong",
 )
+NO_REPAIR = "No file names the token that holds the role."
 _TEXT_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start", "eot", "eom", "eod")
 
 
@@ -46,6 +50,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
             hurts="Everyone who generates or pads: the model crashes on that id, or never stops.",
             fix="Set each id to that of the token which holds the role.",
             evidence=_evidence(outside),
+            edit=_following_tokenizer(outside, context),
         )
     if crossed := [(claim, why) for claim in claims if (why := _contradiction(claim, claims, context))]:
         is_media = any(claim.role not in _TEXT_ROLES for claim, _ in crossed)
@@ -56,6 +61,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
             hurts="Anyone who mixes the two: training on one id and generating or padding with the other.",
             fix="Find out which one the weights were trained with, and put it in both places.",
             evidence=_evidence([claim for claim, _ in crossed]),
+            by_trust=_choices([claim for claim, _ in crossed], context),
         )
     if empty := [c for c in context.model_files.claims if c.token == "" and not c.by_id]:
         roles = list(dict.fromkeys(f"{claim.role}_token" for claim in empty))
@@ -65,6 +71,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
             hurts="transformers users: the roles resolve to the unknown id.",
             fix="Name the real tokens, such as <s>, </s> and <unk>.",
             evidence=_evidence(empty),
+            edit=_following_vocabulary(empty, context),
         )
     yield from _post_processor_faults(context)
 
@@ -85,8 +92,7 @@ def _is_out_of_range(claim: Claim, context: RuleContext) -> bool:
 def _contradiction(claim: Claim, id_claims: list[Claim], context: RuleContext) -> str | None:
     if claim.token is None:
         return None
-    named = (c for c in context.model_files.claims if c.role == claim.role and not c.by_id and c.id is not None)
-    holder = next((c for c in named if c.claimed_by != KNOWN_FAMILY), None)
+    holder = _holder(claim.role, context)
     if _is_idle(claim, context) or (holder and _is_missed_stop(claim, holder, context)):
         return None
     if holder is None:
@@ -94,6 +100,42 @@ def _contradiction(claim: Claim, id_claims: list[Claim], context: RuleContext) -
     if _are_listed_together(claim, holder, id_claims) or _is_chat_marker(claim, context):
         return None
     return f"but the {claim.role} token is {quoted(holder.token or '')} ({holder.id}) {source_of(holder)}"
+
+
+def _holder(role: str, context: RuleContext) -> Claim | None:
+    """The tokenizer's own word on a role."""
+    named = (c for c in context.model_files.claims if c.role == role and not c.by_id and c.id is not None)
+    return next((c for c in named if c.claimed_by != KNOWN_FAMILY), None)
+
+
+def _following_tokenizer(claims: list[Claim], context: RuleContext) -> Edit | None:
+    holders = {claim: _holder(claim.role, context) for claim in claims}
+    edits = [set_role_id(claim, holder.id) for claim, holder in holders.items() if holder and holder.id is not None]
+    return together(*edits) if edits else None
+
+
+def _following_vocabulary(empty: list[Claim], context: RuleContext) -> Edit | None:
+    holders = filter(None, (_holder(role, context) for role in dict.fromkeys(claim.role for claim in empty)))
+    edits = [set_role_token(holder.role, holder.token) for holder in holders if holder.token]
+    return together(*edits) if edits else None
+
+
+def _choices(crossed: list[Claim], context: RuleContext) -> dict[str, Edit]:
+    following = _following_tokenizer(crossed, context)
+    if following is None:
+        return {}
+    holders = (_holder(claim.role, context) for claim in crossed)
+    files = [*(h.claimed_by for h in holders if h and h.claimed_by not in NOT_FILES), context.model_files.primary.name]
+    choices = dict.fromkeys(files, following)
+    for file in dict.fromkeys(claim.claimed_by for claim in crossed):
+        own = (claim for claim in crossed if claim.claimed_by == file)
+        choices[file] = together(*(set_role_token(claim.role, claim.token or "") for claim in own))
+    return choices
+
+
+def _with_id(tokenizer: Tokenizer, old: int, new: int) -> tuple[list[int], list[int]]:
+    before, after = ([new if each == old else each for each in end] for end in tokenizer.pipeline.wrapping())
+    return before, after
 
 
 def _is_idle(claim: Claim, context: RuleContext) -> bool:
@@ -151,6 +193,7 @@ def _post_processor_faults(context: RuleContext) -> Iterator[Finding]:
             hurts="Everyone who encodes with special tokens: each text gets the wrong one.",
             fix="Give the post-processor the id that the vocabulary has for that token.",
             evidence={"file": file, "ids": [token_id], "tokens": [name]},
+            edit=None if own_id is None else set_wrapping(file, _with_id(tokenizer, token_id, own_id)),
         )
         return
 

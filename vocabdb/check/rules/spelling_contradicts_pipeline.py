@@ -30,6 +30,7 @@ ERROR_TEXTS = (
     "words run together",
     "run together",
 )
+NO_REPAIR = "The right pipeline is not in the files. `--trust` the source model."
 EXPLAINS = (
     *("missing-bytes", "text-not-preserved", "unreachable-token", "class-contradicts-file", "config-overrides-file"),
     *("duplicate-bytes", "lone-token-loses-space", "split-rule-differs", "lossy-cleanup", "added-token-garbled"),

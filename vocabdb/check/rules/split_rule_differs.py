@@ -19,10 +19,12 @@ import pyarrow.compute as pc
 from vocabdb.check.context import RuleContext
 from vocabdb.check.examples import contrast, shortened
 from vocabdb.check.findings import Finding, finding
-from vocabdb.check.patterns import pre_for, reference_for, with_patterns
+from vocabdb.check.patterns import reference_for, with_patterns
+from vocabdb.editing.draft import set_keys
+from vocabdb.editing.stages import copy_sections
 from vocabdb.encode.behaviour import Difference, differences
 from vocabdb.encode.engines.splitting import patterns_of
-from vocabdb.encode.llama_cpp import with_stand_in
+from vocabdb.encode.llama_cpp import pre_for, with_stand_in
 from vocabdb.encode.probing import sampled_tokens, telling_tokens
 from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_data.probes import ORDINARY, PROBES
@@ -38,6 +40,7 @@ ERROR_TEXTS = (
     "The BPE pre-tokenizer was not recognized!",
     "Failed to process regex",
 )
+NO_REPAIR = "The files do not hold the right pattern or scores, or llama.cpp lacks it. `--trust` the source model."
 EXPLAINS = ("unreachable-token",)
 _REGEX_SYNTAX = re.compile(r"\\[ps]|\(\?")
 _HURTS = "Everyone, a little: such texts get ids that the model was not trained on."
@@ -89,7 +92,9 @@ def _cannot_match(file: str, tokenizer: Tokenizer) -> Iterator[Finding]:
         words = [text for text in sampled_tokens(tokenizer, 400) if text[0] == " "][:20]
         if example := _example(tokenizer, right, [f"a{gap}{word}" for word in words for gap in (",", " ")]):
             message = f"{file} splits text by {fault}: {contrast(example, right, tokenizer)}."
-            yield finding("warning", message, _HURTS, fix, _evidence(file, example))
+            yield finding(
+                "warning", message, _HURTS, fix, _evidence(file, example), copy_sections(file, right, "pre_tokenizer")
+            )
 
 
 def _equal_scores(file: str, tokenizer: Tokenizer) -> Iterator[Finding]:
@@ -152,6 +157,11 @@ def _compare(file: str, tokenizer: Tokenizer, context: RuleContext) -> Iterator[
         evidence=_evidence(file, example)
         | {"patterns": patterns_of(tokenizer), "expected_patterns": expected}
         | ({"pre": pre, "right_pre": name} if is_gguf else {}),
+        edit=set_keys(file, {"ggml.pre": name})
+        if name
+        else None
+        if is_gguf
+        else copy_sections(file, right, "pre_tokenizer"),
     )
 
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import NotCheckedError, RuleContext, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.configs import add_stops
 from vocabdb.encode.chat import MESSAGES
 from vocabdb.encode.stops import LLAMA_CPP, OLLAMA, TOKENIZER, TRANSFORMERS, Stops, opening_token
 from vocabdb.output.display import listed, quoted
@@ -98,6 +99,7 @@ def _runs_on(marker: LayerToken, stops: Stops, context: RuleContext) -> Finding:
         fix=fixes.get(stops.loader, f"Add {marker.id} to eos_token_id in generation_config.json."),
         evidence={"ids": [marker.id], "tokens": [marker.token], "files": files}
         | {"loader": stops.loader, "stop_ids": stops.ids},
+        edit=add_stops([*(stops.ids or ()), marker.id]),
     )
 
 
@@ -111,6 +113,7 @@ def _only_by_name(ends: list[LayerToken], context: RuleContext) -> Iterator[Find
             hurts="GGUF readers other than llama.cpp.",
             fix=f"Set tokenizer.ggml.eot_token_id to {ends[-1].id}.",
             evidence={"ids": [ends[-1].id], "tokens": [ends[-1].token], "files": [context.model_files.primary.name]},
+            edit=add_stops([ends[-1].id]),
         )
 
 
@@ -122,5 +125,6 @@ def _never_stops(stops: Stops, context: RuleContext) -> Iterator[Finding]:
             hurts="Everyone who generates with transformers: each output runs to the limit of tokens.",
             fix=f"Set eos_token_id to {eos} in generation_config.json.",
             evidence={"ids": [eos], "files": [stops.source], "loader": stops.loader, "stop_ids": []},
+            edit=add_stops([eos]),
         )
         return

@@ -36,6 +36,7 @@ ERROR_TEXTS = (
     "Could not extract SentencePiece model",
     "Can't read tokenizer",
 )
+NO_REPAIR = "The content is not in the folder."
 # Below this share of merges to tokens, the merges that BPE training must have made are looked for.
 _FEW_MERGES = 0.95
 _SAMPLED_TOKENS = 200

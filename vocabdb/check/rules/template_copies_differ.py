@@ -11,6 +11,7 @@ from itertools import takewhile
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.configs import set_template
 from vocabdb.encode.chat import MESSAGES, Conversation, default_template, role_tokens, try_conversation
 from vocabdb.output.display import quoted
 from vocabdb_ingest import ChatTemplate
@@ -20,7 +21,7 @@ ERROR_TEXTS = ("processor and tokenizer", "different prompt", "wrong chat templa
 
 def check(context: RuleContext) -> Iterator[Finding]:
     first = default_template(context.model_files.templates)
-    own = context.conversation
+    own, files = context.conversation, {template.file for template in _copies(context)}
     for template in _copies(context):
         if first is None or template.template.strip() == first.template.strip():
             continue
@@ -41,6 +42,9 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 evidence={
                     "files": [first.file, template.file],
                     "prompts": dict(zip((first.file, template.file), texts, strict=True)),
+                },
+                by_trust={
+                    each.file: set_template(each.template, sorted(files - {each.file})) for each in (first, template)
                 },
             )
 

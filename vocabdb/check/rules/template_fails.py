@@ -13,8 +13,11 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.encode.chat import Rendering, role_tokens, try_conversation
+from vocabdb.editing.configs import set_template
+from vocabdb.editing.draft import Edit
+from vocabdb.encode.chat import Rendering, default_template, role_tokens, try_conversation
 from vocabdb.output.display import quoted
+from vocabdb_ingest import ChatTemplate
 
 ERROR_TEXTS = (
     "TemplateSyntaxError",
@@ -37,6 +40,7 @@ ERROR_TEXTS = (
     "chat_template is not set",
     "roles must alternate",
 )
+NO_REPAIR = "The files do not tell what the template was meant to be. `--trust` a model that has it whole."
 _TEMPLATES_TRIED = 8
 
 
@@ -62,6 +66,14 @@ def check(context: RuleContext) -> Iterator[Finding]:
                 hurts="Everyone who applies the template: each chat fails.",
                 fix=f"Mend it{place}, or copy it again from the model's source.",
                 evidence={"file": template.file, "template": template.name, "line": found.line, "error": found.message},
+                by_trust=_from_other_copies(template, context),
             )
     if isinstance(context.rendered, Rendering) and context.rendered.fault == "unrendered":
         context.require_conversation()
+
+
+def _from_other_copies(broken: ChatTemplate, context: RuleContext) -> dict[str, Edit]:
+    copies = filter(None, map(default_template, context.sides.template_copies())) if broken.name == "default" else ()
+    return {
+        each.file: set_template(each.template, [broken.file]) for each in copies if each.template != broken.template
+    }

@@ -5,10 +5,14 @@ The prompt then stops before that header. The model has to write it by itself, a
 Healthy look-alike: Mistral and Llama 2, whose answers have no header; and templates that always end with it.
 """
 
+import json
 from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.configs import set_template
+from vocabdb.editing.draft import Edit
+from vocabdb.encode.chat import Conversation, default_template
 from vocabdb.output.display import quoted
 
 ERROR_TEXTS = (
@@ -18,6 +22,7 @@ ERROR_TEXTS = (
     "starts with the word assistant",
     "does not have a {% if add_generation_prompt %}",
 )
+NO_REPAIR = "The template closes the chat before the place where the header belongs."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -37,4 +42,16 @@ def check(context: RuleContext) -> Iterator[Finding]:
             hurts="Everyone who generates from a chat, and trainers that look for the header.",
             fix=f"End the template with: {{% if add_generation_prompt %}}{{{{ {quoted(header, 400)} }}}}{{% endif %}}",
             evidence={"file": chat.file, "header": header, "text": chat.prompt},
+            edit=_repair(chat, context),
         )
+
+
+def _repair(chat: Conversation, context: RuleContext) -> Edit | None:
+    template = default_template(context.model_files.templates)
+    if template is None or not chat.before_answer.startswith(chat.end_of_prompt):
+        return None
+    # The last space belongs to the answer's first token.
+    header = json.dumps(chat.before_answer.removeprefix(chat.end_of_prompt).rstrip(" "), ensure_ascii=False)
+    ending = f"{{% if add_generation_prompt %}}{{{{ {header} }}}}{{% endif %}}"
+    copies = (each for copy in context.sides.template_copies() for each in copy if each.template == template.template)
+    return set_template(template.template.removesuffix("\n") + ending, [each.file for each in copies] or [chat.file])

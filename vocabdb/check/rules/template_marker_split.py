@@ -14,10 +14,13 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.added import declare
+from vocabdb.editing.vocabulary import set_types
 from vocabdb.encode.chat import default_template
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, listed, quoted
-from vocabdb_ingest import OLLAMA_TEMPLATE
+from vocabdb.writing.gguf import CONTROL
+from vocabdb_ingest import OLLAMA_TEMPLATE, LayerToken
 
 ERROR_TEXTS = (
     "<|im_end|> in the output",
@@ -29,6 +32,7 @@ ERROR_TEXTS = (
     "<|im_start|> in the output",
     "Could not find response key",
 )
+NO_REPAIR = "New markers need trained rows."
 _MARKER = re.compile(r"<[|｜][^<>|｜\s'\"{}]{1,40}[|｜]>|<(?:start|end)_of_\w+>|</?s>|<[be]os>")
 # Text of this shape is a marker only if the vocabulary has it as one token.
 _MAYBE_MARKER = re.compile(r"\[/?[A-Z_]{3,30}\]|<[|/]?[a-z_]{3,30}\|?>")
@@ -65,6 +69,9 @@ def check(context: RuleContext) -> Iterator[Finding]:
             if is_gguf
             else "List them as special added tokens, under the ids that they have. No training is needed.",
             evidence={"file": file, "tokens": list(untyped), "ids": [known[m] for m in untyped], "encoded_as": untyped},
+            edit=set_types(context.model_files.primary.name, {known[marker]: CONTROL for marker in untyped})
+            if is_gguf
+            else declare([LayerToken(known[marker], marker, b"", "special", special=True) for marker in untyped]),
         )
 
 

@@ -36,6 +36,7 @@ ERROR_TEXTS = (
     "is out of bounds for vocab",
     "ignore token",
 )
+NO_REPAIR = "New rows need training, and weights are not edited."
 _NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)
 
 

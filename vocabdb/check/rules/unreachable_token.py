@@ -13,18 +13,24 @@ though encoding each piece alone would suggest about 12,800.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow.compute as pc
 import regex
 
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.check.patterns import with_patterns
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Edit, together
+from vocabdb.editing.stages import change_stages, copy_sections
 from vocabdb.encode.engines import Encoder
 from vocabdb.output.display import counted, quoted
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest import METASPACE
 
 ERROR_TEXTS = ("glitch token", "under-trained", "SolidGoldMagikarp", "lowercases", "lower-cases", "too many tokens")
+NO_REPAIR = "The files do not hold the stage that training had. `--trust` the source model."
 IS_COSTLY = True
 
 # Likely contexts first: each round tries only the tokens that the earlier ones did not reach.
@@ -72,7 +78,8 @@ def check(context: RuleContext) -> Iterator[Finding]:
     count = round(len(blocked) * len(unreachable) / len(sample))
     if count >= max(_FEWEST, _REAL_SHARE * len(texts)):
         cause, fix = _cause_and_fix(blocker, blocked, count / len(texts), context)
-        yield finding("warning", f"{cause} {facts}", "Everyone whose text should use them.", fix, evidence)
+        repair = _keeping_case(context) if _is_cased(blocker, blocked, context) else _stated_pattern(blocker, context)
+        yield finding("warning", f"{cause} {facts}", "Everyone whose text should use them.", fix, evidence, repair)
     else:
         hurts = "Constrained decoders and logit biases that force them: the model has never seen them."
         yield finding("note", facts, hurts, "Leave them out of what a sampler may force.", evidence)
@@ -88,8 +95,7 @@ def _main_blocker(blockers: dict[int, str], texts: dict[int, str]) -> tuple[str,
 
 
 def _cause_and_fix(blocker: str, blocked: list[str], share: float, context: RuleContext) -> tuple[str, str]:
-    is_cased = "normalizer" in blocker and sum(text != text.lower() for text in blocked) > len(blocked) / 4
-    if is_cased and context.tokenizer.format != "gguf":
+    if _is_cased(blocker, blocked, context):
         in_file = ", and turn lower-casing off in tokenizer.json" * (context.tokenizer.format == "tokenizer.json")
         return (
             f"The vocabulary is cased, and {blocker} lower-cases the text.",
@@ -99,6 +105,33 @@ def _cause_and_fix(blocker: str, blocked: list[str], share: float, context: Rule
     if blocker.startswith(_ADDED):
         return cause, f"Give {blocker} a placeholder name in every file."
     return cause, f"Restore {blocker} as the vocabulary's source has it; `vocabdb similar` finds that model."
+
+
+def _is_cased(blocker: str, blocked: list[str], context: RuleContext) -> bool:
+    has_capitals = sum(text != text.lower() for text in blocked) > len(blocked) / 4
+    return "normalizer" in blocker and has_capitals and context.tokenizer.format != "gguf"
+
+
+def _keeping_case(context: RuleContext) -> Edit:
+    def cased(section: str, stage: dict[str, Any]) -> dict[str, Any] | None:
+        return (
+            None
+            if stage.get("type") == "Lowercase"
+            else stage | {"lowercase": False}
+            if "lowercase" in stage
+            else stage
+        )
+
+    files = (change_stages(file.name, cased) for file, _ in context.vocabulary_files("tokenizer.json"))
+    return together(set_options({"do_lower_case": False}), *files)
+
+
+def _stated_pattern(blocker: str, context: RuleContext) -> Edit | None:
+    """Qwen's config keeps the pattern, where saving under a class rewrites that of tokenizer.json."""
+    pattern, tokenizer = context.sides.tokenizer_config.get("pretokenize_regex"), context.tokenizer
+    if not (isinstance(pattern, str) and "pre_tokenizer" in blocker and tokenizer.format == "tokenizer.json"):
+        return None
+    return copy_sections(context.model_files.primary.name, with_patterns(tokenizer, [pattern]), "pre_tokenizer")
 
 
 def _unreached(texts: dict[int, str], encoder: Encoder) -> dict[int, str]:

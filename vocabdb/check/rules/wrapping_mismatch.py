@@ -8,13 +8,17 @@ Healthy look-alike: encoders, embedding and seq2seq models, which append EOS.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Edit
+from vocabdb.editing.stages import set_wrapping
+from vocabdb.encode.auto.choice import TO_GENERIC
 from vocabdb.encode.auto.loading import TESTED, Loading
 from vocabdb.output.display import quoted
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer
 
 ERROR_TEXTS = (
     "add_bos_token",
@@ -27,6 +31,7 @@ ERROR_TEXTS = (
     "stops immediately",
     "ignores the prompt",
 )
+NO_REPAIR = "No key makes every release agree."
 Wrapping = tuple[list[int], list[int]]
 
 
@@ -57,25 +62,34 @@ def _among_loaders(context: RuleContext) -> Iterator[Finding]:
             continue  # such a file has no word on it
         source = f"the post-processor in {file}" if states else "its config, as other releases read it,"
         loaded = loadings[0].tokenizer or context.tokenizer
+        change, theirs = _change(loadings, own, context), loaded.pipeline.wrapping()
+        choices: dict[str, Edit] = {file: set_options(change)} if change else {}
         yield finding(
             "error" if loaders.named and not is_unanimous else "warning",
             f"Around a text, {loaders.label(loadings)} {'add' if len(loadings) > 1 else 'adds'} {added}, "
             f"but {source} adds {_shown(own, context.tokenizer)}.",
             hurts="Everyone who encodes with special tokens, on whichever side the model was not trained with.",
-            fix=_fix(loadings, own, context),
+            fix=_fix(change),
             evidence={"file": file, "file_wrapping": own, "loader_wrapping": loaded.pipeline.wrapping()}
             | {"releases": [f"transformers=={loading.version}" for loading in loadings]},
+            by_trust=choices | ({TOKENIZER_CONFIG: set_wrapping(file, theirs)} if states else {}),
         )
 
 
-def _fix(loadings: list[Loading], own: Wrapping, context: RuleContext) -> str:
+def _change(loadings: list[Loading], own: Wrapping, context: RuleContext) -> Mapping[str, object] | None:
     keys = {"add_bos_token": bool(own[0]), "add_eos_token": bool(own[1])}
-    for change in (keys, {"tokenizer_class": "PreTrainedTokenizerFast"}):
+    for change in (keys, TO_GENERIC):
         changed = [context.loaders.loading(loading.version, change).tokenizer for loading in loadings]
         if all(each and each.pipeline.wrapping() == own for each in changed):
-            settings = " and ".join(f'"{key}" to {json.dumps(value)}' for key, value in change.items())
-            return f"Set {settings} in tokenizer_config.json; or, if training did otherwise, change the other side."
-    return "Encode with add_special_tokens=False, and add the ids that training had."
+            return change
+    return None
+
+
+def _fix(change: Mapping[str, object] | None) -> str:
+    if change is None:
+        return "Encode with add_special_tokens=False, and add the ids that training had."
+    settings = " and ".join(f'"{key}" to {json.dumps(value)}' for key, value in change.items())
+    return f"Set {settings} in tokenizer_config.json; or, if training did otherwise, change the other side."
 
 
 def _role_ids(role: str, context: RuleContext) -> list[int]:
@@ -91,6 +105,8 @@ def _against_keys(context: RuleContext) -> list[Finding]:
     wrapping = tokenizer.pipeline.wrapping()
     for role, added, stated in zip(("bos", "eos"), wrapping, (config.add_bos_token, config.add_eos_token), strict=True):
         if stated and not added and _role_ids(role, context):
+            file, ids = context.model_files.primary.name, _role_ids(role, context)
+            keyed = (ids, wrapping[1]) if role == "bos" else (wrapping[0], ids)
             return [
                 finding(
                     "warning",
@@ -99,6 +115,7 @@ def _against_keys(context: RuleContext) -> list[Finding]:
                     hurts=f"Anyone who trusts the key: transformers adds no {role.upper()}, and converters do.",
                     fix=f'If training had it, add it to the post-processor. If not, set "add_{role}_token" to false.',
                     evidence={"file": "tokenizer_config.json", "key": f"add_{role}_token", "file_wrapping": wrapping},
+                    by_trust={file: set_wrapping(file, wrapping), TOKENIZER_CONFIG: set_wrapping(file, keyed)},
                 )
             ]
     return []
@@ -120,6 +137,7 @@ def _against_model(context: RuleContext) -> Iterator[Finding]:
             fix='Set "add_eos_token" to false in tokenizer_config.json'
             + (f", and take EOS out of the post-processor in {file}." if tokenizer.format == "tokenizer.json" else "."),
             evidence={"file": file, "ids": after},
+            edit=set_wrapping(file, (before, [])),
         )
     bos = context.model_files.role("bos")
     if not before and bos and bos.token and not context.model_files.templates and _needs_bos(bos.token, context):
@@ -131,6 +149,7 @@ def _against_model(context: RuleContext) -> Iterator[Finding]:
             fix=f"Set {keys} to true"
             + (f", and add it to the post-processor in {file}." if tokenizer.format == "tokenizer.json" else "."),
             evidence={"file": file, "ids": [bos.id]},
+            edit=None if bos.id is None else set_wrapping(file, ([bos.id], after)),
         )
 
 
@@ -160,4 +179,6 @@ def _against_gguf(context: RuleContext) -> Iterator[Finding]:
                 hurts="llama.cpp and Ollama users: prompts, and above all embeddings, differ from the source's.",
                 fix=f"Set {' and '.join(keys)}, with the source's ids for those roles.",
                 evidence={"files": [file.name, source], "file_wrapping": own, "loader_wrapping": theirs},
+                edit=set_wrapping(file.name, own),
+                by_trust={file.name: set_wrapping(source, theirs)},
             )

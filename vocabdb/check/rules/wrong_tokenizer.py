@@ -23,6 +23,7 @@ ERROR_TEXTS = (
     "word salad",
     "garbled output",
 )
+NO_REPAIR = "It takes another tokenizer, which no edit of this one gives."
 FILLED_SHARE = 0.975  # how much of the rows a vocabulary must fill to be offered
 
 

@@ -9,6 +9,7 @@ from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, SideFiles
 
 GENERIC = "PreTrainedTokenizerFast"  # every release knows this name
 GENERIC_FIX = f'Set "tokenizer_class" to "{GENERIC}" in {TOKENIZER_CONFIG}.'
+TO_GENERIC = {"tokenizer_class": GENERIC}
 JSON = "tokenizer.json"
 NOTICES_BYTE_LEVEL = Version("5.22")  # from here on, a Llama class over a ByteLevel file is ignored
 _BACKENDS = ("TokenizersBackend", "PythonBackend", "PreTrainedTokenizer", "MistralCommonBackend")
@@ -45,6 +46,7 @@ def _in_release_4(sides: SideFiles, release: Release, named: str | None) -> str:
         f'Set "tokenizer_class" to "{spelling or GENERIC}" in {TOKENIZER_CONFIG}.',
         TOKENIZER_CONFIG,
         "needs-newer-library" if name == "TokenizersBackend" else "does-not-load",
+        {"tokenizer_class": spelling or GENERIC},
     )
 
 

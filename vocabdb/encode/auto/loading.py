@@ -129,15 +129,10 @@ class _Attempt:
             raise UnknownError(f"vocabdb does not model {self.class_name} over {source.format}")
         parts = self._release.parts(recipe, self._options | {"charsmap": any(source.charsmaps.values())})
         if parts["refusal"]:
-            keys = listed(
-                [
-                    f'"{key}"'
-                    for key in (*self._class.defaults, "tokenize_chinese_chars")
-                    if self._options.get(key, True) is None
-                ]
-            )
+            nulls = [k for k in (*self._class.defaults, "tokenize_chinese_chars") if self._options.get(k, True) is None]
+            keys, change = listed([f'"{key}"' for key in nulls]), dict.fromkeys(nulls, ...)
             cause = f"{TOKENIZER_CONFIG} sets {keys} to null, where the class wants true or false"
-            raise RefusedError(cause, parts["refusal"], f"Delete {keys} from it.", TOKENIZER_CONFIG)
+            raise RefusedError(cause, parts["refusal"], f"Delete {keys} from it.", TOKENIZER_CONFIG, change=change)
         return parts
 
     def _convert(self) -> Tokenizer:

@@ -1,12 +1,20 @@
 """How an attempt to load a model can end, short of a tokenizer."""
 
+from typing import Any
+
 
 class RefusedError(Exception):
-    """The loader raises `words`. `rule` is the one that names the cause."""
+    """The loader raises `words`. `rule` is the one that names the cause.
 
-    def __init__(self, cause: str, words: str, fix: str, file: str, rule: str = "does-not-load") -> None:
+    `change` to tokenizer_config.json would cure it; `...` there deletes a key.
+    """
+
+    def __init__(
+        self, cause: str, words: str, fix: str, file: str, rule: str = "does-not-load", change: Any = None
+    ) -> None:
         super().__init__(cause)
         self.cause, self.words, self.fix, self.file, self.rule = cause, words, fix, file, rule
+        self.change: dict[str, Any] | None = change
 
 
 class EmptiedError(RefusedError):

@@ -1,6 +1,7 @@
 """What in a model's files stops AutoTokenizer, whatever the class."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pyarrow.compute as pc
 
@@ -50,11 +51,13 @@ def require_sound_options(sides: SideFiles, release: Release, cls: TokenizerClas
     options = sides.tokenizer_config
     for key in sorted(release.methods & {*options}):
         cause = f"its key {quoted(key)} has the name of a tokenizer method"
-        raise _in_config(cause, f"{key} conflicts with the method {key}", f'Delete "{key}" from it.')
+        raise _in_config(cause, f"{key} conflicts with the method {key}", f'Delete "{key}" from it.', {key: ...})
     for key in ("padding_side", "truncation_side"):
         if options.get(key, "left") not in ("left", "right"):
             words = "side should be selected between 'right' and 'left'"
-            raise _in_config(f"its {key} is {quoted(str(options[key]))}", words, f'Set "{key}" to "left" or "right".')
+            raise _in_config(
+                f"its {key} is {quoted(str(options[key]))}", words, f'Set "{key}" to "left" or "right".', {key: ...}
+            )
     if release.major == 4 and isinstance(options.get("extra_special_tokens"), list):
         cause = "it has a list in extra_special_tokens"
         raise RefusedError(cause, "'list' object has no attribute 'keys'", "", TOKENIZER_CONFIG, "needs-newer-library")
@@ -62,12 +65,17 @@ def require_sound_options(sides: SideFiles, release: Release, cls: TokenizerClas
         _require_token(key, options.get(key), sides)
     switches = ["split_special_tokens", *["do_lower_case", "tokenize_chinese_chars"] * cls.sets_case]
     for key in (key for key in switches if not isinstance(options.get(key, False), bool)):
-        raise _in_config(f"its {key} is neither true nor false", "", f'Delete "{key}" from it.')
+        raise _in_config(
+            f"its {key} is neither true nor false", "", f'Delete "{key}" from it.', _as_meant(key, options)
+        )
     length = options.get("model_max_length", options.get("max_len"))
     if not isinstance(length, int | float | None):
         cause = "its model_max_length is no number, so the first text fails"
         raise _in_config(
-            cause, "'>' not supported between instances of 'int' and", 'Delete "model_max_length" from it.'
+            cause,
+            "'>' not supported between instances of 'int' and",
+            'Delete "model_max_length" from it.',
+            _as_meant("model_max_length", options),
         )
     if "<extra_id_0>" in cls.extras and release.major == 4:
         _require_extra_ids(sides)
@@ -77,8 +85,9 @@ def _require_token(key: str, value: object, sides: SideFiles) -> None:
     is_replaced = not sides.has_added_tokens_decoder and key in sides.document(SPECIAL_TOKENS_MAP)
     is_token = isinstance(value, str | None) or (isinstance(value, dict) and value.get("__type") == "AddedToken")
     if not (is_token or is_replaced):
+        change = {key: value | {"__type": "AddedToken"}} if isinstance(value, dict) else None
         words = f"Special token {key} has to be either str or AddedToken"
-        raise _in_config(f"its {key} is no string", words, f'Set "{key}" to the token itself, as a string.')
+        raise _in_config(f"its {key} is no string", words, f'Set "{key}" to the token itself, as a string.', change)
 
 
 def _require_extra_ids(sides: SideFiles) -> None:
@@ -87,7 +96,7 @@ def _require_extra_ids(sides: SideFiles) -> None:
     stated = sides.tokenizer_config.get("extra_ids", 100)
     if listed and stated and listed != stated:
         cause = f"its extra_ids is {stated}, but {listed} such tokens are listed"
-        raise _in_config(cause, "Both extra_ids", f'Set "extra_ids" to {listed}.')
+        raise _in_config(cause, "Both extra_ids", f'Set "extra_ids" to {listed}.', {"extra_ids": listed})
 
 
 def require_unknown_token(tokenizer: Tokenizer, class_name: str) -> None:
@@ -97,5 +106,11 @@ def require_unknown_token(tokenizer: Tokenizer, class_name: str) -> None:
         raise RefusedError(cause, "Missing [UNK] token from the vocabulary", fix, TOKENIZER_CONFIG)
 
 
-def _in_config(cause: str, words: str, fix: str) -> RefusedError:
-    return RefusedError(f"{TOKENIZER_CONFIG} is at fault: {cause}", words, fix, TOKENIZER_CONFIG)
+def _as_meant(key: str, options: dict[str, Any]) -> dict[str, Any]:
+    """A number or a switch that was saved as text keeps its meaning."""
+    text = str(options.get(key)).lower()
+    return {key: {"true": True, "false": False}.get(text, int(text) if text.isdecimal() else ...)}
+
+
+def _in_config(cause: str, words: str, fix: str, change: dict[str, Any] | None) -> RefusedError:
+    return RefusedError(f"{TOKENIZER_CONFIG} is at fault: {cause}", words, fix, TOKENIZER_CONFIG, change=change)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from vocabdb.encode.auto.choice import GENERIC_FIX, JSON
+from vocabdb.encode.auto.choice import GENERIC_FIX, JSON, TO_GENERIC
 from vocabdb.encode.auto.outcomes import EmptiedError, RefusedError
 from vocabdb.output.display import listed
 from vocabdb_data.classes import Release
@@ -23,7 +23,8 @@ def source_names(class_name: str, release: Release, present: Collection[str]) ->
     if absent := [name for name in names or [JSON] if name not in present]:
         is_silent = release.major > 4 and not cls.is_python and class_name != release.generic
         cause, fix = _lack(class_name, release, absent, present)
-        raise (EmptiedError if is_silent else RefusedError)(cause, "", fix, absent[0])
+        change = TO_GENERIC if JSON in present else None
+        raise (EmptiedError if is_silent else RefusedError)(cause, "", fix, absent[0], change=change)
     return names
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from vocabdb.encode.auto.choice import GENERIC_FIX
+from vocabdb.encode.auto.choice import GENERIC_FIX, TO_GENERIC
 from vocabdb.encode.auto.outcomes import RefusedError
 from vocabdb_data.classes import AS_IN_FILE, TokenizerClass
 from vocabdb_ingest import METASPACE, TOKENIZER_CONFIG, Pipeline, Tokenizer, replace_stage, split
@@ -28,7 +28,7 @@ def rebuilt(source: Tokenizer, parts: dict[str, Any], unknown: str | None, major
         model["unk_token"], unknown = "", source.unknown_token
     if model["type"] == "Unigram" and source.algorithm != "Unigram" and source.format != "sentencepiece":
         cause = f"the class is for a Unigram model, and the vocabulary is {source.algorithm}"
-        raise RefusedError(cause, "", GENERIC_FIX, TOKENIZER_CONFIG)
+        raise RefusedError(cause, "", GENERIC_FIX, TOKENIZER_CONFIG, change=TO_GENERIC)
     model |= {} if model.get("unk_token") is None else {"unk_token": unknown}
     return source.pipeline.replacing(model=model, **sections)
 
@@ -40,7 +40,11 @@ def patched_by_release_4(source: Tokenizer, cls: TokenizerClass, options: dict[s
     )
     if cls.sets_case and not source.pipeline.section("normalizer"):
         raise RefusedError(
-            "the class is BERT's, and tokenizer.json has no normalizer", "", GENERIC_FIX, TOKENIZER_CONFIG
+            "the class is BERT's, and tokenizer.json has no normalizer",
+            "",
+            GENERIC_FIX,
+            TOKENIZER_CONFIG,
+            change=TO_GENERIC,
         )
     changes: dict[str, dict[str, Any]] = {}
     if isinstance(settings["add_prefix_space"], bool) and not (

@@ -67,11 +67,7 @@ class HuggingFaceEncoder(Encoder):
             return [name.rstrip(WHITE_SPACE) for name in names]
         if self.tokenizer.format != "gguf" or self.tokenizer.algorithm != "WordPiece":
             return names
-        # GGUF marks the start of a word, where WordPiece marks its continuation.
-        return [
-            name if kind != "normal" else name[1:] if name.startswith(METASPACE) else f"##{name}"
-            for name, kind in zip(names, entries["kind"].to_pylist(), strict=True)
-        ]
+        return word_piece_names(entries)
 
     def _merges(self, entries: pa.Table) -> list[tuple[str, str]]:
         tokenizer = self.tokenizer
@@ -115,7 +111,7 @@ class HuggingFaceEncoder(Encoder):
         return steps
 
     def normalize(self, text: str, stages: Sequence[Stage]) -> str:
-        normalizer = {"type": "Sequence", "normalizers": [_component(self.tokenizer, stage) for stage in stages]}
+        normalizer = {"type": "Sequence", "normalizers": [component_of(self.tokenizer, stage) for stage in stages]}
         return str(_load(normalizer=normalizer).normalizer.normalize_str(text))
 
     def merges_make_every_token(self) -> bool:
@@ -127,6 +123,14 @@ class HuggingFaceEncoder(Encoder):
             return all([piece.value for piece in model.tokenize(name)] == [name] for name in names)
         finally:
             model.ignore_merges = ignores_merges
+
+
+def word_piece_names(entries: pa.Table) -> list[str]:
+    """GGUF marks the start of a word, where WordPiece marks its continuation."""
+    return [
+        name if kind != "normal" else name[1:] if name.startswith(METASPACE) else f"##{name}"
+        for name, kind in zip(entries["token"].to_pylist(), entries["kind"].to_pylist(), strict=True)
+    ]
 
 
 def words_of(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[str | int]]:
@@ -148,11 +152,11 @@ def _added_tokens(tokenizer: Tokenizer) -> list[dict[str, Any]]:
 
 
 def _sequence(tokenizer: Tokenizer, section: str) -> dict[str, Any] | None:
-    components = [_component(tokenizer, stage) for stage in tokenizer.pipeline.section(section)]
+    components = [component_of(tokenizer, stage) for stage in tokenizer.pipeline.section(section)]
     return {"type": "Sequence", SEQUENCE_KEYS[section]: components} if components else None
 
 
-def _component(tokenizer: Tokenizer, stage: Stage) -> dict[str, Any]:
+def component_of(tokenizer: Tokenizer, stage: Stage) -> dict[str, Any]:
     if stage.type != "Precompiled":
         return stage.component()
     blob = tokenizer.charsmaps[stage.config["charsmap"]]

@@ -1,0 +1,52 @@
+"""Changing keys of a GGUF header. Every other key, and the list of tensors, keeps its bytes."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from vocabdb_ingest.formats.gguf_header import ARRAY, SCALAR_CODES, STRING, Header, header_in
+
+_BOOL, _UINT32, _INT32, _FLOAT32 = 7, 4, 5, 6
+_DEFAULT_ALIGNMENT = 32
+
+
+def with_values(content: bytes, values: Mapping[str, Any]) -> bytes:
+    """The header, with new keys last. None deletes a key."""
+    header = header_in(content)
+    entries = {name: header.raw[start:end] for name, (start, end) in header.spans.items()}
+    for name, value in values.items():
+        if value is None:
+            entries.pop(name, None)
+        elif _as_read(value) != header.values.get(name):
+            entries[name] = _packed(header, name, STRING) + _typed(header, value)
+    starts, ends = zip(*header.spans.values(), strict=True)
+    count = struct.pack(header.order + header.size_code, len(entries))
+    return header.raw[: min(starts) - len(count)] + count + b"".join(entries.values()) + header.raw[max(ends) :]
+
+
+def tensors_start(header: Header) -> int:
+    """Tensors' offsets count from here, so they hold whatever the header's length."""
+    alignment = header.values.get("general.alignment")
+    alignment = alignment if type(alignment) is int and 0 < alignment <= 1 << 24 else _DEFAULT_ALIGNMENT
+    return -(-len(header.raw) // alignment) * alignment
+
+
+def _as_read(value: Any) -> Any:
+    return [*map(_as_read, value)] if isinstance(value, list) else value.encode() if isinstance(value, str) else value
+
+
+def _typed(header: Header, value: Any) -> bytes:
+    """With the types that llama.cpp insists on: an id is unsigned, and a list of numbers signed."""
+    if not isinstance(value, list):
+        kind = {bool: _BOOL, int: _UINT32}.get(type(value), STRING)
+        return _packed(header, kind, _UINT32) + _packed(header, value, kind)
+    kind = {int: _INT32, float: _FLOAT32}.get(type(next(iter(value), "")), STRING)
+    head = struct.pack(f"{header.order}II{header.size_code}", ARRAY, kind, len(value))
+    return head + b"".join(_packed(header, item, kind) for item in value)
+
+
+def _packed(header: Header, value: Any, kind: int) -> bytes:
+    if kind != STRING:
+        return struct.pack(header.order + SCALAR_CODES[kind], value)
+    content: bytes = _as_read(value)
+    return struct.pack(header.order + header.size_code, len(content)) + content

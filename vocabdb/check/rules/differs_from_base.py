@@ -1,0 +1,214 @@
+"""Under `--against`: the model departs from its base, source or last release in a way that is seldom meant.
+
+It is an error if a token has another id, or if ordinary text gets other ids or another BOS or EOS. It is a warning if
+tokens, stop ids or the template were lost, or if a GGUF has other roles, token types or another template than its
+source. `fix --trust` restores these from that model.
+
+Healthy look-alike: a fine-tune that adds tokens, names spare ones, or has its own template and EOS.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from vocabdb.check.context import EXAMPLES_KEPT, NotCheckedError, RuleContext, token_evidence, token_list
+from vocabdb.check.examples import contrast
+from vocabdb.check.findings import Finding, finding
+from vocabdb.compare.behaviour import WRAPPING, Behaviour, behaviour_of
+from vocabdb.compare.diff import diff_records, token_summary
+from vocabdb.compare.results import Change, Diff
+from vocabdb.compare.settings import is_conversion
+from vocabdb.editing.added import declare, set_flags
+from vocabdb.editing.configs import add_stops, set_template
+from vocabdb.editing.draft import set_keys, together
+from vocabdb.editing.restoring import restore_cutting
+from vocabdb.editing.stages import set_wrapping
+from vocabdb.editing.vocabulary import set_names, set_types
+from vocabdb.encode.behaviour import Difference
+from vocabdb.encode.chat import default_template
+from vocabdb.encode.encoding import Encoders
+from vocabdb.output.display import counted, listed, quoted
+from vocabdb.targets import Model
+from vocabdb.writing.gguf import TYPES, role_key, role_keys
+from vocabdb.writing.side_files import listing
+from vocabdb_data.probes import ORDINARY
+from vocabdb_ingest import TOKENIZER_CONFIG, LayerToken
+
+ERROR_TEXTS = ("worse after quantisation", "worse after conversion", "differs from the base model")
+NO_REPAIR = "So many ids differ that it is another tokenizer. Take the base's files, or `vocabdb convert` them."
+_MOST_RENAMED = 1000
+_HURTS = "Everyone, unless the weights were trained again with this change."
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    if (base := context.base) is None:
+        return
+    own = Model(context.model_files.primary.name, context.model_files, "")
+    diff = diff_records(base, own)
+    spellings = [model.tokenizer.model_entries["token"] for model in (base, own)]
+    if base.tokenizer.scheme != own.tokenizer.scheme and spellings[0].equals(spellings[1]):
+        diff = replace(diff, tokens=[])  # the bytes differ only since another pipeline reads the same tokens
+    else:
+        yield from _ids(diff, base, own)
+        if diff.verdict == "incompatible":
+            return
+    behaviour = behaviour_of(base, own, Encoders(), (), shares_ids=True)
+    yield from _added_tokens(base, own)
+    yield from _cutting(behaviour, diff, base, own)
+    yield from _wrapping(behaviour, base, own)
+    yield from _roles(behaviour, diff, base, own, context)
+    yield from _template(behaviour, base, own, context)
+    if behaviour.unknown and base.tokenizer.settings.cannot_encode:
+        raise NotCheckedError(behaviour.unknown)
+
+
+def _ids(diff: Diff, base: Model, own: Model) -> Iterator[Finding]:
+    renamed = {change.id_a for change in diff.tokens if change.change == "relabelled"}
+    is_harmful = diff.verdict == "incompatible" or diff.moved > 0
+    changes = [
+        change
+        for change in diff.tokens
+        if change.change in ("moved", "removed")
+        and (is_harmful or is_conversion(base, own) or change.id_a not in renamed)
+    ]
+    if not changes:
+        return
+    ids = [change.id_a for change in changes if change.id_a is not None]
+    fates = [f"{quoted(c.bytes)} ({c.id_a}) is {'gone' if c.id_b is None else f'now {c.id_b}'}" for c in changes[:2]]
+    is_few = len(ids) <= _MOST_RENAMED and base.tokenizer.scheme.raw == own.tokenizer.scheme.raw
+    names = {token_id: row["token"] for token_id, row in base.tokenizer.rows_at(ids).items()} if is_few else {}
+    lost = [token for token in base.tokenizer.added_tokens if token.id in names]
+    yield finding(
+        "error" if is_harmful else "warning",
+        f"Against {base.name}, {token_summary(diff)}: {listed(fates)}.",
+        hurts=_HURTS,
+        fix=f"Give each token the id that it has in {base.name}.",
+        evidence={"file": own.name, "ids": ids[:_MOST_RENAMED], "tokens": [c.token_a for c in changes[:EXAMPLES_KEPT]]},
+        edit=together(set_names(names), declare(lost) if lost else None) if is_few else None,
+    )
+
+
+def _added_tokens(base: Model, own: Model) -> Iterator[Finding]:
+    """Of a GGUF, the types that the file states count, and not those that llama.cpp mends by name."""
+    is_gguf = own.tokenizer.format == "gguf"
+    stated = (own.model_files.primary.tokenizer if is_gguf else None) or own.tokenizer
+    theirs = {token.id: token for token in (stated.layer if is_gguf else stated.added_tokens)}
+    tokens = [token for token in base.tokenizer.added_tokens if token.declared_in != "sentencepiece"]
+    rows = stated.rows_at(token.id for token in tokens)
+    kept = [token for token in tokens if token.id in rows and rows[token.id]["token"] == token.token]
+    if plain := [token for token in kept if token.id not in theirs]:
+        yield finding(
+            "error",
+            f"{own.name} holds {counted(len(plain), 'added token')} of {base.name} as plain text: {token_list(plain)}.",
+            hurts="Everyone whose text holds one: it is cut into pieces, unless the loader knows its name.",
+            fix="Give them their types again." if is_gguf else "List them as added tokens again.",
+            evidence=token_evidence(plain) | {"file": own.name},
+            edit=set_types(own.name, {token.id: TYPES[token.kind] for token in plain}) if is_gguf else declare(plain),
+            explains=("template-marker-split",),
+        )
+    has_flags = base.tokenizer.format == own.tokenizer.format == "tokenizer.json"
+    if has_flags and (changed := [t for t in kept if t.id in theirs and _spacing(t) != _spacing(theirs[t.id])]):
+        yield finding(
+            "warning",
+            f"{counted(len(changed), 'added token has', 'added tokens have')} other flags than in {base.name}: "
+            f"{token_list(changed)}.",
+            hurts="Everyone whose text holds one: the text beside it can get other ids.",
+            fix="Copy lstrip, rstrip, single_word and normalized from there.",
+            evidence=token_evidence(changed) | {"file": own.name},
+            edit=set_flags({token.token: listing(token) for token in changed}),
+        )
+
+
+def _spacing(token: LayerToken) -> tuple[bool, ...]:
+    return token.lstrip, token.rstrip, token.single_word, token.normalized
+
+
+def _cutting(behaviour: Behaviour, diff: Diff, base: Model, own: Model) -> Iterator[Finding]:
+    meant = {change.id_b for change in diff.tokens} | {change.id_a for change in diff.tokens}
+    flags = [{token.id: _spacing(token) for token in model.tokenizer.added_tokens} for model in (base, own)]
+    meant |= {i for i in flags[0].keys() | flags[1].keys() if flags[0].get(i) != flags[1].get(i)}
+    changes = [each for each in behaviour.texts if each.name != WRAPPING and meant.isdisjoint([*each.a, *each.b])]
+    is_unknown = bool(own.tokenizer.settings.cannot_encode and not base.tokenizer.settings.cannot_encode)
+    if not (changes or is_unknown):
+        return
+    clearest = min(changes, key=lambda each: (each.name not in ORDINARY, len(each.name)), default=None)
+    example = clearest and contrast(Difference(clearest.name, clearest.a, clearest.b), base.tokenizer, own.tokenizer)
+    is_gguf = own.tokenizer.format == "gguf"
+    yield finding(
+        "error" if is_gguf or (clearest and clearest.name in ORDINARY) else "warning",
+        f"{own.name} does not cut text as {base.name} does: {example or own.tokenizer.settings.cannot_encode}.",
+        hurts=_HURTS,
+        fix=f"Restore {'the `pre`, merges and scores' if is_gguf else 'the pipeline and the class'} of {base.name}.",
+        evidence={"file": own.name, "key": "pre_tokenizer"} | _texts(clearest),
+        edit=restore_cutting(base, [change.name for change in changes[:EXAMPLES_KEPT]]),
+        explains=("split-rule-differs", "unreachable-token"),
+    )
+
+
+def _texts(change: Change | None) -> dict[str, object]:
+    return {"text": change.name, "base_ids": change.a, "file_ids": change.b} if change else {}
+
+
+def _wrapping(behaviour: Behaviour, base: Model, own: Model) -> Iterator[Finding]:
+    for change in (each for each in behaviour.texts if each.name == WRAPPING):
+        old, new = (listed([quoted(base.tokenizer.name_at(i) or str(i)) for i in ids]) for ids in (change.a, change.b))
+        yield finding(
+            "error",
+            f"Around a text, {base.name} adds {old or 'nothing'}, and {own.name} adds {new or 'nothing'}.",
+            hurts=_HURTS,
+            fix=f"Restore the BOS and EOS settings of {base.name}.",
+            evidence={"file": own.name, "key": "post_processor", "base_ids": change.a, "ids": change.b},
+            edit=set_wrapping(own.name, Encoders().wrapping(base)),
+            explains=("wrapping-mismatch",),
+        )
+
+
+def _roles(behaviour: Behaviour, diff: Diff, base: Model, own: Model, context: RuleContext) -> Iterator[Finding]:
+    if own.tokenizer.format == "gguf":
+        keys = role_keys(base.model_files, base.tokenizer)
+        wrong = [change for change in diff.roles if role_key(change.name) in keys]
+        stated = {role_key(claim.role) for claim in own.model_files.claims if claim.claimed_by == own.name}
+        wanted = {role_key(change.name) for change in wrong} | ({*map(role_key, ("eos", "eot", "eom"))} - stated)
+        if wrong or (role_key("eos") in keys.keys() - stated):
+            examples = [
+                f"{change.name} is {(change.b or {}).get('id')}, not {keys[role_key(change.name)]}" for change in wrong
+            ]
+            yield finding(
+                "error" if role_key("eos") in wanted else "warning",
+                f"{own.name} has other special ids than {base.name}: {listed(examples) or 'it names no EOS'}.",
+                hurts="llama.cpp and Ollama users: generation starts or stops at another token.",
+                fix="Set those keys to the source's ids.",
+                evidence={"file": own.name, "roles": [change.name for change in wrong]},
+                edit=set_keys(own.name, {key: value for key, value in keys.items() if key in wanted}),
+                explains=("special-id-mismatch", "stop-token-undeclared"),
+            )
+            return
+    has_own_ends = context.turn_ends and context.stop_ids.issuperset(token.id for token in context.turn_ends)
+    if behaviour.lost_stops and not has_own_ends:
+        yield finding(
+            "warning",
+            f"Generation no longer stops at {listed([*map(str, behaviour.lost_stops)])}, where {base.name} does.",
+            hurts="Everyone who generates: an answer runs on.",
+            fix="Add that stop id again.",
+            evidence={"files": [context.stops[0].source], "key": "eos_token_id", "ids": behaviour.lost_stops},
+            edit=add_stops([*(context.stops[0].ids or ()), *behaviour.lost_stops]),
+            explains=("stop-token-undeclared",),
+        )
+
+
+def _template(behaviour: Behaviour, base: Model, own: Model, context: RuleContext) -> Iterator[Finding]:
+    wanted, found = (default_template(model.model_files.templates) for model in (base, own))
+    if wanted is None or not behaviour.prompts:
+        return
+    file = found.file if found else own.name if own.tokenizer.format == "gguf" else TOKENIZER_CONFIG
+    is_meant = context.conversation is not None and not is_conversion(base, own)
+    change = behaviour.prompts[0]
+    yield finding(
+        "note" if is_meant else "warning",
+        f"The template in {file} does not render {change.name} as that of {base.name} does."
+        if found
+        else f"{base.name} has a chat template, and {own.name} has none.",
+        hurts="Chat users, unless the model was trained with this format.",
+        fix=f"Copy the template of {base.name}.",
+        evidence={"file": file, "key": "chat_template", "prompts": {base.name: change.a, file: change.b}},
+        edit=set_template(wanted.template, [file]),
+    )

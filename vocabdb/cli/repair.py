@@ -1,0 +1,154 @@
+"""`fix` and `convert`."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from vocabdb.cli.common import FAULTS, for_option, open_database, rule_names, shared_options, with_option
+from vocabdb.cli.findings import finding_label
+from vocabdb.cli.output import Output, output_options
+from vocabdb.errors import UsageError
+from vocabdb.output.display import counted, listed, visible
+from vocabdb.output.table import wrapped
+from vocabdb.output.writers import json_text
+
+if TYPE_CHECKING:
+    from vocabdb.check.findings import Finding
+    from vocabdb.repair.results import Converted, Fixed
+
+_FORMATS = ("tokenizer.json", "sentencepiece", "tiktoken", "gguf")
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command()
+@click.argument("target")
+@click.option("--into", metavar="DIR", help="Where the copy goes. No file there is overwritten.")
+@click.option("--trust", metavar="FILE|TARGET", help="The file, or the other model, to follow where they disagree.")
+@for_option
+@with_option
+@click.option("--select", multiple=True, metavar="RULE,...", help="Repair only these rules' findings, notes too.")
+@click.option("--dry-run", is_flag=True, help="Show the edit as a diff, and write nothing.")
+@output_options()
+@shared_options
+def fix(
+    target: str,
+    into: str | None,
+    trust: str | None,
+    libraries: tuple[str, ...],
+    loaders: tuple[str, ...],
+    select: tuple[str, ...],
+    dry_run: bool,
+    output: Output,
+) -> None:
+    """Write a repaired copy of a model's tokenizer, and verify it. The source is never touched.
+
+    Exit 0: verified, and no error is left. Exit 1: a choice is needed, or an error has no repair. JSON is one object.
+
+    \b
+        vocabdb fix ./my-finetune --into fixed
+        vocabdb fix ./merge --into fixed --trust tokenizer.model --with transformers
+        vocabdb fix model.gguf --into fixed --trust ./source
+    """
+    if not (into or dry_run):
+        raise UsageError("name the folder for the copy with --into, or look first with --dry-run")
+    result = open_database().fix(
+        target,
+        into or "",
+        trust=trust,
+        libraries=libraries,
+        loaders=loaders,
+        select=rule_names(select),
+        dry_run=dry_run,
+    )
+    _show(result, _fix_lines(result, dry_run), output)
+    sys.exit(0 if result.is_done else FAULTS)
+
+
+@click.command()
+@click.argument("target")
+@click.option("--to", required=True, type=click.Choice(_FORMATS), help="The format to write.")
+@click.option("--into", required=True, metavar="DIR", help="Where the files go. No file there is overwritten.")
+@with_option
+@output_options()
+@shared_options
+def convert(target: str, to: str, into: str, loaders: tuple[str, ...], output: Output) -> None:
+    """Write a tokenizer in another format, with the side files that it needs, if it then gives the same ids.
+
+    Exit 1: the format cannot express something, and nothing is written. JSON is one object.
+
+    \b
+        vocabdb convert ./tokenizer.model --to tokenizer.json --into fast
+        vocabdb convert owner/model --to gguf --into vocab --with llama.cpp
+    """
+    result = open_database().convert(target, to, into, loaders=loaders)
+    _show(result, _convert_lines(result), output)
+    sys.exit(FAULTS if result.refusal else 0)
+
+
+def _show(result: "Fixed | Converted", lines: Iterable[str], output: Output) -> None:
+    if output.is_for_people:
+        output.lines(lines)
+    elif output.format in ("json", "jsonl"):
+        output.lines([json_text(result)])
+    else:
+        output.records(type(result), [result])
+
+
+def _headline(name: str, state: str, is_good: bool) -> str:
+    shown = click.style(visible(state), fg="green" if is_good else "red", bold=True)
+    return f"{click.style(visible(name), bold=True)}: {shown}"
+
+
+def _fix_lines(result: "Fixed", dry_run: bool) -> Iterator[str]:
+    yield _headline(result.model, _state(result), result.is_done)
+    for found in result.repaired:
+        yield from _entry("repaired" if result.is_written else "can repair", found)
+    for choice in result.choices:
+        options = " or ".join(f"--trust {shlex.quote(file)}" for file in choice.files)
+        yield from _entry("choose", choice.finding, f"Name the file that the weights were trained with: {options}")
+    for found in result.left:
+        yield from _entry("left", found, found.why_none or "It was not selected.")
+    yield from (f"\n{wrapped(visible(failure))}" for failure in result.failures)
+    if dry_run and result.diff:
+        yield ""
+        yield from (click.style(visible(line), fg=_DIFF_COLOURS.get(line[:1])) for line in result.diff.split("\n"))
+    facts = {
+        "Changed:      ": result.changed if result.is_written else [],
+        "Not copied:   ": result.skipped if result.is_written else [],
+        "Confirmed by: ": result.confirmed_by if result.is_verified else [],
+    }
+    yield from [""] * any(facts.values())
+    yield from (wrapped(visible(listed(items, 8)), title) for title, items in facts.items() if items)
+    if result.is_written and not result.confirmed_by:
+        yield "No library was run on the copy; --with names a loader that can confirm it."
+    if result.repaired and not (result.is_verified or result.failures):
+        yield f"\nFor these repairs alone: --select {','.join(dict.fromkeys(found.rule for found in result.repaired))}"
+
+
+def _state(result: "Fixed") -> str:
+    if result.choices:
+        return "a choice is needed, so nothing was written"
+    if not result.is_verified:
+        return f"{'the copy failed its check' if result.failures else 'an error has no repair'}, so nothing was written"
+    count = counted(len(result.repaired), "finding")
+    idle = "nothing can be repaired" if result.left else "nothing to repair"
+    if not result.is_written:
+        return f"{count} can be repaired; nothing was written" if result.repaired else idle
+    return f"{count} repaired, in {result.into}" if result.repaired else f"{idle}; copied to {result.into}"
+
+
+def _entry(verb: str, found: "Finding", more: str = "") -> Iterator[str]:
+    yield f"\n{verb} {finding_label(found)}"
+    yield from (wrapped(visible(text), "  ") for text in (found.message, more) if text)
+
+
+def _convert_lines(result: "Converted") -> Iterator[str]:
+    if result.refusal:
+        yield from (_headline(result.model, "nothing was written", False), wrapped(visible(result.refusal), "  "))
+        return
+    yield _headline(result.model, f"wrote {listed(result.files)} in {result.into}", True)
+    yield wrapped(f"All {result.texts:,} texts get the source's ids in {' and '.join(result.confirmed_by)}.", "  ")
+    yield from (click.style(wrapped(visible(note), "  "), fg="yellow") for note in result.notes)

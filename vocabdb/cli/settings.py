@@ -1,0 +1,47 @@
+"""The defaults of `check` in [tool.vocabdb] of the nearest pyproject.toml."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vocabdb.errors import UsageError, suggestion
+
+# `with` is not among them: the file may be a stranger's, and must not name a program to run.
+_LISTS = {"select": "select", "ignore": "ignore", "for": "libraries"}
+_TEXTS = {"fail-on": "fail_on", "against": "against", "baseline": "baseline"}
+
+
+class WithProjectSettings(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.default_map = {} if {"-h", "--help"} & {*args} else project_settings(Path.cwd())
+        return super().parse_args(ctx, args)
+
+
+def project_settings(start: Path) -> dict[str, Any]:
+    for path in (folder / "pyproject.toml" for folder in (start, *start.parents)):
+        text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+        try:
+            tools = tomllib.loads(text).get("tool") if "vocabdb" in text else None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise UsageError(f"{path} is not valid TOML ({error}); mend it") from None
+        if isinstance(tools, dict) and isinstance(tools.get("vocabdb"), dict):
+            return dict(_setting(key, value, path) for key, value in tools["vocabdb"].items())
+    return {}
+
+
+def _setting(key: str, value: Any, path: Path) -> tuple[str, Any]:
+    key, place = key.replace("_", "-"), f"{path}: [tool.vocabdb]"
+    if key in _LISTS:
+        values = value if isinstance(value, list) else [value]
+        if not all(isinstance(each, str) for each in values):
+            raise UsageError(f"{place} {key} must be a list of strings")
+        return _LISTS[key], values
+    if key not in _TEXTS:
+        hint = suggestion(key, [*_LISTS, *_TEXTS]) or f" It takes {', '.join([*_LISTS, *_TEXTS])}."
+        raise UsageError(f"{place} has no setting {key}.{hint}")
+    if not isinstance(value, str):
+        raise UsageError(f"{place} {key} must be a string")
+    is_path = key == "baseline" or (key == "against" and (path.parent / value).exists())
+    return _TEXTS[key], str(path.parent / value) if is_path else value

@@ -1,0 +1,107 @@
+"""Edits to the files beside a vocabulary: options, roles, stop ids and chat templates."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from vocabdb.editing.draft import Draft, edit
+from vocabdb.encode.auto.choice import GENERIC
+from vocabdb.writing.gguf import role_key
+from vocabdb.writing.side_files import input_names
+from vocabdb_ingest import (
+    CLASS_DEFAULT,
+    GENERATION_CONFIG,
+    MODEL_CONFIG,
+    SPECIAL_TOKENS_MAP,
+    TOKENIZER_CONFIG,
+    Claim,
+    SideFiles,
+)
+
+# generate() takes these from config.json only while there is no generation_config.json.
+_GENERATION_KEYS = (
+    *("bos_token_id", "pad_token_id", "decoder_start_token_id", "forced_bos_token_id", "forced_eos_token_id"),
+    *("max_length", "min_length", "do_sample", "num_beams", "temperature", "top_k", "top_p", "repetition_penalty"),
+)
+
+
+@edit
+def set_options(draft: Draft, change: Mapping[str, Any]) -> None:
+    """In tokenizer_config.json. `...` deletes a key."""
+    is_leaving = change.get("tokenizer_class") == GENERIC and draft.model_files.config.tokenizer_class != GENERIC
+    defaults = _class_defaults(draft) if is_leaving else {}
+    with draft.document(TOKENIZER_CONFIG) as options:
+        options |= change
+        options |= {key: value for key, value in defaults.items() if key not in options}
+        for key in [key for key in change if change[key] is ...]:
+            del options[key]
+
+
+def _class_defaults(draft: Draft) -> dict[str, Any]:
+    """What the old class supplied, and the generic one does not."""
+    claims = (claim for claim in draft.model_files.claims if claim.claimed_by == CLASS_DEFAULT)
+    return {f"{claim.role}_token": claim.token for claim in claims} | input_names(draft.tokenizer)
+
+
+@edit
+def set_role_id(draft: Draft, claim: Claim, token_id: int) -> None:
+    """In place of the id that the claim's file has."""
+    if claim.claimed_by in draft.vocabularies("gguf"):
+        draft.set_keys(claim.claimed_by, {role_key(claim.role): token_id})
+        return
+    with draft.document(claim.claimed_by) as document:
+        for config in _configs_in(document):
+            for key in (key for key in config if key.startswith(f"{claim.role}_") and "token" in key):
+                value = config[key]
+                if isinstance(value, list):
+                    config[key] = list(dict.fromkeys(token_id if each == claim.id else each for each in value))
+                elif type(value) is int and value == claim.id:
+                    config[key] = token_id
+
+
+def _configs_in(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield config
+    for value in config.values():
+        yield from _configs_in(value) if isinstance(value, dict) else ()
+
+
+@edit
+def set_role_token(draft: Draft, role: str, token: str) -> None:
+    for file in (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP):
+        with draft.document(file) as document:
+            old = document.get(f"{role}_token")
+            if old is not None or file == TOKENIZER_CONFIG:
+                document[f"{role}_token"] = old | {"content": token} if isinstance(old, dict) else token
+
+
+@edit
+def add_stops(draft: Draft, ids: Sequence[int]) -> None:
+    """`ids` are all that generation is to stop at."""
+    primary = draft.model_files.primary
+    if primary.format == "gguf":
+        keys = draft.keys(primary.name)
+        free = [key for key in map(role_key, ("eos", "eot", "eom")) if key not in keys] or [role_key("eot")]
+        draft.set_keys(primary.name, {free[0]: ids[-1]})
+        return
+    is_new, config = GENERATION_CONFIG not in draft.contents, SideFiles(draft.model_files.files).document(MODEL_CONFIG)
+    with draft.document(GENERATION_CONFIG) as document:
+        document |= {key: config[key] for key in _GENERATION_KEYS if is_new and config.get(key) is not None}
+        document["eos_token_id"] = list(ids) if ids[1:] else ids[0]
+
+
+@edit
+def set_template(draft: Draft, template: str, files: Sequence[str]) -> None:
+    """The default template of each of these files."""
+    for file in files:
+        if file in draft.vocabularies("gguf"):
+            draft.set_keys(file, {"chat_template": template})
+        elif file.endswith(".jinja"):
+            draft.set_text(file, template.replace("\n", "\r\n") if "\r\n" in draft.text(file) else template)
+        else:
+            with draft.document(file) as document:
+                document["chat_template"] = _with_default(document.get("chat_template"), template)
+
+
+def _with_default(templates: Any, template: str) -> Any:
+    if isinstance(templates, list):
+        return [entry | {"template": template} if entry.get("name") == "default" else entry for entry in templates]
+    return templates | {"default": template} if isinstance(templates, dict) else template

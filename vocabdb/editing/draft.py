@@ -1,0 +1,136 @@
+"""A model's files in memory, while they are edited."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+from vocabdb.editing.json_text import patched
+from vocabdb_ingest import (
+    FetchedFile,
+    FetchedFolder,
+    FileIdentity,
+    ModelFiles,
+    ParsedFile,
+    Tokenizer,
+    header_in,
+    models_in,
+    parse_folder,
+    with_values,
+)
+
+Arguments = ParamSpec("Arguments")
+_FORMATS = ("tokenizer.json", "sentencepiece", "gguf", "vocab.json", "vocab.txt")
+
+
+class CannotRepairError(Exception):
+    """The message is a sentence on why."""
+
+
+@dataclass
+class Draft:
+    """Of a GGUF, `contents` holds the header alone. `folder` holds what no edit changes, such as embedding rows."""
+
+    contents: dict[str, bytes]
+    folder: FetchedFolder = field(default_factory=lambda: FetchedFolder(()))
+    _parsed: dict[str, ParsedFile] = field(default_factory=dict)
+    _assembled: tuple[dict[str, bytes], ModelFiles] | None = None
+
+    @property
+    def model_files(self) -> ModelFiles:
+        if self._assembled is None or self._assembled[0] != self.contents:
+            self._assembled = (dict(self.contents), self.assemble(self.folder.named))
+        return self._assembled[1]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        if self.model_files.tokenizer is None:
+            raise CannotRepairError("No vocabulary can be read.")
+        return self.model_files.tokenizer
+
+    def assemble(self, named: str | None) -> ModelFiles:
+        files = []
+        for name, content in self.contents.items():
+            key = hashlib.sha256(content).hexdigest()
+            files.append(FetchedFile(name, FileIdentity(key, len(content)), self._parsed.get(key, content)))
+        parsed, folder = parse_folder(replace(self.folder, files=tuple(files), named=named))
+        self._parsed = {file.identity.content_key: file for file in parsed}
+        return next(iter(models_in(parsed, folder)), ModelFiles("", (), None))
+
+    def vocabularies(self, *formats: str) -> dict[str, Tokenizer]:
+        """By file, of these formats or of all that can be edited."""
+        files = self.model_files.files
+        return {file.name: file.tokenizer for file in files if file.tokenizer and file.format in (formats or _FORMATS)}
+
+    def text(self, name: str) -> str:
+        return self.contents[name].decode(json.detect_encoding(self.contents[name]))
+
+    def set_text(self, name: str, text: str) -> None:
+        self.contents[name] = text.encode()
+
+    @contextmanager
+    def document(self, name: str) -> Iterator[dict[str, Any]]:
+        """A JSON file, to change in place. An absent one is made, if anything is put into it."""
+        if any(problem.file == name for problem in self.model_files.problems):
+            raise CannotRepairError(f"{name} cannot be read, so it cannot be edited.")
+        old = self.text(name) if name in self.contents else None
+        document = json.loads(old or "{}")
+        yield document
+        if old is None and document:
+            self.set_text(name, json.dumps(document, ensure_ascii=False, indent=2) + "\n")
+        elif old is not None and (new := patched(old, document)) != old:
+            self.set_text(name, new)
+
+    @contextmanager
+    def pieces(self, name: str) -> Iterator[Any]:
+        """A SentencePiece model, to change in place."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        model = ModelProto.FromString(self.contents[name])
+        yield model
+        if model != ModelProto.FromString(self.contents[name]):
+            self.contents[name] = model.SerializeToString()
+
+    def keys(self, name: str) -> dict[str, Any]:
+        """Those of a GGUF's tokenizer, without `tokenizer.` in front."""
+        values = header_in(self.contents[name]).values
+        return {key.removeprefix("tokenizer."): value for key, value in values.items() if key.startswith("tokenizer.")}
+
+    def set_keys(self, name: str, values: Mapping[str, Any]) -> None:
+        """None deletes a key."""
+        self.contents[name] = with_values(self.contents[name], {f"tokenizer.{k}": v for k, v in values.items()})
+
+
+Edit = Callable[[Draft], None]
+
+
+def edit(function: Callable[Concatenate[Draft, Arguments], None]) -> Callable[Arguments, Edit]:
+    """A rule names an edit long before there is a draft, so the draft is given last, in a call of its own."""
+
+    @wraps(function)
+    def planned(*arguments: Arguments.args, **options: Arguments.kwargs) -> Edit:
+        return lambda draft: function(draft, *arguments, **options)
+
+    return planned
+
+
+@edit
+def together(draft: Draft, *edits: Edit | None) -> None:
+    for each in filter(None, edits):
+        each(draft)
+
+
+@edit
+def set_keys(draft: Draft, file: str, values: Mapping[str, Any]) -> None:
+    draft.set_keys(file, values)
+
+
+@edit
+def save_plainly(draft: Draft, file: str) -> None:
+    """As UTF-8 with no mark, and merges with no blank lines at the end."""
+    text = draft.text(file)
+    is_merges = any(each.name == file and each.format == "merges" for each in draft.model_files.files)
+    draft.set_text(file, text.rstrip() + ("\r\n" if "\r\n" in text else "\n") if is_merges else text)

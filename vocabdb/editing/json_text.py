@@ -1,0 +1,90 @@
+"""Changing a JSON text in place: what keeps its value keeps its bytes, and what is new takes the file's style."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+_DECODER = json.JSONDecoder()
+_BETWEEN = re.compile(r"[\s,:]*")
+
+
+class _Member(NamedTuple):
+    key: str | None
+    start: int
+    value_start: int
+    end: int
+    value: Any
+
+
+def patched(text: str, new: Any) -> str:
+    start = len(text) - len(text.lstrip())
+    old, end = _DECODER.raw_decode(text, start)
+    return text[:start] + _Patch(text).value(_Member(None, start, start, end, old), new, "") + text[end:]
+
+
+def _identity(value: Any) -> bytes:
+    """Unlike ==, it tells true from 1, and one order of keys from another."""
+    return msgspec.json.encode(value)
+
+
+class _Patch:
+    """A `margin` is the indent of a value's first line, or None where the value has no lines of its own."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._indent = found[1] if (found := re.search(r"\n([ \t]*)\S", text)) else None
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._space = "" if re.search(r'":\S', text[:200]) else " "
+        self._escapes = text.isascii() and re.search(r"\\u(?!00[01])", text) is not None
+
+    def value(self, old: _Member, new: Any, margin: str | None) -> str:
+        if _identity(old.value) == _identity(new):
+            return self._text[old.value_start : old.end]
+        if type(old.value) is type(new) and isinstance(new, dict | list) and old.value and new:
+            return self._container(old, new)
+        return self._fresh(new, margin)
+
+    def _container(self, old: _Member, new: dict[str, Any] | list[Any]) -> str:
+        text, members = self._text, list(self._members(old))
+        opening, closing = text[old.value_start : members[0].start], text[members[-1].end : old.end]
+        gap = text[members[0].end : members[1].start] if members[1:] else f",{opening[1:] or self._space}"
+        margin = opening.rpartition("\n")[2] if "\n" in opening else None
+        parts = self._pairs(members, new, margin) if isinstance(new, dict) else self._items(members, new, margin)
+        return opening + gap.join(parts) + closing
+
+    def _pairs(self, members: list[_Member], new: dict[str, Any], margin: str | None) -> Iterator[str]:
+        by_key = {member.key: member for member in members}
+        for key, value in new.items():
+            if old := by_key.get(key):
+                yield self._text[old.start : old.value_start] + self.value(old, value, margin)
+            else:
+                yield f"{self._fresh(key, None)}:{self._space}{self._fresh(value, margin)}"
+
+    def _items(self, members: list[_Member], new: list[Any], margin: str | None) -> Iterator[str]:
+        by_value = {_identity(member.value): member for member in members}
+        for position, value in enumerate(new):
+            old = by_value.get(_identity(value)) or (members[position] if len(members) == len(new) else None)
+            yield self.value(old, value, margin) if old else self._fresh(value, margin)
+
+    def _members(self, container: _Member) -> Iterator[_Member]:
+        start = self._next(container.value_start + 1)
+        while start < container.end - 1:
+            key, value_start = None, start
+            if isinstance(container.value, dict):
+                key, key_end = _DECODER.raw_decode(self._text, start)
+                value_start = self._next(key_end)
+            value, end = _DECODER.raw_decode(self._text, value_start)
+            yield _Member(key, start, value_start, end, value)
+            start = self._next(end)
+
+    def _next(self, position: int) -> int:
+        return found.end() if (found := _BETWEEN.match(self._text, position)) else position
+
+    def _fresh(self, value: Any, margin: str | None) -> str:
+        indent = self._indent if margin is not None and isinstance(value, dict | list) else None
+        separators = ("," + self._space * (indent is None), ":" + self._space)
+        text = json.dumps(value, ensure_ascii=self._escapes, indent=indent, separators=separators)
+        return text.replace("\n", self._newline + (margin or ""))

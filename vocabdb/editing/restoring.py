@@ -1,0 +1,63 @@
+"""Making a model cut text as another does, with as few of that one's settings as it takes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import Draft, Edit, edit, set_keys, together
+from vocabdb.editing.stages import set_fields
+from vocabdb.encode.encoding import AS_WRITTEN, Encoders
+from vocabdb.errors import CannotEncodeError
+from vocabdb.targets import Model
+from vocabdb.writing.gguf import cutting_keys
+from vocabdb.writing.tokenizer_json import documents
+from vocabdb_data.probes import PROBES
+from vocabdb_ingest import SideFiles
+
+_OPTIONS = (
+    *("tokenizer_class", "legacy", "add_prefix_space", "do_lower_case", "strip_accents"),
+    *("tokenize_chinese_chars", "split_special_tokens"),
+)
+
+
+@edit
+def restore_cutting(draft: Draft, base: Model, texts: Sequence[str]) -> None:
+    """It stops once these texts have the base's ids."""
+    texts, is_gguf = texts or [PROBES["plain"]], draft.tokenizer.format == "gguf"
+    wanted = Encoders().ids_of_each(base, texts)
+    for step in _gguf_steps(draft, base) if is_gguf else _folder_steps(draft, base):
+        step(draft)
+        with suppress(CannotEncodeError):
+            if (
+                Encoders().ids_of_each(Model("", draft.model_files, ""), texts, AS_WRITTEN if is_gguf else None)
+                == wanted
+            ):
+                return
+
+
+def _gguf_steps(draft: Draft, base: Model) -> Iterator[Edit]:
+    file = draft.model_files.primary.name
+    pieces = (each.tokenizer for each in base.model_files.files if each.format == "sentencepiece")
+    keys = next(cutting_keys(base.tokenizer))
+    if "ggml.scores" in keys:
+        # The real scores are better than those that merges imply, and a converter pads the list to the embedding.
+        scores = next(cutting_keys(next(pieces, None) or base.tokenizer))["ggml.scores"]
+        count = len(draft.keys(file)["ggml.tokens"])
+        keys["ggml.scores"] = (scores + [0.0] * count)[:count]
+    yield set_keys(file, {key: value for key, value in keys.items() if not isinstance(value, list | bytes)})
+    yield set_keys(file, {key: value for key, value in keys.items() if isinstance(value, list)})
+
+
+def _folder_steps(draft: Draft, base: Model) -> Iterator[Edit]:
+    own, theirs = (SideFiles(each.files).tokenizer_config for each in (draft.model_files, base.model_files))
+    change = {key: theirs.get(key, ...) for key in _OPTIONS if own.get(key) != theirs.get(key) and theirs}
+    if draft.tokenizer.format != "tokenizer.json":
+        yield set_options(change)
+        return
+    file, made = draft.model_files.primary.name, next(documents(base.tokenizer))
+    merges = {"merges": made["model"].pop("merges")} if "merges" in made["model"] else {}
+    options = {key: value for key, value in made["model"].items() if key != "vocab"}
+    sections = {name: made[name] for name in ("normalizer", "pre_tokenizer", "decoder")}
+    yield together(set_fields(file, sections), set_fields(file, options, within="model"))
+    yield set_options(change)
+    yield set_fields(file, merges, within="model")

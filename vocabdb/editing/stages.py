@@ -1,0 +1,119 @@
+"""Edits to what a vocabulary file does around its model."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from vocabdb.editing.configs import set_options
+from vocabdb.editing.draft import CannotRepairError, Draft, edit
+from vocabdb.editing.vocabulary import remake
+from vocabdb.encode.auto.choice import JSON, TO_GENERIC
+from vocabdb.encode.encoding import Wrapping
+from vocabdb.writing.gguf import role_key
+from vocabdb.writing.tokenizer_json import post_processor, section_of
+from vocabdb_ingest import METASPACE, SEQUENCE_KEYS, SideFiles, Tokenizer
+
+Component = dict[str, Any]
+
+
+@edit
+def set_fields(draft: Draft, file: str, fields: Mapping[str, Any], within: str | None = None) -> None:
+    with draft.document(file) as document:
+        (document[within] if within else document).update(fields)
+
+
+@edit
+def copy_sections(draft: Draft, file: str, source: Tokenizer, *sections: str) -> None:
+    """Those that differ, from another tokenizer into a tokenizer.json."""
+    own = draft.vocabularies()[file].pipeline
+    differing = [name for name in sections if own.section(name) != source.pipeline.section(name)]
+    set_fields(file, {name: section_of(source, name) for name in differing})(draft)
+
+
+@edit
+def change_stages(draft: Draft, file: str, change: Callable[[str, Component], Component | None]) -> None:
+    """`change` gets each stage of a tokenizer.json with its section. None takes the stage out."""
+    with draft.document(file) as document:
+        for section in SEQUENCE_KEYS.keys() & document.keys():
+            document[section] = _changed(document[section], section, change)
+
+
+def _changed(stage: Any, section: str, change: Callable[[str, Component], Component | None]) -> Component | None:
+    key = SEQUENCE_KEYS[section]
+    if stage and key in stage:
+        return dict(stage) | {key: [*filter(None, (_changed(child, section, change) for child in stage[key]))]}
+    return change(section, stage) if stage else None
+
+
+@edit
+def set_prefix(draft: Draft, file: str, has_prefix: bool) -> None:
+    """Whether a space goes before the text."""
+    tokenizer = draft.vocabularies()[file]
+    if tokenizer.format == "gguf":
+        draft.set_keys(file, {"ggml.add_space_prefix": has_prefix})
+    elif tokenizer.format == "sentencepiece":
+        with draft.pieces(file) as model:
+            model.normalizer_spec.add_dummy_prefix = has_prefix
+    else:
+        change_stages(file, lambda section, stage: _with_prefix(section, stage, has_prefix))(draft)
+        if has_prefix and not tokenizer.pipeline.find("Metaspace", "pre_tokenizer"):
+            with draft.document(file) as document:
+                prepend = {"type": "Prepend", "prepend": METASPACE}
+                strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+                document["normalizer"] = _sequence("normalizer", prepend, document.get("normalizer"))
+                document["decoder"] = _sequence("decoder", document.get("decoder"), strip)
+
+
+def _with_prefix(section: str, stage: Component, has_prefix: bool) -> Component | None:
+    if stage.get("type") == "Metaspace":
+        keys = {"prepend_scheme": "always" if has_prefix else "never"}
+        return stage | keys | ({"add_prefix_space": has_prefix} if "add_prefix_space" in stage else {})
+    return None if (section, stage.get("type")) in (("normalizer", "Prepend"), ("decoder", "Strip")) else stage
+
+
+def _sequence(section: str, *stages: Component | None) -> Component | None:
+    flat = list(_flattened(section, stages))
+    return {"type": "Sequence", SEQUENCE_KEYS[section]: flat} if flat[1:] else next(iter(flat), None)
+
+
+def _flattened(section: str, stages: tuple[Component | None, ...]) -> Iterator[Component]:
+    for stage in filter(None, stages):
+        yield from stage.get(SEQUENCE_KEYS[section], [stage])
+
+
+@edit
+def set_wrapping(draft: Draft, file: str, wrapping: Wrapping) -> None:
+    """The ids around a text, in that file and in the keys that speak for it."""
+    tokenizer, ends = draft.vocabularies().get(file), dict(zip(("bos", "eos"), wrapping, strict=True))
+    if tokenizer and tokenizer.format == "gguf":
+        _wrap_gguf(draft, file, tokenizer, ends)
+        return
+    is_json = tokenizer is not None and tokenizer.format == "tokenizer.json"
+    if tokenizer and is_json and tokenizer.pipeline.wrapping() != wrapping:
+        wrapper = post_processor(draft.tokenizer, wrapping)
+        with draft.document(file) as document:
+            others = [s for s in _flattened("post_processor", (document.get("post_processor"),)) if _only_trims(s)]
+            document["post_processor"] = _sequence("post_processor", *others, wrapper)
+    options = SideFiles(draft.model_files.files).tokenizer_config
+    has_keys = not is_json or "Llama" in str(options.get("tokenizer_class"))
+    keys = {f"add_{role}_token": bool(ids) for role, ids in ends.items()}
+    set_options({key: value for key, value in keys.items() if key in options or has_keys})(draft)
+
+
+def _only_trims(stage: Component) -> bool:
+    return stage.get("type") == "ByteLevel"
+
+
+def _wrap_gguf(draft: Draft, file: str, tokenizer: Tokenizer, ends: dict[str, list[int]]) -> None:
+    for (role, ids), old in zip(ends.items(), tokenizer.pipeline.wrapping(), strict=True):
+        if ids[1:]:
+            raise CannotRepairError("A GGUF can put only one token on each side of a text.")
+        if ids != old:
+            draft.set_keys(file, {f"ggml.add_{role}_token": bool(ids)} | {role_key(role): i for i in ids})
+
+
+@edit
+def follow_file(draft: Draft) -> None:
+    """Make transformers follow the vocabulary file: by the generic class, over a tokenizer.json made if need be."""
+    if JSON not in draft.contents:
+        remake(JSON, draft.tokenizer)(draft)
+    set_options(TO_GENERIC)(draft)

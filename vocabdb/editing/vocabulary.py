@@ -1,0 +1,140 @@
+"""Edits to a vocabulary's own entries and merges."""
+
+import json
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any
+
+from vocabdb.editing.added import Listed, change_lists, change_named, require_few, spare_entry
+from vocabdb.editing.draft import CannotRepairError, Draft, edit
+from vocabdb.writing import gguf, sentencepiece, tokenizer_json
+from vocabdb.writing.side_files import placeholder
+from vocabdb_ingest import Tokenizer
+
+
+@edit
+def rename(draft: Draft, file: str, names: Mapping[int, str]) -> None:
+    """Entries of one file, by id."""
+    tokenizer = draft.vocabularies().get(file)
+    if tokenizer is None:
+        raise CannotRepairError(f"vocabdb does not edit the format of {file}.")
+    if tokenizer.format == "gguf":
+        draft.set_keys(file, {"ggml.tokens": _replaced(draft.keys(file)["ggml.tokens"], names)})
+    elif tokenizer.format == "sentencepiece":
+        with draft.pieces(file) as model:
+            for position, piece in enumerate(model.pieces):
+                piece.piece = names.get(position + tokenizer.settings.id_offset, piece.piece)
+    elif tokenizer.format == "vocab.txt":
+        text = draft.text(file)
+        end = "\r\n" if "\r\n" in text else "\n"
+        draft.set_text(file, end.join(_replaced(text.split(end), names)))
+    else:
+        with draft.document(file) as document:
+            _rename_in(document["model"]["vocab"] if tokenizer.format == "tokenizer.json" else document, names)
+
+
+def _replaced(values: list[Any], changes: Mapping[int, Any]) -> list[Any]:
+    return [changes.get(position, value) for position, value in enumerate(values)]
+
+
+def _rename_in(vocabulary: dict[str, int] | list[Any], names: Mapping[int, str]) -> None:
+    """An id that a mapping lacks is added."""
+    if isinstance(vocabulary, list):
+        vocabulary[:] = [[names.get(i, name), score] for i, (name, score) in enumerate(vocabulary)]
+        return
+    renamed = {names.get(token_id, name): token_id for name, token_id in vocabulary.items()}
+    vocabulary.clear()
+    vocabulary |= renamed | {name: token_id for token_id, name in names.items()}
+
+
+@edit
+def blank(draft: Draft, file: str, *groups: Collection[int]) -> None:
+    """Give these ids names that no text holds."""
+    require_few(sum(map(len, groups)))
+    names = {int(token_id): placeholder(token_id) for ids in groups for token_id in ids}
+    rename(file, names)(draft)
+    if file in draft.vocabularies("gguf"):
+        set_types(file, dict.fromkeys(names, gguf.UNUSED))(draft)
+
+
+@edit
+def set_types(draft: Draft, file: str, types: Mapping[int, int]) -> None:
+    keys = draft.keys(file)
+    old = keys.get("ggml.token_type") or [gguf.NORMAL] * len(keys["ggml.tokens"])
+    draft.set_keys(file, {"ggml.token_type": _replaced(old, types)})
+
+
+@edit
+def set_names(draft: Draft, names: Mapping[int, str], keep: str = "") -> None:
+    """Give these ids these tokens in every file but `keep`. An id that loses its token to another becomes a spare."""
+    ids, before = {name: token_id for token_id, name in names.items()}, draft.tokenizer
+    respelled: dict[str, str] = {}
+    for file, tokenizer in draft.vocabularies().items():
+        held = dict(zip(*(tokenizer.model_entries[column].to_pylist() for column in ("id", "token")), strict=True))
+        changes = {i: placeholder(i) for i, name in held.items() if ids.get(name, i) != i}
+        changes |= {i: name for i, name in names.items() if held.get(i, name) != name}
+        if changes and file != keep:
+            rename(file, changes)(draft)
+            respelled |= {held[i]: names[i] for i in changes if i in names and held[i] not in ids}
+    change_lists(partial(_relisted, names=names), keep)(draft)
+    respelled |= {t.token: names[t.id] for t in before.added_tokens if t.id in names and t.token not in ids}
+    change_named(draft, lambda entry: entry | {"content": respelled.get(entry["content"], entry["content"])})
+    for file in draft.vocabularies("tokenizer.json").keys() - {keep}:
+        with draft.document(file) as document:
+            for holder, key in ((document, "post_processor"), (document["model"], "unk_token")):
+                holder |= {key: _respelled(holder[key], respelled)} if key in holder else {}
+
+
+def _relisted(listed: Listed, names: Mapping[int, str]) -> Listed:
+    """A token takes its flags along to its new id."""
+    ids = {name: token_id for token_id, name in names.items()}
+    stayed = {i: e | {"content": names.get(i, e["content"])} for i, e in listed.items() if e["content"] not in ids}
+    new = stayed | {ids[entry["content"]]: entry for entry in listed.values() if entry["content"] in ids}
+    left = (token_id for token_id in listed if token_id not in new and token_id < max(new))
+    return new | {i: listed[i] | {"content": names[i]} if i in names else spare_entry(i) for i in left}
+
+
+def _respelled(value: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {names.get(key, key): _respelled(each, names) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_respelled(each, names) for each in value]
+    return names.get(value, value) if isinstance(value, str) else value
+
+
+@edit
+def drop_merges(draft: Draft, file: str, ranks: Collection[int]) -> None:
+    def kept(merges: list[Any], first: int = 0) -> list[Any]:
+        return [merge for rank, merge in enumerate(merges, -first) if rank not in ranks]
+
+    if file in draft.vocabularies("gguf"):
+        draft.set_keys(file, {"ggml.merges": kept(draft.keys(file)["ggml.merges"])})
+    elif file in draft.vocabularies("tokenizer.json"):
+        with draft.document(file) as document:
+            document["model"]["merges"] = kept(document["model"]["merges"])
+    else:
+        lines = draft.text(file).split("\n")
+        draft.set_text(file, "\n".join(kept(lines, lines[0].startswith("#version"))))
+
+
+@edit
+def remake(draft: Draft, file: str, source: Tokenizer) -> None:
+    """The file's tokens and merges anew, from those of another file."""
+    format = next((each.format for each in draft.model_files.files if each.name == file), "tokenizer.json")
+    if format == "sentencepiece":
+        draft.contents[file] = next(sentencepiece.models(source, draft.model_files.claims)).SerializeToString()
+        return
+    made = next(tokenizer_json.documents(source))
+    vocabulary, merges = made["model"]["vocab"], made["model"].get("merges")
+    if format == "tokenizer.json":
+        is_new = file not in draft.contents
+        with draft.document(file) as document:
+            document |= made if is_new else {key: made[key] for key in ("model", "normalizer", "pre_tokenizer")}
+    elif format == "vocab.txt" and source.algorithm == "WordPiece":
+        draft.set_text(file, "".join(f"{name}\n" for name in vocabulary))
+    elif format == "vocab.json" and merges and isinstance(merges[0], str):
+        merges_file = next((each.name for each in draft.model_files.files if each.format == "merges"), "merges.txt")
+        draft.set_text(file, json.dumps(vocabulary, ensure_ascii=False))
+        draft.set_text(merges_file, "\n".join(["#version: 0.2", *merges, ""]))
+    else:
+        raise CannotRepairError(f"{file} cannot be made from that file; delete it, or see `vocabdb convert`.")

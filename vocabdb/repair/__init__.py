@@ -1,0 +1,1 @@
+"""`fix` and `convert`, and the verification of what they write."""

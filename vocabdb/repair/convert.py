@@ -1,0 +1,180 @@
+"""`convert`: write a tokenizer in another format, and keep the result only if it gives the same ids."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding
+from vocabdb.check.running import choose_rules, run_rules
+from vocabdb.editing.draft import Draft
+from vocabdb.encode.chat import conversation_of
+from vocabdb.encode.engines import Encoder, build_encoder
+from vocabdb.encode.llama_cpp import with_stand_in
+from vocabdb.encode.probing import texts_around
+from vocabdb.encode.real.running import RealLoader
+from vocabdb.errors import CannotEncodeError, UsageError, suggestion
+from vocabdb.output.display import listed, quoted
+from vocabdb.repair.destination import deliver, holding, on_trial, require_free
+from vocabdb.repair.libraries import LIBRARIES, ids_in_library, label
+from vocabdb.repair.outputs import WRITERS, Files
+from vocabdb.repair.results import Converted
+from vocabdb.repair.verdict import Verdict, example_of, texts_for
+from vocabdb.targets import Model
+from vocabdb.writing import InexpressibleError
+from vocabdb_data.probes import PROBES
+from vocabdb_ingest import Tokenizer
+
+_ALONE = 5000  # tokens whose texts are tried by themselves; every token is tried among others
+_IN_A_TEXT = 8
+_CHOICES = ("leading-space-mismatch", "files-disagree")
+
+
+def convert(model: Model, format: str, into: Path, loaders: Sequence[RealLoader]) -> Converted:
+    if format not in WRITERS:
+        raise UsageError(
+            f"cannot convert to {format}.{suggestion(format, WRITERS) or f' Choose {listed([*WRITERS], 4)}.'}"
+        )
+    result = Converted(model.name, format, str(into))
+    try:
+        model = _unambiguous(model)
+        conversion = _Conversion(model, with_stand_in(model.tokenizer), loaders)
+        files, verdict = conversion.first_exact(format, into)
+    except InexpressibleError as error:
+        return replace(result, refusal=str(error))
+    except CannotEncodeError as error:
+        return replace(result, refusal=f"The source cannot be encoded exactly, so nothing could be verified: {error}.")
+    deliver(into, {name: holding(content) for name, content in files.items()})
+    counts = len(conversion.texts)
+    return replace(result, files=list(files), confirmed_by=verdict.confirmed_by, texts=counts, notes=conversion.notes)
+
+
+def _unambiguous(model: Model) -> Model:
+    """Where the files disagree on ids, the user names one, and it then stands alone."""
+    if model.model_files.problems:
+        raise model.unreadable()
+    findings = run_rules(RuleContext(model.model_files), choose_rules(_CHOICES)).findings
+    disputed = next((found for found in findings if found.severity == "error"), None)
+    if disputed and model.file is None:
+        files = " or ".join(disputed.evidence["files"])
+        raise InexpressibleError(
+            f"{disputed.message} Name the file to convert, or first `fix` it with --trust {files}."
+        )
+    return model.file_alone() if disputed else model
+
+
+@dataclass
+class _Conversion:
+    model: Model
+    source: Tokenizer
+    loaders: Sequence[RealLoader]
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return build_encoder(self.source)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """None holds a control token's name, since formats differ in who cuts those out."""
+        table = self.source.vocabulary.table
+        words = table.filter(pc.field("kind") == "normal")["text"].drop_null().to_pylist()
+        words += [token.bytes.decode() for token in self.source.layer if token.declared_in == "sentencepiece"]
+        random.Random(0).shuffle(words)
+        joined = ("".join(words[start : start + _IN_A_TEXT]) for start in range(0, len(words), _IN_A_TEXT))
+        runs = (f"a{letter * count}b" for letter in " \n\t-0" for count in (2, 3, 5, 9, 17, 40))
+        texts = pa.array(list(dict.fromkeys([*PROBES.values(), *runs, *words[:_ALONE], *joined])), pa.string())
+        controls = [token.token for token in self.source.layer if token.kind in ("special", "unknown") and token.token]
+        if controls:
+            texts = texts.filter(pc.invert(pc.match_substring_regex(texts, "|".join(map(_literal, controls)))))
+        return list(texts.to_pylist())
+
+    @cached_property
+    def _wanted(self) -> list[list[int]]:
+        return self._encoder.encode_each(self.texts)
+
+    def first_exact(self, format: str, into: Path) -> tuple[Files, Verdict]:
+        if self.source.settings.cannot_encode:
+            raise CannotEncodeError(self.source.settings.cannot_encode)
+        failure = None
+        for files in WRITERS[format](self.model.model_files, self.source):
+            require_free(into, files)
+            verdict = self._verify(files)
+            if not verdict.failures:
+                return files, verdict
+            failure = failure or verdict.failures[0]
+        raise InexpressibleError(f"As {format} it would not be exact. {failure}")
+
+    def _verify(self, files: Files) -> Verdict:
+        draft, verdict, name = Draft(files), Verdict(), list(files)[-1]
+        written = draft.model_files.tokenizer
+        if written is None:
+            return Verdict(failures=[f"The file cannot be read back: {draft.model_files.problems[:1]}."])
+        verdict.failures += self._lost_tokens(written)
+        try:
+            with on_trial({file: holding(content) for file, content in files.items()}) as folder:
+                self._compare_ids(written, folder / name, verdict)
+                for loader in self.loaders if not verdict.failures else ():
+                    self._in_loader(loader, folder / name, written, verdict)
+        except CannotEncodeError as error:
+            verdict.failures.append(f"It cannot be run: {error}.")
+        findings = (
+            () if verdict.failures else run_rules(RuleContext(draft.model_files), choose_rules(deep=False)).findings
+        )
+        verdict.failures += [found.message for found in findings if found.severity == "error"]
+        self.notes += [] if verdict.failures else _warnings_on_loading(findings)
+        return verdict
+
+    def _lost_tokens(self, written: Tokenizer) -> list[str]:
+        old = self.source.used_tokens
+        kept = written.tokens.take(pc.index_in(old["id"], written.tokens["id"]))
+        differs = pc.and_(*(pc.not_equal(old[column], kept[column]) for column in ("bytes", "token"))).fill_null(True)
+        lost = [
+            f"The token {quoted(row['bytes'])} ({row['id']}) is lost." for row in old.filter(differs)[:1].to_pylist()
+        ]
+        is_unwrapped = written.pipeline.wrapping() != self.source.pipeline.wrapping()
+        return lost + ["The tokens that go around a text are lost."] * is_unwrapped
+
+    def _compare_ids(self, written: Tokenizer, path: Path, verdict: Verdict) -> None:
+        """By the library alone, except where it leaves an added token to its caller."""
+        is_gguf = written.format == "gguf"
+        encoder = build_encoder(with_stand_in(written, in_tested_build=True))
+        who = "vocabdb's model of llama.cpp" if is_gguf else label(written.format)
+        found = encoder.encode_each(self.texts) if is_gguf else ids_in_library(path, written, self.texts)
+        if written.format in LIBRARIES.keys() - {"tokenizer.json"}:
+            added = {token.id for token in written.added_tokens if token.declared_in != "sentencepiece"}
+            rows = zip(self.texts, self._wanted, found, strict=True)
+            found = [ids if added.isdisjoint(wanted) else encoder.encode(text) for text, wanted, ids in rows]
+        if verdict.compare(who, self.texts, self._wanted, found, self.source):
+            verdict.confirm(who)
+            self.notes = self._around_added_tokens(encoder)
+
+    def _around_added_tokens(self, encoder: Encoder) -> list[str]:
+        chat, added = conversation_of(self.model.model_files), self.source.added_tokens
+        texts = [*([chat.prompt] if chat else ()), *texts_around(token.token for token in (*added[:3], *added[-3:]))]
+        example = example_of(texts, self._encoder.encode_each(texts), encoder.encode_each(texts), self.source)
+        return [f"This format treats the space beside an added token in its own way: {example}."] if example else []
+
+    def _in_loader(self, loader: RealLoader, path: Path, written: Tokenizer, verdict: Verdict) -> None:
+        if loader.reads_gguf != (written.format == "gguf"):
+            raise UsageError(f"--with {loader.program}: it does not read {path.name}; name another loader")
+        texts = texts_for(loader, self.texts)
+        answer = loader.ask(path if loader.reads_gguf else path.parent, texts)
+        if answer.refusal:
+            verdict.failures.append(f"{answer.label} refuses it: {answer.refusal.rstrip('.')}.")
+        elif verdict.compare(answer.label, texts, self._encoder.encode_each(texts), answer.ids, self.source):
+            verdict.confirm(answer.label)
+
+
+def _literal(text: str) -> str:
+    return "".join(f"\\x{{{ord(character):x}}}" for character in text)
+
+
+def _warnings_on_loading(findings: Sequence[Finding]) -> list[str]:
+    rules = ("does-not-load", "config-overrides-file", "class-contradicts-file", "wrapping-mismatch")
+    return [found.message for found in findings if found.rule in rules and found.severity == "warning"]

@@ -1,0 +1,70 @@
+"""The files of each format that `convert` writes. There can be several ways, of which the first exact one is kept."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from vocabdb.encode.auto.choice import GENERIC, JSON
+from vocabdb.encode.stops import stops_of
+from vocabdb.writing import gguf, ranks, sentencepiece, tokenizer_json
+from vocabdb.writing.side_files import cut_out, input_names, listing, tokenizer_config
+from vocabdb_ingest import GENERATION_CONFIG, RANK_PATTERN, TOKENIZER_CONFIG, ModelFiles, SideFiles, Tokenizer
+
+Files = dict[str, bytes]  # the vocabulary file last
+
+
+def _json(document: dict[str, Any]) -> bytes:
+    return (json.dumps(document, ensure_ascii=False, indent=2) + "\n").encode()
+
+
+def _side_files(model_files: ModelFiles, tokenizer: Tokenizer, added: dict[int, Any], **options: Any) -> Files:
+    files = {TOKENIZER_CONFIG: _json(options | tokenizer_config(model_files, tokenizer, added))}
+    if tokenizer.format == "gguf" and model_files.templates:  # no other file of that model has its stop ids
+        stops = stops_of(model_files, tokenizer, SideFiles(model_files.files))[-1].ids
+        files |= {GENERATION_CONFIG: _json({"eos_token_id": stops})} if stops else {}
+    return files
+
+
+def _wrapping_options(tokenizer: Tokenizer) -> dict[str, bool]:
+    before, after = tokenizer.pipeline.wrapping()
+    return {"add_bos_token": bool(before), "add_eos_token": bool(after)}
+
+
+def _as_json(model_files: ModelFiles, tokenizer: Tokenizer) -> Iterator[Files]:
+    for document in tokenizer_json.documents(tokenizer):
+        added = {entry["id"]: {k: v for k, v in entry.items() if k != "id"} for entry in document["added_tokens"]}
+        options = {"tokenizer_class": GENERIC, **input_names(tokenizer)}
+        # transformers 4 would otherwise switch it off in the file.
+        prefixed = (
+            stage.config.get("add_prefix_space") for stage in tokenizer.pipeline.find("ByteLevel", "pre_tokenizer")
+        )
+        options |= {"add_prefix_space": True} if any(prefixed) else {}
+        yield _side_files(model_files, tokenizer, added, **options) | {JSON: _json(document)}
+
+
+def _as_pieces(model_files: ModelFiles, tokenizer: Tokenizer) -> Iterator[Files]:
+    for model in sentencepiece.models(tokenizer, model_files.claims):
+        options: dict[str, Any] = {"tokenizer_class": "LlamaTokenizer"} if tokenizer.algorithm == "BPE" else {}
+        options |= {"legacy": not tokenizer.settings.native.get("prefix_first_only")} | _wrapping_options(tokenizer)
+        options["add_prefix_space"] = model.normalizer_spec.add_dummy_prefix
+        sides = _side_files(model_files, tokenizer, cut_out(tokenizer), **options)
+        yield sides | {"tokenizer.model": model.SerializeToString()}
+
+
+def _as_ranks(model_files: ModelFiles, tokenizer: Tokenizer) -> Iterator[Files]:
+    content, pattern = ranks.ranks_and_pattern(tokenizer)
+    options = {RANK_PATTERN: pattern} | _wrapping_options(tokenizer)
+    added = {token.id: listing(token) for token in tokenizer.layer if not token.is_filler}
+    yield _side_files(model_files, tokenizer, added, **options) | {"tokenizer.tiktoken": content}
+
+
+def _as_gguf(model_files: ModelFiles, tokenizer: Tokenizer) -> Iterator[Files]:
+    return ({"tokenizer.gguf": gguf.content_of(keys)} for keys in gguf.key_sets(model_files, tokenizer))
+
+
+WRITERS: dict[str, Callable[[ModelFiles, Tokenizer], Iterator[Files]]] = {
+    "tokenizer.json": _as_json,
+    "sentencepiece": _as_pieces,
+    "tiktoken": _as_ranks,
+    "gguf": _as_gguf,
+}

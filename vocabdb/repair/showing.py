@@ -1,0 +1,80 @@
+"""An edit as a unified diff. Binary files are shown as the lines of their settings and tokens."""
+
+import difflib
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from vocabdb_ingest import header_in
+
+_MOST_LINES = 400  # of a file
+_SLOWEST = 3000  # lines of a side, beyond which difflib can take minutes
+
+
+def changes_as_diff(old: Mapping[str, bytes], new: Mapping[str, bytes], formats: Mapping[str, str]) -> str:
+    lines: list[str] = []
+    for name in (name for name in new if old.get(name) != new[name]):
+        sides = [_lines(side[name], formats.get(name)) if name in side else [] for side in (old, new)]
+        hunks = list(_hunks(*sides)) or ["@@ only the encoding or the line ends change @@"]
+        rest = [f"@@ and {len(hunks) - _MOST_LINES:,} more lines @@"] * (len(hunks) > _MOST_LINES)
+        lines += [f"--- a/{name}" if name in old else "--- /dev/null", f"+++ b/{name}", *hunks[:_MOST_LINES], *rest]
+    return "\n".join(lines)
+
+
+def _lines(content: bytes, format: str | None) -> list[str]:
+    if format == "gguf":
+        return list(_gguf_lines(content))
+    if format == "sentencepiece":
+        return _piece_lines(content)
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if text.startswith('{"') and "\n" not in text.rstrip():  # one line would show the whole file twice
+        text = json.dumps(json.loads(text), ensure_ascii=False, indent=2)
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def _gguf_lines(content: bytes) -> Iterator[str]:
+    for key, value in header_in(content).values.items():
+        items = enumerate(value) if isinstance(value, list) else [(None, value)]
+        for position, item in items:
+            shown = repr(item.decode(errors="replace") if isinstance(item, bytes) else item)
+            yield f"{key}{'' if position is None else f'[{position}]'} = {shown}"
+
+
+def _piece_lines(content: bytes) -> list[str]:
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    model = ModelProto.FromString(content)
+    types = ModelProto.SentencePiece.Type
+    pieces = [
+        f"piece {i} = {each.piece!r} {types.Name(each.type)} {each.score:g}" for i, each in enumerate(model.pieces)
+    ]
+    return [f"add_dummy_prefix = {model.normalizer_spec.add_dummy_prefix}", *pieces]
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    """A vocabulary has far more lines than difflib can take, so it sees only the stretches between unique ones."""
+    for start, end, new_start, new_end in _stretches(old, new):
+        ours, theirs = old[start:end], new[new_start:new_end]
+        if max(len(ours), len(theirs)) > _SLOWEST:
+            yield f"@@ -{start + 1},{len(ours)} +{new_start + 1},{len(theirs)} @@"
+            yield from (*(f"-{line}" for line in ours[:10]), "-…", *(f"+{line}" for line in theirs[:10]), "+…")
+            continue
+        for group in difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_grouped_opcodes(2):
+            (_, a, _, b, _), (_, _, a_end, _, b_end) = group[0], group[-1]
+            yield f"@@ -{start + a + 1},{a_end - a} +{new_start + b + 1},{b_end - b} @@"
+            for tag, i, i_end, j, j_end in group:
+                yield from (f"{' ' if tag == 'equal' else '-'}{line}" for line in ours[i:i_end])
+                yield from (f"+{line}" for line in theirs[j:j_end] if tag != "equal")
+
+
+def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int, int]]:
+    places, counts = {line: position for position, line in enumerate(new)}, Counter(old) + Counter(new)
+    anchors = [(i, places[line]) for i, line in enumerate(old) if counts[line] == 2 and line in places]
+    start = new_start = 0
+    for end, new_end in [*anchors, (len(old), len(new))]:
+        # An anchor with other lines beside it may be a line that moved.
+        is_firm = end == len(old) or old[max(end - 2, 0) : end + 3] == new[max(new_end - 2, 0) : new_end + 3]
+        if is_firm and new_end >= new_start:
+            if old[start:end] != new[new_start:new_end]:
+                yield start, end, new_start, new_end
+            start, new_start = end, new_end

@@ -1,0 +1,49 @@
+"""The files that go beside a vocabulary that we write."""
+
+from typing import Any
+
+from vocabdb_ingest import LayerToken, ModelFiles, SideFiles, Tokenizer
+
+ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_CARRIED = ("model_max_length", "padding_side", "truncation_side", "clean_up_tokenization_spaces")
+
+
+def placeholder(token_id: int) -> str:
+    return f"<|placeholder_{token_id}|>"
+
+
+def listing(token: LayerToken) -> dict[str, Any]:
+    return {"content": token.token, **{flag: getattr(token, flag) for flag in _FLAGS}}
+
+
+def input_names(tokenizer: Tokenizer) -> dict[str, Any]:
+    """The generic class of transformers 4 also gives token_type_ids, on which generate() stops."""
+    has_types = tokenizer.algorithm == "WordPiece"
+    return {} if has_types else {"model_input_names": ["input_ids", "attention_mask"]}
+
+
+def role_ids(model_files: ModelFiles, tokenizer: Tokenizer) -> dict[str, int]:
+    claims = (claim for claim in reversed(model_files.claims) if claim.token)
+    return {claim.role: claim.id for claim in claims if claim.id is not None and tokenizer.name_at(claim.id)}
+
+
+def tokenizer_config(model_files: ModelFiles, tokenizer: Tokenizer, added: dict[int, Any]) -> dict[str, Any]:
+    """All but the class and its options. `added` is what the vocabulary's readers are to cut out of a text."""
+    own = SideFiles(model_files.files).tokenizer_config
+    roles = {role: i for role, i in role_ids(model_files, tokenizer).items() if role in ROLES and i in added}
+    config = {f"{role}_token": added[roles[role]]["content"] for role in ROLES if role in roles}
+    config |= {"clean_up_tokenization_spaces": False} | {key: own[key] for key in _CARRIED if key in own}
+    templates = [{"name": each.name, "template": each.template} for each in model_files.templates]
+    if templates:
+        is_one = [each["name"] for each in templates] == ["default"]
+        config["chat_template"] = templates[0]["template"] if is_one else templates
+    return config | {"added_tokens_decoder": {str(token_id): added[token_id] for token_id in sorted(added)}}
+
+
+def cut_out(tokenizer: Tokenizer) -> dict[int, dict[str, Any]]:
+    """The added tokens, and the control tokens that SentencePiece knows by id alone."""
+    declared = {t.id: listing(t) for t in tokenizer.added_tokens if t.declared_in != "sentencepiece"}
+    controls = (t for t in tokenizer.layer if t.kind in ("special", "unknown") and t.token)
+    has_own = tokenizer.format in ("sentencepiece", "tekken")
+    return dict(sorted(({t.id: listing(t) | {"special": True} for t in controls if has_own} | declared).items()))
