@@ -54,11 +54,11 @@ CHARSMAP = base64.b64encode(ModelProto.FromString(PIECES["bpe", True]).normalize
 
 
 def marked_json(algorithm: str, normalizer: dict[str, Any]) -> str:
-    tokens = [*NAMES, "a", "<only-json>"]
+    tokens = [*reversed(NAMES), "a", "<only-json>"]  # <unk> is at none of the ids that a class may insist on
     ids = {token: i for i, token in enumerate(tokens)}
     model = {
         "BPE": {"vocab": ids, "merges": [], "end_of_word_suffix": "</w>"},
-        "Unigram": {"vocab": [[token, 0.0] for token in tokens], "unk_id": 2},
+        "Unigram": {"vocab": [[token, 0.0] for token in tokens], "unk_id": ids["<unk>"]},
         "WordPiece": {"vocab": ids, "unk_token": "<unk>", "continuing_subword_prefix": "##"},
     }[algorithm] | {"type": algorithm, "max_input_chars_per_word": 100}
     mark = ["<mark>", ids["<mark>"]]

@@ -57,6 +57,10 @@ def main(root, scratch, count):
         writer = forks.Process(target=keep_writing, args=(root, Path(scratch), operation, has_started))
         writer.start()
         has_started.wait(60)
+        # A tenth of the writers get past a commit, however slow the machine is.
+        if chance.random() < 0.1:
+            has_started.clear()
+            has_started.wait(60)
         time.sleep(chance.random() * 0.9)
         writer.kill()
         writer.join()

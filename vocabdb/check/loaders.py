@@ -14,7 +14,7 @@ from vocabdb.encode.auto.loading import TESTED, Loading, is_for_transformers, lo
 from vocabdb.encode.behaviour import Difference, behaviour_key, differences
 from vocabdb.encode.probing import added_texts, telling_tokens
 from vocabdb_data.probes import ORDINARY, PROBES
-from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, ModelFiles, SideFiles, Tokenizer
+from vocabdb_ingest import MODEL_CONFIG, RANK_PATTERN, TOKENIZER_CONFIG, ModelFiles, SideFiles, Tokenizer
 
 Options = dict[str, Any]
 Cause = Literal["key", "numbering", "class"]
@@ -51,7 +51,9 @@ class Loaders:
 
     @cached_property
     def judged(self) -> list[Loading]:
-        is_claimed = not {TOKENIZER_CONFIG, MODEL_CONFIG}.isdisjoint(self.sides.texts)
+        # Only readers of a rank file take their pattern from the config, so that alone is no claim.
+        has_config = TOKENIZER_CONFIG in self.sides.texts and RANK_PATTERN not in self.sides.tokenizer_config
+        is_claimed = has_config or MODEL_CONFIG in self.sides.texts or bool(named_class(self.sides))
         if not is_for_transformers(self.model_files) or not (is_claimed or self.named):
             return []
         is_llama = (named_class(self.sides) or "").startswith("LlamaTokenizer")

@@ -124,7 +124,8 @@ def remake(draft: Draft, file: str, source: Tokenizer) -> None:
     if format == "sentencepiece":
         draft.contents[file] = next(sentencepiece.models(source, draft.model_files.claims)).SerializeToString()
         return
-    made = next(tokenizer_json.documents(source))
+    # A file that exists keeps its added tokens, so it takes the way of writing that needs none.
+    made = [*tokenizer_json.documents(source)][-1 if file in draft.contents else 0]
     vocabulary, merges = made["model"]["vocab"], made["model"].get("merges")
     if format == "tokenizer.json":
         is_new = file not in draft.contents

@@ -110,6 +110,7 @@ class _Work:
         self.draft = draft
         self.repaired: list[Finding] = []
         self._trust, self._selected, self._context_of, self._name = trust, selected, context_of, name
+        self._visited = [dict(draft.contents)]
         self._reasons: dict[tuple[str, str], str] = {}  # why a repair was taken back
 
     def check(self, deep: bool = True) -> CheckResult:
@@ -156,6 +157,7 @@ class _Work:
             self._reasons[found.rule, found.message] = str(error)
             return None
         self.repaired.append(found.plain())
+        self._visited.append(dict(self.draft.contents))
         return after
 
     def _checked_after(self, found: PlannedFinding, old: dict[str, bytes]) -> CheckResult:
@@ -164,6 +166,6 @@ class _Work:
                 raise CannotRepairError(f"It would change {file}, which is the file to follow.")
         after = self.check(deep=rule_named(found.rule).is_costly)
         is_left = any((each.rule, each.message) == (found.rule, found.message) for each in after.findings)
-        if is_left or self.draft.contents == old or self.draft.model_files.tokenizer is None:
+        if is_left or self.draft.contents in self._visited or self.draft.model_files.tokenizer is None:
             raise CannotRepairError("The usual edit does not cure it here.")
         return after

@@ -46,6 +46,7 @@ class Proof:
         if self.draft.model_files.tokenizer is None:
             return self._verdict
         self._require_unmoved()
+        self._require_markers()
         texts = texts_of(self._copy)
         try:
             for file, tokenizer in self.draft.vocabularies("tokenizer.json", "sentencepiece").items():
@@ -75,6 +76,12 @@ class Proof:
             if row["id"] not in twins and now != wanted and not (respelled and now == row["token"]):
                 self._verdict.failures.append(f"The token {quoted(row['token'])} would lose its id, {row['id']}.")
                 return
+
+    def _require_markers(self) -> None:
+        templates = "".join(each.template for each in self.draft.model_files.templates)
+        used = [token.token for token in self.source.tokenizer.added_tokens if token.token in templates]
+        if lost := [name for name in used if name and self.draft.tokenizer.id_of(name) is None]:
+            self._verdict.failures.append(f"The template's marker {quoted(lost[0])} would no longer be a token.")
 
     def _in_library(self, file: str, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
         if tokenizer.settings.id_offset:  # the class, and not the library, gives such a file its ids

@@ -30,9 +30,9 @@ def models(tokenizer: Tokenizer, claims: Sequence[Claim]) -> Iterator[Any]:
         raise InexpressibleError("SentencePiece insists on an unknown token, and this vocabulary has none.")
     for scores in scores_of(tokenizer):
         model = ModelProto()
-        for token_id, (name, piece_type) in enumerate(pieces_of(tokenizer)):
+        for token_id, (name, piece_type) in enumerate(marked(pieces_of(tokenizer))):
             piece_type = UNKNOWN if token_id == unknown else CONTROL if piece_type == UNKNOWN else piece_type
-            model.pieces.add(piece=name.replace(" ", METASPACE), score=scores.get(token_id, 0.0), type=piece_type)
+            model.pieces.add(piece=name, score=scores.get(token_id, 0.0), type=piece_type)
         _describe(model, tokenizer, claims, unknown)
         for flag, value in flags.items():
             setattr(model.normalizer_spec, flag, value)
@@ -87,6 +87,12 @@ def pieces_of(tokenizer: Tokenizer) -> list[tuple[str, int]]:
         whole = {i: name for i, (name, kind) in pieces.items() if kind == NORMAL and name[1:] and name not in made}
         pieces |= {token_id: (name, USER_DEFINED) for token_id, name in whole.items()}
     return [pieces.get(i, (placeholder(i), UNUSED)) for i in range(tokenizer.highest_id + 1)]
+
+
+def marked(pieces: list[tuple[str, int]]) -> list[tuple[str, int]]:
+    """SentencePiece sees each space as its mark. It refuses a repeat, so a name stays if the marked one is taken."""
+    names = {name for name, _ in pieces}
+    return [(name if (new := name.replace(" ", METASPACE)) in names else new, kind) for name, kind in pieces]
 
 
 def scores_of(tokenizer: Tokenizer) -> Iterator[dict[int, float]]:

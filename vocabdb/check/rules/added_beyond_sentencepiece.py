@@ -15,8 +15,7 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.editing.draft import Draft, edit
 from vocabdb.output.display import counted, id_ranges, listed, quoted
-from vocabdb.writing.sentencepiece import pieces_of
-from vocabdb_ingest import METASPACE
+from vocabdb.writing.sentencepiece import marked, pieces_of
 
 ERROR_TEXTS = ("piece id is out of range", "Out of range: piece id", "Invalid id")
 NO_REPAIR = "SentencePiece cannot hold these ids."
@@ -52,7 +51,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
 
 @edit
 def _append(draft: Draft, file: str) -> None:
-    wanted = pieces_of(draft.tokenizer)
+    wanted = marked(pieces_of(draft.tokenizer))
     with draft.pieces(file) as model:
         for name, piece_type in wanted[len(model.pieces) :]:
-            model.pieces.add(piece=name.replace(" ", METASPACE), score=0.0, type=piece_type)
+            model.pieces.add(piece=name, score=0.0, type=piece_type)

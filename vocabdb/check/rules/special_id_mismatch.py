@@ -128,8 +128,9 @@ def _choices(crossed: list[Claim], context: RuleContext) -> dict[str, Edit]:
     files = [*(h.claimed_by for h in holders if h and h.claimed_by not in NOT_FILES), context.model_files.primary.name]
     choices = dict.fromkeys(files, following)
     for file in dict.fromkeys(claim.claimed_by for claim in crossed):
-        own = (claim for claim in crossed if claim.claimed_by == file)
-        choices[file] = together(*(set_role_token(claim.role, claim.token or "") for claim in own))
+        own = [claim for claim in crossed if claim.claimed_by == file]
+        if all(claim.token for claim in own):  # an empty token cannot be named
+            choices[file] = together(*(set_role_token(claim.role, claim.token or "") for claim in own))
     return choices
 
 

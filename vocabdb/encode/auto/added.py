@@ -178,7 +178,10 @@ class Additions:
         if self.release.major == 4:
             return own + named
         has_user_pieces = self.source.algorithm == "BPE" and self.class_name != self.release.generic
-        if not {"additional_special_tokens", "extra_special_tokens"}.isdisjoint(self.sides.tokenizer_config):
+        options = self.sides.tokenizer_config
+        if "additional_special_tokens" in options or isinstance(options.get("extra_special_tokens"), list):
+            return [special for special in named if special.file == TOKENIZER_CONFIG]  # even null hides the map's
+        if "extra_special_tokens" in options:
             return named
         return (self._pieces("special", *["added"] * has_user_pieces) or named) + own
 

@@ -164,7 +164,6 @@ class _Attempt:
         if additions.is_rebuilt:
             merges = source.merges if tokenizer.algorithm == "BPE" else None
             tokenizer = replace(tokenizer, merges=merges, settings=Settings(native=self._native(source)))
-        if additions.is_rebuilt and tokenizer.algorithm == "WordPiece":
             refusals.require_unknown_token(tokenizer, self.class_name)
         return wrapped(tokenizer, parts["wrapping"], additions)
 

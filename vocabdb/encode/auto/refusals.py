@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.encode.auto.outcomes import RefusedError, UnknownError
@@ -100,10 +101,16 @@ def _require_extra_ids(sides: SideFiles) -> None:
 
 
 def require_unknown_token(tokenizer: Tokenizer, class_name: str) -> None:
-    if not pc.any(pc.equal(tokenizer.model_entries["token"], tokenizer.unknown_token or "None")).as_py():
-        cause = f"{class_name} builds a WordPiece whose unknown token is not in the vocabulary, so encoding fails"
-        fix = f'Name the right class and "unk_token" in {TOKENIZER_CONFIG}.'
-        raise RefusedError(cause, "Missing [UNK] token from the vocabulary", fix, TOKENIZER_CONFIG)
+    """A BPE needs none if it names none, or has a token for every byte."""
+    model, unknown = tokenizer.algorithm, tokenizer.unknown_token
+    is_bpe = model == "BPE" and unknown is not None and not tokenizer.pipeline.find("ByteLevel", "pre_tokenizer")
+    enough = pa.array([unknown or "None", *["<0xFF>"] * is_bpe])
+    if (is_bpe or model == "WordPiece") and not pc.any(pc.is_in(tokenizer.model_entries["token"], enough)).as_py():
+        cause = f"{class_name} builds a {model} whose unknown token is not in the vocabulary, so encoding fails"
+        words = "not found in the vocabulary" if is_bpe else "Missing [UNK] token from the vocabulary"
+        raise RefusedError(
+            cause, words, f'Name the right class and "unk_token" in {TOKENIZER_CONFIG}.', TOKENIZER_CONFIG
+        )
 
 
 def _as_meant(key: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from vocabdb.encode.auto.choice import GENERIC_FIX, TO_GENERIC
-from vocabdb.encode.auto.outcomes import RefusedError
+from vocabdb.encode.auto.outcomes import RefusedError, UnknownError
 from vocabdb_data.classes import AS_IN_FILE, TokenizerClass
 from vocabdb_ingest import METASPACE, TOKENIZER_CONFIG, Pipeline, Tokenizer, replace_stage, split
 
@@ -23,12 +23,13 @@ def rebuilt(source: Tokenizer, parts: dict[str, Any], unknown: str | None, major
     if major == 4 and source.format == "sentencepiece":
         model = {"type": source.algorithm, "byte_fallback": model["byte_fallback"], "fuse_unk": True}
         model["unk_token"], unknown = "", source.unknown_token
-    if model["type"] == "Unigram" and source.format == "sentencepiece":
-        model.pop("unk_id", None)
+    if model["type"] == "Unigram" and source.format == "sentencepiece" and "unk_id" not in model:
         model["unk_token"], unknown = "", source.unknown_token
     if model["type"] == "Unigram" and source.algorithm != "Unigram" and source.format != "sentencepiece":
         cause = f"the class is for a Unigram model, and the vocabulary is {source.algorithm}"
         raise RefusedError(cause, "", GENERIC_FIX, TOKENIZER_CONFIG, change=TO_GENERIC)
+    if model["type"] == "Unigram" and "unk_token" in model and source.id_of(unknown or "") is None:
+        raise UnknownError("the class looks for an unknown token that the vocabulary lacks")
     model |= {} if model.get("unk_token") is None else {"unk_token": unknown}
     return source.pipeline.replacing(model=model, **sections)
 

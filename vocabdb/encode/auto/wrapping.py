@@ -30,8 +30,8 @@ def wrapped(tokenizer: Tokenizer, wrapping: str | list[str], additions: Addition
 def _require_roles(wrapping: list[str], names: dict[str, str], additions: Additions) -> None:
     release, cls = additions.release, additions.cls
     is_by_keys = release.branches_on("add_eos_token", cls.with_sources or cls.with_json)
-    # Release 4 then looks both ids up, whether or not it adds them.
-    if release.major == 4 and is_by_keys and names.get("unk") == "" and "" in map(names.get, ("bos", "eos")):
+    # It then looks both ids up, whether or not it adds them.
+    if is_by_keys and names.get("unk") == "" and "" in map(names.get, ("bos", "eos")):
         cause = f"its special tokens are the empty string in {TOKENIZER_CONFIG}"
         raise RefusedError(cause, "maximum recursion depth exceeded", "Name the real tokens.", TOKENIZER_CONFIG)
     lacking = [role for role in ROLES if role in wrapping and role not in names]
