@@ -16,8 +16,8 @@ NOTICE = "<!-- Written by scripts/make_docs.py. Change the source, then run it a
 CLI_INTRODUCTION = """
 A **target** is a path, a stored `NAME[@REVISION][:FILE]` or a Hub id, tried in that order. A whole name such as
 `llama3:8b` matches first, and a revision may be shortened. `check`, `diff`, `encode`, `prompt`, `show`, `tokens`,
-`similar` and `export` take any target and store nothing. A Hub fetch is announced on stderr; `--offline` or
-`HF_HUB_OFFLINE` forbids it. The database is `--db DIR`, else `VOCABDB_DB`, else your data folder.
+`similar`, `fix`, `convert` and `export` take any target and store nothing. A Hub fetch is announced on stderr;
+`--offline` or `HF_HUB_OFFLINE` forbids it. The database is `--db DIR`, else `VOCABDB_DB`, else your data folder.
 
 | Exit | Meaning |
 |---|---|
@@ -25,9 +25,9 @@ A **target** is a path, a stored `NAME[@REVISION][:FILE]` or a Hub id, tried in 
 | 1 | Faults found, or some sources failed while the rest were stored |
 | 2 | Could not run, as when every source failed |
 
-Results go to stdout and notices to stderr. JSON is an array of row objects with BLOBs as hex; `diff`, `prompt` and
-a run's report are one object. JSON and Parquet are exact. Tables and Markdown escape control and invisible
-characters. CSV puts an apostrophe before a text that a spreadsheet would run as a formula.
+Results go to stdout and notices to stderr. JSON is an array of row objects with BLOBs as hex; `diff`, `prompt`,
+`fix`, `convert` and a run's report are one object. JSON and Parquet are exact. Tables and Markdown escape control
+and invisible characters. CSV puts an apostrophe before a text that a spreadsheet would run as a formula.
 """
 SCHEMA_INTRODUCTION = """
 Views show each model's latest revision and primary file, unless they have a `revision` or `file` column.
@@ -88,6 +88,7 @@ def rules_page():
             "",
             rule.explanation,
             "",
+            *[f"Where `fix` has no repair: {rule.no_repair}", ""] * bool(rule.no_repair),
             f"Seen as: {texts}",
         ]
     return lines

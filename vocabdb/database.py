@@ -173,7 +173,7 @@ class Database:
         from vocabdb.repair.fix import Request, fix
 
         readers, real = [*map(Library.parse, libraries)], [*map(RealLoader.find, loaders)]
-        request = Request(self._foreign(into), trust, readers, real, select, dry_run)
+        request = Request(Path(into), trust, readers, real, select, dry_run)
         return fix(self._resolver.one(target), request, self._checker)
 
     def convert(self, target: Target, to: str, into: Target, *, loaders: Sequence[Target] = ()) -> "Converted":
@@ -182,7 +182,7 @@ class Database:
         from vocabdb.repair.convert import convert
 
         real = [*map(RealLoader.find, loaders)]
-        return convert(self._resolver.with_vocabulary(target), to, self._foreign(into), real)
+        return convert(self._resolver.with_vocabulary(target), to, Path(into), real)
 
     def diff(self, a: Target, b: Target, *, texts: Sequence[str] = ()) -> "Diff":
         """`texts` are encoded on both sides, beside the built-in probes."""

@@ -16,7 +16,8 @@ def copy_of(source, folder):
 
 
 def test_every_rule_has_a_fault_to_inject():
-    assert sorted([*INJECTIONS, "loaders-disagree"]) == sorted(RULE_NAMES)  # that one needs a real loader
+    needing_more = ["loaders-disagree", "differs-from-base"]  # a real loader, and a second model
+    assert sorted([*INJECTIONS, *needing_more]) == sorted(RULE_NAMES)
 
 
 @pytest.mark.parametrize(("rule", "model", "severity", "change"), CASES)
@@ -28,6 +29,7 @@ def test_the_right_rule_fires_and_no_other_error(corpus, corpus_db, db, tmp_path
     new = [finding for finding in found if finding.message not in before]
     assert (rule, severity) in [(finding.rule, finding.severity) for finding in new], new
     assert [f for f in new if f.evidence.get("crashed") or (f.severity == "error" and f.rule != rule)] == []
+    assert [f for f in new if f.severity != "note" and f.repair == "none" and not f.why_none] == []
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,11 @@ def test_every_tokenizer_json_of_the_corpus(installs, corpus, corpus_db):
     assert len(rows) == 20
     paths = {row["model"]: corpus / row["model"] / row["file"] for row in rows}
     assert wrong_predictions(installs, corpus_db, paths, texts_of) == {}
+
+
+def test_a_file_that_is_fixed_for_a_release_has_the_same_ids_there(installs, corpus, db, tmp_path):
+    source, copy = corpus / "olmo-fixture-new" / "tokenizer.json", tmp_path / "copy" / "tokenizer.json"
+    assert db.fix(source.parent, copy.parent, libraries=["tokenizers==0.19.1"]).is_done
+    outcomes = outcomes_under(installs, "0.19.1", {str(source): TEXTS, str(copy): TEXTS})
+    current = encode_with_release.outcome(str(source), TEXTS)
+    assert [observed(outcome, current) for outcome in outcomes.values()] == ["load error", "sound"]

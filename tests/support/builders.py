@@ -68,7 +68,7 @@ def write_gguf(path, tokens, model="llama", types=None, merges=None, pre=None, r
     for key, value in (keys or {}).items():
         writer.add_key_value(f"tokenizer.{key}", value, gguf.GGUFValueType.get_type(value))
     if rows:
-        writer.add_tensor("token_embd.weight", np.zeros((rows, 32), np.float32))
+        writer.add_tensor("token_embd.weight", np.arange(rows * 32, dtype=np.float32).reshape(rows, 32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -82,3 +82,11 @@ def example_files(name):
 
 def column(database, query, params=None):
     return database.sql(query, params).column(0).to_pylist()
+
+
+def contents_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def tensors_of(path):
+    return [(each.name, each.tensor_type, each.data.tobytes()) for each in gguf.GGUFReader(path).tensors]

@@ -127,8 +127,8 @@ def t5():
     return _with_json(json.loads(tokenizer.to_str()), "T5Tokenizer", extra_ids=0) | {"spiece.model": unigram_pieces()}
 
 
-def converted(files, path, pre="smaug-bpe", types=None, **keys):
-    """The GGUF that llama.cpp's converter writes for one of these models. `types` overrides some, by name."""
+def converted(files, path, pre="smaug-bpe", types=None, rows=None, eos=None, **keys):
+    """The GGUF that llama.cpp's converter writes for one of these models. `types` and `eos` name tokens."""
     options = files["tokenizer_config.json"]
     keys = {f"ggml.{key}": value for key, value in keys.items()}
     keys |= {"chat_template": options["chat_template"]} if "chat_template" in options else {}
@@ -141,5 +141,6 @@ def converted(files, path, pre="smaug-bpe", types=None, **keys):
         kinds = {token["content"]: 3 for token in added}
         tokens = list(dict.fromkeys([*model["vocab"], *kinds]))
         design = {"model": "gpt2", "merges": model["merges"], "pre": pre, "keys": keys}
-        design["eos"] = tokens.index(options.get("eos_token", "<|endoftext|>"))
-    return write_gguf(path, tokens, types=[(kinds | (types or {})).get(token, 1) for token in tokens], **design)
+        design["eos"] = tokens.index(eos or options.get("eos_token", "<|endoftext|>"))
+    types = [(kinds | (types or {})).get(token, 1) for token in tokens]
+    return write_gguf(path, tokens, types=types, rows=rows, **design)

@@ -115,3 +115,12 @@ def faults():
             "template-lacks-prompt", "warning", chat, configured(chat, chat_template=CHATML.partition("{% if")[0])
         ),
     }
+
+
+def trust_for(db, faulty, healthy):
+    """What a user has to name: nothing, a file in which the twins agree, or else the healthy twin."""
+    trial = db.fix(faulty, "", dry_run=True)
+    if trial.is_done and not trial.left:
+        return None
+    offered = (file for choice in trial.choices for file in choice.files if (healthy / file).exists())
+    return next((file for file in offered if (faulty / file).read_bytes() == (healthy / file).read_bytes()), healthy)

@@ -68,6 +68,7 @@ def set_types(draft: Draft, file: str, types: Mapping[int, int]) -> None:
 def set_names(draft: Draft, names: Mapping[int, str], keep: str = "") -> None:
     """Give these ids these tokens in every file but `keep`. An id that loses its token to another becomes a spare."""
     ids, before = {name: token_id for token_id, name in names.items()}, draft.tokenizer
+    rows = draft.model_files.embedding_rows or 0
     respelled: dict[str, str] = {}
     for file, tokenizer in draft.vocabularies().items():
         held = dict(zip(*(tokenizer.model_entries[column].to_pylist() for column in ("id", "token")), strict=True))
@@ -76,7 +77,7 @@ def set_names(draft: Draft, names: Mapping[int, str], keep: str = "") -> None:
         if changes and file != keep:
             rename(file, changes)(draft)
             respelled |= {held[i]: names[i] for i in changes if i in names and held[i] not in ids}
-    change_lists(partial(_relisted, names=names), keep)(draft)
+    change_lists(partial(_relisted, names=names, rows=rows), keep)(draft)
     respelled |= {t.token: names[t.id] for t in before.added_tokens if t.id in names and t.token not in ids}
     change_named(draft, lambda entry: entry | {"content": respelled.get(entry["content"], entry["content"])})
     for file in draft.vocabularies("tokenizer.json").keys() - {keep}:
@@ -85,12 +86,12 @@ def set_names(draft: Draft, names: Mapping[int, str], keep: str = "") -> None:
                 holder |= {key: _respelled(holder[key], respelled)} if key in holder else {}
 
 
-def _relisted(listed: Listed, names: Mapping[int, str]) -> Listed:
-    """A token takes its flags along to its new id."""
+def _relisted(listed: Listed, names: Mapping[int, str], rows: int) -> Listed:
+    """A token takes its flags along to its new id. A last id that it leaves is kept only if it has a row."""
     ids = {name: token_id for token_id, name in names.items()}
     stayed = {i: e | {"content": names.get(i, e["content"])} for i, e in listed.items() if e["content"] not in ids}
     new = stayed | {ids[entry["content"]]: entry for entry in listed.values() if entry["content"] in ids}
-    left = (token_id for token_id in listed if token_id not in new and token_id < max(new))
+    left = (token_id for token_id in listed if token_id not in new and token_id < max(rows, *new))
     return new | {i: listed[i] | {"content": names[i]} if i in names else spare_entry(i) for i in left}
 
 

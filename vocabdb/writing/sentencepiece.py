@@ -64,7 +64,7 @@ def flags_of(tokenizer: Tokenizer, format: str) -> dict[str, bool]:
     if not is_fit or tokenizer.scheme.space != METASPACE:
         raise InexpressibleError(f"{format} cannot express {described(tokenizer)}.")
     for stage in tokenizer.pipeline.section("normalizer"):
-        if stage.type not in _SPACING:
+        if stage.type not in _SPACING and not (stage.type == "NFC" and tokenizer.charsmaps):  # a map composes too
             raise InexpressibleError(f"{format} cannot express the normalizer {stage.type}.")
     seen = "".join(map(str, words_of(tokenizer, ["a  b"])[0]))
     return {"add_dummy_prefix": seen.startswith(METASPACE), "remove_extra_whitespaces": f"a{METASPACE}b" in seen}

@@ -17,13 +17,20 @@ Document = dict[str, Any]
 
 
 def documents(tokenizer: Tokenizer) -> Iterator[Document]:
-    """The ways to write it, the plainest first."""
+    """The ways to write it, the likeliest first."""
     engine = tokenizer.settings.engine
     if engine in ("rwkv", "marian") or tokenizer.algorithm == "Char":
         kinds = {"rwkv": "takes the longest token each time", "marian": "cuts by one vocabulary and numbers by another"}
         raise InexpressibleError(f"tokenizer.json has no model that {kinds.get(engine, 'cuts as this one does')}.")
     document = _document(tokenizer)
-    yield from _from_pieces(document, tokenizer) if engine == "sentencepiece" else [document]
+    if engine != "sentencepiece":
+        yield document
+        return
+    normalizers, splitters = _stages_for_pieces(tokenizer)
+    if any(tokenizer.charsmaps.values()):
+        # tokenizers maps a letter with several accents by its first ones alone, unless they are composed before.
+        yield from _from_pieces(document, tokenizer, [{"type": "NFC"}, *normalizers], splitters)
+    yield from _from_pieces(document, tokenizer, normalizers, splitters)
 
 
 def section_of(tokenizer: Tokenizer, section: str) -> Document | None:
@@ -116,10 +123,11 @@ def _entries(tokenizer: Tokenizer) -> pa.Table:
     return tokens.filter(~pc.field("id").isin(outside)) if outside and counts_on else tokens
 
 
-def _from_pieces(document: Document, tokenizer: Tokenizer) -> Iterator[Document]:
-    normalizers, splitters = _stages_for_pieces(tokenizer)
+def _from_pieces(
+    document: Document, tokenizer: Tokenizer, normalizers: list[Document], splitters: list[Document]
+) -> Iterator[Document]:
     document["model"] |= {"fuse_unk": True} if tokenizer.algorithm == "BPE" else {}
-    document |= {"normalizer": _section("normalizer", normalizers)}
+    document = document | {"normalizer": _section("normalizer", normalizers)}
     document |= {"pre_tokenizer": _section("pre_tokenizer", splitters)}
     own = [token for token in tokenizer.layer if token.declared_in == "sentencepiece"]
     if not own or not tokenizer.settings.native["add_dummy_prefix"]:

@@ -13,6 +13,7 @@ from textual.content import Content
 from textual.message import Message
 
 from vocabdb import Database, Finding
+from vocabdb.check.findings import repair_text
 from vocabdb.output.display import cell_text, id_ranges
 from vocabdb_tui.keys import key
 from vocabdb_tui.rows import Column, ListRows, literal, stored_target
@@ -156,6 +157,8 @@ def _described(finding: Finding) -> Iterator[Content]:
     yield styled(finding.message)
     yield styled("\nHurts ", HEADING) + styled(finding.hurts)
     yield styled("\nFix ", HEADING) + styled(finding.fix)
+    if finding.repair != "none" or finding.why_none:
+        yield styled("\nRepair ", HEADING) + styled(repair_text(finding))
     if finding.evidence:
         yield styled("\nEvidence ", HEADING) + styled("(Enter goes there)", MUTED)
     for name, value in finding.evidence.items():

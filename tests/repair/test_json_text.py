@@ -1,0 +1,29 @@
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vocabdb.editing.json_text import patched
+
+TEXTS = st.text('ab"\\,: ▁\n', max_size=4)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | TEXTS,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXTS, inner, max_size=4),
+)
+STYLES = st.fixed_dictionaries({"indent": st.sampled_from([None, 0, 2, "\t"]), "ensure_ascii": st.booleans()})
+
+
+@given(VALUES, VALUES, STYLES)
+def test_the_text_holds_the_new_value_in_its_order(old, new, style):
+    text = json.dumps(old, **style)
+    assert patched(text, old) == text
+    assert json.dumps(json.loads(patched(text, new))) == json.dumps(new)
+
+
+def test_only_what_changes_is_written_anew():
+    text = '{\r\n\t"size" : 1e+30,\r\n\t"name": "\\u2581",\r\n\t"ids": [1,2],\r\n\t"old": 1\r\n}\r\n'
+    new = {"size": 1e30, "name": "▁", "ids": [1, 2, 3], "new": {"on": True}}
+    assert patched(text, new) == (
+        '{\r\n\t"size" : 1e+30,\r\n\t"name": "\\u2581",\r\n\t"ids": [1,2,3],\r\n'
+        '\t"new": {\r\n\t\t"on": true\r\n\t}\r\n}\r\n'
+    )
