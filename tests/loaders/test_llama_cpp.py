@@ -9,6 +9,7 @@ from tests.support import families
 from tests.support.builders import example_json, with_added, write, write_gguf
 from tests.support.families import converted
 from vocabdb_data.llama_cpp import llama_cpp
+from vocabdb_ingest.model.spelling import BYTE_CHARACTERS
 
 TEXT = "\n".join(sample_texts(["<|im_end|>", "<s>"]))
 # The tested build has not yet the later one's pattern for these.
@@ -105,3 +106,10 @@ def test_the_stop_ids_are_those_that_it_prints(db, llama, tmp_path, names):
     listed = dict(re.findall(r"- (\d+) \('(.*)'\)", printed))
     kept = [int(token_id) for token_id, name in listed.items() if f"removing '{name}'" not in printed]
     assert db.prompt(path).stops == {"llama.cpp": sorted(kept)}
+
+
+def test_the_tilde_is_no_symbol_in_the_tested_build(db, llama, tmp_path):
+    tokens = [*BYTE_CHARACTERS.values(), "~Ċ", "$Ċ"]
+    path = write_gguf(tmp_path / "model.gguf", tokens, "gpt2", merges=["~ Ċ", "$ Ċ"], pre="deepseek-v3")
+    assert db.encode(path, "~\n$\n", False) == [256, 257]
+    assert db.encode(path, "~\n$\n", False, library=llama.library) == llama.ids(path, "~\n$\n") != [256, 257]

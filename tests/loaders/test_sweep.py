@@ -74,7 +74,12 @@ MODELS = {
     **{f"{name} json": lambda name=name: without(MODELS[name](), *_SOURCES) for name in ("llama", "t5")},
 }
 _ALL = [(model, change) for model in MODELS for change in CHANGES]
-SWEEP = _ALL if os.environ.get("VOCABDB_WHOLE_SWEEP") else sorted(random.Random(0).sample(_ALL, 300))
+_RARE = [
+    ("ranks", "{'tokenizer_class': 'GPTNeoXTokenizer'}"),
+    ("t5", "{'tokenizer_class': 'AlbertTokenizer'}"),
+    ("llama sources", "{'tokenizer_class': 'GemmaTokenizer'}"),
+]
+SWEEP = _ALL if os.environ.get("VOCABDB_WHOLE_SWEEP") else sorted({*random.Random(0).sample(_ALL, 300), *_RARE})
 
 
 @pytest.mark.parametrize(("model", "change"), SWEEP)

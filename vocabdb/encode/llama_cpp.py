@@ -17,10 +17,15 @@ def with_stand_in(tokenizer: Tokenizer, in_tested_build: bool = False) -> Tokeni
         return _with_base_letters(tokenizer) if in_tested_build else tokenizer
     pre = llama_cpp().pre.get(tokenizer.settings.native.get("pre") or "") if tokenizer.scheme.byte_level else None
     name = pre and (pre.stand_in or (pre.old_stand_in if in_tested_build else None))
-    if not pre or not name:
+    if pre is None:
         return tokenizer
-    patterns = zip(llama_cpp().stand_ins[name], pre.patterns, strict=True)
-    stages = [*(split(stand_in or own) for stand_in, own in patterns), byte_level(use_regex=False)]
+    stand_ins = llama_cpp().stand_ins[name] if name else [""] * len(pre.patterns)
+    patterns = [stand_in or own for stand_in, own in zip(stand_ins, pre.patterns, strict=True)]
+    if in_tested_build:  # its list of ASCII symbols lacks the tilde
+        patterns = [pattern.replace(r"\p{S}", r"[\p{S}&&[^~]]") for pattern in patterns]
+    if patterns == [*pre.patterns]:
+        return tokenizer
+    stages = [*map(split, patterns), byte_level(use_regex=False)]
     return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(pre_tokenizer=stages))
 
 

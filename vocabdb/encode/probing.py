@@ -35,7 +35,9 @@ def added_texts(first: Tokenizer, second: Tokenizer) -> list[str]:
     )
     differing = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     kinds = {flags[1:]: name for name, flags in reversed(ours.items())}
-    return list(dict.fromkeys([*texts_around(differing), *texts_around([*kinds.values(), *list(ours)[-1:]])]))
+    others = texts_around([*kinds.values(), *list(ours)[-1:]])
+    stripping = [f"a  {name}" for name, (_, normalized, lstrip, *_) in theirs.items() if normalized and lstrip][:1]
+    return list(dict.fromkeys([*texts_around(differing), *others, *stripping]))
 
 
 def sampled_tokens(tokenizer: Tokenizer, count: int = _TOKENS_TRIED) -> list[str]:

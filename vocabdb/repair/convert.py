@@ -1,6 +1,7 @@
 """`convert`: write a tokenizer in another format, and keep the result only if it gives the same ids."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,11 +28,13 @@ from vocabdb.repair.results import Converted
 from vocabdb.repair.verdict import Verdict, example_of, texts_for
 from vocabdb.targets import Model
 from vocabdb.writing import InexpressibleError
+from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import LayerToken, Tokenizer
 
 _ALONE = 5000  # tokens whose texts are tried by themselves; every token is tried among others
 _IN_A_TEXT = 8
+_MARKER = re.compile(r"<.+>|\[.+\]")
 _CHOICES = ("leading-space-mismatch", "files-disagree")
 
 
@@ -43,8 +46,8 @@ def convert(model: Model, format: str, into: Path, loaders: Sequence[RealLoader]
     result = Converted(model.name, format, str(into))
     try:
         model = _unambiguous(model)
-        conversion = _Conversion(model, with_stand_in(model.tokenizer), loaders)
-        files, verdict = conversion.first_exact(format, into)
+        conversion = _Conversion(model, with_stand_in(model.tokenizer), format, loaders)
+        files, verdict = conversion.first_exact(into)
     except InexpressibleError as error:
         return replace(result, refusal=str(error))
     except CannotEncodeError as error:
@@ -72,6 +75,7 @@ def _unambiguous(model: Model) -> Model:
 class _Conversion:
     model: Model
     source: Tokenizer
+    format: str
     loaders: Sequence[RealLoader]
     notes: list[str] = field(default_factory=list)
 
@@ -89,26 +93,31 @@ class _Conversion:
         joined = ("".join(words[start : start + _IN_A_TEXT]) for start in range(0, len(words), _IN_A_TEXT))
         runs = (f"a{letter * count}b" for letter in " \n\t-0" for count in (2, 3, 5, 9, 17, 40))
         texts = pa.array(list(dict.fromkeys([*PROBES.values(), *runs, *words[:_ALONE], *joined])), pa.string())
-        controls = [token.token for token in self.source.layer if token.kind in ("special", "unknown") and token.token]
+        controls = [token.token for token in self.source.layer if self._is_control(token)]
         if controls:
             texts = texts.filter(pc.invert(pc.match_substring_regex(texts, "|".join(map(_literal, controls)))))
         return list(texts.to_pylist())
+
+    def _is_control(self, token: LayerToken) -> bool:
+        """llama.cpp cuts a user-defined marker out of the text as it does a control token."""
+        is_marker = self.format == "gguf" and token.declared_in == "sentencepiece" and _MARKER.fullmatch(token.token)
+        return bool(token.token and (token.kind in ("special", "unknown") or is_marker))
 
     @cached_property
     def _wanted(self) -> list[list[int]]:
         return self._encoder.encode_each(self.texts)
 
-    def first_exact(self, format: str, into: Path) -> tuple[Files, Verdict]:
+    def first_exact(self, into: Path) -> tuple[Files, Verdict]:
         if self.source.settings.cannot_encode:
             raise CannotEncodeError(self.source.settings.cannot_encode)
         failure = None
-        for files in WRITERS[format](self.model.model_files, self.source):
+        for files in WRITERS[self.format](self.model.model_files, self.source):
             require_free(into, files)
             verdict = self._verify(files)
             if not verdict.failures:
                 return files, verdict
             failure = failure or verdict.failures[0]
-        raise InexpressibleError(f"As {format} it would not be exact. {failure}")
+        raise InexpressibleError(f"As {self.format} it would not be exact. {failure}")
 
     def _verify(self, files: Files) -> Verdict:
         draft, verdict, name = Draft(files), Verdict(), list(files)[-1]
@@ -144,7 +153,7 @@ class _Conversion:
         """By the library alone, except where it leaves an added token to its caller."""
         is_gguf = written.format == "gguf"
         encoder = build_encoder(with_stand_in(written, in_tested_build=True))
-        who = "vocabdb's model of llama.cpp" if is_gguf else label(written.format)
+        who = f"vocabdb's model of llama.cpp b{llama_cpp().tested_build}" if is_gguf else label(written.format)
         found = encoder.encode_each(self.texts) if is_gguf else ids_in_library(path, written, self.texts)
         if written.format in LIBRARIES.keys() - {"tokenizer.json"}:
             added = {token.id for token in written.added_tokens if token.declared_in != "sentencepiece"}

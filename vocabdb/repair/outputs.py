@@ -25,9 +25,12 @@ def _side_files(model_files: ModelFiles, tokenizer: Tokenizer, added: dict[int, 
     return files
 
 
-def _wrapping_options(tokenizer: Tokenizer) -> dict[str, bool]:
-    before, after = tokenizer.pipeline.wrapping()
-    return {"add_bos_token": bool(before), "add_eos_token": bool(after)}
+def _wrapping_options(tokenizer: Tokenizer) -> dict[str, Any]:
+    """With the tokens, since a post-processor can add one that no file gives a role."""
+    options: dict[str, Any] = {}
+    for role, ids in zip(("bos", "eos"), tokenizer.pipeline.wrapping(), strict=True):
+        options |= {f"add_{role}_token": bool(ids)} | {f"{role}_token": tokenizer.name_at(i) for i in ids}
+    return options
 
 
 def _as_json(model_files: ModelFiles, tokenizer: Tokenizer) -> Iterator[Files]:

@@ -7,6 +7,8 @@ from vocabdb.writing import InexpressibleError
 from vocabdb.writing.sentencepiece import described
 from vocabdb_ingest import Tokenizer
 
+_IN_UTF_8 = (*range(0xC0), *range(0xC2, 0xF5))
+
 
 def require_plain_bytes(tokenizer: Tokenizer, format: str) -> None:
     """A BPE over bytes, with nothing before it but patterns."""
@@ -25,6 +27,9 @@ def ranks_and_pattern(tokenizer: Tokenizer) -> tuple[bytes, str]:
     if len(patterns) > 1:
         raise InexpressibleError(f"tiktoken splits text by one pattern, and this tokenizer by {len(patterns)}.")
     table = tokenizer.vocabulary.table
+    held = set(tokenizer.tokens["bytes"].to_pylist())
+    if any(bytes([byte]) not in held for byte in _IN_UTF_8):
+        raise InexpressibleError("tiktoken needs a token for each byte, and this vocabulary lacks some.")
     hidden = set(tokenizer.hidden_ids)
     rows = zip(table["bytes"].to_pylist(), table["id"].to_pylist(), strict=True)
     lines = (b"%s %d\n" % (base64.b64encode(value) or b"=", rank) for value, rank in rows if rank not in hidden)

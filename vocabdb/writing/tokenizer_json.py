@@ -34,7 +34,16 @@ def documents(tokenizer: Tokenizer) -> Iterator[Document]:
 
 
 def section_of(tokenizer: Tokenizer, section: str) -> Document | None:
-    return _section(section, [component_of(tokenizer, stage) for stage in tokenizer.pipeline.section(section)])
+    stages = [component_of(tokenizer, stage) for stage in tokenizer.pipeline.section(section)]
+    return _section(section, [*map(_in_oniguruma, stages)] if tokenizer.settings.engine == "tiktoken" else stages)
+
+
+def _in_oniguruma(stage: Document) -> Document:
+    """To tokenizers, {1,3}+ repeats a count and is not possessive, and $ is the end of any line."""
+    if "Regex" not in stage.get("pattern", ()):
+        return stage
+    pattern = regex.sub(r"(\{\d+,\d*\})\+", r"\1", stage["pattern"]["Regex"])
+    return stage | {"pattern": {"Regex": pattern.replace("+$", r"+\z")}}
 
 
 def _section(section: str, stages: list[Document]) -> Document | None:

@@ -145,6 +145,8 @@ class _Attempt:
             fix = f'Name the model\'s own class, such as "LlamaTokenizer", in {TOKENIZER_CONFIG}.'
             raise RefusedError(cause, "Converting from SentencePiece and Tiktoken failed", fix, file.name)
         is_expected = (file.format == "sentencepiece") == file.name.endswith(".model")
+        # Release 4's converter for Gemma puts the class's own tokens at the first ids.
+        is_expected &= not (self.class_name == "GemmaTokenizerFast" and source and source.id_of("<pad>") != 0)
         if source is None or source.scheme.raw or not is_expected or source.settings.id_offset != self._class.offset:
             raise UnknownError(f"vocabdb does not model {self.class_name} over {file.name}")
         return self._build(source, self._parts(self._class.with_sources, source))

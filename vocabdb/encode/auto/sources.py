@@ -16,7 +16,9 @@ _STAND_INS = {4: ("tekken.json", "tokenizer.model"), 5: ("tekken.json", "tokeniz
 def source_names(class_name: str, release: Release, present: Collection[str]) -> list[str]:
     cls = release.classes[class_name]
     names = [name for name in cls.files if is_customary(name)]
-    takes_any = not cls.is_python and (release.major > 4 or not names or any(n.endswith(".model") for n in names))
+    takes_any = not cls.is_python and (
+        release.major > 4 or not cls.with_sources or any(n.endswith(".model") for n in names)
+    )
     stand_ins = [name for name in _STAND_INS[release.major] if name in present and JSON not in present]
     if takes_any and stand_ins and not (names and all(name in present for name in names)):
         return stand_ins[:1]

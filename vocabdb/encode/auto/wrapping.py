@@ -5,6 +5,7 @@ from dataclasses import replace
 from vocabdb.encode.auto.added import Additions
 from vocabdb.encode.auto.outcomes import RefusedError
 from vocabdb.encode.auto.refusals import ROLES
+from vocabdb.output.display import quoted
 from vocabdb_data.classes import TEXT
 from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer, template
 
@@ -12,10 +13,11 @@ from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer, template
 def wrapped(tokenizer: Tokenizer, wrapping: str | list[str], additions: Additions) -> Tokenizer:
     """`wrapping` is that part of the class's recipe: roles and tokens, or the word that leaves the file's."""
     options = additions.sides.tokenizer_config
+    names = {role: special.content for role, special in additions.roles.items()}
+    _require_entries(tokenizer, names, additions)
     has_task = additions.json is not None and any(options.get(key) for key in ("language", "task"))
     if isinstance(wrapping, str) or has_task:  # Whisper saves the tokens of its task in the file
         return tokenizer
-    names = {role: special.content for role, special in additions.roles.items()}
     names["src_lang"] = str(options.get("src_lang") or additions.cls.src_lang)
     _require_roles(wrapping, names, additions)
     ids = tokenizer.ids_of([*names.values(), *wrapping])
@@ -39,3 +41,13 @@ def _require_roles(wrapping: list[str], names: dict[str, str], additions: Additi
         cause = f"it is to add a {lacking[0]}_token, and {TOKENIZER_CONFIG} has none"
         fix = f'Name it, or set "add_{lacking[0]}_token" to false.' if is_by_keys else "Name it."
         raise RefusedError(cause, "", fix, TOKENIZER_CONFIG)
+
+
+def _require_entries(tokenizer: Tokenizer, names: dict[str, str], additions: Additions) -> None:
+    """Release 5's Albert looks these up before any token is added."""
+    added = {token.token for token in tokenizer.layer if not token.in_model}
+    for role in ("cls", "sep") if additions.class_name == "AlbertTokenizer" and additions.release.major > 4 else ():
+        if names.get(role) in added:
+            cause = f"its class wants the {role}_token {quoted(names[role])} in the vocabulary itself"
+            fix = f"Name the right class in {TOKENIZER_CONFIG}."
+            raise RefusedError(cause, "Expected Union[Tuple[str, int], Tuple[int, str], dict]", fix, TOKENIZER_CONFIG)
