@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import vocabdb
+from vocabdb.output.display import markdown_text
 
 PAGE = Path(__file__).parent.parent / "docs" / "repairing.md"
 MARK = "<!-- table -->\n"
@@ -21,8 +22,11 @@ def outcomes(database: vocabdb.Database, folder: Path, llama: str) -> list[str]:
 def _outcome(database: vocabdb.Database, folder: Path, to: str, llama: str) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         refusal = database.convert(folder, to, scratch, loaders=[llama] * (to == "gguf")).refusal
-    # Without the example and the library's release, so that models share a reason.
-    return re.sub(r"(?s)(?<=not be exact\.).*| In tokenizer\..*", "", refusal) if refusal else "exact"
+    # Without ids and releases, so that models share a reason.
+    brief = re.sub(
+        r"^As \S+ it would not be exact\. | [\d.]+(?=,)| becomes .*|(?<=[a-z'])\. .*", "", refusal or "exact"
+    )
+    return markdown_text(brief + " gets other ids" * (" becomes " in (refusal or ""))).rstrip(".")
 
 
 def documented() -> dict[str, list[str]]:

@@ -212,6 +212,7 @@ def describe_class(cls: Any, folder: Path, trees: list[Tree]) -> dict[str, Any]:
         "files": source_files(cls),
         "roles": {role: taken[f"{role}_token"] for role in ROLES if isinstance(taken.get(f"{role}_token"), str)},
         "defaults": {k: taken[k] for k in ("add_prefix_space", "do_lower_case") if type(taken.get(k)) is bool},
+        "pads_left": getattr(cls, "padding_side", "") == "left",
         "is_python": not issubclass(cls, transformers.PreTrainedTokenizerFast),
     }
     for mode in () if entry["is_python"] else ("with_json", "with_sources"):

@@ -26,8 +26,8 @@ A **target** is a path, a stored `NAME[@REVISION][:FILE]` or a Hub id, tried in 
 | 2 | Could not run, as when every source failed |
 
 Results go to stdout and notices to stderr. JSON is an array of row objects with BLOBs as hex; `diff`, `prompt`,
-`fix`, `convert` and a run's report are one object. JSON and Parquet are exact. Tables and Markdown escape control
-and invisible characters. CSV puts an apostrophe before a text that a spreadsheet would run as a formula.
+`fix`, `convert`, `weights` and a run's report are one object. JSON and Parquet are exact. Tables and Markdown escape
+control and invisible characters. CSV puts an apostrophe before a text that a spreadsheet would run as a formula.
 """
 SCHEMA_INTRODUCTION = """
 Views show each model's latest revision and primary file, unless they have a `revision` or `file` column.

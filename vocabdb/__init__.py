@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from vocabdb.check.findings import Checked as Checked
     from vocabdb.check.findings import CheckResult as CheckResult
     from vocabdb.check.findings import Finding as Finding
+    from vocabdb.check.weighing import Weighing as Weighing
     from vocabdb.compare.results import Change as Change
     from vocabdb.compare.results import Diff as Diff
     from vocabdb.compare.results import LogEntry as LogEntry
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from vocabdb.ingest.results import Failure as Failure
     from vocabdb.ingest.results import IngestResult as IngestResult
     from vocabdb.measure.overview import Overview as Overview
+    from vocabdb.measure.results import Cost as Cost
     from vocabdb.repair.results import Converted as Converted
     from vocabdb.repair.results import Fixed as Fixed
     from vocabdb.sync.report import RunReport as RunReport
@@ -37,6 +39,8 @@ _NAMES_BY_MODULE = {
     "check.findings": ("Checked", "CheckResult", "Finding"),
     "ingest.results": ("Failure", "IngestResult"),
     "measure.overview": ("Overview",),
+    "measure.results": ("Cost",),
+    "check.weighing": ("Weighing",),
     "repair.results": ("Converted", "Fixed"),
     "sync.report": ("RunReport",),
     "sync.scope": ("Scope",),

@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import asdict, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -25,11 +26,13 @@ if TYPE_CHECKING:
 
     from vocabdb.check.checker import Checker
     from vocabdb.check.findings import CheckResult
+    from vocabdb.check.weighing import Weighing
     from vocabdb.compare.results import Diff, LogEntry, Match
     from vocabdb.encode.encoding import Encoders, Encoding
     from vocabdb.encode.prompt import Chat, Prompt
     from vocabdb.ingest.run import Run
     from vocabdb.measure.overview import Overview
+    from vocabdb.measure.results import Cost
     from vocabdb.repair.results import Converted, Fixed
     from vocabdb.store.upkeep import Compaction
     from vocabdb.store.verify import Damage
@@ -153,6 +156,7 @@ class Database:
             [RealLoader.find(name) for name in loaders],
             None if against is None else self._resolver.with_vocabulary(against),
             None if baseline is None else Baseline.read(Path(baseline)),
+            None if weights is None else Path(weights),
         )
         return self._checker.check(self._resolver.all(target), options)
 
@@ -183,6 +187,32 @@ class Database:
 
         real = [*map(RealLoader.find, loaders)]
         return convert(self._resolver.with_vocabulary(target), to, Path(into), real)
+
+    def weights(self, target: Target, *, weights: Target | None = None, verdict_only: bool = False) -> "Weighing":
+        """Whether the weights were trained with this tokenizer, and which tokens were not. A stored model keeps it."""
+        from vocabdb.check.weighing import Scales
+        from vocabdb.store.weighings import save_weighing
+
+        model, scales = self._resolver.with_vocabulary(target), Scales(self._reader, self._resolver, self._notify)
+        result = scales.weigh(model, None if weights is None else Path(weights), verdict_only)
+        if model.stored is None or model.file is not None:
+            return result
+        try:
+            with self._writer("weights") as writer:
+                save_weighing(writer, model.stored, asdict(result))
+        except StoreError as error:  # the answer may have taken long, and must not be lost with it
+            self._notify(f"the result is not stored: {error}")
+            return result
+        return replace(result, is_stored=True)
+
+    def cost(self, *sources: Target, models: Sequence[Target] = (), progress: Progress | None = None) -> "list[Cost]":
+        """The tokens of files and folders, or of a built-in sample, under these models or every stored tokenizer."""
+        from vocabdb.measure.cost import costs, priced_models
+        from vocabdb.measure.texts import texts_at
+        from vocabdb.workers.executor import usable_cores
+
+        texts = texts_at(sources, self._notify)
+        return costs(texts, priced_models(models, self._reader, self._resolver), self._notify, progress, usable_cores())
 
     def diff(self, a: Target, b: Target, *, texts: Sequence[str] = ()) -> "Diff":
         """`texts` are encoded on both sides, beside the built-in probes."""
@@ -463,7 +493,7 @@ class Database:
     def _checker(self) -> "Checker":
         from vocabdb.check.checker import Checker
 
-        return Checker(self._reader, self._resolver, self._executor)
+        return Checker(self._reader, self._resolver, self._executor, self._notify)
 
     @cached_property
     def _executor(self) -> "IsolatedExecutor":

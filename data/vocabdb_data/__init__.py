@@ -4,6 +4,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent
 EXAMPLES = ROOT / "examples"
+SAMPLE_TEXTS = ROOT / "sample_texts"  # one passage in several languages, in the order of their names
 
 
 def starter_models() -> list[str]:

@@ -98,3 +98,7 @@ from .sources.repo import has_tokenizer_name as has_tokenizer_name
 from .sources.selection import weight_files as weight_files
 from .weights import find_embedding_rows as find_embedding_rows
 from .weights import read_embedding_rows as read_embedding_rows
+from .weights.embeddings import Embeddings as Embeddings
+from .weights.embeddings import find_embeddings as find_embeddings
+from .weights.matrix import Matrix as Matrix
+from .weights.matrix import Rows as Rows

@@ -28,5 +28,6 @@ TOKEN_COUNT = Limit("the number of tokens", 5_000_000)
 HIGHEST_ID = Limit("the highest token id", 20_000_000)
 TOKEN_BYTES = Limit("the length in bytes of a token", 65_536)
 NESTING = Limit("the depth of nesting", 64)
+EMBEDDING_WIDTH = Limit("the width of an embedding", 65_536)
 
-ALL = (FILE_BYTES, SIDE_FILE_BYTES, HEADER_BYTES, TOKEN_COUNT, HIGHEST_ID, TOKEN_BYTES, NESTING)
+ALL = (FILE_BYTES, SIDE_FILE_BYTES, HEADER_BYTES, TOKEN_COUNT, HIGHEST_ID, TOKEN_BYTES, NESTING, EMBEDDING_WIDTH)

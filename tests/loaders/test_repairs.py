@@ -79,7 +79,7 @@ def test_a_broken_gguf_of_smollm2_gets_its_sources_ids(real_hub, db, releases, l
     assert db.fix(broken, tmp_path / "copy", trust=source, loaders=[llama.program]).is_done
     copy, text = tmp_path / "copy" / "model.gguf", "\n".join(["<|im_start|>user", *TEXTS, "12345<|im_end|>"])
     assert llama.ids(broken, text) != releases[5].ids(source, text) == llama.ids(copy, text)
-    assert "EOS token             = 2 '<|im_end|>'" in llama.run(copy, "a", "--verbose").stderr.decode()
+    assert "EOS token             = 2 '<|im_end|>'" in llama.run(copy, "a").stderr.decode()
     assert tensors_of(copy) == tensors_of(broken) != []
 
 
@@ -87,7 +87,7 @@ def test_a_broken_gguf_of_smollm2_gets_its_sources_ids(real_hub, db, releases, l
     ("family", "formats"),
     [
         ("llama", ["tokenizer.json", "sentencepiece", "gguf"]),
-        ("t5", ["tokenizer.json", "gguf"]),
+        ("t5", ["tokenizer.json", "sentencepiece"]),
         ("chat", ["tokenizer.json", "gguf"]),
         ("ranks", ["tokenizer.json"]),
         ("bert", ["tokenizer.json"]),

@@ -44,9 +44,9 @@ def test_a_fault_is_cured_and_a_second_fix_changes_nothing(db, tmp_path, name):
 def test_a_healthy_model_is_copied_without_its_weights(db, tmp_path, family):
     folder = write(tmp_path / "model", getattr(families, family)() | {"README.md": "Hello"})
     files = contents_of(folder)
-    write(folder, {"optimizer.pt": b"weights"})
+    write(folder, {"optimizer.pt": b"weights", "pooling/config.json": {}})
     result = db.fix(folder, tmp_path / "copy")
-    assert (result.is_done, result.changed, result.skipped) == (True, [], ["optimizer.pt"])
+    assert (result.is_done, result.changed, result.skipped) == (True, [], ["optimizer.pt", "pooling/"])
     assert contents_of(tmp_path / "copy") == files
 
 
@@ -159,3 +159,20 @@ def test_a_stored_name_is_repaired_from_its_files(cli, db, faulty, tmp_path):
     result = cli("fix", "mine", "--into", tmp_path / "copy", "--format", "json").json
     assert (result["is_written"], result["changed"]) == (True, ["generation_config.json"])
     assert len(json.loads((tmp_path / "copy" / "generation_config.json").read_bytes())["eos_token_id"]) == 2
+
+
+def test_a_wrong_stop_id_is_replaced_and_never_hidden(db, tmp_path):
+    files = families.chat()
+    base, right = write(tmp_path / "base", files), files["generation_config.json"]
+    folder = write(tmp_path / "model", files | {"generation_config.json": {"eos_token_id": 0}})
+    waiting = db.fix(folder, tmp_path / "copy")
+    assert ([choice.finding.rule for choice in waiting.choices], waiting.repaired) == (["special-id-mismatch"], [])
+    assert db.fix(folder, tmp_path / "copy", trust=base).is_done
+    assert json.loads((tmp_path / "copy" / "generation_config.json").read_bytes()) == right
+
+
+def test_a_model_that_loses_its_class_keeps_its_padding_side(db, tmp_path):
+    folder = write(tmp_path / "model", configured(families.chat(), tokenizer_class="LlamaTokenizer"))
+    assert db.fix(folder, tmp_path / "copy").is_done
+    options = json.loads((tmp_path / "copy" / "tokenizer_config.json").read_bytes())
+    assert (options["tokenizer_class"], options["padding_side"]) == ("PreTrainedTokenizerFast", "left")

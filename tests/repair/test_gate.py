@@ -127,3 +127,11 @@ def test_actionlint_accepts_the_recipe(page):
     (recipe,) = (block for block in blocks if "jobs:" in block)
     done = subprocess.run([os.environ["VOCABDB_ACTIONLINT"], "-"], input=recipe, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_a_baseline_can_be_renewed_in_place(cli, tmp_path):
+    folder, baseline = write(tmp_path / "model", FAULTS["stop omitted"].faulty), tmp_path / "known.json"
+    cli("check", folder, "--output", baseline)
+    known = json.loads(baseline.read_bytes())
+    cli("check", folder, "--baseline", baseline, "--output", baseline)
+    assert json.loads(baseline.read_bytes()) == known != []

@@ -16,7 +16,7 @@ def copy_of(source, folder):
 
 
 def test_every_rule_has_a_fault_to_inject():
-    needing_more = ["loaders-disagree", "differs-from-base"]  # a real loader, and a second model
+    needing_more = ["loaders-disagree", "differs-from-base", "untrained-token"]  # a loader, a base, weights
     assert sorted([*INJECTIONS, *needing_more]) == sorted(RULE_NAMES)
 
 

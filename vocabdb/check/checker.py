@@ -1,7 +1,7 @@
 """`check`: the rules on any target, with the weights and the reader that the user names."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -34,6 +34,7 @@ from vocabdb_ingest import (
 
 # With one of these in place of the vocabulary, the model is at fault. With any other, the check cannot run.
 _STUB_REASONS = ("lfs-pointer", "html-page", "error-page", "empty", "cut-off", "absent")
+_READING_ROWS = {"wrong-tokenizer", "untrained-token"}
 
 
 def paired_rows(weights: str | os.PathLike[str] | None, rows: int | None) -> tuple[int, str] | None:
@@ -72,6 +73,7 @@ class Options:
     loaders: Sequence[RealLoader] = ()
     base: Model | None = None
     baseline: Baseline | None = None
+    weights: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Checker:
     reader: Reader
     resolver: Resolver
     executor: Executor
+    notify: Callable[[str], None]
 
     def check(self, models: Iterator[Model], options: Options) -> Iterator[CheckResult]:
         first = list(islice(models, 2 if options.baseline else 0))
@@ -100,6 +103,10 @@ class Checker:
         base = options.base and Model(options.base.name, options.base.model_files, "base", options.base.file)
         context = RuleContext(model_files, [*options.libraries, *releases_in(trials)], trials=trials, base=base)
         context.peers = self.peers(context, model.base_model)
+        if options.weights and model_files.tokenizer and not _READING_ROWS.isdisjoint(options.rules):
+            from vocabdb.check.weighing import Scales  # a check without weights must not wait for `gguf`
+
+            context.row_facts = Scales(self.reader, self.resolver, self.notify).facts(model, options.weights)
         try:
             check = self.executor.submit(run_named_rules, context, options.rules, model.name).result()
         except InputError as error:

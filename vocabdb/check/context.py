@@ -12,6 +12,7 @@ from vocabdb.encode.engines import Encoder, build_encoder, build_excerpt, build_
 from vocabdb.encode.library import Library
 from vocabdb.encode.real.running import Answer
 from vocabdb.encode.stops import Stops, stops_of, turn_ends
+from vocabdb.measure.results import Fit, Suspect
 from vocabdb.output.display import listed, quoted
 from vocabdb.targets import Model
 from vocabdb_ingest import (
@@ -53,6 +54,16 @@ class Trial:
     answer: Answer | None = None
 
 
+@dataclass(frozen=True)
+class RowFacts:
+    """What the embedding's rows show. `suspects` are of the added and control tokens; None if none can be judged."""
+
+    file: str
+    fit: Fit
+    fitting: Sequence[str] = ()
+    suspects: Sequence[Suspect] | None = None
+
+
 class NotCheckedError(Exception):
     """A rule applies to the model, and cannot run to its end. The message says why."""
 
@@ -66,6 +77,7 @@ class RuleContext:
     peers: Peers = field(default_factory=Peers)
     trials: Sequence[Trial] = ()
     base: Model | None = None  # the model that `--against` names
+    row_facts: RowFacts | None = None  # under `--weights`
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -14,6 +14,7 @@ SECTIONS = {
     },
     "Find a fault": {
         "check": ("check", "Name the cause of a tokenizer fault."),
+        "weights": ("weights", "Say whether weights were trained with a tokenizer, and which tokens were not."),
         "explain": ("check", "Explain a rule, or find the rules behind an error message."),
     },
     "Cure it": {
@@ -25,6 +26,7 @@ SECTIONS = {
         "log": ("compare", "List a model's revisions, and what each did to the tokenizer."),
         "similar": ("compare", "Find models with the same, an extended or a near vocabulary."),
         "encode": ("encode", "Show how models split a text, side by side."),
+        "cost": ("cost", "Count a text's tokens under many models."),
         "prompt": ("encode", "Show a chat as the model gets it, and where each loader would stop."),
     },
     "Look around": {

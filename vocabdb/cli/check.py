@@ -1,5 +1,6 @@
 """`check` and `explain`."""
 
+import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -80,6 +81,8 @@ def check(
     database = open_database()
     for library in (library for library in map(Library.parse, libraries) if library.is_unknown):
         notice(f"{library} is newer than any release that vocabdb knows; `--with` asks the release itself")
+    if baseline and output.path and os.path.realpath(baseline) == os.path.realpath(output.path):
+        baseline = None  # it is being made anew, and must keep what it knew
     checked: list[CheckResult] = []
     has_failed = False
 

@@ -109,8 +109,9 @@ def _fix_lines(result: "Fixed", dry_run: bool) -> Iterator[str]:
     for choice in result.choices:
         options = " or ".join(f"--trust {shlex.quote(file)}" for file in choice.files)
         yield from _entry("choose", choice.finding, f"Name the file that the weights were trained with: {options}")
+    idle = "It waits for that choice." if result.choices else "It was not selected."
     for found in result.left:
-        yield from _entry("left", found, found.why_none or "It was not selected.")
+        yield from _entry("left", found, found.why_none or idle)
     yield from (f"\n{wrapped(visible(failure))}" for failure in result.failures)
     if dry_run and result.diff:
         yield ""

@@ -6,7 +6,7 @@ from typing import Any
 from vocabdb.editing.draft import Draft, edit
 from vocabdb.encode.auto.choice import GENERIC
 from vocabdb.writing.gguf import role_key
-from vocabdb.writing.side_files import input_names
+from vocabdb.writing.side_files import input_names, padding_side
 from vocabdb_ingest import (
     CLASS_DEFAULT,
     GENERATION_CONFIG,
@@ -39,7 +39,8 @@ def set_options(draft: Draft, change: Mapping[str, Any]) -> None:
 def _class_defaults(draft: Draft) -> dict[str, Any]:
     """What the old class supplied, and the generic one does not."""
     claims = (claim for claim in draft.model_files.claims if claim.claimed_by == CLASS_DEFAULT)
-    return {f"{claim.role}_token": claim.token for claim in claims} | input_names(draft.tokenizer)
+    roles = {f"{claim.role}_token": claim.token for claim in claims}
+    return roles | input_names(draft.tokenizer) | padding_side(draft.model_files)
 
 
 @edit

@@ -9,13 +9,14 @@ from cachetools import LRUCache
 from packaging.version import Version
 
 from vocabdb.encode.auto.loading import TESTED, Loading, is_for_transformers, load
-from vocabdb.encode.behaviour import behaviour_key
+from vocabdb.encode.behaviour import behaviour_key, differences
 from vocabdb.encode.engines import Encoder, build_encoder, build_excerpt
 from vocabdb.encode.engines.merge_faults import require_whole_merges
 from vocabdb.encode.library import Library
 from vocabdb.encode.llama_cpp import with_stand_in
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb.targets import Model
+from vocabdb_data.probes import ORDINARY
 from vocabdb_ingest import SideFiles, Tokenizer, value_key
 
 _ENCODERS_KEPT = 8
@@ -141,6 +142,17 @@ class Encoders:
         with self._lock:
             self._choices[key] = found
         return found
+
+
+def usual_tokenizer(model: Model) -> Tokenizer:
+    """One for all texts: the releases', if they agree with each other and not with the file on ordinary words."""
+    choices = _choices(model, None)
+    own, releases = choices.own.tokenizer, [keyed.tokenizer for keyed in choices.releases]
+    if not releases or len({behaviour_key(each) for each in releases}) == 1:
+        return releases[0] if releases else own
+    texts = sorted(ORDINARY)
+    is_overruled = not own.settings.cannot_encode and differences(own, releases[-1], texts)
+    return releases[-1] if is_overruled and not differences(releases[0], releases[-1], texts) else own
 
 
 def require_unicode(text: str) -> None:

@@ -120,3 +120,8 @@ def unique_names(names: Sequence[str]) -> list[str]:
         numbered = (f"{name}_{n}" for n in itertools.count(1) if f"{name}_{n}" not in (*names, *unique))
         unique.append(next(numbered) if name in unique else name)
     return unique
+
+
+def bar(share: float, width: int = 20) -> str:
+    eighths = round(share * width * 8)
+    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()

@@ -137,6 +137,10 @@ class _Conversion:
         )
         verdict.failures += [found.message for found in findings if found.severity == "error"]
         self.notes += [] if verdict.failures else _warnings_on_loading(findings)
+        if written.format == "sentencepiece" and not draft.model_files.config.tokenizer_class:
+            self.notes.append(
+                "No class of transformers reads this model as it stands; for that, convert to tokenizer.json."
+            )
         return verdict
 
     def _lost_tokens(self, written: Tokenizer) -> list[str]:
@@ -167,7 +171,7 @@ class _Conversion:
         chat, added = conversation_of(self.model.model_files), self.source.added_tokens
         texts = [*([chat.prompt] if chat else ()), *texts_around(token.token for token in (*added[:3], *added[-3:]))]
         example = example_of(texts, self._encoder.encode_each(texts), encoder.encode_each(texts), self.source)
-        return [f"This format treats the space beside an added token in its own way: {example}."] if example else []
+        return [f"This format keeps or adds other whitespace beside an added token: {example}."] if example else []
 
     def _in_loader(self, loader: RealLoader, path: Path, written: Tokenizer, verdict: Verdict) -> None:
         if loader.reads_gguf != (written.format == "gguf"):

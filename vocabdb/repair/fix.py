@@ -22,7 +22,7 @@ from vocabdb.repair.source import Source
 from vocabdb.repair.trust import Trust, trust_in
 from vocabdb.targets import Model, Target
 from vocabdb.writing import InexpressibleError
-from vocabdb_ingest import ModelFiles
+from vocabdb_ingest import ModelFiles, printable
 
 _MOST_STEPS = 40
 
@@ -77,9 +77,16 @@ def _result(model: Model, request: Request, source: Source, work: "_Work", after
         choices=[Choice(found.plain(), list(found.by_trust)) for found in waiting],
         left=[work.with_reason(found) for found in left],
         changed=[name for name, content in draft.contents.items() if source.contents.get(name) != content],
-        skipped=source.skipped,
+        skipped=[*source.skipped, *_subfolders(model, source)],
         diff=changes_as_diff(source.contents, draft.contents, formats),
     )
+
+
+def _subfolders(model: Model, source: Source) -> list[str]:
+    """They may hold other checkpoints, so only those with a file of this model are copied."""
+    inside = model.folder.iterdir() if model.folder and model.file is None else ()
+    names = (f"{printable(path.name)}/" for path in inside if path.is_dir() and not path.name.startswith("."))
+    return sorted(name for name in names if not any(file.startswith(name) for file in source.files))
 
 
 def _planned(result: CheckResult) -> list[PlannedFinding]:
@@ -97,6 +104,10 @@ def _new_faults(
         theirs = plan_repairs(context_of(trust.model.model_files), [rule_named(rule) for rule in {f.rule for f in new}])
         new = [found for found in new if not _count(theirs, found)]
     return [f"The copy has a new {found.severity}, {found.rule}: {found.message}" for found in new]
+
+
+def _ids_of(found: Finding) -> list[int]:
+    return [*found.evidence.get("ids", ()), *(found.evidence.get("stop_ids") or ())]
 
 
 def _count(result: CheckResult, like: Finding) -> int:
@@ -133,7 +144,7 @@ class _Work:
         """The costly rules run again only when no other finding is left to try."""
         is_deep = True
         for _ in range(_MOST_STEPS):
-            untried = (found for found in self.wanted(result) if (found.rule, found.message) not in self._reasons)
+            untried = self._in_order(self.wanted(result))
             step = next(((found, edit) for found in untried if (edit := self._edit_for(found))), None)
             if step is None and is_deep:
                 return result
@@ -142,6 +153,12 @@ class _Work:
             elif after := self._try(*step):
                 result, is_deep = after, rule_named(step[0].rule).is_costly
         return self.check()
+
+    def _in_order(self, findings: list[PlannedFinding]) -> list[PlannedFinding]:
+        """What the trusted file settles comes first. An edit to ids that are in dispute would hide the dispute."""
+        disputed = {token_id for found in findings if self.waits_for_trust(found) for token_id in _ids_of(found)}
+        untried = (f for f in findings if (f.rule, f.message) not in self._reasons and disputed.isdisjoint(_ids_of(f)))
+        return sorted(untried, key=lambda found: (found.severity != "error", self._edit_for(found) is found.edit))
 
     def _edit_for(self, found: PlannedFinding) -> Edit | None:
         trusted = {found.by_trust[file] for file in self._trust.files if file in found.by_trust}

@@ -7,7 +7,7 @@ from typing import Any
 from vocabdb.encode.auto.choice import GENERIC, JSON
 from vocabdb.encode.stops import stops_of
 from vocabdb.writing import gguf, ranks, sentencepiece, tokenizer_json
-from vocabdb.writing.side_files import cut_out, input_names, listing, tokenizer_config
+from vocabdb.writing.side_files import cut_out, input_names, listing, role_ids, tokenizer_config
 from vocabdb_ingest import GENERATION_CONFIG, RANK_PATTERN, TOKENIZER_CONFIG, ModelFiles, SideFiles, Tokenizer
 
 Files = dict[str, bytes]  # the vocabulary file last
@@ -45,9 +45,18 @@ def _as_json(model_files: ModelFiles, tokenizer: Tokenizer) -> Iterator[Files]:
         yield _side_files(model_files, tokenizer, added, **options) | {JSON: _json(document)}
 
 
+def _class_for_pieces(model_files: ModelFiles, tokenizer: Tokenizer) -> dict[str, Any]:
+    """T5's class always adds the EOS, takes id 2 for unknown, and would append its sentinels a second time."""
+    if tokenizer.algorithm == "BPE":
+        return {"tokenizer_class": "LlamaTokenizer"}
+    is_ended = tokenizer.pipeline.wrapping() == ([], [role_ids(model_files, tokenizer).get("eos")])
+    is_like_t5 = is_ended and tokenizer.id_of(tokenizer.unknown_token or "") == 2
+    return {"tokenizer_class": "T5Tokenizer", "extra_ids": 0} if is_like_t5 else {}
+
+
 def _as_pieces(model_files: ModelFiles, tokenizer: Tokenizer) -> Iterator[Files]:
     for model in sentencepiece.models(tokenizer, model_files.claims):
-        options: dict[str, Any] = {"tokenizer_class": "LlamaTokenizer"} if tokenizer.algorithm == "BPE" else {}
+        options: dict[str, Any] = _class_for_pieces(model_files, tokenizer)
         options |= {"legacy": not tokenizer.settings.native.get("prefix_first_only")} | _wrapping_options(tokenizer)
         options["add_prefix_space"] = model.normalizer_spec.add_dummy_prefix
         sides = _side_files(model_files, tokenizer, cut_out(tokenizer), **options)

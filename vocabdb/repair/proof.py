@@ -80,7 +80,7 @@ class Proof:
     def _require_markers(self) -> None:
         templates = "".join(each.template for each in self.draft.model_files.templates)
         used = [token.token for token in self.source.tokenizer.added_tokens if token.token in templates]
-        if lost := [name for name in used if name and self.draft.tokenizer.id_of(name) is None]:
+        if lost := [name for name in used if name.strip()[1:] and self.draft.tokenizer.id_of(name) is None]:
             self._verdict.failures.append(f"The template's marker {quoted(lost[0])} would no longer be a token.")
 
     def _in_library(self, file: str, tokenizer: Tokenizer, texts: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """An edit as a unified diff. Binary files are shown as the lines of their settings and tokens."""
 
+import codecs
 import difflib
 import json
 from collections import Counter
@@ -17,8 +18,13 @@ def changes_as_diff(old: Mapping[str, bytes], new: Mapping[str, bytes], formats:
         sides = [_lines(side[name], formats.get(name)) if name in side else [] for side in (old, new)]
         hunks = list(_hunks(*sides)) or ["@@ only the encoding or the line ends change @@"]
         rest = [f"@@ and {len(hunks) - _MOST_LINES:,} more lines @@"] * (len(hunks) > _MOST_LINES)
+        hunks[:0] = ["@@ shown indented; the file stays on one line @@"] * _is_minified(new[name])
         lines += [f"--- a/{name}" if name in old else "--- /dev/null", f"+++ b/{name}", *hunks[:_MOST_LINES], *rest]
     return "\n".join(lines)
+
+
+def _is_minified(content: bytes) -> bool:
+    return content.removeprefix(codecs.BOM_UTF8).startswith(b'{"') and b"\n" not in content.rstrip()
 
 
 def _lines(content: bytes, format: str | None) -> list[str]:
@@ -27,7 +33,7 @@ def _lines(content: bytes, format: str | None) -> list[str]:
     if format == "sentencepiece":
         return _piece_lines(content)
     text = content.decode(json.detect_encoding(content), errors="replace")
-    if text.startswith('{"') and "\n" not in text.rstrip():  # one line would show the whole file twice
+    if _is_minified(content):  # one line would show the whole file twice
         text = json.dumps(json.loads(text), ensure_ascii=False, indent=2)
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
 

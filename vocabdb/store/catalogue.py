@@ -39,6 +39,22 @@ def models_of_size(reader: Reader, smallest: float, largest: float) -> list[str]
     return reader.column(query, [smallest, largest])
 
 
+def models_near_size(reader: Reader, rows: int, limit: int) -> list[str]:
+    """The most downloaded model of each vocabulary that could fill these rows, the likeliest first."""
+    query = """SELECT first(model ORDER BY downloads DESC NULLS LAST, model) FROM _latest
+        WHERE vocab_size BETWEEN $rows * 0.5 AND $rows * 1.1 GROUP BY vocab_hash
+        ORDER BY min(abs($rows - vocab_size)) // 512, count(*) DESC, 1 LIMIT $limit"""
+    return reader.column(query, {"rows": rows, "limit": limit})
+
+
+def models_by_tokenizer(reader: Reader) -> list[list[str]]:
+    """The names of the models that have one tokenizer and one set of options, the most downloaded first."""
+    query = """SELECT list(model ORDER BY downloads DESC NULLS LAST, model) FROM _latest l
+        JOIN _stored_bundles USING (bundle_hash) WHERE l.tokenizer_hash IS NOT NULL
+        GROUP BY l.tokenizer_hash, config ORDER BY max(downloads) DESC NULLS LAST, 1"""
+    return reader.column(query)
+
+
 def known_files(reader: Reader, key: str) -> Row | None:
     """The `facts` and `problems` of stored `ModelFiles`, with the `rules_version` and `rules` of their findings.
 

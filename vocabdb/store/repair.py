@@ -94,6 +94,7 @@ def _settle_latest(writer: Writer) -> None:
         writer.retire([row["row_id"]])
         if not row["is_stale"]:
             writer.add_row("revisions", row | {"is_latest": row["should_lead"]})
-    for table, key in (("checks", "bundle_hash"), ("runs", "run"), ("repos", "repo")):
+    keys = {"checks": "bundle_hash", "weighings": "model, revision", "runs": "run", "repos": "repo"}
+    for table, key in keys.items():
         query = f"SELECT row_id FROM _stored_{table} QUALIFY row_id < max(row_id) OVER (PARTITION BY {key})"
         writer.retire(reader.column(query))

@@ -133,6 +133,16 @@ _ALL = (
         row_group_rows=2048,
     ),
     Table(
+        # By name, since fine-tunes share their tokenizer's files and not their weights.
+        "weighings",
+        """row_id BIGINT, model VARCHAR, revision VARCHAR, bundle_hash VARCHAR, file VARCHAR, verdict VARCHAR,
+        fit DOUBLE, breaks_at INTEGER, fitting VARCHAR[], is_scanned BOOLEAN, weighed_at TIMESTAMP,
+        suspects STRUCT(id INTEGER, token VARCHAR, indicator DOUBLE, reason VARCHAR, is_untrained BOOLEAN,
+            is_finding BOOLEAN)[]""",
+        ("model",),
+        row_group_rows=256,
+    ),
+    Table(
         "runs",
         """row_id BIGINT, run BIGINT, command VARCHAR, started_at TIMESTAMP, finished_at TIMESTAMP,
         stored INTEGER, skipped INTEGER, failed INTEGER, api_requests INTEGER, file_requests INTEGER,

@@ -19,7 +19,7 @@ _TOKENIZERS = f"""SELECT * FROM _stored_tokenizers WHERE tokenizer_hash IN (
     UNION SELECT tokenizer_hash FROM ({_READINGS}))"""
 # For each key column: the tables that it keys, and the query for the keys that some revision still needs.
 _NEEDED = {
-    "bundle_hash": (("bundles", "checks"), "SELECT bundle_hash FROM _stored_revisions"),
+    "bundle_hash": (("bundles", "checks", "weighings"), "SELECT bundle_hash FROM _stored_revisions"),
     "content_key": (("readings",), f"SELECT content_key FROM ({_READINGS})"),
     "tokenizer_hash": (("tokenizers", "layers"), f"SELECT tokenizer_hash FROM ({_TOKENIZERS})"),
     "vocab_hash": (

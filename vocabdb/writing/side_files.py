@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from vocabdb.encode.auto.choice import model_type, named_class
+from vocabdb_data.classes import MAJORS, release
 from vocabdb_ingest import LayerToken, ModelFiles, SideFiles, Tokenizer
 
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
@@ -23,6 +25,13 @@ def input_names(tokenizer: Tokenizer) -> dict[str, Any]:
     return {} if has_types else {"model_input_names": ["input_ids", "attention_mask"]}
 
 
+def padding_side(model_files: ModelFiles) -> dict[str, Any]:
+    """Where the model's class pads on the left unasked, which no other class would know."""
+    sides, known = SideFiles(model_files.files), release(MAJORS[-1])
+    name = known.class_named(named_class(sides) or known.model_types.get(model_type(sides), ""))
+    return {"padding_side": "left"} if name and known.classes[name].pads_left else {}
+
+
 def role_ids(model_files: ModelFiles, tokenizer: Tokenizer) -> dict[str, int]:
     claims = (claim for claim in reversed(model_files.claims) if claim.token)
     return {claim.role: claim.id for claim in claims if claim.id is not None and tokenizer.name_at(claim.id)}
@@ -33,7 +42,8 @@ def tokenizer_config(model_files: ModelFiles, tokenizer: Tokenizer, added: dict[
     own = SideFiles(model_files.files).tokenizer_config
     roles = {role: i for role, i in role_ids(model_files, tokenizer).items() if role in ROLES and i in added}
     config = {f"{role}_token": added[roles[role]]["content"] for role in ROLES if role in roles}
-    config |= {"clean_up_tokenization_spaces": False} | {key: own[key] for key in _CARRIED if key in own}
+    config |= {"clean_up_tokenization_spaces": False} | padding_side(model_files)
+    config |= {key: own[key] for key in _CARRIED if key in own}
     templates = [{"name": each.name, "template": each.template} for each in model_files.templates]
     if templates:
         is_one = [each["name"] for each in templates] == ["default"]

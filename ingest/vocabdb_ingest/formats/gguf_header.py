@@ -24,6 +24,7 @@ class Header:
     spans: dict[str, tuple[int, int]]  # where each key with its value lies in `raw`
     order: str  # of bytes, and the code of a size, as `struct` writes them
     size_code: str
+    places: dict[str, tuple[int, int]]  # each tensor's type, and its offset among the tensors' data
 
 
 class _Cursor:
@@ -93,8 +94,12 @@ def read_header(stream: IO[bytes]) -> Header:
     for _ in range(key_count):
         start, name = cursor.position, cursor.name()
         values[name], spans[name] = cursor.values(cursor.u32(), 1)[0], (start, cursor.position)
-    shapes = {cursor.name(): _read_shape(cursor) for _ in range(tensor_count)}
-    return Header(values, shapes, bytes(cursor.buffer[: cursor.position]), spans, cursor.order, cursor.size_code)
+    shapes, places = {}, {}
+    for _ in range(tensor_count):
+        name = cursor.name()
+        shapes[name], places[name] = _read_shape(cursor), (cursor.u32(), cursor.numbers("Q", 1)[0])
+    raw = bytes(cursor.buffer[: cursor.position])
+    return Header(values, shapes, raw, spans, cursor.order, cursor.size_code, places)
 
 
 def header_in(content: bytes) -> Header:
@@ -117,6 +122,4 @@ def _read_shape(cursor: _Cursor) -> tuple[int, ...]:
     rank = cursor.u32()
     if rank > _MAX_DIMENSIONS:
         raise malformed(f"a GGUF tensor claims {rank:,} dimensions")
-    shape = cursor.numbers(cursor.size_code, rank)
-    cursor.take(12)  # element type and data offset
-    return shape
+    return cursor.numbers(cursor.size_code, rank)

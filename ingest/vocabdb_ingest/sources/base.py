@@ -35,6 +35,11 @@ class SourceFile(ABC):
         with self.open() as stream:
             return stream.read(count)
 
+    def read_range(self, start: int, count: int) -> bytes:
+        with self.open() as stream:
+            stream.seek(start)
+            return stream.read(count)
+
 
 @dataclass(frozen=True)
 class LocalFile(SourceFile):

@@ -13,16 +13,27 @@ from vocabdb_ingest.formats.text import parse_json
 from vocabdb_ingest.model.records import Details
 from vocabdb_ingest.sources.base import SourceFile
 from vocabdb_ingest.weights import safetensors, torch_checkpoint
+from vocabdb_ingest.weights.tensor import Tensor
 
 # In order of trust. An output layer has the same rows, and stands in where there is no embedding.
 _EMBEDDING_NAMES = (
     *("embed_text_tokens", "input_embeds_layer"),  # speech models, whose other tables hold audio codes
-    *("embed_tokens", "wte", "word_embeddings", "shared", "tok_embeddings", "token_embedding", "embed_in"),
+    *(
+        "token_embd",
+        "embed_tokens",
+        "wte",
+        "word_embeddings",
+        "shared",
+        "tok_embeddings",
+        "token_embedding",
+        "embed_in",
+    ),
     *("emb", "embeddings", "embedding", "tokens_embed", "word_embedding", "embed", "lm_head", "head"),
 )
 _NOT_TEXT = re.compile(
     r"vision|visual|audio|talker|speech|code_predictor|depth|coarse|fine_acoustics|codec|quantiz|vqmodel|pos"
 )
+_OUTPUT = re.compile(r"((.+\.)?(lm_head|embed_out|proj_out|output_layer|predictions\.decoder)|head|output)\.weight")
 _MAX_FILES_TRIED = 3
 
 Remember = Callable[[SourceFile, Callable[[], Details]], Details]
@@ -38,6 +49,10 @@ def embedding_name(names: Iterable[str]) -> str | None:
     return min(ranked)[2] if ranked else None
 
 
+def output_name(names: Iterable[str]) -> str | None:
+    return min(filter(_OUTPUT.fullmatch, (name for name in names if not _NOT_TEXT.search(name))), key=len, default=None)
+
+
 def read_embedding_rows(stream: IO[bytes]) -> int | None:
     """From a safetensors, GGUF or PyTorch file."""
     head = stream.read(256)
@@ -48,9 +63,13 @@ def read_embedding_rows(stream: IO[bytes]) -> int | None:
     reader = next((module for module in (safetensors, torch_checkpoint) if module.recognises(head)), None)
     if reader is None:
         raise InputError("unknown-format", "this is no safetensors, GGUF or PyTorch file; give --rows instead")
-    shapes: dict[str, tuple[int, ...]] = reader.read_shapes(stream)
-    name = embedding_name(name for name, shape in shapes.items() if len(shape) == 2 and 0 < shape[0] < 2**31)
-    return shapes[name][0] if name else None
+    tensors = matrices_among(reader.read_tensors(stream))
+    name = embedding_name(tensors)
+    return tensors[name].shape[0] if name else None
+
+
+def matrices_among(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: each for name, each in tensors.items() if len(each.shape) == 2 and 0 < each.shape[0] < 2**31}
 
 
 def find_embedding_rows(files: Sequence[SourceFile], remember: Remember) -> tuple[int, str] | None:
@@ -75,10 +94,16 @@ def _measure(file: SourceFile) -> Details:
 
 
 def _shard_with_embedding(index: SourceFile) -> Details:
+    shards = shards_in(index)
+    name = embedding_name(shards)
+    return Details(text=shards[name] if name else None)
+
+
+def shards_in(index: SourceFile) -> dict[str, str]:
+    """The file of each tensor."""
     limits.SIDE_FILE_BYTES.enforce(index.size)
     document = parse_json(index.read())
     shards = document.get("weight_map") if isinstance(document, dict) else None
     if not isinstance(shards, dict):
         raise malformed("the index has no `weight_map`")
-    name = embedding_name(shards)
-    return Details(text=str(shards[name]) if name else None)
+    return {name: str(file) for name, file in shards.items()}

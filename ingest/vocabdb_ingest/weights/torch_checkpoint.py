@@ -1,65 +1,114 @@
-"""Tensor shapes from a PyTorch checkpoint. The pickle's opcodes are listed, and never run."""
+"""The tensors of a PyTorch checkpoint. The pickle's opcodes are listed, and never run."""
 
 import io
+import math
 import pickletools
+import struct
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import malformed
+from vocabdb_ingest.weights.tensor import Tensor
 
 # Before the zip container, a checkpoint was several pickles in a row, with the tensors' data after them.
 _LEGACY_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 _LEGACY_PREAMBLE_PICKLES = 3
 _LEGACY_READ_BYTES = 4 << 20
-_DAMAGE = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError)
+_DAMAGE = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError, struct.error)
+_STORAGES = {"FloatStorage": ("F32", 4), "HalfStorage": ("F16", 2), "BFloat16Storage": ("BF16", 2)}
+_LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip member: the lengths of its name and extra field
+
+
+class _Pickled(NamedTuple):
+    """`words` describe the storage: "storage", its class, its key and its device."""
+
+    words: list[str]
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
 
 
 def recognises(head: bytes) -> bool:
     return head.startswith(b"PK\x03\x04") or _LEGACY_MAGIC in head[:32]
 
 
-def read_shapes(stream: IO[bytes]) -> dict[str, tuple[int, ...]]:
+def read_tensors(stream: IO[bytes], wanted: Callable[[str], bool] | None = None) -> dict[str, Tensor]:
+    """It takes a further read to find where a tensor starts, so only the `wanted` ones have that."""
+    is_zip = stream.read(2) == b"PK"
+    stream.seek(0)
     try:
         with warnings.catch_warnings(action="ignore"):  # pickletools warns of odd escapes in strings
-            return dict(_shapes(_opcodes(stream)))
+            archive = zipfile.ZipFile(stream) if is_zip else None
+            content = _zipped_pickle(archive) if archive else stream.read(_LEGACY_READ_BYTES)
+            pickled = dict(_pickled(_opcodes(content, 1 if is_zip else _LEGACY_PREAMBLE_PICKLES + 1)))
+        return {
+            name: _located(each, archive, stream) if archive and wanted and wanted(name) else Tensor(each.shape)
+            for name, each in pickled.items()
+        }
     except _DAMAGE as error:
         raise malformed(f"the checkpoint is damaged or cut off ({error})") from None
 
 
-def _opcodes(stream: IO[bytes]) -> Iterator[tuple[str, Any]]:
-    is_zip = stream.read(2) == b"PK"
-    stream.seek(0)
-    pickles = io.BytesIO(_zipped_pickle(stream) if is_zip else stream.read(_LEGACY_READ_BYTES))
-    for _ in range(1 if is_zip else _LEGACY_PREAMBLE_PICKLES + 1):
-        for opcode, argument, _position in pickletools.genops(pickles):
-            yield opcode.name, argument
+def _zipped_pickle(archive: zipfile.ZipFile) -> bytes:
+    member = next((info for info in archive.infolist() if info.filename.endswith("data.pkl")), None)
+    if member is None:
+        raise malformed("the zip file holds no data.pkl")
+    limits.HEADER_BYTES.enforce(member.file_size)
+    with archive.open(member) as content:
+        return content.read(member.file_size)
 
 
-def _zipped_pickle(stream: IO[bytes]) -> bytes:
-    with zipfile.ZipFile(stream) as archive:
-        member = next((info for info in archive.infolist() if info.filename.endswith("data.pkl")), None)
-        if member is None:
-            raise malformed("the zip file holds no data.pkl")
-        limits.HEADER_BYTES.enforce(member.file_size)
-        with archive.open(member) as content:
-            return content.read(member.file_size)
+def _opcodes(content: bytes, pickles: int) -> Iterator[tuple[str, Any]]:
+    """Each with its argument. One that recalls a string has that string."""
+    stream = io.BytesIO(content)
+    for _ in range(pickles):
+        memo: dict[int, Any] = {}
+        last: Any = None
+        for opcode, argument, _position in pickletools.genops(stream):
+            if opcode.name.endswith("PUT") or opcode.name == "MEMOIZE":
+                memo[len(memo) if argument is None else argument] = last if isinstance(last, str) else None
+            elif opcode.name != "FRAME":
+                if opcode.name != "STACK_GLOBAL":  # a class is known by the name that came last
+                    last = memo.get(argument or 0) if opcode.name.endswith("GET") else argument
+                yield opcode.name, last if opcode.name != "STACK_GLOBAL" else None
 
 
-def _shapes(opcodes: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """A tensor is pickled as its name, a persistent id for its storage, an offset, then its shape."""
+def _pickled(opcodes: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, _Pickled]]:
+    """A tensor is pickled as its name, a persistent id for its storage, an offset, its shape, then its strides."""
     name = None
-    numbers: list[int] | None = None
+    words: list[str] = []
+    numbers: list[list[int]] = []
     for opcode, argument in opcodes:
         if isinstance(argument, str) and argument.endswith(".weight"):
-            name, numbers = argument, None
+            name, words, numbers = argument, [], []
+        elif name is not None and isinstance(argument, str):
+            words.append(argument)
         elif name is not None and opcode == "BINPERSID":
-            numbers = []
-        elif numbers is not None and opcode.startswith(("BININT", "LONG1")):
-            numbers.append(argument)
-        elif name is not None and numbers is not None and "TUPLE" in opcode:
-            yield name, tuple(numbers[1:])
-            name, numbers = None, None
+            numbers = [[]]
+        elif numbers and opcode.startswith(("BININT", "LONG1")):
+            numbers[-1].append(argument)
+        elif len(numbers) == 1 and "TUPLE" in opcode:
+            numbers.append([])
+        elif name is not None and numbers and "TUPLE" in opcode:
+            offset, *shape = numbers[0] or [0]
+            yield name, _Pickled(words, offset, tuple(shape), tuple(numbers[1]))
+            name, numbers = None, []
+
+
+def _located(pickled: _Pickled, archive: zipfile.ZipFile, stream: IO[bytes]) -> Tensor:
+    storage, key, _device = ["", "", "", *pickled.words][-3:]
+    storage = storage.rpartition(" ")[2]
+    type_name, size = _STORAGES.get(storage, (storage, 0))
+    member = next((info for info in archive.infolist() if info.filename.endswith(f"/data/{key}")), None)
+    if member is None or member.compress_type != zipfile.ZIP_STORED or pickled.strides != (*pickled.shape[1:], 1):
+        return Tensor(pickled.shape, type_name)
+    if pickled.offset < 0 or (pickled.offset + math.prod(pickled.shape)) * size > member.file_size:
+        raise ValueError("a tensor is larger than its storage")
+    stream.seek(member.header_offset)
+    lengths = _LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size))
+    start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
+    return Tensor(pickled.shape, type_name, start + pickled.offset * size)

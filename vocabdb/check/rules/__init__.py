@@ -32,6 +32,7 @@ RULE_NAMES = (
     "id-gap",
     "tokens-without-rows",
     "rows-without-tokens",
+    "untrained-token",
     "added-beyond-sentencepiece",
     "template-fails",
     "special-id-mismatch",

@@ -189,7 +189,8 @@ def _roles(behaviour: Behaviour, diff: Diff, base: Model, own: Model, context: R
             f"Generation no longer stops at {listed([*map(str, behaviour.lost_stops)])}, where {base.name} does.",
             hurts="Everyone who generates: an answer runs on.",
             fix="Add that stop id again.",
-            evidence={"files": [context.stops[0].source], "key": "eos_token_id", "ids": behaviour.lost_stops},
+            evidence={"files": [context.stops[0].source], "key": "eos_token_id", "ids": behaviour.lost_stops}
+            | {"stop_ids": context.stops[0].ids},
             edit=add_stops([*(context.stops[0].ids or ()), *behaviour.lost_stops]),
             explains=("stop-token-undeclared",),
         )

@@ -42,6 +42,12 @@ class HubFile(SourceFile):
             return hashlib.sha256(b"blob %d\0" % len(content) + content).hexdigest() == self.git_id
         return len(content) == self.size
 
+    def read_range(self, start: int, count: int) -> bytes:
+        reply = self.client.get(self.url, count, start=start)
+        if reply.status != 206:
+            raise InputError("no-range", "the server ignores Range; download the file, and name it with --weights")
+        return reply.content
+
     def open(self) -> IO[bytes]:
         return io.BufferedReader(_RangeStream(self))
 

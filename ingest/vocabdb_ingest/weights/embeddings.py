@@ -1,0 +1,88 @@
+"""The input and output embeddings among a model's weight files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from gguf import GGMLQuantizationType
+
+from vocabdb_ingest.errors import InputError
+from vocabdb_ingest.formats import gguf, gguf_header
+from vocabdb_ingest.formats.gguf_writing import tensors_start
+from vocabdb_ingest.formats.stubs import refuse_stub
+from vocabdb_ingest.sources.base import SourceFile
+from vocabdb_ingest.weights import embedding_name, matrices_among, output_name, safetensors, shards_in, torch_checkpoint
+from vocabdb_ingest.weights.matrix import Matrix
+from vocabdb_ingest.weights.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """Where they are tied, or the model has no output layer, `output` is `input`."""
+
+    input: Matrix
+    output: Matrix
+
+
+def find_embeddings(files: Sequence[SourceFile]) -> Embeddings | None:
+    """`files` are one checkpoint, or its shards with or without their index."""
+    matrices = {matrix.name: matrix for file in _shards(files) for matrix in _matrices_in(file)}
+    name = embedding_name(matrices)
+    if name is None:
+        return None
+    first = matrices[name]
+    last = matrices.get(output_name(n for n, matrix in matrices.items() if len(matrix) == len(first)) or "", first)
+    for matrix in (first, last):
+        with _naming(matrix.file):
+            matrix.require_readable()
+    return Embeddings(first, last)
+
+
+def _shards(files: Sequence[SourceFile]) -> Sequence[SourceFile]:
+    index = next((file for file in files if file.name.endswith(".index.json")), None)
+    if index is None:
+        return files
+    with _naming(index):
+        shards, by_name = shards_in(index), {file.name: file for file in files}
+        wanted = dict.fromkeys(shards[name] for name in (embedding_name(shards), output_name(shards)) if name)
+        for name in wanted.keys() - by_name.keys():
+            raise InputError("absent", f"it names the shard {name}, which is not beside it; download that")
+    return [by_name[name] for name in wanted]
+
+
+def _matrices_in(file: SourceFile) -> list[Matrix]:
+    with _naming(file), file.open() as stream:
+        head = stream.read(256)
+        stream.seek(0)
+        refuse_stub(head)
+        if gguf.recognises(head):
+            tensors = _gguf_tensors(gguf_header.read_header(stream))
+        elif safetensors.recognises(head):
+            tensors = safetensors.read_tensors(stream)
+        elif torch_checkpoint.recognises(head):
+            tensors = torch_checkpoint.read_tensors(
+                stream, lambda name: any((embedding_name([name]), output_name([name])))
+            )
+        else:
+            raise InputError("unknown-format", "this is no safetensors, GGUF or PyTorch file; name the weights")
+    return [Matrix(file, name, tensor) for name, tensor in matrices_among(tensors).items()]
+
+
+def _gguf_tensors(header: gguf_header.Header) -> dict[str, Tensor]:
+    names = {int(each): each.name for each in GGMLQuantizationType}
+    order = "" if header.order == "<" else "big-endian "
+    start = tensors_start(header)
+    return {
+        name: Tensor(header.shapes[name][::-1], order + names.get(number, str(number)), start + offset)
+        for name, (number, offset) in header.places.items()
+    }
+
+
+@contextmanager
+def _naming(file: SourceFile) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(error.reason, f"{file.name}: {error}") from error
+    except OSError as error:
+        raise InputError("unreadable", f"{file.name}: {error.strerror}; check the path") from error

@@ -1,0 +1,54 @@
+"""Under `--weights`: a template's marker, a stop token or an added token has a blank or untrained embedding row.
+
+The model cannot tell such tokens apart, or write them. A fine-tune that leaves the embeddings frozen, as LoRA does,
+then never learns to stop, and blank rows can make its gradients NaN. No prompt is run to confirm it.
+
+Healthy look-alike: reserved tokens that nothing uses, padding, and BERT's `[unusedN]`.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from vocabdb.check.context import EXAMPLES_KEPT, NotCheckedError, RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.measure.results import SPARE_NAME, Suspect
+from vocabdb.output.display import counted, listed, quoted
+
+ERROR_TEXTS = ("untrained tokens", "grad_norm nan", "never stops after fine-tuning", "glitch token")
+NO_REPAIR = "The rows need training."
+
+
+def check(context: RuleContext) -> Iterator[Finding]:
+    facts = context.row_facts
+    if facts is None or facts.fit.verdict == "wrong":
+        return
+    if facts.suspects is None:
+        raise NotCheckedError(facts.fit.reason[0].lower() + facts.fit.reason[1:].rstrip("."))
+    untrained = [suspect for suspect in facts.suspects if suspect.is_untrained]
+    stops = context.stop_ids if context.generates else set()
+    rendered = context.conversation.text if context.conversation else ""
+    used = [s for s in untrained if s.id in stops or context.in_template(s.token) or (s.token and s.token in rendered)]
+    if used:
+        yield _found(used, "that the template or generation uses", facts.file)
+    added = {
+        token.id
+        for token in context.tokenizer.added_tokens
+        if not (token.in_model or SPARE_NAME.fullmatch(token.token))
+    }
+    added -= {claim.id for claim in context.model_files.claims if claim.role in ("pad", "unk")}
+    if others := [suspect for suspect in untrained if suspect.id in added and suspect not in used]:
+        yield _found(
+            others,
+            "that were added to the vocabulary" if others[1:] else "that was added to the vocabulary",
+            facts.file,
+        )
+
+
+def _found(suspects: Sequence[Suspect], which: str, file: str) -> Finding:
+    examples = [f"{quoted(suspect.token)} ({suspect.id}: {suspect.reason})" for suspect in suspects]
+    return finding(
+        "warning",
+        f"{file} seems never to have trained {counted(len(suspects), 'token')} {which}: {listed(examples)}.",
+        hurts="Fine-tuners with frozen embeddings, and everyone whose text holds one.",
+        fix="Set those rows to the mean of the trained ones, and fine-tune with both embeddings unfrozen.",
+        evidence={"file": file, "ids": [s.id for s in suspects], "tokens": [s.token for s in suspects[:EXAMPLES_KEPT]]},
+    )

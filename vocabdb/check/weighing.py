@@ -1,0 +1,146 @@
+"""`weights`, and what `check --weights` learns from the embedding's rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from vocabdb.check.context import RowFacts, RuleContext
+from vocabdb.check.findings import Finding
+from vocabdb.check.running import choose_rules, run_rules
+from vocabdb.errors import InputError, UsageError
+from vocabdb.measure.fit import fit_of, ids_in
+from vocabdb.measure.results import Band, Fit, Suspect, Verdict
+from vocabdb.measure.suspects import SAMPLED, UNUSED_TRIED, Yardstick
+from vocabdb.measure.twins import Twins, twins_by_band
+from vocabdb.store.catalogue import models_near_size
+from vocabdb.store.reader import Reader
+from vocabdb.targets import Model, Resolver
+from vocabdb_ingest import Embeddings, LocalFile, Matrix, SourceFile, find_embeddings, walk, weight_files
+
+_CANDIDATES = 30
+_ADDED_TRIED = 4096
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """`fitting` names the vocabularies that fit where this one is wrong.
+
+    `tokens` are suspects that no prompt has confirmed, and `compared_with` the rows that were taken for unused.
+    """
+
+    model: str
+    file: str
+    rows: int
+    verdict: Verdict
+    fit: float | None
+    reason: str
+    breaks_at: int | None
+    bands: list[Band]
+    fitting: list[str]
+    is_scanned: bool = False
+    compared_with: str = ""
+    tokens: list[Suspect] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    is_stored: bool = False
+
+
+def files_at(path: Path) -> list[SourceFile]:
+    """A checkpoint, or the shards of an index or a folder."""
+    if not (path.is_dir() or path.name.endswith(".index.json")):
+        return [LocalFile.at(path)]
+    beside: list[SourceFile] = [*walk(path if path.is_dir() else path.parent, recursive=False)]
+    if path.is_dir():
+        return _checkpoint_among(beside)
+    return [LocalFile.at(path), *(file for file in beside if not file.name.endswith(".index.json"))]
+
+
+def _checkpoint_among(files: Sequence[SourceFile], gguf: str = "") -> list[SourceFile]:
+    ggufs = [file for file in files if file.name.endswith(".gguf") and "mmproj" not in file.name]
+    gguf = gguf or ("" if weight_files(files) else min((file.name for file in ggufs), default=""))
+    stem = gguf.partition("-00001-of-")[0] + "-0"
+    return (
+        [f for f in files if f.name == gguf or (f in ggufs and f.name.startswith(stem))]
+        if gguf
+        else weight_files(files)
+    )
+
+
+@dataclass(frozen=True)
+class Scales:
+    reader: Reader
+    resolver: Resolver
+    notify: Callable[[str], None]
+
+    def weigh(self, model: Model, path: Path | None, verdict_only: bool) -> Weighing:
+        embeddings = self._embeddings(model, path)
+        matrix, twins = embeddings.input, twins_by_band(model.tokenizer, len(embeddings.input))
+        self._announce(matrix, len(ids_in(twins)) * matrix.row_bytes, "a sample of the rows")
+        fit = fit_of(twins, matrix)
+        fitting = self._fitting(model, matrix) if fit.verdict == "wrong" else []
+        found = (fit.verdict, fit.fit, fit.reason, fit.breaks_at, fit.bands)
+        result = Weighing(model.name, matrix.file.name, len(matrix), *found, fitting)
+        if verdict_only or not _names_rows(fit):
+            return result
+        sizes = {each.name: len(each) * each.row_bytes for each in (embeddings.input, embeddings.output)}
+        self._announce(matrix, sum(sizes.values()) + (2 * SAMPLED + 4 * UNUSED_TRIED) * matrix.row_bytes, "all rows")
+        yardstick = Yardstick.of(embeddings, model.tokenizer)
+        facts = RowFacts(matrix.file.name, fit, fitting, self._among_added(yardstick))
+        context = RuleContext(model.model_files, row_facts=facts)
+        findings = list(run_rules(context, choose_rules(["untrained-token"]), model.name).findings)
+        return replace(
+            result, is_scanned=True, compared_with=yardstick.unused_are, tokens=yardstick.scan(), findings=findings
+        )
+
+    def facts(self, model: Model, path: Path) -> RowFacts:
+        """A header is enough for the other rules, so rows that cannot be read fail no check."""
+        try:
+            embeddings = self._embeddings(model, path)
+            fit = fit_of(twins_by_band(model.tokenizer, len(embeddings.input)), embeddings.input)
+            fitting = self._fitting(model, embeddings.input) if fit.verdict == "wrong" else []
+            suspects = self._among_added(Yardstick.of(embeddings, model.tokenizer)) if _names_rows(fit) else None
+        except (InputError, UsageError) as error:
+            return RowFacts(path.name, Fit("unknown", str(error)))
+        return RowFacts(embeddings.input.file.name, fit, fitting, suspects)
+
+    def _among_added(self, yardstick: Yardstick) -> list[Suspect]:
+        layer = [token.id for token in yardstick.tokenizer.layer if not token.is_filler]
+        starts = range(0, len(layer), _ADDED_TRIED)
+        return [suspect for start in starts for suspect in yardstick.among(layer[start : start + _ADDED_TRIED])]
+
+    def _embeddings(self, model: Model, path: Path | None) -> Embeddings:
+        gguf = model.model_files.primary.name if model.tokenizer.format == "gguf" else ""
+        files = files_at(path) if path else _checkpoint_among(self.resolver.source_of(model).files, gguf)
+        if embeddings := find_embeddings(files):
+            return embeddings
+        lack = f"{files[0].name} holds no token embedding" if files else "no weights were found there"
+        raise UsageError(f"{path or model.name}: {lack}; name the checkpoint with --weights")
+
+    def _announce(self, matrix: Matrix, size: int, what: str) -> None:
+        if matrix.file.is_remote and size:
+            self.notify(f"fetching {size / 1e6:,.1f} MB from the Hub for {what}, of {matrix.file.size / 1e6:,.0f} MB")
+
+    def _fitting(self, model: Model, matrix: Matrix) -> list[str]:
+        """One band rules most candidates out, and the search ends at the first that fits."""
+        for other in self._candidates(model, len(matrix)):
+            twins = twins_by_band(other.tokenizer, len(matrix))
+            fullest = max(reversed(twins), key=lambda band: len(band.pairs))
+            if all(self._fits(other, bands, matrix) for bands in ([fullest], twins)):
+                return [other.name]
+        return []
+
+    def _fits(self, model: Model, twins: list[Twins], matrix: Matrix) -> bool:
+        self._announce(matrix, len(ids_in(twins)) * matrix.row_bytes, f"a trial of {model.name}")
+        return fit_of(twins, matrix).verdict == "fits"
+
+    def _candidates(self, model: Model, rows: int) -> Iterator[Model]:
+        """The model's other vocabulary files, then the stored vocabularies of about that size."""
+        for file in model.model_files.files:
+            if file.tokenizer and not file.is_primary:
+                yield replace(model, name=f"{model.name}:{file.name}", file=file.name).file_alone()
+        names = models_near_size(self.reader, rows, _CANDIDATES)
+        yield from filter(None, map(self.resolver.stored, names))
+
+
+def _names_rows(fit: Fit) -> bool:
+    """Under a wrong tokenizer a suspect would have the wrong name, and among untrained rows none stands out."""
+    return fit.verdict != "wrong" and any(band.is_trained for band in fit.bands)

@@ -1,0 +1,89 @@
+"""A long text in pieces whose counts add up to that of the whole.
+
+A cut goes after a letter and before a space or a punctuation mark, where no token of the vocabulary has those two
+side by side, and where a trial shows that the tokens before it do not depend on what follows. Each piece is then
+encoded behind the end of the one before, so that it gets no prefix of its own.
+"""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from vocabdb.encode.engines import Encoder
+from vocabdb.errors import CannotEncodeError
+
+PIECE = 16_000  # characters
+LONGEST_PIECE = 4_000_000
+_PLACES = regex.compile(r"(?<=[\p{L}\p{M}\p{N}])[\s\p{P}]")
+_SHORTEST_CONTEXT = 48
+_TRIALS = 8
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The first `skipped` tokens of `text` belong to the piece before."""
+
+    text: str
+    skipped: int
+
+
+@dataclass
+class Cutter:
+    encoder: Encoder
+    piece: int = PIECE
+
+    @cached_property
+    def _context(self) -> int:
+        return max([_SHORTEST_CONTEXT, *(len(token.token) + 1 for token in self.encoder.tokenizer.added_tokens)])
+
+    @cached_property
+    def _spanned(self) -> NDArray[np.bool_]:
+        """By two bytes, whether some token has them side by side."""
+        tokenizer = self.encoder.tokenizer
+        tokens = tokenizer.tokens["bytes"].to_pylist()
+        if tokenizer.scheme.word_suffix:  # the space that ends such a token is no character of the text
+            tokens = [token.removesuffix(b" ") for token in tokens]
+        joined = np.frombuffer(b"\xff".join(tokens), np.uint8)
+        spanned = np.zeros((256, 256), np.bool_)
+        spanned[joined[:-1], joined[1:]] = True
+        return spanned
+
+    def pieces(self, blocks: Iterable[str]) -> Iterator[Piece]:
+        rest, skipped, start = "", 0, self._context + self.piece
+        for block in blocks:
+            rest, first = rest + block, 0
+            while start + self.piece + self._context <= len(rest):
+                if found := self._cut_in(rest, start):
+                    yield Piece(rest[first : found[0]], skipped)
+                    first, skipped, start = found[0] - self._context, found[1], found[0]
+                start += self.piece
+            rest, start = rest[first:], start - first
+            if len(rest) > LONGEST_PIECE:
+                raise CannotEncodeError(
+                    f"{LONGEST_PIECE:,} characters in a row have no place for a cut; split the file"
+                )
+        yield Piece(rest, skipped)
+
+    def _cut_in(self, text: str, start: int) -> tuple[int, int] | None:
+        """The place, and the number of tokens in the context before it."""
+        places = (found.start() for found in _PLACES.finditer(text, start, start + self.piece))
+        for place in islice((each for each in places if not self._is_spanned(text[each - 1], text[each])), _TRIALS):
+            before = text[place - self._context : place]
+            alone, joined = (
+                self.encoder.encode(each) for each in (before, before + text[place : place + self._context])
+            )
+            if alone and joined[: len(alone)] == alone:
+                return place, len(alone)
+        return None
+
+    def _is_spanned(self, left: str, right: str) -> bool:
+        """Also as a normalizer may leave them."""
+        lefts = {left, left.lower(), unicodedata.normalize("NFKC", left)}
+        rights = {right, unicodedata.normalize("NFKC", right), *[" "] * right.isspace()}
+        return any(self._spanned[a.encode()[-1], b.encode()[0]] for a in lefts for b in rights)

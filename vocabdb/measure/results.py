@@ -1,0 +1,64 @@
+"""What the embedding's rows and the counts of a text show. The fields are those of the JSON."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+Verdict = Literal["fits", "wrong", "unknown"]
+SPARE_NAME = re.compile(r"[<\[].*(unused|reserved|placeholder|dummy|extra_|control_\d|pad).*[>\]]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Band:
+    """A range of ids. `fit` is the share of its sampled tokens whose nearest row is their twin's."""
+
+    first: int
+    last: int
+    verdict: Verdict
+    pairs: int
+    fit: float | None = None
+    is_trained: bool = False
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`breaks_at` is about the first wrong id, where lower ones fit."""
+
+    verdict: Verdict
+    reason: str
+    fit: float | None = None
+    breaks_at: int | None = None
+    bands: list[Band] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """`indicator` is the row's distance from the unused rows: about 1 if trained, and 0 if like them or blank.
+
+    `is_untrained` is false for a row that is only near them.
+    """
+
+    id: int
+    token: str
+    indicator: float
+    reason: str
+    is_untrained: bool
+
+
+@dataclass(frozen=True)
+class Cost:
+    """One text under one model.
+
+    `unknown` counts unknown tokens, and `lost` the bytes that reach no token. `ratio` is to the first text's tokens
+    under this model. `also` names the other stored models that have this tokenizer.
+    """
+
+    text: str
+    model: str
+    tokens: int
+    bytes: int
+    unknown: int
+    lost: int
+    bytes_per_token: float | None
+    ratio: float | None
+    also: list[str] = field(default_factory=list)
