@@ -93,4 +93,4 @@ def pytest_collection_finish():
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not os.environ.get("VOCABDB_SLOW"):
-        pytest.skip("need VOCABDB_SLOW=1, as they inject faults or walk through every screen")
+        pytest.skip("need VOCABDB_SLOW=1, as they take seconds each")

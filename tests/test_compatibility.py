@@ -34,6 +34,7 @@ def test_an_old_store_opens_whole(old):
     assert [finding.rule for finding in old.check("example/wrong-weights")][:1] == ["wrong-tokenizer"]
 
 
+@pytest.mark.slow
 def test_an_old_store_takes_changes(old):
     old.ingest(EXAMPLES / "base", name="new")
     old.recheck(deep=True)
@@ -74,6 +75,7 @@ def test_an_upgrade_makes_no_revision(old):
     assert old.rows(query, [edited]) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old", [1], indirect=True)
 def test_recheck_gives_new_findings_and_names_what_needs_the_files_again(old):
     old.recheck()

@@ -71,6 +71,7 @@ def test_the_readmes_diagnosis_is_real(cli, corpus, monkeypatch):
     assert all(" ".join(line.split()) in printed for line in shown if line != "...")
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)

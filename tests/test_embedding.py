@@ -22,6 +22,7 @@ from vocabdb.workers.executor import IsolatedExecutor
 ENDLESS = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["-o", "out.parquet"], ["-o", "out.parquet", "--limit", "5"]])
 def test_ctrl_c_stops_a_query(tmp_path, options):
     # A suite that was started in the background would hand on its deafness to Ctrl-C.

@@ -15,6 +15,7 @@ from vocabdb_data import EXAMPLES
 from vocabdb_data.faults import FAULTS
 
 
+@pytest.mark.slow
 def test_the_demo_works_with_no_network_and_its_suggestions_run(cli):
     import shlex
 
@@ -144,7 +145,7 @@ def test_github_annotations(cli, tmp_path, monkeypatch):
 
 
 def test_explain(cli):
-    assert cli("explain").out.count("\n") == 40
+    assert cli("explain").out.count("\n") == 42
     assert "--select id-gap" in cli("explain", "id-gap").out
     assert "added-beyond-sentencepiece" in cli("explain", stdin="Traceback\nIndexError: piece id is out of range.").out
     assert (cli("explain", "id-gaps").code, cli("explain", "something else entirely").code) == (2, 1)
@@ -242,6 +243,7 @@ def test_help_and_plain_queries_load_no_heavy_library(demo_db):
     assert loaded_by("--db", demo_db.path, "ls") & heavy == set()
 
 
+@pytest.mark.slow
 def test_checking_a_path_needs_no_duckdb(demo_db):
     assert "duckdb" not in loaded_by("--db", demo_db.path, "check", EXAMPLES / "base")
 

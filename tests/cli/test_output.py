@@ -60,6 +60,7 @@ def test_text_formats_keep_a_row_to_a_line(cli, awkward, format):
     assert any(text in "".join(lines) for text in (("\\[/INST\\]", "a\\|b") if format == "markdown" else ("[/INST]",)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [text for text in AWKWARD if "\0" not in text])
 def test_awkward_text_is_found_as_itself(cli, awkward, text):
     for mode in ("--exact", "--substring"):
@@ -82,6 +83,7 @@ def test_a_cut_result_says_so(cli):
     assert cli("sql", "FROM range(3)", "--limit", "3").err == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [["show"], ["check"], ["similar"], ["encode", "hi"], ["log"], ["diff", "example/added-words"]]
 )

@@ -12,6 +12,7 @@ CHANGED = ["bos never added", "eos after every prompt", "cased vocabulary", "key
 CHANGED += ["regex as a string", "pattern cuts tokens", "word regex on pieces", "no generation prompt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGED)
 def test_the_same_ids_with_another_behaviour_do_not_work_with_the_weights(db, tmp_path, name):
     a, b = (write(tmp_path / twin, getattr(FAULTS[name], twin)) for twin in ("healthy", "faulty"))
@@ -38,6 +39,7 @@ def test_a_changed_template_is_shown_as_the_change_in_the_prompt(cli, db, tmp_pa
     assert (db.diff(a, c).behaviour_verdict, db.diff(a, c).prompts) == ("same", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "behaviour"),
     [

@@ -144,6 +144,7 @@ def plain_verdict(a, b):
     return "same" if len(a) == len(b) else "extended" if len(b) > len(a) else "reduced"
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(vocabularies, vocabularies)
 def test_a_diff_follows_the_definition_and_mirrors(first, second):

@@ -34,6 +34,7 @@ TEMPLATES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tools", [None, TOOLS], ids=["plain", "tools"])
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_templates_render_as_in_transformers(name, tools):

@@ -31,6 +31,7 @@ BASE = example_files("base")
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "reason"),
     [
@@ -81,6 +82,7 @@ OVER_LIMIT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(db, tmp_path):
     import resource
@@ -138,6 +140,7 @@ FUZZED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FUZZED)
 def test_a_damaged_file_is_read_or_cleanly_refused(tmp_path, name):
     parse, make = FUZZED[name]

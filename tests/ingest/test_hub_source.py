@@ -35,6 +35,7 @@ def test_a_known_file_is_not_downloaded(hub, hub_db, info_has_hashes):
     assert hub.count("/resolve/") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ignores_range", [False, True])
 def test_a_gguf_header_comes_by_range_and_only_one_is_read(hub, hub_db, tmp_path, ignores_range):
     hub.ignores_range = ignores_range

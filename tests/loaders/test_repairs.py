@@ -87,14 +87,15 @@ def test_a_broken_gguf_of_smollm2_gets_its_sources_ids(real_hub, db, releases, l
     ("family", "formats"),
     [
         ("llama", ["tokenizer.json", "sentencepiece", "gguf"]),
-        ("t5", ["tokenizer.json", "sentencepiece"]),
+        ("t5", ["tokenizer.json", "sentencepiece", "gguf"]),
         ("chat", ["tokenizer.json", "gguf"]),
         ("ranks", ["tokenizer.json"]),
         ("bert", ["tokenizer.json"]),
     ],
 )
 def test_a_conversion_loads_with_its_side_files(db, releases, llama, tmp_path, family, formats):
-    source = write(tmp_path / "source", getattr(families, family)())
+    files = getattr(families, family)()
+    source = write(tmp_path / "source", without(files, "tokenizer.json") if family == "t5" else files)
     wanted = releases[4].ask(folder=source, texts=TEXTS)
     for format in formats:
         assert db.convert(source, format, tmp_path / format).refusal is None

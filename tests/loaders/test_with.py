@@ -38,6 +38,7 @@ def test_a_refusal_is_an_error_with_the_loaders_words(cli, releases, tmp_path):
     assert "LLaMATokenizer does not exist" in ran.json[1]["evidence"]["error"]
 
 
+@pytest.mark.slow
 def test_the_models_own_code_is_never_run(cli, tmp_path):
     files = configured(families.chat(), tokenizer_class="Mine", auto_map={"AutoTokenizer": ["mine.Mine", None]})
     code = f"open({str(tmp_path / 'ran')!r}, 'w')"

@@ -113,6 +113,7 @@ def tuned(folder, row, output_row=None):
     return write(folder, files | {"model.safetensors": as_safetensors(rows, output)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "output_row", "reason"),
     [
@@ -169,6 +170,7 @@ def test_an_odd_file_is_named(cli, tmp_path, content, words):
     assert ran.code == 2 and "odd.bin" in ran.err and words in ran.err
 
 
+@pytest.mark.slow
 def test_a_flipped_byte_is_no_traceback(cli, tmp_path):
     folder, chance = model(tmp_path / "model"), random.Random(0)
     paths = [write_torch(tmp_path / "a", {"emb.weight": ROWS}), write_quantised(tmp_path / "b", ROWS, "Q8_0")]
@@ -185,6 +187,7 @@ def test_a_header_alone_still_serves_check(db, tmp_path):
     assert "cut off" in result.not_checked["untrained-token"]
 
 
+@pytest.mark.slow
 def test_a_stored_model_keeps_its_latest_result(db, tmp_path):
     db.ingest(tuned(tmp_path / "tuned", ROWS[0] * 0))
     assert not db.weights(tmp_path / "tuned").is_stored and db.rows("FROM weights") == []
@@ -195,6 +198,7 @@ def test_a_stored_model_keeps_its_latest_result(db, tmp_path):
     assert db.rows("FROM suspect_tokens") == [] == db.verify()
 
 
+@pytest.mark.slow
 def test_the_hub_is_read_in_ranges_and_announced(cli, hub):
     rows = np.concatenate([ROWS, np.zeros((60_000, WIDTH), np.float32)])
     hub.push(

@@ -114,6 +114,7 @@ def test_a_copy_that_would_lose_a_marker_is_not_written(db, tmp_path):
     assert not (tmp_path / "copy").exists()
 
 
+@pytest.mark.slow
 def test_a_gguf_is_restored_from_its_source_with_its_tensors(db, tmp_path):
     files = families.chat()
     source, rows = write(tmp_path / "source", files), files["config.json"]["vocab_size"]
@@ -144,6 +145,7 @@ def test_a_full_disk_leaves_no_copy(cli, faulty, tmp_path, monkeypatch):
     assert ran.code == 2 and "No space left" in ran.err and list((tmp_path / "out").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_nothing_that_looks_finished(db, faulty, tmp_path):
     script = (
         "import os, pathlib, vocabdb.cli; pathlib.Path.rename = lambda *_: os.kill(os.getpid(), 9); vocabdb.cli.main()"

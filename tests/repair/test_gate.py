@@ -27,6 +27,7 @@ def swapped(files):
     return with_json(files, model=model | {"vocab": vocab | {"a": vocab["b"], "b": vocab["a"]}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "severity", "words"),
     [

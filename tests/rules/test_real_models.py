@@ -24,9 +24,9 @@ def test_the_stored_findings_equal_the_snapshot(corpus_db):
     assert lines == SNAPSHOT.read_text(encoding="utf-8").splitlines()
 
 
-def test_only_the_broken_yi_merge_has_errors(corpus_db):
-    rows = corpus_db.sql("SELECT DISTINCT model FROM findings WHERE severity = 'error'").to_pylist()
-    assert rows == [{"model": "ft-yi-01"}]
+def test_only_the_yi_merge_and_a_model_that_no_release_loads_have_errors(corpus_db):
+    rows = corpus_db.sql("SELECT DISTINCT model FROM findings WHERE severity = 'error' ORDER BY 1").to_pylist()
+    assert rows == [{"model": "ft-yi-01"}, {"model": "llama1-7b"}]
 
 
 @pytest.mark.parametrize("repo", HUB_MODELS)

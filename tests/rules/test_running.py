@@ -54,6 +54,7 @@ def test_a_change_in_the_librarys_api_is_not_blamed_on_the_model(monkeypatch):
     assert (found.severity, found.evidence) == ("warning", {"crashed": True})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HOSTILE_TEMPLATES)
 def test_a_hostile_template_is_named_and_the_other_rules_run(db, folder_of, name):
     folder = folder_of(chat_files(HOSTILE_TEMPLATES[name], pad_token="<|endoftext|>"))
@@ -90,6 +91,7 @@ def test_a_catastrophic_regex_in_tekken_json_is_a_finding(db, folder_of):
     assert [finding.rule for finding in found if "cannot be encoded" in finding.message] == ["text-not-preserved"]
 
 
+@pytest.mark.slow
 def test_comparing_a_catastrophic_regex_gives_up():
     with pytest.raises(CannotEncodeError, match="cannot be run"):
         split_by([r"(.|..|...)*\1[^\s\S]"], "x" * 200)

@@ -33,6 +33,7 @@ CONTRACT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", CONTRACT)
 def test_a_view_keeps_its_columns_whether_or_not_it_has_rows(db, demo_db, view):
     empty, filled = db.sql(f"FROM {view}"), demo_db.sql(f"FROM {view}")

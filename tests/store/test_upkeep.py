@@ -25,6 +25,7 @@ def contents(query_to_arrow, *names):
     return {name: query_to_arrow(f"FROM {name} ORDER BY ALL").to_pylist() for name in names}
 
 
+@pytest.mark.slow
 def test_compaction_changes_no_view(db, tmp_path):
     for example in ("base", "added-words", "byte-level"):
         db.ingest(EXAMPLES / example, name="one" if example != "byte-level" else "two")
@@ -33,6 +34,7 @@ def test_compaction_changes_no_view(db, tmp_path):
     assert contents(db.sql) == before and done.files_after < done.files_before
 
 
+@pytest.mark.slow
 def test_removing_a_model_frees_what_only_it_needed(db):
     db.ingest(EXAMPLES / "base", EXAMPLES / "added-words", EXAMPLES / "byte-level")
     kept = db.encode("added-words", "it reads <tool>")
@@ -109,6 +111,7 @@ def test_verify_names_the_models_and_repair_lets_them_be_ingested_again(db, tabl
     assert len(db.rows("FROM find_token(' it')")) == 2
 
 
+@pytest.mark.slow
 def test_repair_after_losing_the_list_of_retired_rows(db):
     db.ingest(EXAMPLES / "base", name="m")
     db.ingest(EXAMPLES / "added-words", name="m")
@@ -127,6 +130,7 @@ def test_a_query_on_a_damaged_store_points_to_verify(cli, db):
     assert ran.code == 1 and "example/base" in ran.out
 
 
+@pytest.mark.slow
 def test_an_export_opens_alone_with_every_view(db, tmp_path):
     db.demo()
     db.export(tmp_path / "all.duckdb")

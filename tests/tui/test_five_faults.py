@@ -18,6 +18,7 @@ async def go_to_finding(user, model, rule):
     await user.move_to(user.pane.table, "rule", rule)
 
 
+@pytest.mark.slow
 async def test_a_file_needs_a_newer_library(explore, either):
     database, pick = either
     async with explore(database) as user:
@@ -35,6 +36,7 @@ async def test_a_file_needs_a_newer_library(explore, either):
         assert user.screen.diff.verdict == "same"
 
 
+@pytest.mark.slow
 async def test_byte_fallback_gives_bytes_two_ids(explore, either):
     database, pick = either
     async with explore(database) as user:
@@ -46,6 +48,7 @@ async def test_byte_fallback_gives_bytes_two_ids(explore, either):
         assert values(user.pane.table, "id") == pick([35, 417], [108, 227])
 
 
+@pytest.mark.slow
 async def test_added_tokens_lie_past_the_last_piece(explore, either):
     database, pick = either
     async with explore(database) as user:
@@ -57,6 +60,7 @@ async def test_added_tokens_lie_past_the_last_piece(explore, either):
         assert user.pane.table.current["rule"] == "added-beyond-sentencepiece"
 
 
+@pytest.mark.slow
 async def test_two_files_disagree_on_spaces_and_ids(explore, either):
     database, pick = either
     async with explore(database) as user:
@@ -71,6 +75,7 @@ async def test_two_files_disagree_on_spaces_and_ids(explore, either):
         assert values(user.screen.table, "1")[:2] == [1, 2]
 
 
+@pytest.mark.slow
 async def test_the_tokenizer_does_not_fit_the_weights(explore, either, request):
     database, pick = either
     async with explore(database) as user:
