@@ -101,6 +101,7 @@ def test_a_conversion_loads_with_its_side_files(db, releases, llama, tmp_path, f
         assert db.convert(source, format, tmp_path / format).refusal is None
         if format == "gguf":
             assert [llama.ids(tmp_path / "gguf" / "tokenizer.gguf", text) for text in TEXTS] == wanted["ids"]
-            assert llama.ids(tmp_path / "gguf" / "tokenizer.gguf", "a", special=True) == wanted["wrapped"]
+            opened = wanted["wrapped"][: -1 if family == "t5" else None]  # llama-tokenize adds no EOS without a BOS
+            assert llama.ids(tmp_path / "gguf" / "tokenizer.gguf", "a", special=True) == opened
         else:
             assert [judge.ask(folder=tmp_path / format, texts=TEXTS) for judge in releases.values()] == [wanted] * 2
