@@ -207,3 +207,9 @@ def test_the_hub_is_read_in_ranges_and_announced(cli, hub):
     )
     ran = cli("weights", "owner/model", "--verdict-only", "--format", "json", online=True)
     assert ran.json["verdict"] == "fits" and re.search(r"fetching 0\.\d MB from the Hub for a sample .* 16 MB", ran.err)
+
+
+def test_a_stored_name_takes_other_weights(cli, db, tmp_path):
+    db.ingest(model(tmp_path / "mine", rows=NOISE))
+    ran = cli("weights", "mine", "--weights", model(tmp_path / "trained"), "--verdict-only", db=db)
+    assert ran.out.startswith("mine: fits")

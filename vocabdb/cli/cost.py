@@ -54,12 +54,12 @@ def _lines(rows: Sequence[Cost]) -> Iterator[str]:
         own = list(group)
         title = _model(own[0]) if is_one_model else f"{own[0].text}, {counted(own[0].bytes, 'byte')}"
         yield "\n" * bool(position) + click.style(visible(title), bold=True)
-        names = ["text" if is_one_model else "model", "tokens", "", "bytes/token", "ratio", ""]
+        names = ["text" if is_one_model else "model", "tokens", None, "bytes/token", "ratio", None]
         cells = (
             [
                 r.text if is_one_model else _model(r),
                 r.tokens,
-                bar(r.tokens / most),
+                bar(r.tokens / most) or None,
                 r.bytes_per_token,
                 r.ratio,
                 _harm(r),
@@ -73,6 +73,6 @@ def _model(row: Cost) -> str:
     return row.model + f" (and {len(row.also):,} more)" * bool(row.also)
 
 
-def _harm(row: Cost) -> str:
+def _harm(row: Cost) -> str | None:
     harms = [f"{row.unknown:,} unknown"] * bool(row.unknown) + [f"{counted(row.lost, 'byte')} lost"] * bool(row.lost)
-    return ", ".join(harms)
+    return ", ".join(harms) or None

@@ -26,12 +26,12 @@ _SUSPECTS_SHOWN = 20
 
 @click.command()
 @click.argument("target")
-@click.option("--weights", "path", metavar="FILE", help="The checkpoint, index or folder, if not the model's own.")
+@click.option("--weights", "file", metavar="FILE", help="The checkpoint, index or folder, if not the model's own.")
 @click.option("--verdict-only", is_flag=True, help="Read only a sample of the rows, and list no tokens.")
 @output_options()
 @wait_option
 @shared_options
-def weights(target: str, path: str | None, verdict_only: bool, output: Output) -> None:
+def weights(target: str, file: str | None, verdict_only: bool, output: Output) -> None:
     """Say whether weights were trained with a tokenizer, and which tokens were not. No model is run.
 
     Exit 1: the tokenizer is wrong. JSON is one object; CSV, Markdown and Parquet list the suspect tokens.
@@ -42,7 +42,7 @@ def weights(target: str, path: str | None, verdict_only: bool, output: Output) -
     """
     from vocabdb.measure.results import Suspect
 
-    result = open_database().weights(target, weights=path, verdict_only=verdict_only)
+    result = open_database().weights(target, weights=file, verdict_only=verdict_only)
     if output.is_for_people:
         output.lines([*_verdict_lines(result), *_suspect_lines(result)])
     elif output.format in ("json", "jsonl"):
@@ -62,8 +62,8 @@ def _verdict_lines(result: "Weighing") -> Iterator[str]:
         yield wrapped(visible(f"{listed(result.fitting)} fits.") if result.fitting else search, "  ")
     if len({band.verdict for band in result.bands if band.fit is not None}) > 1:
         yield ""
-        rows = ([f"{b.first:,}-{b.last:,}", b.verdict, b.fit, bar(b.fit or 0)] for b in result.bands)
-        yield from table_lines(["ids", "verdict", "fit", ""], rows)
+        rows = ([f"{b.first:,}-{b.last:,}", b.verdict, b.fit, bar(b.fit or 0) or None] for b in result.bands)
+        yield from table_lines(["ids", "verdict", "fit", None], rows)
 
 
 def _suspect_lines(result: "Weighing") -> Iterator[str]:

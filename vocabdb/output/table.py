@@ -35,7 +35,9 @@ def _fitted(text: str, width: int, is_number: bool, is_cut: bool) -> str:
     return padding + text if is_number else text + padding
 
 
-def table_lines(names: Sequence[str], rows: Iterable[Sequence[Any]], fits_terminal: bool = False) -> Iterator[str]:
+def table_lines(
+    names: Sequence[str | None], rows: Iterable[Sequence[Any]], fits_terminal: bool = False
+) -> Iterator[str]:
     """On a terminal the widest columns give way, and a cut cell ends in an ellipsis.
 
     The first rows set the widths, so that the rest need not be held. A wider cell pushes its neighbours aside.
