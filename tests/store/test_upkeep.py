@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import vocabdb
-from tests.support.builders import column, copy_example, example_json, with_added, word_level, write
+from tests.support.builders import column, copy_example, example_json, safetensors_bytes, with_added, word_level, write
 from vocabdb.errors import StoreError, TargetError
 from vocabdb.store.compaction import FAN_IN
 from vocabdb.store.manifest import read_manifest
@@ -91,14 +91,15 @@ def test_the_store_is_under_two_thirds_of_the_files(corpus, db, tmp_path):
 
 
 _DAMAGEABLE = [name for name in TABLES if name not in ("charsmaps", "charsmap_rules", "failures", "repos", "retired")]
-_HARMLESS = ("readings", "runs", "vocabularies", "token_index", "checks")
+_HARMLESS = ("readings", "runs", "vocabularies", "token_index", "checks", "weighings")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("table", _DAMAGEABLE)
-def test_verify_names_the_models_and_repair_lets_them_be_ingested_again(db, table):
+def test_verify_names_the_models_and_repair_lets_them_be_ingested_again(db, tmp_path, table):
     db.ingest(EXAMPLES / "byte-level")
     db.ingest(EXAMPLES / "base")
+    db.weights("base", weights=write(tmp_path, {"rows": safetensors_bytes(512)}) / "rows")
     views = ("tokens", "merges", "findings", "chat_templates", "vocab_tokens")
     expected = contents(db.sql, *views)
     path = db.path / "data" / read_manifest(db.path).files(table)[-1].name
