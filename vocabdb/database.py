@@ -456,14 +456,10 @@ class Database:
     def export(self, output: Target) -> None:
         """Write the whole database as one .duckdb file that other DuckDB clients open."""
         from vocabdb.store.export import export_database
-
-        self._require_store()
-        export_database(self.path, self._reader.manifest, self._foreign(output))
-
-    def _foreign(self, path: Target) -> Path:
         from vocabdb.store.manifest import require_foreign
 
-        return require_foreign(Path(path), self.path)
+        self._require_store()
+        export_database(self.path, self._reader.manifest, require_foreign(Path(output), self.path))
 
     def _require_store(self) -> None:
         from vocabdb.store.manifest import MANIFEST_NAME

@@ -68,6 +68,7 @@ from .model.records import ParsedFile as ParsedFile
 from .model.records import Problem as Problem
 from .model.sketch import resemblance as resemblance
 from .model.spelling import METASPACE as METASPACE
+from .model.spelling import NEVER_IN_UTF_8 as NEVER_IN_UTF_8
 from .model.spelling import Scheme as Scheme
 from .model.spelling import from_byte_level as from_byte_level
 from .model.spelling import to_byte_level as to_byte_level

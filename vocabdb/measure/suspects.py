@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from vocabdb.measure.fit import finite, unit
 from vocabdb.measure.results import SPARE_NAME, Suspect
-from vocabdb_ingest import Embeddings, Matrix, Rows, Tokenizer
+from vocabdb_ingest import NEVER_IN_UTF_8, Embeddings, Matrix, Rows, Tokenizer
 
 SAMPLED = 256  # rows that stand for the trained ones
 UNUSED_TRIED = 32  # rows of each kind
@@ -23,7 +23,7 @@ _NEAR = "its row is near the unused rows"
 _BLANK, _AVERAGE = 0.02, 0.2  # of a usual row's length
 _RANDOM_ENERGY = 1.3  # a random row has 1 in the directions that trained rows take
 _IDLE = "special tokens whose rows are alike"  # some of them are in use, so all are judged
-_NEVER_IN_UTF_8 = [bytes([byte]) for byte in (0xC0, 0xC1, *range(0xF5, 0x100))]
+_UNUSED_BYTES = [bytes([byte]) for byte in NEVER_IN_UTF_8]
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,10 @@ class Yardstick:
 
     def among(self, ids: Sequence[int]) -> list[Suspect]:
         ids = [token_id for token_id in ids if token_id < len(self.embeddings.output)]
-        found = dict(self._blank(ids, self.embeddings.input.rows(ids), self.input_length))
-        return self._named(dict(self._odd(ids, self.embeddings.output.rows(ids))) | found)
+        found = dict(self._odd(ids, self.embeddings.output.rows(ids)))
+        if self.embeddings.input is not self.embeddings.output:
+            found |= self._blank(ids, self.embeddings.input.rows(ids), self.input_length)
+        return self._named(found)
 
     def scan(self) -> list[Suspect]:
         """Of all rows, the most suspect first."""
@@ -121,7 +123,7 @@ def _unused_groups(tokenizer: Tokenizer, rows: int) -> Iterator[tuple[str, list[
     """The surest first."""
     tokens = tokenizer.tokens
     groups = {
-        "bytes that UTF-8 never holds": tokens.filter(pc.field("bytes").isin(_NEVER_IN_UTF_8))["id"].to_pylist(),
+        "bytes that UTF-8 never holds": tokens.filter(pc.field("bytes").isin(_UNUSED_BYTES))["id"].to_pylist(),
         "rows that have no token": range(tokenizer.highest_id + 1, rows),
         "reserved tokens": [token.id for token in tokenizer.layer if SPARE_NAME.fullmatch(token.token)],
         _IDLE: [token.id for token in tokenizer.layer if token.kind == "special"],

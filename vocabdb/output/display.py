@@ -123,5 +123,9 @@ def unique_names(names: Sequence[str]) -> list[str]:
 
 
 def bar(share: float, width: int = 20) -> str:
-    eighths = round(share * width * 8)
+    return bar_of(round(share * width * 8))
+
+
+def bar_of(eighths: int) -> str:
+    """Its length is in eighths of a cell."""
     return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()

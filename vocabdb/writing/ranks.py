@@ -5,9 +5,7 @@ import base64
 from vocabdb.encode.engines.splitting import patterns_of
 from vocabdb.writing import InexpressibleError
 from vocabdb.writing.sentencepiece import described
-from vocabdb_ingest import Tokenizer
-
-_IN_UTF_8 = (*range(0xC0), *range(0xC2, 0xF5))
+from vocabdb_ingest import NEVER_IN_UTF_8, Tokenizer
 
 
 def require_plain_bytes(tokenizer: Tokenizer, format: str) -> None:
@@ -28,7 +26,7 @@ def ranks_and_pattern(tokenizer: Tokenizer) -> tuple[bytes, str]:
         raise InexpressibleError(f"tiktoken splits text by one pattern, and this tokenizer by {len(patterns)}.")
     table = tokenizer.vocabulary.table
     held = set(tokenizer.tokens["bytes"].to_pylist())
-    if any(bytes([byte]) not in held for byte in _IN_UTF_8):
+    if any(bytes([byte]) not in held for byte in range(256) if byte not in NEVER_IN_UTF_8):
         raise InexpressibleError("tiktoken needs a token for each byte, and this vocabulary lacks some.")
     hidden = set(tokenizer.hidden_ids)
     rows = zip(table["bytes"].to_pylist(), table["id"].to_pylist(), strict=True)

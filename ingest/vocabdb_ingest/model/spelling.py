@@ -94,3 +94,6 @@ def from_byte_level(tokens: pa.Array) -> pa.Array:
 
 def to_byte_level(value: bytes) -> str:
     return "".join(BYTE_CHARACTERS[byte] for byte in value)
+
+
+NEVER_IN_UTF_8 = (0xC0, 0xC1, *range(0xF5, 0x100))

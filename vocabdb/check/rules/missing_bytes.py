@@ -16,7 +16,7 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb.output.display import counted, id_ranges, quoted
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import NEVER_IN_UTF_8, Tokenizer
 
 ERROR_TEXTS = (
     "there are not 256 byte pieces",
@@ -32,7 +32,7 @@ NO_REPAIR = "New byte tokens need trained rows."
 
 
 def occurs_in_utf8(byte: int) -> bool:
-    return byte not in (0xC0, 0xC1) and byte < 0xF5
+    return byte not in NEVER_IN_UTF_8
 
 
 def character_with(byte: int) -> str:

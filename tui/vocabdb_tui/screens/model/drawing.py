@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from textual.content import Content
 
-from vocabdb.output.display import stage_text
+from vocabdb.output.display import bar_of, stage_text
 from vocabdb_tui.rows import Row
 from vocabdb_tui.text import MUTED, fitted, lines, steady, styled
 
 STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
-_EIGHTHS = " ▏▎▍▌▋▊▉"
 _STEPS_BOXED = 5
 _BOX_SLACK = 6
 
@@ -32,8 +31,7 @@ def bar_chart(counts: Mapping[str, int], total: int, width: int, colour: str) ->
 
 def _bar(cells: float) -> str:
     """Any count above zero leaves a trace."""
-    whole, eighths = divmod(max(1, round(cells * 8)) if cells else 0, 8)
-    return "█" * whole + _EIGHTHS[eighths].strip()
+    return bar_of(max(1, round(cells * 8)) if cells else 0)
 
 
 def pipeline_diagram(steps: Sequence[Row], width: int) -> Content:
