@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from vocabdb.measure.results import Cost as Cost
     from vocabdb.repair.results import Converted as Converted
     from vocabdb.repair.results import Fixed as Fixed
+    from vocabdb.store.snapshots.results import Published as Published
+    from vocabdb.store.snapshots.results import Pulled as Pulled
     from vocabdb.sync.report import RunReport as RunReport
     from vocabdb.sync.scope import Scope as Scope
 
@@ -42,6 +44,7 @@ _NAMES_BY_MODULE = {
     "measure.results": ("Cost",),
     "check.weighing": ("Weighing",),
     "repair.results": ("Converted", "Fixed"),
+    "store.snapshots.results": ("Published", "Pulled"),
     "sync.report": ("RunReport",),
     "sync.scope": ("Scope",),
 }

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from vocabdb.check.findings import Finding
 from vocabdb.errors import StoreError, TargetError, UsageError
 from vocabdb.hub import open_client
-from vocabdb.ingest.results import IngestResult, Progress
+from vocabdb.ingest.results import IngestResult
+from vocabdb.progress import Progress
 from vocabdb.store import catalogue
 from vocabdb.store.reader import Consume, Params, Reader
 from vocabdb.store.schema import Column, columns_of
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from vocabdb.measure.overview import Overview
     from vocabdb.measure.results import Cost
     from vocabdb.repair.results import Converted, Fixed
+    from vocabdb.store.snapshots.results import Published, Pulled
     from vocabdb.store.upkeep import Compaction
     from vocabdb.store.verify import Damage
     from vocabdb.store.writer import Writer
@@ -407,16 +409,36 @@ class Database:
         progress: Progress | None = None,
     ) -> "SyncResult":
         """Take in the Hub's new and changed models. What the bounds leave over waits for the next run."""
-        from vocabdb.sync.nightly import Budget, Nightly, preview
+        from vocabdb.sync.budget import Budget
+        from vocabdb.sync.nightly import Nightly, preview
         from vocabdb.sync.scope import Scope
 
         scope, budget = scope or Scope(), Budget(limit, max_seconds)
         client = open_client(self.offline)
         client.sleep = budget.sleep
         if dry_run:
-            return preview(self._reader, client, scope, budget)
+            return preview(self._reader, client, scope, budget, self._notify)
         with self._run("sync", deep, scheduler) as run:
             return Nightly(run, client, scope, budget, progress).sync()
+
+    def publish(self, folder: Target, *, local: bool = False) -> "Published":
+        """Write the public Hub models as a snapshot: static files for `pull`. `local` adds the models from disk."""
+        from vocabdb.store.snapshots.publish import publish
+
+        self._require_store()
+        with self._writer("publish") as writer:
+            return publish(writer, Path(folder), local, self._notify)
+
+    def pull(self, source: Target, *, progress: Progress | None = None) -> "Pulled":
+        """Merge in a snapshot from a folder, a URL or a Hub dataset id. `progress` counts bytes."""
+        from vocabdb.store.snapshots.pull import pull
+        from vocabdb.store.snapshots.sources import source_at
+        from vocabdb.store.snapshots.staging import fetch_index
+
+        found = source_at(os.fspath(source), self.offline)
+        index = fetch_index(found)  # before the lock, which would create a folder that is not there
+        with self._writer("pull") as writer:
+            return pull(writer, found, index, progress, self._notify)
 
     def remove(self, *names: str) -> int:
         """Remove models, or single revisions as `NAME@REVISION`, and count the revisions. `compact` frees the space."""

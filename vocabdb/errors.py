@@ -12,6 +12,7 @@ __all__ = [
     "LoaderError",
     "LockedError",
     "QueryError",
+    "SnapshotError",
     "SourceError",
     "StoreError",
     "TargetError",
@@ -27,6 +28,10 @@ class StoreError(VocabdbError):
 
 class LockedError(StoreError):
     """Another writer holds the lock."""
+
+
+class SnapshotError(VocabdbError):
+    """A snapshot cannot be fetched or written, or is damaged, or comes from a newer release."""
 
 
 class QueryError(VocabdbError):

@@ -11,14 +11,22 @@ from vocabdb.errors import SourceError
 if TYPE_CHECKING:
     from vocabdb_ingest import Folder, HubClient, Patience
 
-_REPO = re.compile(r"(?P<repo>(?:\w[\w.-]*/)?\w[\w.-]*)(?:@(?P<revision>[^\s:]+))?", re.ASCII)
-_FILE_NAME = re.compile(r".*\.(json|model|txt|gguf|tiktoken|spm|safetensors|pth|bin)")
+REPO_ID = r"(?:\w[\w.-]*/)?\w[\w.-]*"
+_REPO = re.compile(rf"(?P<repo>{REPO_ID})(?:@(?P<revision>[^\s:]+))?", re.ASCII)
+_FILE_NAME = re.compile(r".*\.(json|model|txt|tiktoken|spm|safetensors|pth|bin)|[^/]*\.gguf")
 
 
 def parse_repo(text: str) -> tuple[str, str | None] | None:
     """The repo id and revision, if the text can be one and does not look like a mistyped path."""
-    match = _REPO.fullmatch(text.removeprefix("https://huggingface.co/").removeprefix("hub:"))
-    return (match["repo"], match["revision"]) if match and not _FILE_NAME.fullmatch(text) else None
+    address = text.removeprefix("https://huggingface.co/").removeprefix("hub:")
+    # Many repos are named after their GGUF, so that is a path only where its folder exists.
+    is_path = _FILE_NAME.fullmatch(text) or (text.endswith(".gguf") and os.path.isdir(os.path.dirname(text)))
+    match = _REPO.fullmatch(address)
+    return (match["repo"], match["revision"]) if match and not (is_path and address == text) else None
+
+
+def is_repo_id(text: object) -> bool:
+    return isinstance(text, str) and re.fullmatch(REPO_ID, text, re.ASCII) is not None
 
 
 def is_offline() -> bool:
@@ -43,9 +51,9 @@ def open_client(
 def hub_folders(
     client: "HubClient", repo: str, revision: str | None, history: bool = False, name: str | None = None
 ) -> "list[Folder]":
-    from vocabdb_ingest import commit_history, snapshot
+    from vocabdb_ingest import commit_history, repo_commit
 
-    found = snapshot(client, repo, revision)
+    found = repo_commit(client, repo, revision)
     if not found.folders:
         base = found.provenance.base_model
         step = f"try its base model, {base}" if base else "check the id"

@@ -39,6 +39,13 @@ from vocabdb_ingest import (
 Target = str | os.PathLike[str]
 _CACHED = 8
 _NAMES_OFFERED = 20_000  # the suggestions come from the most downloaded, to stay quick
+_OUTDATED = {
+    "behind": "its repo has a newer commit, which `vocabdb sync` has still to fetch",
+    "broken": "the tokenizer of its repo's newest commit cannot be read",
+    "removed": "its repo's newest commit has no tokenizer",
+    "renamed": "its repo has been renamed",
+    "deleted": "its repo has been deleted or made private",
+}
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,7 @@ class Resolver:
             found = self._at_path(Path(text))
         elif stored := self.stored(printable(text)):
             found = iter([stored])
+            self._warn_if_outdated(stored.name)
         else:
             found = iter(self._from_hub(printable(text)))
         first = next(found, None)
@@ -125,6 +133,10 @@ class Resolver:
             raise TargetError(f"{text} holds no tokenizer file; `vocabdb ingest --help` lists the formats")
         yield first
         yield from found
+
+    def _warn_if_outdated(self, name: str) -> None:
+        if status := catalogue.status_of(self._reader, name):
+            self._notify(f"{name} is shown as it was stored; {_OUTDATED[status]}")
 
     def _at_path(self, path: Path) -> Iterator[Model]:
         for folder in folders_at(path):

@@ -42,3 +42,7 @@ def unknown_format(what: str) -> InputError:
 
 def lone_surrogate() -> InputError:
     return malformed("a string holds half of a surrogate pair, which no loader accepts")
+
+
+class OutOfTimeError(VocabdbError):
+    """A wait would pass the deadline of the run."""

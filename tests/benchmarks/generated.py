@@ -77,7 +77,7 @@ def _variants(vocabulary):
 
 def _add_model(writer, saver, name, tokenizer, facts):
     digest = hashlib.sha256(name.encode()).hexdigest()
-    config = FileIdentity(digest, 700, digest, digest[:40])
+    config, downloads = FileIdentity(digest, 700, digest, digest[:40]), int(digest[:3], 16)
     saver.parsed_file(ParsedFile("config", details=Details(text=f'{{"name": "{name}"}}'), identity=config))
     files = (
         ParsedFile(
@@ -102,8 +102,12 @@ def _add_model(writer, saver, name, tokenizer, facts):
     }
     writer.add_row(
         "revisions",
-        facts | row | {"ingested_at": now(), "inherited": False, "downloads": int(digest[:3], 16)},
+        facts | row | {"ingested_at": now(), "inherited": False, "downloads": downloads},
     )
+    writer.add_row("handlings", {"bundle_hash": model_files.key, "lowercases": False, "digits": "learned"})
+    repo = {"repo": name, "downloads": downloads}
+    writer.add_row("sightings", repo | {"access": "public", "license": "mit", "seen_at": now()})
+    writer.add_row("repos", repo | {"sha": digest[:40], "state": "stored", "attempts": 0, "scopes": ["{}"]})
 
 
 def generate(root, vocabularies, per_commit=20, models_each=MODELS_EACH, plain_files=None):

@@ -74,3 +74,6 @@ def main(arguments: list[str] | None = None) -> None:
             f"{error.filename or 'cannot go on'}: {error.strerror or error}; check the path and the free space"
         )
         sys.exit(CANNOT_RUN)
+    except Exception:  # Python would exit 1, which scripts take for a run that finished and found faults
+        sys.excepthook(*sys.exc_info())
+        sys.exit(CANNOT_RUN)

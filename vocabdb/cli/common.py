@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from vocabdb.database import Database
-    from vocabdb.ingest.results import IngestResult, Progress
+    from vocabdb.ingest.results import IngestResult
+    from vocabdb.progress import Progress
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FAULTS, CANNOT_RUN, INTERRUPTED = 1, 2, 130
@@ -100,20 +101,20 @@ def read_text(path: str, errors: str = "strict") -> str:
 
 
 @contextmanager
-def progress_bar(verb: str) -> "Iterator[Progress]":
+def progress_bar(verb: str, counts_bytes: bool = False) -> "Iterator[Progress]":
     """A bar on a terminal. A log gets a line at each tenth of a long run."""
     if not sys.stderr.isatty():
-        yield (lambda done, total, _: notice(f"{verb} {done:,}/{total:,}") if _is_milestone(done, total) else None)
+        yield _milestones(verb, *((1_000_000, " bytes") if counts_bytes else (100, "")))
         return
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TextColumn
+    from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, SpinnerColumn, TextColumn
     from rich.progress import Progress as Bar
 
     columns = (
         SpinnerColumn(),
         verb,
         BarColumn(),
-        MofNCompleteColumn(),
+        DownloadColumn() if counts_bytes else MofNCompleteColumn(),
         TextColumn("{task.description}", markup=False),
     )
     with Bar(*columns, console=Console(stderr=True), transient=True) as bar:
@@ -123,8 +124,16 @@ def progress_bar(verb: str) -> "Iterator[Progress]":
         )
 
 
-def _is_milestone(done: int, total: int) -> bool:
-    return total >= 100 and done * 10 // total > (done - 1) * 10 // total
+def _milestones(verb: str, least_total: int, unit: str) -> "Progress":
+    reached = 0
+
+    def note(done: int, total: int, _: str) -> None:
+        nonlocal reached
+        if total >= least_total and done * 10 // total > reached:
+            reached = done * 10 // total
+            notice(f"{verb} {done:,}/{total:,}{unit}")
+
+    return note
 
 
 def report_failures(result: "IngestResult") -> None:

@@ -184,8 +184,8 @@ def _report_lines(report: "RunReport") -> Iterator[str]:
 def runs(run: str | None, output: Output) -> None:
     """List ingest and sync runs, or give one run's report.
 
-    The report has the new vocabularies, the changed tokenizers with their verdicts, new errors,
-    failures, and the requests and bytes spent. The list ends with that of the last run.
+    The report leads with changed tokenizers and new findings, the most downloaded first. Then come failures
+    by reason and the backlog. The list ends with the report of the last run.
     """
     database = open_database()
     if run is not None and run != "last" and not re.fullmatch(r"[0-9]{1,12}", run):

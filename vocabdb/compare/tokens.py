@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.compare.results import Shift, TokenChange
-from vocabdb.store.snapshot import open_duckdb
+from vocabdb.store.connection import open_duckdb
 from vocabdb.views import load_views
 
 _COLUMNS = ["id", "token", "bytes", "kind"]

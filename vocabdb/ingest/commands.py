@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from vocabdb.check.running import choose_rules
 from vocabdb.errors import HubAccountError, InputError
-from vocabdb.ingest.results import Failure, Job, Progress
+from vocabdb.ingest.results import Failure, Job
 from vocabdb.ingest.run import Run
+from vocabdb.progress import Progress
 from vocabdb.rules_version import RULES_VERSION
 from vocabdb.store.catalogue import stale_models
 from vocabdb.store.repair import repair

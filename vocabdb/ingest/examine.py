@@ -17,7 +17,7 @@ from vocabdb.store import catalogue
 from vocabdb.store.load import Loader
 from vocabdb.store.reader import Reader
 from vocabdb.workers.executor import WorkerLostError
-from vocabdb.workers.tasks import Prepared, prepare_folder
+from vocabdb.workers.tasks import Prepared, check_and_try, prepare_folder
 from vocabdb_ingest import FetchedFolder, Folder, Problem, Provenance, fetch_folder
 
 
@@ -117,11 +117,12 @@ class Examiner:
         if row is None or (must_be_whole and not row["is_whole"]):
             return None
         prepared = Prepared(row["facts"], msgspec.json.decode(row["problems"], type=tuple[Problem, ...]))
-        if row["rules_version"] >= RULES_VERSION and {*self._cheap_rules, *self._costly_rules} <= {*row["rules"]}:
+        has_all_rules = {*self._cheap_rules, *self._costly_rules} <= {*row["rules"]}
+        if row["rules_version"] >= RULES_VERSION and has_all_rules and row["has_handling"]:
             return prepared
         prepared.model_files = self._loader.model_files(key)
         context = RuleContext(prepared.model_files)
-        prepared.result = self._executor.submit(run_named_rules, context, self._cheap_rules).result()
+        prepared.result, prepared.handling = self._executor.submit(check_and_try, context, self._cheap_rules).result()
         # What `--deep` once asked for is kept up to date.
         costly = [rule.name for rule in choose_rules() if rule.is_costly and rule.name in row["rules"]]
         self._deepen(prepared, self._costly_rules or costly)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Literal
 
 from vocabdb.ingest.examine import Revision
 from vocabdb.store.catalogue import revisions_named, was_read_by_older
@@ -12,6 +12,7 @@ from vocabdb.store.writer import Writer
 from vocabdb_ingest import LATER_SIDE_FILES, value_key
 
 Row = dict[str, Any]
+Change = Literal["files", "revision"] | None  # a new revision may have the files of the last
 _REVISION_LENGTH = 12
 
 
@@ -35,29 +36,31 @@ class Namer:
         for row in revisions_named(writer.reader, names):
             self._rows[row["model"]].append(row)
 
-    def place(self, revision: Revision) -> tuple[str, bool]:
-        """The model's name, and whether anything new was stored under it."""
+    def place(self, revision: Revision) -> tuple[str, Change]:
+        """The model's name, and what is new under it."""
         name = self._name_for(revision)
         rows = self._rows[name]
         latest = next((row for row in rows if row["is_latest"]), None)
         row = self._row_for(revision, name)
         if revision.provenance.revision is None and latest and latest["bundle_hash"] == row["bundle_hash"]:
-            return name, False
+            return name, None
         same = next((old for old in rows if old["revision"] == row["revision"]), None)
         before = latest if revision.provenance.revision is None else same
         if before is not None and self._is_read_anew(before, revision):
-            self._replace(before, before | revision.facts)
-            return name, False
+            self._replace(before, before | revision.facts | {"base_model": before["base_model"] or row["base_model"]})
+            return name, None
         row["is_latest"] = latest is None or latest is same or _supersedes(revision, latest)
         is_new = same is None or (same["bundle_hash"] != row["bundle_hash"] and not _knows_less(row, same))
         if same is not None and not is_new:
             row = same | {"is_latest": row["is_latest"], "title": row["title"] or same["title"]}
             if row == same:
-                return name, False
+                return name, None
         if latest is not None and latest is not same and row["is_latest"]:
             self._replace(latest, latest | {"is_latest": False})
         self._replace(same, row)
-        return name, is_new
+        if not is_new:
+            return name, None
+        return name, "revision" if latest and latest["bundle_hash"] == row["bundle_hash"] else "files"
 
     def _is_read_anew(self, old: Row, revision: Revision) -> bool:
         """Whether a newer reader has given the same files another key."""
@@ -106,7 +109,7 @@ class Namer:
             "modified_at": utc(provenance.modified_at),
             "ingested_at": now(),
             "run": self._run,
-            "base_model": provenance.base_model,
+            "base_model": provenance.base_model or revision.facts.get("adapted_model"),
             "inherited": revision.is_inherited,
             "downloads": provenance.downloads,
         }

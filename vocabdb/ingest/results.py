@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from vocabdb_ingest import Folder
 
-# Called with the sources done, their total, and the one just done.
-Progress = Callable[[int, int, str], None]
-
 
 @dataclass(frozen=True)
 class Job:

@@ -13,14 +13,20 @@ from vocabdb.store.catalogue import CHECKED_WITH
 from vocabdb.store.clock import now
 from vocabdb.store.packs import Pack, pack_rules
 from vocabdb.store.save import Saver
+from vocabdb.store.sightings import Sighting, refresh_downloads, save_sightings
 from vocabdb.store.writer import Writer
 from vocabdb.workers.executor import WorkerLostError
 from vocabdb.workers.tasks import Prepared
+from vocabdb_ingest import Provenance
 
 # A commit is due at any of these. They bound the memory that a run holds, and the work that a kill loses.
 _COMMIT_ROWS = 3_500_000
 _COMMIT_MODELS = 1000
 _COMMIT_SECONDS = 30.0
+
+
+def sighting_of(seen: Provenance) -> Sighting:
+    return Sighting(seen.origin.removeprefix("hub:"), seen.access, seen.license, seen.downloads)
 
 
 class Run:
@@ -38,9 +44,11 @@ class Run:
         self.examiner = Examiner(writer.reader, executor, deep)
         self._may_have_stale = bool(writer.manifest.files("checks"))
         self._executor = executor
-        self._notify = notify
+        self.notify = notify
         self._saver = Saver(writer, self.start_rules)
         self._revisions: list[Revision] = []
+        self._sightings: dict[str, Sighting] = {}
+        self._has_sighted = False
         self._row = {"run": self.number, "command": command, "started_at": now()}
         self._row_ids: list[int] = []
         self._committed_at = time.monotonic()
@@ -71,6 +79,8 @@ class Run:
         for revision, prepared in outcome.models:
             self.save(prepared, revision.name, revision.provenance.origin)
             self.add(revision)
+            if revision.provenance.source == "hub":
+                self.see(sighting_of(revision.provenance))
         for failure in outcome.failures:
             self.fail(failure)
 
@@ -79,10 +89,15 @@ class Run:
             self._saver.model_files(prepared.model_files, prepared.facts, model, origin)
         if prepared.result is not None:
             self._saver.check(prepared.facts, prepared.result.findings, prepared.result.rules, RULES_VERSION)
+            self._saver.handling(prepared.facts["bundle_hash"], vars(prepared.handling))
         prepared.model_files = prepared.result = None
 
     def add(self, revision: Revision) -> None:
         self._revisions.append(revision)
+
+    def see(self, sighting: Sighting) -> None:
+        self._sightings[sighting.repo] = sighting.over(self._sightings.get(sighting.repo))
+        self._has_sighted = True
 
     def fail(self, failure: Failure) -> None:
         self.writer.add_row("failures", vars(failure) | {"run": self.number})
@@ -111,10 +126,14 @@ class Run:
         if not self._may_have_stale or (self._row["command"] == "recheck" and not self.result.failures):
             self.writer.manifest.state[CHECKED_WITH] = RULES_VERSION
         self.commit()
+        if self._has_sighted:
+            refresh_downloads(self.writer)
 
     def commit(self) -> None:
         self._save_files()
         self._place_revisions()
+        save_sightings(self.writer, self._sightings.values())
+        self._sightings.clear()
         tally = {name: self.counts[name] for name in ("stored", "skipped", "failed")}
         spent = {"api_requests": self.spent["api"], "file_requests": self.spent["resolvers"]}
         self.writer.retire(self._row_ids)
@@ -124,9 +143,11 @@ class Run:
         self._committed_at = time.monotonic()
 
     def _place_revisions(self) -> None:
-        namer = Namer(self.writer, self.number, self._revisions, self._notify, self._saver.contents_of)
+        namer = Namer(self.writer, self.number, self._revisions, self.notify, self._saver.contents_of)
         for revision in self._revisions:
-            name, is_new = namer.place(revision)
+            name, change = namer.place(revision)
+            # A commit to a README alone is no news of a night.
+            is_new = change == "files" or (change == "revision" and self._row["command"] != "sync")
             (self.result.stored if is_new else self.result.skipped).append(name)
             self.counts["stored" if is_new else "skipped"] += 1
         self._revisions.clear()

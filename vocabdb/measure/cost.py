@@ -15,11 +15,11 @@ from vocabdb.measure.cutting import Cutter, Piece
 from vocabdb.measure.losses import Losses
 from vocabdb.measure.results import Cost
 from vocabdb.measure.texts import Text
+from vocabdb.progress import Progress
 from vocabdb.store.catalogue import models_by_tokenizer
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Model, Resolver, Target
 
-Progress = Callable[[int, int, str], None]
 _BATCH = 16  # pieces
 _BUILDING = 1_000_000  # an encoder takes about as long to build as so many characters to count
 _WORTH_SHOWING = 10_000_000  # characters, under all models together

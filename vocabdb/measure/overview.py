@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.errors import QueryError
-from vocabdb.store.snapshot import open_duckdb
+from vocabdb.store.connection import open_duckdb
+from vocabdb.store.facts import adapted_model
 from vocabdb.targets import Model
 from vocabdb_ingest import Claim
 
@@ -53,7 +54,7 @@ def overview_of(model: Model) -> Overview:
         embedding_rows=model_files.embedding_rows,
         exact_bytes=tokenizer.scheme.is_exact,
         vocab_hash=tokenizer.vocabulary.key,
-        base_model=model.base_model,
+        base_model=model.base_model or adapted_model(model.model_files),
         kinds=_counts(tokenizer.used_tokens["kind"]),
         scripts=_counts(tokenizer.used_tokens["script"].fill_null("partial UTF-8")),
         duplicate_groups=len(tokenizer.duplicates),

@@ -60,7 +60,8 @@ def known_files(reader: Reader, key: str) -> Row | None:
 
     `is_whole` is false if the text of a side file was lost to damage.
     """
-    query = """SELECT facts, problems, files, coalesce(rules_version, 0) AS rules_version, coalesce(rules, []) AS rules
+    query = """SELECT facts, problems, files, coalesce(rules_version, 0) AS rules_version, coalesce(rules, []) AS rules,
+            EXISTS (FROM _stored_handlings WHERE bundle_hash = $key) AS has_handling
         FROM _stored_bundles LEFT JOIN (FROM _stored_checks WHERE bundle_hash = $key) USING (bundle_hash)
         WHERE bundle_hash = $key"""
     row = reader.first(query, {"key": key}) if reader.manifest.files("bundles") else None
@@ -102,7 +103,8 @@ def stored_findings(reader: Reader, tokenizer_key: str, rules_version: int, rule
 def stale_models(reader: Reader, rules_version: int, rules: Sequence[str]) -> dict[str, str]:
     """A name for each key of `ModelFiles` on which these rules have not all run in this version."""
     query = """SELECT bundle_hash, min(model) AS model FROM _stored_revisions ANTI JOIN (
-            SELECT bundle_hash FROM _stored_checks WHERE rules_version >= ? AND list_has_all(rules, ?::VARCHAR[])
+            SELECT bundle_hash FROM _stored_checks SEMI JOIN _stored_handlings USING (bundle_hash)
+            WHERE rules_version >= ? AND list_has_all(rules, ?::VARCHAR[])
         ) USING (bundle_hash) GROUP BY bundle_hash, vocab_hash ORDER BY vocab_hash"""
     return {row["bundle_hash"]: row["model"] for row in reader.dicts(query, [rules_version, list(rules)])}
 
@@ -145,3 +147,10 @@ def pipelines_with_merges(reader: Reader, merges_key: str) -> list[Row]:
         FROM _stored_tokenizers t JOIN _latest USING (tokenizer_hash)
         WHERE merges_hash = ? AND t.format = 'tokenizer.json' GROUP BY 2 ORDER BY count(*) DESC, 1 LIMIT 8"""
     return reader.dicts(query, [merges_key]) if reader.manifest.files("tokenizers") else []
+
+
+def status_of(reader: Reader, model: str) -> str | None:
+    """As in the `models` view, but None for a model that is current."""
+    if not reader.manifest.files("repos"):
+        return None
+    return next(iter(reader.column("SELECT status FROM _outdated WHERE model = ?", [model])), None)

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from vocabdb.store.connection import open_duckdb, scan_sql
 from vocabdb.store.hashes import DamagedError, require_intact
 from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
 from vocabdb.store.parquet import FAST, SMALL, FileWriter
 from vocabdb.store.search import sql_string
-from vocabdb.store.snapshot import open_duckdb, scan_sql
 from vocabdb.store.tables import TABLES, Table
 
 # Files of one size class merge when there are this many, so a row is rewritten a few times in its life.
@@ -32,7 +32,8 @@ Keep = tuple[str, Collection[str]]
 
 
 @contextmanager
-def _sorter(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+def spilling_duckdb(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """For the writer alone. It keeps to a bound on memory, and uses the disk beyond that."""
     spill = root / ".vocabdb-spill"
     try:
         with open_duckdb(memory_limit=_SORT_MEMORY, temp_directory=str(spill)) as connection:
@@ -144,6 +145,6 @@ def sorted_rows(
 
 
 def _in_order(root: Path, table: Table, query: str) -> Iterator[pa.Table]:
-    with _sorter(root) as connection:
+    with spilling_duckdb(root) as connection:
         for batch in connection.sql(f"{query} ORDER BY {', '.join(table.order)}").to_arrow_reader(table.row_group_rows):
             yield pa.Table.from_batches([batch])

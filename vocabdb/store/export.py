@@ -9,15 +9,22 @@ from pathlib import Path
 import duckdb
 
 from vocabdb.errors import StoreError
+from vocabdb.store.connection import STORED_PREFIX, live_rows_sql, open_duckdb
 from vocabdb.store.hashes import require_intact
 from vocabdb.store.interrupts import ctrl_c_as_interrupt, interruptible
 from vocabdb.store.manifest import Manifest
 from vocabdb.store.search import sql_string
-from vocabdb.store.snapshot import STORED_PREFIX, live_rows_sql, open_duckdb
 from vocabdb.store.tables import TABLES
-from vocabdb.views import load_views
+from vocabdb.views import View, load_views
 
 _OLDEST_READER = "v1.0.0"
+# A view finds its tables in its own file, but a macro looks in the caller's database, and is not told the name that
+# its file was attached under. DuckDB gives that name in one place: its hint for a view that it finds elsewhere.
+_BEACON = "_vocabdb_export"
+_PREFIX = (
+    rf"""regexp_extract(replace(json_serialize_plan('FROM {_BEACON}')::VARCHAR, '\"', '"'), """
+    rf"""'Did you mean "([^?]+\.){_BEACON}"', 1)"""
+)
 
 
 def export_database(root: Path, manifest: Manifest, output: Path) -> None:
@@ -44,7 +51,26 @@ def _fill(connection: duckdb.DuckDBPyConnection, root: Path, manifest: Manifest)
 def _create_views(connection: duckdb.DuckDBPyConnection) -> None:
     views = load_views()
     sources = {name: set(re.findall(r"(?:FROM|JOIN)\s+(\w+)", view.sql)) & views.keys() for name, view in views.items()}
+    connection.execute(f"CREATE VIEW {_BEACON} AS SELECT 1")
     for name in TopologicalSorter(sources).static_order():
-        connection.execute(views[name].sql)
-        if not views[name].parameters:
-            connection.execute(f"COMMENT ON VIEW {name} IS {sql_string(views[name].description)}")
+        view = views[name]
+        if view.parameters:
+            connection.execute(f"CREATE MACRO {view.signature} AS TABLE {_portable(_inlined(view))}")
+        else:
+            connection.execute(view.sql)
+            connection.execute(f"COMMENT ON VIEW {name} IS {sql_string(view.description)}")
+
+
+def _inlined(macro: View) -> str:
+    """Its query, with that of each macro that it calls in the call's place."""
+
+    def expanded(call: re.Match[str]) -> str:
+        inner = load_views()[call[2]]
+        (parameter,) = inner.parameters
+        return f"{call[1]} (" + re.sub(rf"\b{parameter}\b", call[3], _inlined(inner)) + ")"
+
+    return re.sub(r"(FROM|JOIN) (\w+)\((\w+|\w+\(\w+\))\)", expanded, macro.sql.partition(" AS TABLE")[2])
+
+
+def _portable(query: str) -> str:
+    return re.sub(r"(FROM|JOIN) (_\w+)", lambda found: f"{found[1]} query_table({_PREFIX} || '{found[2]}')", query)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from vocabdb_ingest import ModelFiles, Tokenizer
+from vocabdb.hub import is_repo_id
+from vocabdb_ingest import ADAPTER_CONFIG, ModelFiles, SideFiles, Tokenizer
 
 
 def facts_of(model_files: ModelFiles, tokenizer: Tokenizer) -> dict[str, Any]:
@@ -19,4 +20,11 @@ def facts_of(model_files: ModelFiles, tokenizer: Tokenizer) -> dict[str, Any]:
         "exact_bytes": tokenizer.scheme.is_exact,
         "duplicate_groups": len(tokenizer.duplicates),
         "missing_bytes": len(tokenizer.missing_bytes),
+        "adapted_model": adapted_model(model_files),
     }
+
+
+def adapted_model(model_files: ModelFiles) -> str | None:
+    """The base that an adapter's own config names, unless that is a path on its maker's disk."""
+    name = SideFiles(model_files.files).document(ADAPTER_CONFIG).get("base_model_name_or_path")
+    return name if is_repo_id(name) else None

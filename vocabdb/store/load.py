@@ -37,8 +37,14 @@ from vocabdb_ingest import (
     vocabulary_key,
 )
 
-_decode = msgspec.json.decode
 _CACHED = 12
+
+
+def _decode(text: str, **options: Any) -> Any:
+    try:
+        return msgspec.json.decode(text, **options)
+    except msgspec.DecodeError as error:
+        raise DamagedError(f"a part of this model is damaged in the database ({error}); run `vocabdb verify`") from None
 
 
 def pipeline_from(stages: list[dict[str, Any]]) -> Pipeline:

@@ -98,7 +98,7 @@ def _parse(content: bytes, root: Path) -> Manifest:
         raise StoreError(
             f"{root} has store format {version}, and this vocabdb reads up to {FORMAT_VERSION}; upgrade vocabdb"
         )
-    if version > 1 and document.pop("checksum") != _checksum(document):
+    if version > 1 and document.pop("checksum") != checksum(document):
         raise ValueError("wrong checksum")
     tables = {name: [DataFile(**file) for file in files] for name, files in document.pop("tables").items()}
     if any(table_of(file.name) != name for name, files in tables.items() for file in files):
@@ -106,13 +106,13 @@ def _parse(content: bytes, root: Path) -> Manifest:
     return Manifest(tables=tables, **document)
 
 
-def _checksum(document: dict[str, Any]) -> str:
+def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(document, default=vars, sort_keys=True).encode()).hexdigest()
 
 
 def write_manifest(root: Path, manifest: Manifest) -> None:
     """Atomic and durable: after a crash the folder holds either the old manifest or the new."""
-    document = {"format_version": FORMAT_VERSION, "checksum": _checksum(vars(manifest)), **vars(manifest)}
+    document = {"format_version": FORMAT_VERSION, "checksum": checksum(vars(manifest)), **vars(manifest)}
     text, draft = json.dumps(document, default=vars, indent=1), root / _DRAFT_NAME
     draft.write_text(text, encoding="utf-8")
     for path in (draft, root / DATA_FOLDER):

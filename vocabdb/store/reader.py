@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from vocabdb.errors import QueryError, StoreError, suggestion
 from vocabdb.output.display import unique_names
+from vocabdb.store.connection import STORED_PREFIX, Connection
 from vocabdb.store.guard import require_reading
 from vocabdb.store.interrupts import ctrl_c_as_interrupt, interruptible
 from vocabdb.store.manifest import MANIFEST_NAME, Manifest, read_manifest
-from vocabdb.store.snapshot import STORED_PREFIX, Snapshot
 from vocabdb.views import public_views
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Reader:
     def __init__(self, root: Path, manifest: Manifest | None = None) -> None:
         self.root = root
         self._manifest = manifest
-        self._snapshot: Snapshot | None = None
+        self._connection: Connection | None = None
         self._stamp: tuple[int, ...] = ()
         self._lock = threading.Lock()
         self._running: dict[DuckDBPyConnection, int] = {}
@@ -46,21 +46,21 @@ class Reader:
     def manifest(self) -> Manifest:
         return self._current().manifest
 
-    def _current(self) -> Snapshot:
+    def _current(self) -> Connection:
         with self._lock:
             try:
                 status = (self.root / MANIFEST_NAME).stat()
                 stamp: tuple[int, ...] = (status.st_ino, status.st_mtime_ns, status.st_size)
             except OSError:
                 stamp = ()
-            if self._snapshot is None or stamp != self._stamp:
-                self._snapshot, self._stamp = Snapshot(self.root, self._manifest or read_manifest(self.root)), stamp
-            return self._snapshot
+            if self._connection is None or stamp != self._stamp:
+                self._connection, self._stamp = Connection(self.root, self._manifest or read_manifest(self.root)), stamp
+            return self._connection
 
     def close(self) -> None:
-        """Let go of the snapshot. The next query takes a fresh one."""
+        """Let go of the connection. The next query takes a fresh one."""
         with self._lock:
-            self._snapshot = None
+            self._connection = None
 
     def interrupt(self, thread_id: int) -> None:
         for cursor, thread in self._running.copy().items():
@@ -110,23 +110,23 @@ class Reader:
         if not query.isascii() and re.search("[\ud800-\udfff]", query):
             raise QueryError("the query holds bytes that are not UTF-8; write them as from_hex('ff')")
         for _ in range(_COMMITS_OUTRUN):
-            snapshot = self._current()
+            connection = self._current()
             try:
-                return self._run_on(snapshot, query, fetch)
+                return self._run_on(connection, query, fetch)
             except (duckdb.Error, OSError) as error:
                 if getattr(error, "errno", None):  # not Arrow's report of a query, but the caller's own output
                     raise
-                if isinstance(error, duckdb.InterruptException) or self._current() is snapshot:
+                if isinstance(error, duckdb.InterruptException) or self._current() is connection:
                     raise _explain(error, self.root) from error
         raise StoreError(f"{self.root} was compacted again and again during the query; run it once more")
 
     def _run_on(
         self,
-        snapshot: Snapshot,
+        connection: Connection,
         query: str,
         fetch: Fetch[Result],
     ) -> Result:
-        with ctrl_c_as_interrupt(), snapshot.cursor(query) as cursor:
+        with ctrl_c_as_interrupt(), connection.cursor(query) as cursor:
             require_reading(cursor, query)
             thread = threading.get_ident()
             self._running[cursor] = thread  # a consumer of `stream` may run a second query on its thread

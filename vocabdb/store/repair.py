@@ -9,6 +9,7 @@ from vocabdb.store.hashes import UNREADABLE
 from vocabdb.store.manifest import ASIDE_FOLDER, DATA_FOLDER
 from vocabdb.store.packs import Pack, pack_of
 from vocabdb.store.reader import Reader
+from vocabdb.store.repos import forget_watermarks, requeue_lost
 from vocabdb.store.save import summary_row
 from vocabdb.store.tables import TABLES
 from vocabdb.store.writer import Writer
@@ -31,8 +32,11 @@ def repair(writer: Writer, pack_rules: Callable[[str, bytes], Pack]) -> None:
         writer.add_pack(pack_of(part))
     writer.flush(indexes=False)  # the index may have them still
     _derive_lost_tables(writer, pack_rules)
-    _drop_incomplete(writer)
+    dropped = _drop_incomplete(writer)
     _settle_latest(writer)
+    requeue_lost(writer, _so_far(writer), dropped)
+    if any(table == "repos" for table, _ in broken.values()):
+        forget_watermarks(writer)
     for file, (_, problem) in broken.items():
         if problem == "damaged":
             (writer.root / ASIDE_FOLDER).mkdir(exist_ok=True)
@@ -57,11 +61,11 @@ def _derive_lost_tables(writer: Writer, pack_rules: Callable[[str, bytes], Pack]
         writer.add_pack(pack_rules(row["charsmap_hash"], row["content"]))
     if keys := reader.column(lacking.format("token_index")):
         index = compaction.index_files(writer.root, writer.manifest.files("vocab_tokens"), keys)
-        writer.manifest.tables["token_index"] = writer.manifest.files("token_index") + index
+        writer.add_files("token_index", index)
 
 
-def _drop_incomplete(writer: Writer) -> None:
-    """With every row that points to a lost part, or ingest would take that part for stored."""
+def _drop_incomplete(writer: Writer) -> list[str]:
+    """With every row that points to a lost part, or ingest would take that part for stored. Gives their origins."""
     reader = _so_far(writer)
     loss = verify.loss_of(reader, [])
     writer.retire(int(row["row_id"]) for row in loss.revisions)
@@ -70,9 +74,10 @@ def _drop_incomplete(writer: Writer) -> None:
         UNION SELECT vocab_hash FROM _stored_vocabularies WHERE size = 0"""
     _keep(writer, ("tokenizers", "layers"), "tokenizer_hash", tokenizers)
     _keep(writer, ("vocabularies", "token_index"), "vocab_hash", reader.column(vocabularies))
-    _keep(writer, ("bundles", "checks"), "bundle_hash", loss.sound_bundles)
+    _keep(writer, ("bundles", "checks", "handlings"), "bundle_hash", loss.sound_bundles)
     _keep(writer, ("charsmap_rules",), "charsmap_hash", reader.column("SELECT charsmap_hash FROM _stored_charsmaps"))
     _keep(writer, ("readings",), "content_key", _so_far(writer).column(_SOUND_READINGS))
+    return [row["origin"] for row in loss.revisions]
 
 
 def _keep(writer: Writer, tables: tuple[str, ...], column: str, keys: Collection[str]) -> None:
@@ -94,7 +99,8 @@ def _settle_latest(writer: Writer) -> None:
         writer.retire([row["row_id"]])
         if not row["is_stale"]:
             writer.add_row("revisions", row | {"is_latest": row["should_lead"]})
-    keys = {"checks": "bundle_hash", "weighings": "model, revision", "runs": "run", "repos": "repo"}
+    keys = {"checks": "bundle_hash", "handlings": "bundle_hash", "weighings": "model, revision", "runs": "run"}
+    keys |= {"repos": "repo", "sightings": "repo"}
     for table, key in keys.items():
         query = f"SELECT row_id FROM _stored_{table} QUALIFY row_id < max(row_id) OVER (PARTITION BY {key})"
         writer.retire(reader.column(query))

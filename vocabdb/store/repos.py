@@ -1,28 +1,30 @@
 """The `repos` table: the queue, and the memory of every repo that was listed."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from vocabdb.store.clock import now
-from vocabdb.store.reader import Reader
+from vocabdb.store.reader import Params, Reader
 from vocabdb.store.writer import Writer
 
 # After these the next run tries again, and later ones back off. The fault is the Hub's, or the network's.
 PASSING_REASONS = ("unreachable", "server-error", "hash-mismatch", "refused")
 # These can change with no new commit: access is granted, or a private repo is made public.
 ACCESS_REASONS = ("gated", "private", "deleted", "not-found")
-_ACCESS_RETRY = timedelta(days=7)
-_MAX_ATTEMPTS = 8
-_STALE_HEIRS = """
-SELECT r.*, (SELECT facts FROM _stored_bundles WHERE bundle_hash = base.bundle_hash) AS facts
-FROM _stored_repos r
-JOIN _latest base ON base.model = r.base_model AND base.model <> r.repo
-LEFT JOIN _latest own ON own.model = r.repo
-WHERE r.state = 'awaiting-base' OR r.state = 'inherited' AND own.inherited AND own.bundle_hash <> base.bundle_hash
-LIMIT ?"""
+# These may be the machine's fault, or that of a release that has since been replaced.
+WORKER_REASONS = ("crashed", "timed-out")
+ANY_SCOPE = "*"  # a repo that is queued for it is fetched by whichever sync comes next
+SNAPSHOT_ENDS = "snapshot_ends"  # in the manifest's state: when the Hub was as a pulled snapshot has it
+_WEEK = timedelta(days=7)
+_LONGEST_PASSING_WAIT = timedelta(days=3)
+_MOST_WEEKS = 8
+# Release 0.1.0 gave up on a repo by leaving it no `retry_at`.
+_DUE = f"""list_has_any(scopes, [$scope, '{ANY_SCOPE}']) AND (state = 'queued' OR retry_at < $now
+    OR state = 'failed' AND retry_at IS NULL AND reason IN {PASSING_REASONS + ACCESS_REASONS + WORKER_REASONS})"""
+_UNSTORED = """state IN ('stored', 'inherited') AND NOT EXISTS (
+    SELECT 1 FROM _stored_revisions WHERE origin = 'hub:' || repo AND revision = sha)"""
 
 
 @dataclass(frozen=True)
@@ -52,34 +54,39 @@ class Repo:
     def without_tokenizer(self) -> "Repo":
         return self.settled("awaiting-base" if self.base_model else "no-tokenizer")
 
+    def requeued(self) -> "Repo":
+        """Its `reason` keeps the state to go back to, should the commit turn out to be the same."""
+        if self.state == "queued":
+            return self
+        return self.settled("queued", self.state if self.state in ("stored", "inherited", "no-tokenizer") else None)
+
     def failed(self, reason: str) -> "Repo":
-        attempts, wait = self.attempts + 1, None
+        attempts, retry_at = self.attempts + 1, None
         if reason in PASSING_REASONS:
-            wait = timedelta(hours=2**attempts if self.attempts else 0)
-        elif reason in ACCESS_REASONS:
-            wait = _ACCESS_RETRY * attempts
-        retry_at = now() + wait if wait is not None and attempts < _MAX_ATTEMPTS else None
+            hours = 2 ** min(attempts, 16) if self.attempts else 0
+            retry_at = now() + min(timedelta(hours=hours), _LONGEST_PASSING_WAIT)
+        elif reason in ACCESS_REASONS + WORKER_REASONS:
+            retry_at = now() + _WEEK * min(attempts, _MOST_WEEKS)
         return replace(self, state="failed", reason=reason, attempts=attempts, retry_at=retry_at)
 
     def in_scope(self, key: str) -> "Repo":
         return self if key in self.scopes else replace(self, scopes=(*self.scopes, key))
 
 
-def _repos_where(reader: Reader, condition: str, params: Sequence[Any] = ()) -> list[Repo]:
+def _repos_where(reader: Reader, condition: str, params: Params = None) -> list[Repo]:
     return [Repo.from_row(row) for row in reader.dicts(f"SELECT * FROM _stored_repos WHERE {condition}", params)]
 
 
-DUE = "list_contains(scopes, ?) AND (state = 'queued' OR retry_at < ?)"
-
-
-def due_repos(reader: Reader, scope_key: str, started_at: datetime, limit: int) -> list[Repo]:
-    """The most downloaded first."""
-    order = "ORDER BY downloads DESC NULLS LAST, repo LIMIT ?"
-    return _repos_where(reader, f"{DUE} {order}", [scope_key, started_at, limit])
+def due_repos(reader: Reader, scope_key: str, started_at: datetime, limit: int, in_turn: bool = False) -> list[Repo]:
+    """The most downloaded first or, `in_turn`, the longest queued. Those that have failed hold up no others."""
+    order = "row_id" if in_turn else "attempts > 0, downloads DESC NULLS LAST, repo"
+    params = {"scope": scope_key, "now": started_at, "limit": limit}
+    return _repos_where(reader, f"{_DUE} ORDER BY {order} LIMIT $limit", params)
 
 
 def count_due(reader: Reader, scope_key: str, started_at: datetime) -> int:
-    return int(reader.column(f"SELECT count(*) FROM _stored_repos WHERE {DUE}", [scope_key, started_at])[0])
+    query = f"SELECT count(*) FROM _stored_repos WHERE {_DUE}"
+    return int(reader.column(query, {"scope": scope_key, "now": started_at})[0])
 
 
 def save_repos(writer: Writer, repos: Iterable[Repo]) -> None:
@@ -98,15 +105,48 @@ def carry_over(writer: Writer, old: str, new: str) -> None:
         writer.add_row("revisions", row | {"model": new + row["model"].removeprefix(old), "origin": f"hub:{new}"})
 
 
-def stale_heirs(reader: Reader, limit: int) -> list[tuple[Repo, dict[str, Any]]]:
-    """The repos that should show their base model's tokenizer and do not, each with that model's facts."""
-    rows = reader.dicts(_STALE_HEIRS, [limit])
-    return [(Repo.from_row(row), facts) for row in rows for facts in [json.loads(row.pop("facts"))]]
+def unstored_repos(reader: Reader) -> list[Repo]:
+    """Those that count as stored, and whose models are gone."""
+    return _repos_where(reader, _UNSTORED)
 
 
-def stored_commits(reader: Reader, scope_key: str) -> dict[str, str]:
-    query = "SELECT repo, sha FROM _stored_repos WHERE list_contains(scopes, ?) AND state IN ('stored', 'inherited')"
-    return {row["repo"]: row["sha"] for row in reader.dicts(query, [scope_key])}
+def requeue_lost(writer: Writer, reader: Reader, origins: Iterable[str]) -> None:
+    """The Hub models that a repair dropped, and those whose names were in a lost file."""
+    names = {origin.removeprefix("hub:") for origin in origins if origin.startswith("hub:")}
+    repos = {name: Repo(name) for name in names}
+    repos |= {repo.repo: repo for repo in [*repos_named(reader, names), *unstored_repos(reader)]}
+    save_repos(writer, (repo.settled("queued").in_scope(ANY_SCOPE) for repo in repos.values()))
+
+
+def forget_watermarks(writer: Writer) -> None:
+    """With a part of the queue lost, each scope is listed again from its start."""
+    marks = writer.manifest.state.get("scopes", {})
+    marks |= {key: {"floor": mark["floor"]} for key, mark in marks.items()}
+
+
+def repos_to_confirm(reader: Reader) -> dict[str, list[str]]:
+    """Each repo that has a stored model or waits for one, with its scopes. `ingest` leaves it none."""
+    query = """SELECT repo, coalesce(scopes, []) AS scopes
+        FROM (SELECT DISTINCT origin[5:] AS repo FROM _latest WHERE starts_with(origin, 'hub:'))
+        FULL JOIN _stored_repos USING (repo)
+        WHERE coalesce(state, 'stored') IN ('stored', 'inherited', 'awaiting-base')
+            OR state <> 'renamed' AND coalesce(reason, '') NOT IN ?
+            AND 'hub:' || repo IN (SELECT origin FROM _latest)"""
+    return {row["repo"]: row["scopes"] for row in reader.dicts(query, [["deleted", "not-found", "private"]])}
+
+
+def stored_commits(reader: Reader, names: Iterable[str]) -> dict[str, str]:
+    """Of the repos among these that were stored whole, by `ingest` too."""
+    query = """SELECT origin[5:] AS repo, revision FROM _latest
+        WHERE source = 'hub' AND NOT inherited AND origin IN (SELECT 'hub:' || unnest(?::VARCHAR[]))"""
+    return {row["repo"]: row["revision"] for row in reader.dicts(query, [list(names)])}
+
+
+def sound_repos(reader: Reader, but: Iterable[str], limit: int) -> list[str]:
+    """Repos whose files the Hub has served before, the most downloaded first."""
+    query = """SELECT repo FROM _stored_repos WHERE state = 'stored' AND repo NOT IN (SELECT unnest(?::VARCHAR[]))
+        ORDER BY downloads DESC NULLS LAST, repo LIMIT ?"""
+    return reader.column(query, [list(but), limit])
 
 
 def repos_named(reader: Reader, names: Iterable[str], hub_ids: Iterable[str] = ()) -> list[Repo]:
@@ -116,3 +156,7 @@ def repos_named(reader: Reader, names: Iterable[str], hub_ids: Iterable[str] = (
 
 def shut_out_repos(reader: Reader) -> list[Repo]:
     return _repos_where(reader, "state = 'failed' AND reason IN ('gated', 'private')")
+
+
+def unlucky_repos(reader: Reader) -> list[Repo]:
+    return _repos_where(reader, f"state = 'failed' AND reason IN {PASSING_REASONS}")

@@ -12,9 +12,29 @@ SELECT vocab_hash, any_value(size) AS size, count(DISTINCT model) AS models,
 FROM _stored_vocabularies JOIN _stored_revisions USING (vocab_hash)
 WHERE run <= $run GROUP BY vocab_hash HAVING min(run) = $run ORDER BY models DESC, example"""
 _REVISED = """
-SELECT DISTINCT model FROM _stored_revisions new WHERE run = $run AND EXISTS (
+SELECT DISTINCT model, latest.downloads FROM _stored_revisions new JOIN _latest latest USING (model)
+WHERE new.run = $run AND EXISTS (
     SELECT 1 FROM _stored_revisions old WHERE old.model = new.model AND old.bundle_hash <> new.bundle_hash
-) ORDER BY model"""
+        AND (old.run < $run OR NOT $is_pull)
+)"""
+# The repos that have a stored model, and in which this run found no tokenizer to read.
+_LOST = """
+SELECT model, substr(sha, 1, 12) AS revision, status AS verdict, min(message) AS change, m.downloads
+FROM _latest m JOIN _outdated USING (model) JOIN _stored_repos ON origin = 'hub:' || repo
+JOIN _stored_failures f ON f.source IN (model, repo) AND f.run = $run
+WHERE status IN ('removed', 'broken') GROUP BY ALL"""
+_NEW_FINDINGS = """
+SELECT model, downloads, severity, rule, message FROM finding_history h JOIN _latest USING (model)
+WHERE h.run = $run AND is_new AND severity <> 'note' ORDER BY downloads DESC NULLS LAST, model, severity, rule"""
+_FAILURES_BY_REASON = """
+SELECT reason, count(DISTINCT source) AS sources, min(source) AS example FROM _stored_failures WHERE run = $run
+GROUP BY reason ORDER BY sources DESC, reason"""
+_BACKLOG = """
+SELECT CASE state WHEN 'queued' THEN 'the next run' WHEN 'failed' THEN 'another try' ELSE 'a base model' END
+    AS waits_for, count(*) AS repos, first(repo ORDER BY downloads DESC NULLS LAST, repo) AS example
+FROM _stored_repos WHERE (state IN ('queued', 'awaiting-base') OR retry_at IS NOT NULL)
+    AND $run = (SELECT max(run) FROM _stored_runs WHERE command = 'sync')
+GROUP BY ALL ORDER BY waits_for DESC"""
 _NEW_ERRORS = """
 WITH errors AS (
     SELECT model, run, found.rule FROM (
@@ -31,8 +51,26 @@ def new_vocabularies(reader: Reader, run: int) -> list[Row]:
     return reader.dicts(_NEW_VOCABULARIES, {"run": run})
 
 
-def revised_models(reader: Reader, run: int) -> list[str]:
-    return reader.column(_REVISED, {"run": run})
+def revised_models(reader: Reader, run: int, is_pull: bool) -> dict[str, int | None]:
+    """With their downloads. The history that a pull brings along with a new model is no news."""
+    return {row["model"]: row["downloads"] for row in reader.dicts(_REVISED, {"run": run, "is_pull": is_pull})}
+
+
+def lost_tokenizers(reader: Reader, run: int) -> list[Row]:
+    return reader.dicts(_LOST, {"run": run})
+
+
+def new_findings(reader: Reader, run: int) -> list[Row]:
+    return reader.dicts(_NEW_FINDINGS, {"run": run})
+
+
+def failures_by_reason(reader: Reader, run: int) -> list[Row]:
+    return reader.dicts(_FAILURES_BY_REASON, {"run": run})
+
+
+def backlog(reader: Reader, run: int) -> list[Row]:
+    """It is the queue as it is now, so only the latest sync has one."""
+    return reader.dicts(_BACKLOG, {"run": run})
 
 
 def new_errors(reader: Reader, run: int) -> list[Row]:

@@ -106,12 +106,8 @@ class Saver:
     def check(self, facts: dict[str, Any], findings: Sequence[Any], rules: Sequence[str], rules_version: int) -> None:
         """Store a model's findings, in place of any that it has."""
         key = facts["bundle_hash"]
-        if ("checks", key, "") in self._present:
+        if not self._make_room("checks", key):
             return
-        self._present.add(("checks", key, ""))
-        if key not in self._new_contents:
-            query = "SELECT row_id FROM _stored_checks WHERE bundle_hash = ?"
-            self._writer.retire(self._writer.reader.column(query, [key]))
         severities = [finding.severity for finding in findings]
         row = {
             "bundle_hash": facts["bundle_hash"],
@@ -122,6 +118,20 @@ class Saver:
             "findings": [vars(finding) | {"evidence": _json(_with_repair(finding))} for finding in findings],
         }
         self._writer.add_row("checks", row)
+
+    def handling(self, key: str, handling: dict[str, Any]) -> None:
+        if self._make_room("handlings", key):
+            self._writer.add_row("handlings", handling | {"bundle_hash": key})
+
+    def _make_room(self, table: str, key: str) -> bool:
+        """Retire the row that these files have. False if this commit has given them a new one already."""
+        if (table, key, "") in self._present:
+            return False
+        self._present.add((table, key, ""))
+        if key not in self._new_contents:
+            query = f"SELECT row_id FROM _stored_{table} WHERE bundle_hash = ?"
+            self._writer.retire(self._writer.reader.column(query, [key]))
+        return True
 
     def tokenizer(self, tokenizer: Tokenizer | None) -> str | None:
         if tokenizer is None or not self._is_new("tokenizers", "tokenizer_hash", tokenizer.key):

@@ -133,6 +133,13 @@ _ALL = (
         row_group_rows=2048,
     ),
     Table(
+        "handlings",
+        """row_id BIGINT, bundle_hash VARCHAR, lowercases BOOLEAN, strips_accents BOOLEAN, unicode_form VARCHAR,
+        digits VARCHAR""",
+        ("bundle_hash",),
+        row_group_rows=16_384,
+    ),
+    Table(
         # By name, since fine-tunes share their tokenizer's files and not their weights.
         "weighings",
         """row_id BIGINT, model VARCHAR, revision VARCHAR, bundle_hash VARCHAR, file VARCHAR, verdict VARCHAR,
@@ -156,6 +163,14 @@ _ALL = (
         """row_id BIGINT, repo VARCHAR, sha VARCHAR, state VARCHAR, reason VARCHAR, attempts INTEGER,
         retry_at TIMESTAMP, downloads BIGINT, modified_at TIMESTAMP, base_model VARCHAR, hub_id VARCHAR,
         scopes VARCHAR[]""",
+        ("repo",),
+        row_group_rows=16_384,
+    ),
+    Table(
+        # What the Hub last said of a repo. `snapshot` names the one that it was pulled from, if any.
+        "sightings",
+        """row_id BIGINT, repo VARCHAR, access VARCHAR, license VARCHAR, downloads BIGINT, seen_at TIMESTAMP,
+        snapshot VARCHAR""",
         ("repo",),
         row_group_rows=16_384,
     ),

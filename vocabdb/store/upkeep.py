@@ -5,40 +5,13 @@ from dataclasses import dataclass
 from vocabdb.store import compaction
 from vocabdb.store.hashes import require_intact
 from vocabdb.store.manifest import own_files
+from vocabdb.store.needs import NEEDED
 from vocabdb.store.parquet import FAST
 from vocabdb.store.tables import TABLES
 from vocabdb.store.writer import Writer
 
-_BUNDLES = "SELECT * FROM _stored_bundles SEMI JOIN _stored_revisions USING (bundle_hash)"
-_FILES = f"SELECT unnest(files, recursive := true) FROM ({_BUNDLES})"
 # Checkpoint headers belong to no model. They are tiny, and each saves the nightly job a request.
-_READINGS = f"""SELECT * FROM _stored_readings
-    WHERE format = 'weights' OR content_key IN (SELECT content_key FROM ({_FILES}))"""
-_TOKENIZERS = f"""SELECT * FROM _stored_tokenizers WHERE tokenizer_hash IN (
-    SELECT tokenizer_hash FROM ({_BUNDLES}) UNION SELECT tokenizer_hash FROM ({_FILES})
-    UNION SELECT tokenizer_hash FROM ({_READINGS}))"""
-# For each key column: the tables that it keys, and the query for the keys that some revision still needs.
-_NEEDED = {
-    "bundle_hash": (("bundles", "checks", "weighings"), "SELECT bundle_hash FROM _stored_revisions"),
-    "content_key": (("readings",), f"SELECT content_key FROM ({_READINGS})"),
-    "tokenizer_hash": (("tokenizers", "layers"), f"SELECT tokenizer_hash FROM ({_TOKENIZERS})"),
-    "vocab_hash": (
-        ("vocabularies", "vocab_tokens", "token_index"),
-        f"SELECT vocab_hash FROM ({_TOKENIZERS})",
-    ),
-    "merges_hash": (
-        ("merges",),
-        f"SELECT merges_hash FROM ({_TOKENIZERS}) UNION SELECT merges_hash FROM ({_READINGS})",
-    ),
-    "charsmap_hash": (
-        ("charsmaps", "charsmap_rules"),
-        f"SELECT unnest(charsmap_hashes) FROM ({_TOKENIZERS})",
-    ),
-    "template_hash": (
-        ("templates",),
-        f"SELECT template_hash FROM (SELECT unnest(templates, recursive := true) FROM ({_BUNDLES}))",
-    ),
-}
+_ALSO_KEPT = {"content_key": "UNION SELECT content_key FROM _stored_readings WHERE format = 'weights'"}
 
 
 @dataclass(frozen=True)
@@ -77,8 +50,8 @@ def compact(writer: Writer, grace: float) -> Compaction:
     before = own_files(writer.root)
     bytes_before = sum(path.stat().st_size for path in before)
     keep: dict[str, compaction.Keep] = {}
-    for column, (tables, query) in _NEEDED.items():
-        needed = set(writer.reader.column(f"SELECT DISTINCT * FROM ({query})")) - {None}
+    for column, (tables, query) in NEEDED.items():
+        needed = set(writer.reader.column(f"SELECT DISTINCT * FROM ({query} {_ALSO_KEPT.get(column, '')})")) - {None}
         stored = f"SELECT DISTINCT {column} FROM _stored_{{}}"
         if any(set(writer.reader.column(stored.format(table))) - needed for table in tables):
             keep |= dict.fromkeys(tables, (column, needed))

@@ -21,7 +21,7 @@ from vocabdb_ingest import Merges, Part, Vocabulary, columns_key, vocabulary_key
 _UNPARSABLE = (pa.ArrowException, OSError, LookupError, ValueError)
 Broken = dict[DataFile, tuple[str, str]]  # the table and the problem
 
-_EMPTY_MERGES = columns_key(pa.table({name: pa.array([], pa.string()) for name in ("left_token", "right_token")}))
+EMPTY_MERGES = columns_key(pa.table({name: pa.array([], pa.string()) for name in ("left_token", "right_token")}))
 # Each part is written whole into one file, so it is there or it is not.
 _UNSOUND_TOKENIZERS = """SELECT tokenizer_hash FROM _stored_tokenizers WHERE NOT (
     vocab_hash IN (SELECT vocab_hash FROM _stored_vocab_tokens UNION SELECT unnest($saved)
@@ -39,7 +39,8 @@ SELECT bundle_hash FROM parts GROUP BY bundle_hash HAVING bool_and(
     (tokenizer_hash IS NULL OR tokenizer_hash IN (SELECT tokenizer_hash FROM _stored_tokenizers
         EXCEPT SELECT unnest($unsound::VARCHAR[])))
     AND (template_hash IS NULL OR template_hash IN (SELECT template_hash FROM _stored_templates)))"""
-_UNNAMED = "SELECT first_model, first_origin FROM _stored_bundles ANTI JOIN _stored_revisions USING (bundle_hash)"
+_UNNAMED = """SELECT first_model, first_origin FROM _stored_bundles ANTI JOIN _stored_revisions USING (bundle_hash)
+    WHERE first_model IS NOT NULL"""
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def find_damage(reader: Reader) -> list[Damage]:
 
 
 def loss_of(reader: Reader, saved: list[str]) -> Loss:
-    unsound = reader.column(_UNSOUND_TOKENIZERS, {"saved": [*saved, _EMPTY_MERGES]})
+    unsound = reader.column(_UNSOUND_TOKENIZERS, {"saved": [*saved, EMPTY_MERGES]})
     loader = Loader(reader)
     unsound += [key for key in reader.column(_WITHOUT_LAYER) if not _loads(loader, key)]
     sound = set(reader.column(_SOUND_BUNDLES, {"unsound": unsound}))

@@ -22,7 +22,7 @@ from vocabdb.store.tables import TABLES
 
 GRACE_SECONDS = 3600.0
 # A writer makes new rows from rows of these.
-_COPIED_TABLES = ("revisions", "bundles", "repos", "retired")
+_COPIED_TABLES = ("revisions", "bundles", "repos", "sightings", "retired")
 
 
 class Writer:
@@ -56,6 +56,9 @@ class Writer:
             self._packs[pack.table].append(sealed(path, pack.rows))
             self.pending_rows += pack.rows
 
+    def add_files(self, table: str, files: list[DataFile]) -> None:
+        self.manifest.tables[table] = self.manifest.files(table) + files
+
     def retire(self, row_ids: Iterable[int]) -> None:
         for row_id in row_ids:
             self.add_row("retired", {"row_id": row_id})
@@ -79,7 +82,7 @@ class Writer:
             in_order = pa.Table.from_pylist(rows, arrow_schema(table)).sort_by([(c, "ascending") for c in table.order])
             written[name] = compaction.write_rows(self.root, table, [in_order])
         for name, files in written.items():
-            self.manifest.tables[name] = self.manifest.files(name) + files
+            self.add_files(name, files)
         self._rows.clear()
         self.pending_rows = 0
 
@@ -93,6 +96,12 @@ class Writer:
         write_manifest(self.root, self.manifest)
         self._committed = live
         self.reader.close()
+
+    def discard(self) -> None:
+        """Delete the files that were written since the last commit. The writer is of no further use."""
+        for file in self.manifest.all_files():
+            if file.name not in self._committed:
+                (self.root / DATA_FOLDER / file.name).unlink(missing_ok=True)
 
     def sweep(self, grace: float = GRACE_SECONDS) -> int:
         """Delete superseded files and a killed writer's leftovers, and return the bytes freed."""

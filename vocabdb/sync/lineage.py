@@ -5,19 +5,31 @@ from datetime import UTC
 
 from vocabdb.ingest.examine import Revision
 from vocabdb.ingest.run import Run
-from vocabdb.store.repos import Repo, save_repos, stale_heirs
+from vocabdb.store.heirs import stale_heirs, unqueued_bases
+from vocabdb.store.repos import Repo, repos_named, save_repos
 from vocabdb_ingest import Provenance
 
 _BATCH = 5000
-_LONGEST_CHAIN = 8  # an adapter of an adapter of a base, and so on
+LONGEST_CHAIN = 8  # an adapter of an adapter of a base, and so on
+
+
+def queue_bases(run: Run, scope_key: str) -> bool:
+    """Whether there were any. A base is often far older than anything that the scope lists."""
+    wanted = unqueued_bases(run.writer.reader, scope_key)
+    if wanted:
+        known = {repo.repo: repo for repo in repos_named(run.writer.reader, wanted)}
+        bases = (known.get(name, Repo(name, downloads=downloads)) for name, downloads in wanted.items())
+        save_repos(run.writer, (base.in_scope(scope_key) for base in bases))
+        run.commit()
+    return bool(wanted)
 
 
 def link_heirs(run: Run) -> None:
     """Store each repo that has only a base model as that model's tokenizer, once the base is stored."""
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(LONGEST_CHAIN):
         while rows := stale_heirs(run.writer.reader, _BATCH):
-            for repo, facts in rows:
-                _link(run, repo, facts)
+            for repo, base, facts in rows:
+                _link(run, repo, base, facts)
             run.commit()
             if len(rows) < _BATCH:
                 break
@@ -25,8 +37,8 @@ def link_heirs(run: Run) -> None:
             return
 
 
-def _link(run: Run, repo: Repo, facts: dict[str, object]) -> None:
+def _link(run: Run, repo: Repo, base: str, facts: dict[str, object]) -> None:
     modified_at = repo.modified_at and repo.modified_at.replace(tzinfo=UTC)
     provenance = Provenance("hub", f"hub:{repo.repo}", repo.sha, modified_at, downloads=repo.downloads)
-    run.add(Revision(repo.repo, replace(provenance, base_model=repo.base_model), facts, is_inherited=True))
+    run.add(Revision(repo.repo, replace(provenance, base_model=base), facts, is_inherited=True))
     save_repos(run.writer, [repo.settled("inherited")])

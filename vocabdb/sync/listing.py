@@ -8,14 +8,16 @@ from typing import Any
 from vocabdb.errors import SourceError
 from vocabdb.store.clock import utc
 from vocabdb.store.reader import Reader
-from vocabdb.store.repos import Repo, repos_named
+from vocabdb.store.repos import SNAPSHOT_ENDS, Repo, repos_named, stored_commits
+from vocabdb.store.sightings import Sighting
 from vocabdb.sync.scope import Scope
-from vocabdb_ingest import HubClient, base_model_of, has_tokenizer_name, parse_time
+from vocabdb_ingest import HubClient, access_of, base_model_of, has_tokenizer_name, license_of, parse_time
 
 Entry = dict[str, Any]
 Mark = dict[str, Any]  # a scope's entry in the manifest's state
 
-_FIELDS = ("sha", "lastModified", "siblings", "gated", "private", "disabled", "downloads", "tags", "cardData")
+_LIGHT_FIELDS = ("sha", "lastModified", "gated", "private", "disabled", "downloads", "tags")
+_FIELDS = (*_LIGHT_FIELDS, "siblings", "cardData")
 _PAGE_SIZE = 1000
 _TRUSTED_SIBLINGS = 1000  # a longer list of files may be cut short
 _FIRST_RUN = timedelta(days=1)
@@ -23,8 +25,9 @@ _OVERLAP = timedelta(hours=6)  # a change can reach the listing later than its o
 _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-def changed_pages(client: HubClient, scope: Scope, mark: Mark) -> Iterator[tuple[list[Entry], Mark]]:
+def changed_pages(client: HubClient, scope: Scope, state: dict[str, Any]) -> Iterator[tuple[list[Entry], Mark]]:
     """Each page down to the watermark, with the mark to save beside it. The watermark moves with the last."""
+    mark = state.get("scopes", {}).get(scope.key, {})
     if scan := mark.get("scan"):
         try:
             for page, mark in _scan(client, scope, mark, scan):  # noqa: B020
@@ -33,19 +36,33 @@ def changed_pages(client: HubClient, scope: Scope, mark: Mark) -> Iterator[tuple
             if error.reason == "unreachable":
                 raise
             # The cursor has expired. The watermark has not moved, so starting afresh loses nothing.
-    start = _start_of(scope, mark)
+    start = _start_of(scope, mark) or _first_start(scope, state)
     floor = min(filter(None, (start, parse_time(mark.get("floor")))))
     scan = {"until": start.isoformat(), "cursor": None, "newest": None}
     yield from _scan(client, scope, mark | {"floor": floor.isoformat()}, scan)
 
 
-def _start_of(scope: Scope, mark: Mark) -> datetime:
+def _start_of(scope: Scope, mark: Mark) -> datetime | None:
     floor, watermark = parse_time(mark.get("floor")), parse_time(mark.get("watermark"))
     if scope.since is not None:
         return scope.since.astimezone(UTC)
     if floor is not None:
         return floor if watermark is None else max(floor, watermark - _OVERLAP)
-    return _BEGINNING if scope.backfill else datetime.now(UTC) - _FIRST_RUN
+    return _BEGINNING if scope.backfill else None
+
+
+def _first_start(scope: Scope, state: dict[str, Any]) -> datetime:
+    """A day ago, or where a pulled snapshot or a crawl of the whole Hub ends, so that no gap opens behind it."""
+    crawl = state.get("scopes", {}).get(replace(scope, backfill=True).key, {})
+    ends = (crawl.get("watermark") or (crawl.get("scan") or {}).get("newest"), state.get(SNAPSHOT_ENDS))
+    return min([datetime.now(UTC) - _FIRST_RUN, *(end - _OVERLAP for end in map(parse_time, ends) if end)])
+
+
+def covered_from(scope: Scope, state: dict[str, Any]) -> datetime | None:
+    """How far back the scope has been listed by date, if it ever was."""
+    keys = (replace(scope, reconcile=False, backfill=backfill).key for backfill in (False, True))
+    floors = (parse_time(state.get("scopes", {}).get(key, {}).get("floor")) for key in keys)
+    return min(filter(None, floors), default=None)
 
 
 def _scan(client: HubClient, scope: Scope, mark: Mark, scan: Mark) -> Iterator[tuple[list[Entry], Mark]]:
@@ -83,8 +100,8 @@ def top_pages(client: HubClient, scope: Scope) -> Iterator[list[Entry]]:
 
 
 def commit_pages(client: HubClient, scope: Scope) -> Iterator[list[Entry]]:
-    """The whole scope, with only each repo's commit. The order of creation does not shift under a long scan."""
-    return (page for page, _ in _listing(client, scope, "createdAt", ("sha",)))
+    """The whole scope, without the lists of files. The order of creation does not shift under a long scan."""
+    return (page for page, _ in _listing(client, scope, "createdAt", _LIGHT_FIELDS))
 
 
 def _listing(
@@ -102,16 +119,18 @@ def _listing(
 
 @dataclass
 class Plan:
-    """The rows that a page changes. `renames` maps old ids to new."""
+    """The rows that a page changes. `renames` maps old ids to new. `emptied` repos now have no tokenizer."""
 
     rows: list[Repo] = field(default_factory=list)
     renames: dict[str, str] = field(default_factory=dict)
     skipped: int = 0
+    sightings: list[Sighting] = field(default_factory=list)
+    disabled: list[str] = field(default_factory=list)
+    emptied: list[str] = field(default_factory=list)
 
 
 def plan_page(reader: Reader, scope: Scope, page: list[Entry]) -> Plan:
-    wanted = (e for e in page if isinstance(e.get("id"), str) and (e.get("downloads") or 0) >= scope.min_downloads)
-    entries = {entry["id"]: entry for entry in wanted}
+    entries = {entry["id"]: entry for entry in page if isinstance(entry.get("id"), str)}
     plan = Plan()
     if not entries:
         return plan
@@ -121,29 +140,39 @@ def plan_page(reader: Reader, scope: Scope, page: list[Entry]) -> Plan:
         if old.repo not in entries and old.state != "renamed":
             plan.renames[old.repo] = names_by_hub_id[old.hub_id or ""]
             plan.rows.append(old.settled("renamed", plan.renames[old.repo]))
+    ingested = stored_commits(reader, entries.keys() - known.keys())
     for name, entry in entries.items():
+        is_known = name in known or name in ingested or name in plan.renames.values()
+        if (entry.get("downloads") or 0) < scope.min_downloads and not is_known:
+            continue
+        plan.sightings.append(Sighting(name, access_of(entry), license_of(entry), entry.get("downloads")))
         repo = _as_listed(known.get(name), entry).in_scope(scope.key)
+        if repo.state == "queued" and ingested.get(name, "") == repo.sha:
+            repo = repo.settled("stored")
         plan.rows += [repo] if repo != known.get(name) else []
         plan.skipped += repo.state != "queued"
+        before = known.get(name, Repo(name))
+        plan.disabled += [name] * (repo.reason == "disabled" != before.reason)
+        plan.emptied += [name] * (repo.state == "no-tokenizer" != before.state)
     return plan
 
 
 def _as_listed(old: Repo | None, entry: Entry) -> Repo:
-    is_disabled = bool(entry.get("disabled"))
+    is_disabled, hub_id = bool(entry.get("disabled")), str(entry["_id"]) if entry.get("_id") else None
     if old is not None and old.sha is not None and old.sha == entry.get("sha"):
         is_back = old.state == "renamed" or old.reason in ("deleted", "not-found")
         is_opened = (old.reason == "gated" and entry.get("gated") is False) or (
             old.reason == "private" and entry.get("private") is False
         )
         if not (is_back or is_opened or is_disabled != (old.reason == "disabled")):
-            return old
+            return replace(old, downloads=entry.get("downloads", old.downloads), hub_id=hub_id or old.hub_id)
     repo = replace(
         old or Repo(entry["id"]),
         sha=entry.get("sha"),
         downloads=entry.get("downloads"),
         modified_at=utc(parse_time(entry.get("lastModified"))),
         base_model=base_model_of(entry),
-        hub_id=entry.get("_id") and str(entry["_id"]),
+        hub_id=hub_id,
     ).settled("queued", "private" if entry.get("private") else None)
     if is_disabled:
         return repo.failed("disabled")

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -22,7 +22,7 @@ _ROWS_SHOWN = 50
 
 @dataclass(frozen=True)
 class RunReport:
-    """The columns of `runs`, and four lists."""
+    """The columns of `runs`, and the lists of the report."""
 
     run: int
     command: str
@@ -36,9 +36,12 @@ class RunReport:
     bytes: int
     stopped: str | None
     new_vocabularies: list[dict[str, Any]]  # vocab_hash, size, models, example
-    changed_tokenizers: list[dict[str, Any]]  # model, revision, verdict, change
+    changed_tokenizers: list[dict[str, Any]]  # model, revision, verdict, change, downloads
     new_errors: list[dict[str, Any]]  # rule, models
     failures: list[Failure]
+    new_findings: list[dict[str, Any]] = field(default_factory=list)  # model, downloads, severity, rule, message
+    failures_by_reason: list[dict[str, Any]] = field(default_factory=list)  # reason, sources, example
+    backlog: list[dict[str, Any]] = field(default_factory=list)  # waits_for, repos, example
 
     @property
     def headline(self) -> str:
@@ -56,14 +59,17 @@ class RunReport:
 
     @property
     def tables(self) -> dict[str, list[dict[str, Any]]]:
-        """The four lists by their headings."""
+        """The lists by their headings, the news first."""
         errors = [
             {"rule": row["rule"], "models": len(row["models"]), "examples": ", ".join(row["models"][:5])}
             for row in self.new_errors
         ]
         return {
-            "New vocabularies": self.new_vocabularies,
             "Changed tokenizers": self.changed_tokenizers,
+            "New findings": self.new_findings,
+            "Failures by reason": self.failures_by_reason,
+            "Backlog": self.backlog,
+            "New vocabularies": self.new_vocabularies,
             "New errors": errors,
             "Failures": [vars(failure) for failure in self.failures],
         }
@@ -100,15 +106,19 @@ def report_of(reader: Reader, resolver: Resolver, wanted: int | None) -> RunRepo
         raise UsageError(f"there is no run {wanted or 'yet'}; `vocabdb runs` lists them")
     number = run["run"]
     failures = reader.dicts("SELECT * EXCLUDE (run) FROM failures WHERE run = ? ORDER BY ALL", [number])
-    changes = [
-        change for model in runs.revised_models(reader, number) for change in _changes(reader, resolver, model, number)
-    ]
+    changes = runs.lost_tokenizers(reader, number)
+    for model, downloads in runs.revised_models(reader, number, run["command"] == "pull").items():
+        changes += [change | {"downloads": downloads} for change in _changes(reader, resolver, model, number)]
+    changes.sort(key=lambda change: (-(change["downloads"] or 0), change["model"]))
     return RunReport(
         **run,
         new_vocabularies=runs.new_vocabularies(reader, number),
         changed_tokenizers=changes,
         new_errors=runs.new_errors(reader, number),
         failures=[Failure(**row) for row in failures],
+        new_findings=runs.new_findings(reader, number),
+        failures_by_reason=runs.failures_by_reason(reader, number),
+        backlog=runs.backlog(reader, number),
     )
 
 

@@ -8,15 +8,15 @@ from datetime import datetime
 from pathlib import Path
 
 from vocabdb.errors import UsageError
-from vocabdb.hub import parse_repo
+from vocabdb.hub import is_repo_id
 
 
 @dataclass(frozen=True)
 class Scope:
     """With no field set: every model that is new or changed since the last run, or in the last day at first.
 
-    `backfill` starts from the Hub's oldest model instead. `reconcile` lists the whole scope to find the stored
-    repos that were deleted, renamed or changed unnoticed. `watch` names repos, and needs no listing.
+    `backfill` starts from the Hub's oldest model instead. `reconcile` lists the whole scope to find the
+    repos that were deleted, renamed, opened or changed unnoticed. `watch` names repos, and needs no listing.
     """
 
     since: datetime | None = None
@@ -58,6 +58,6 @@ def read_watch_list(path: str | os.PathLike[str]) -> tuple[str, ...]:
     if not isinstance(models, list) or not models or len(document) > 1:
         raise UsageError(f'{path}: a watch list has one key; write models = ["owner/name", ...]')
     for entry in models:
-        if not isinstance(entry, str) or parse_repo(entry) != (entry, None):
+        if not is_repo_id(entry):
             raise UsageError(f"{path}: {entry!r} is no repo id; write owner/name, with no revision")
     return tuple(dict.fromkeys(models))

@@ -1,5 +1,5 @@
 -- A row for each ingest or sync.
--- command: ingest, demo, sync, recheck or repair.
+-- command: ingest, demo, sync, pull, recheck or repair.
 -- started_at: In UTC.
 -- finished_at: NULL if the run is still going, or was killed.
 -- stored: Revisions stored.

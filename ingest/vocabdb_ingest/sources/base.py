@@ -68,6 +68,8 @@ class Provenance:
     title: str | None = None
     base_model: str | None = None
     downloads: int | None = None
+    license: str | None = None
+    access: str | None = None  # public, gated or private, where the Hub has said
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,21 @@
 """Which folders of a Hub repo are models."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 
+from vocabdb_ingest.errors import InputError, SourceError
 from vocabdb_ingest.sources.base import Folder, Provenance, SourceFile
 from vocabdb_ingest.sources.selection import should_be_vocabulary
 from vocabdb_ingest.sources.tree import files_by_folder
 
 # Some repos hold hundreds of training checkpoints, each with a copy of the tokenizer.
 MAX_SUBFOLDERS = 16
+_MOST_PEEKS = 8
+_PEEK_BYTES = 256 << 10  # the tokenizer's keys follow a few dozen short ones
+_QUANTISATION = re.compile(r"(?i)(?<![a-z0-9])([it]?q\d\w*|b?fp?(8|16|32)|mxfp4\w*|\d{5}-of-\d{5})(?![a-z0-9])|[-._]")
+_SIDE_GGUF = re.compile(r"(?i)imatrix|unet|vae|lora")
+Files = dict[str, list[SourceFile]]  # by folder
 
 
 def has_tokenizer_name(paths: Iterable[str]) -> bool:
@@ -18,29 +25,46 @@ def has_tokenizer_name(paths: Iterable[str]) -> bool:
 def repo_folders(
     repo: str, files: Iterable[SourceFile], provenance: Provenance, is_partial: bool = False
 ) -> list[Folder]:
-    """The root if it has a vocabulary, since subfolders then hold exports of it; otherwise the subfolders."""
-    found = {
-        path: _with_one_gguf(own)
-        for path, own in files_by_folder(files).items()
-        if has_tokenizer_name(file.name for file in own)
-    }
-    plain = [path for path, own in found.items() if not any(_is_gguf(file) for file in own)]
-    # A repo of GGUFs may keep each quantisation in a folder; they share one tokenizer.
-    if "" in found or (found and not plain):
-        return [Folder(repo, provenance, tuple(next(iter(found.values()))), is_partial=is_partial)]
-    return [
-        Folder(f"{repo}/{path}", provenance, tuple(found[path]), is_partial=is_partial)
-        for path in plain[:MAX_SUBFOLDERS]
-    ]
+    """The root if it has a vocabulary, since subfolders then hold exports of it; otherwise the subfolders.
+
+    A repo's GGUFs are quantisations of one model, wherever they lie. A header costs megabytes, so one stands
+    for all, and none is read where the source files are there too.
+    """
+
+    def folder(name: str, own: Iterable[SourceFile]) -> Folder:
+        return Folder(name, provenance, tuple(own), is_partial=is_partial)
+
+    plain: Files = {}
+    ggufs: Files = {}
+    for path, own in files_by_folder(files).items():
+        others = [file for file in own if not file.name.endswith(".gguf")]
+        if has_tokenizer_name(file.name for file in others):
+            plain[path] = others
+        else:
+            ggufs[path] = [file for file in own if should_be_vocabulary(file.name)]
+    if "" in plain:
+        return [folder(repo, plain[""])]
+    kinds = _one_of_each_kind({"": ggufs.get("", [])} if plain else ggufs)
+    if len(kinds) == 1 and not plain:
+        return [folder(repo, kinds)]
+    if chosen := next(filter(_holds_tokenizer, kinds[:_MOST_PEEKS]), None):
+        return [folder(repo, [chosen])]
+    subfolders = [folder(f"{repo}/{path}", plain[path]) for path in list(plain)[:MAX_SUBFOLDERS]]
+    return subfolders or [folder(repo, [file]) for file in kinds[:1]]
 
 
-def _is_gguf(file: SourceFile) -> bool:
-    return file.name.endswith(".gguf")
+def _one_of_each_kind(ggufs: Files) -> list[SourceFile]:
+    """Names that differ only in their quantisation are one kind. The likeliest to hold a tokenizer is first."""
+    kinds: dict[str, SourceFile] = {}
+    for file in (file for own in ggufs.values() for file in own):
+        kinds.setdefault(_QUANTISATION.sub("", file.name), file)
+    return sorted(kinds.values(), key=lambda file: _SIDE_GGUF.search(file.name) is not None)
 
 
-def _with_one_gguf(files: list[SourceFile]) -> list[SourceFile]:
-    """A header costs megabytes, so only one is read, and none where the source files are there too."""
-    others = [file for file in files if not _is_gguf(file)]
-    if has_tokenizer_name(file.name for file in others):
-        return others
-    return [file for file in files if should_be_vocabulary(file.name) and "imatrix" not in file.name][:1] or files
+def _holds_tokenizer(file: SourceFile) -> bool:
+    try:
+        return re.search(rb"tokenizer\.(ggml|chat_template)", file.head(_PEEK_BYTES)) is not None
+    except SourceError:
+        raise
+    except (InputError, OSError):
+        return False

@@ -12,7 +12,6 @@ from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.rows import Column, ListRows, QueryRows, count_column
 from vocabdb_tui.screens.dialogs import record_dialog
-from vocabdb_tui.screens.model.findings import who_has_finding
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.side import VERDICT_TONES
 from vocabdb_tui.text import MUTED, lines, styled
@@ -33,6 +32,43 @@ _RUN_COLUMNS = (
 )
 # By the report's own headings: a short label, the columns, and the SQL that comes nearest.
 _PARTS = {
+    "Changed tokenizers": (
+        "Changed",
+        [
+            Column("model"),
+            count_column("downloads"),
+            Column("verdict", tone=lambda row: VERDICT_TONES.get(row["verdict"])),
+            Column("change", width=16, share=1),
+        ],
+        "SELECT model, revision, vocab_size, title\nFROM revisions\nWHERE run = {run}\n"
+        "  AND model IN (SELECT model FROM revisions GROUP BY model HAVING count(*) > 1)",
+    ),
+    "New findings": (
+        "Findings",
+        [
+            Column("model"),
+            count_column("downloads"),
+            Column("rule", tone=lambda row: row["severity"]),
+            Column("message", width=16, share=1),
+        ],
+        "SELECT model, severity, rule, message\nFROM finding_history\n"
+        "WHERE run = {run} AND is_new AND severity <> 'note'",
+    ),
+    "Failures": (
+        "Failures",
+        [
+            Column("source", width=16, share=1),
+            Column("reason", tone="error"),
+            Column("message", width=16, share=2),
+        ],
+        "SELECT source, file, reason, message\nFROM failures\nWHERE run = {run}",
+    ),
+    "Backlog": (
+        "Backlog",
+        [Column("waits_for", "waits for"), count_column("repos"), Column("example", width=16, share=1)],
+        "SELECT repo, state, reason, retry_at\nFROM repos\n"
+        "WHERE state IN ('queued', 'awaiting-base') OR retry_at IS NOT NULL",
+    ),
     "New vocabularies": (
         "Vocabularies",
         [
@@ -44,39 +80,13 @@ _PARTS = {
         "SELECT vocab_hash, list(DISTINCT model) AS models\nFROM revisions\n"
         "GROUP BY vocab_hash\nHAVING min(run) = {run}",
     ),
-    "Changed tokenizers": (
-        "Changed",
-        [
-            Column("model"),
-            Column("revision", tone="muted"),
-            Column("verdict", tone=lambda row: VERDICT_TONES.get(row["verdict"])),
-            Column("change", width=16, share=1),
-        ],
-        "SELECT model, revision, vocab_size, title\nFROM revisions\nWHERE run = {run}\n"
-        "  AND model IN (SELECT model FROM revisions GROUP BY model HAVING count(*) > 1)",
-    ),
-    "New errors": (
-        "Errors",
-        [Column("rule", tone="error"), count_column("models"), Column("examples", width=16, share=1)],
-        "SELECT rule, list(DISTINCT model) AS models\nFROM findings JOIN revisions USING (model)\n"
-        "WHERE run = {run} AND is_latest AND severity = 'error'\nGROUP BY rule",
-    ),
-    "Failures": (
-        "Failures",
-        [
-            Column("source", width=16, share=1),
-            Column("reason", tone="error"),
-            Column("message", width=16, share=2),
-        ],
-        "SELECT source, file, reason, message\nFROM failures\nWHERE run = {run}",
-    ),
 }
 
 
 class RunsScreen(Page):
     ABOUT = (
-        "Every ingest and nightly sync, and the report of the one under the cursor: the vocabularies that "
-        "were new, the tokenizers that changed, the errors that were new, and what could not be read."
+        "Every ingest and nightly sync, and the report of the one under the cursor: the tokenizers that "
+        "changed, new findings, what could not be read, what still waits, and new vocabularies."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         *(quiet_key(str(number), f"part('{name}')", "A part of the report") for number, name in enumerate(_PARTS, 1)),
@@ -89,7 +99,7 @@ class RunsScreen(Page):
         self.runs = Table(_RUN_COLUMNS, id="runs")
         self.headline = Words(id="headline")
         labels = {name: label for name, (label, _, _) in _PARTS.items()}
-        self.parts = Choices(labels, next(iter(_PARTS)), id="parts", keys="1234")
+        self.parts = Choices(labels, next(iter(_PARTS)), id="parts", keys="12345")
         self.items = Table(id="report")
         self.report: RunReport | None = None
 
@@ -146,14 +156,12 @@ class RunsScreen(Page):
     @on(Table.Selected, "#report")
     def _open_item(self, event: Table.Selected) -> None:
         row = event.row
-        if "example" in row:
+        if "vocab_hash" in row:
             self.workspace.open(OpenModel(row["example"]))
         elif "model" in row:
-            self.workspace.open(OpenModel(row["model"], tab="history"))
-        elif "rule" in row:
-            self.app.push_screen(who_has_finding(row["rule"]))
+            self.workspace.open(OpenModel(row["model"], tab="findings" if "rule" in row else "history"))
         else:
-            self.app.push_screen(record_dialog("A failure", row.items()))
+            self.app.push_screen(record_dialog("A failure" if "reason" in row else "The backlog", row.items()))
 
     def step_back(self) -> bool:
         was_inside = self.focused is self.items

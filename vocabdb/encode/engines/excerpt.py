@@ -1,6 +1,7 @@
 """The few tokens that some texts can use. A tokenizer of those alone gives the same ids, and is quick to build."""
 
 from collections.abc import Iterable, Sequence
+from typing import AnyStr
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +12,7 @@ from vocabdb_ingest import Tokenizer
 
 _MOST_CHARACTERS = 20_000
 _SMALL_VOCABULARY = 2_000
+_MOST_PARTS = 100_000
 
 
 def entries_for(tokenizer: Tokenizer, texts: Sequence[str]) -> pa.Table:
@@ -19,6 +21,8 @@ def entries_for(tokenizer: Tokenizer, texts: Sequence[str]) -> pa.Table:
         tokenizer.format == "gguf" or "trims_tokens" in settings.native
     )
     is_worth_it = len(entries) > _SMALL_VOCABULARY and sum(map(len, texts)) < _MOST_CHARACTERS
+    if is_worth_it and settings.engine == "tiktoken":
+        return _ranks_for(entries, texts)
     if not is_worth_it or is_respelled or tokenizer.shadowed or settings.engine not in ("tokenizers", "sentencepiece"):
         return entries
     others = pc.or_(pc.not_equal(entries["kind"], "normal"), pc.starts_with(entries["token"], "<0x"))
@@ -34,7 +38,15 @@ def entries_for(tokenizer: Tokenizer, texts: Sequence[str]) -> pa.Table:
     return entries.filter(pc.or_(is_kept, _is_extreme(entries)) if tokenizer.algorithm == "Unigram" else is_kept)
 
 
-def _parts(words: Iterable[str], longest: int) -> set[str]:
+def _ranks_for(entries: pa.Table, texts: Sequence[str]) -> pa.Table:
+    longest = pc.max(pc.binary_length(entries["bytes"])).as_py()
+    if sum(map(len, texts)) * longest > _MOST_PARTS:
+        return entries
+    parts = _parts([text.encode() for text in texts], longest) | {bytes([byte]) for byte in range(256)}
+    return entries.filter(pc.is_in(entries["bytes"], pa.array(parts, pa.binary())))
+
+
+def _parts(words: Iterable[AnyStr], longest: int) -> set[AnyStr]:
     return {
         word[start:end]
         for word in words

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx2
-from huggingface_hub import constants, get_session
+from huggingface_hub import constants, get_session, get_token
 from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # type: ignore[attr-defined]
 
-from vocabdb_ingest.errors import InputError, SourceError
+from vocabdb_ingest.errors import InputError, OutOfTimeError, SourceError
 from vocabdb_ingest.formats.text import parse_json
 from vocabdb_ingest.sources.hub.errors import classify
 
@@ -35,6 +35,10 @@ class Patience:
 DEFAULT_PATIENCE = Patience()
 
 
+def default_patience() -> Patience:
+    return DEFAULT_PATIENCE
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -44,7 +48,7 @@ class Reply:
 
 
 class HubClient:
-    """Safe to share between threads. `spent` counts requests by quota bucket, and bytes."""
+    """Safe to share between threads. `spent` counts requests by quota bucket, bytes, and `faults`: failed tries."""
 
     def __init__(
         self,
@@ -55,7 +59,7 @@ class HubClient:
         self.endpoint = (endpoint or constants.ENDPOINT).rstrip("/")
         self.spent: Counter[str] = Counter()
         self.sleep = sleep
-        self._patience = patience or DEFAULT_PATIENCE
+        self._patience = patience or default_patience()
         self._resume_at = {"api": 0.0, "resolvers": 0.0}
         self._lock = threading.Lock()
 
@@ -83,10 +87,15 @@ class HubClient:
     def get(self, url: str, max_bytes: int, params: Mapping[str, Any] | None = None, start: int | None = None) -> Reply:
         """At most `max_bytes` of the body, whatever the server sends. With `start`, a Range request."""
         bucket = "resolvers" if "/resolve/" in url else "api"
-        failure = ""
+        failure, wait = "", 0.0
         for attempt in range(self._patience.attempts):
-            if (pause := self._resume_at[bucket] - time.monotonic()) > 0:
-                self.sleep(pause)
+            try:
+                if (pause := max(wait, self._resume_at[bucket] - time.monotonic())) > 0:
+                    self.sleep(pause)
+            except OutOfTimeError:
+                if not failure:
+                    raise
+                break  # the request has failed, and must not pass for one that was never made
             wait = self._patience.first_wait * 2**attempt
             try:
                 reply = self._send(url, bucket, max_bytes, params, start)
@@ -96,11 +105,10 @@ class HubClient:
                 if reply.status < 300:
                     return reply
                 if reply.status not in _RETRIED_STATUSES:
-                    raise classify(reply.status, reply.headers)
+                    raise classify(reply.status, reply.headers, get_token() is not None)
                 failure = f"the Hub answered {reply.status}"
                 wait = max(wait, _retry_after(reply.headers))
-            if attempt + 1 < self._patience.attempts:
-                self.sleep(wait)
+            self._count("faults", 1)
         raise SourceError("unreachable", f"{failure}; check the network and HF_ENDPOINT, then try again")
 
     def _send(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -11,21 +11,27 @@ from vocabdb_ingest.errors import SourceError
 from vocabdb_ingest.model.file_names import GENERATION_CONFIG, MODEL_CONFIG
 from vocabdb_ingest.sources.base import Folder, Provenance
 from vocabdb_ingest.sources.hub.client import HubClient
+from vocabdb_ingest.sources.hub.facts import access_of, base_model_of, license_of, parse_time
 from vocabdb_ingest.sources.hub.file import HubFile
 from vocabdb_ingest.sources.repo import repo_folders
 from vocabdb_ingest.sources.selection import select_files
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class RepoCommit:
     """`repo` is the current name, which differs from the one asked for after a rename."""
 
     repo: str
     provenance: Provenance
-    folders: list[Folder]
+    files: list[HubFile]
+
+    @cached_property
+    def folders(self) -> list[Folder]:
+        """Choosing among GGUFs can cost requests."""
+        return repo_folders(self.repo, self.files, self.provenance)
 
 
-def snapshot(client: HubClient, repo: str, revision: str | None = None) -> Snapshot:
+def repo_commit(client: HubClient, repo: str, revision: str | None = None) -> RepoCommit:
     """One API call, or two where a mirror's model info has no hashes."""
     pinned = f"/revision/{quote(revision, safe='')}" if revision else ""
     info = client.api(f"models/{quote(repo)}{pinned}", blobs="true")
@@ -46,9 +52,10 @@ def snapshot(client: HubClient, repo: str, revision: str | None = None) -> Snaps
         is_latest=revision in (None, "main"),
         base_model=base_model_of(info),
         downloads=info.get("downloads"),
+        license=license_of(info),
+        access=access_of(info),
     )
-    files = (_hub_file(client, repo, commit, entry) for entry in entries)
-    return Snapshot(repo, provenance, repo_folders(repo, files, provenance))
+    return RepoCommit(repo, provenance, [_hub_file(client, repo, commit, entry) for entry in entries])
 
 
 def commit_history(client: HubClient, repo: str, revision: str | None = None) -> Iterator[Folder]:
@@ -57,7 +64,7 @@ def commit_history(client: HubClient, repo: str, revision: str | None = None) ->
     seen: dict[str, list[tuple[str, str | None]]] = {}
     for commit in reversed(commits):
         is_newest = commit is commits[0]
-        for folder in snapshot(client, repo, commit["id"]).folders:
+        for folder in repo_commit(client, repo, commit["id"]).folders:
             hashes = [
                 (file.name, file.sha256 or file.git_id)
                 for file in select_files(folder).readable
@@ -84,19 +91,3 @@ def _hub_file(client: HubClient, repo: str, commit: str, entry: dict[str, Any]) 
 def _hex(value: Any) -> str | None:
     """A gated repo masks its hashes with asterisks; as keys they would make all its files one."""
     return value if isinstance(value, str) and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", value) else None
-
-
-def parse_time(value: Any) -> datetime | None:
-    try:
-        return datetime.fromisoformat(value).astimezone(UTC)
-    except (TypeError, ValueError):
-        return None
-
-
-def base_model_of(info: dict[str, Any]) -> str | None:
-    """From the model card, or the `base_model:[relation:]id` tag that the Hub makes of it."""
-    card = info.get("cardData")
-    declared = card.get("base_model") if isinstance(card, dict) else None
-    tags = (tag.rpartition(":")[2] for tag in info.get("tags") or () if str(tag).startswith("base_model:"))
-    names = [*(declared if isinstance(declared, list) else [declared]), *tags]
-    return next((name for name in names if name and isinstance(name, str)), None)

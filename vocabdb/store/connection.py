@@ -34,10 +34,14 @@ def open_duckdb(path: str | Path = ":memory:", **settings: str | bool) -> "DuckD
 
 
 def scan_sql(root: Path, table: Table, files: Sequence[DataFile]) -> str:
-    if not files:
+    return paths_sql(table, [root / DATA_FOLDER / file.name for file in files])
+
+
+def paths_sql(table: Table, paths: Sequence[Path]) -> str:
+    if not paths:
         return table.empty_select
-    paths = ", ".join(sql_string(glob.escape(str(root / DATA_FOLDER / file.name))) for file in files)
-    return f"SELECT * FROM read_parquet([{paths}], hive_partitioning = false)"
+    quoted = ", ".join(sql_string(glob.escape(str(path))) for path in paths)
+    return f"SELECT * FROM read_parquet([{quoted}], hive_partitioning = false)"
 
 
 def live_rows_sql(root: Path, manifest: Manifest, table: Table) -> str:
@@ -48,7 +52,7 @@ def live_rows_sql(root: Path, manifest: Manifest, table: Table) -> str:
     return f"SELECT * FROM ({scan}) ANTI JOIN ({retired}) USING (row_id)"
 
 
-class Snapshot:
+class Connection:
     """Views are made when a query first names them: binding them all would triple a short command's time."""
 
     def __init__(self, root: Path, manifest: Manifest) -> None:

@@ -1,0 +1,81 @@
+"""What a model does to letter case, Unicode forms and digits. It is tried on texts, so no format's words matter."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from vocabdb.encode.engines import Encoder, build_excerpt
+from vocabdb.errors import CannotEncodeError
+from vocabdb_ingest import Tokenizer
+
+_CAPITALS, _ACCENTED = "HELLO", "caf\u00e9"
+_LIGATURE = "\ufb01"
+# Each letter is tried composed and decomposed. Stripping accents leaves the Hangul one alone, but it is too long
+# for the tokenizers library to look up in a character map.
+_LETTERS = {letter: unicodedata.normalize("NFD", letter) for letter in "\u00f1\ud55c"}
+_PROBE = " ".join([_CAPITALS, _ACCENTED, _LIGATURE, *_LETTERS, *_LETTERS.values()])
+# Round numbers and years, for which any vocabulary that joins digits has tokens.
+_NUMBERS = ("10000000", "1000000000", "20192018", "1234567890", "12012", "5000", "19991", "100", "10")
+_GROUPS = {2: "pairs", 3: "threes"}
+
+
+@dataclass(frozen=True)
+class Handling:
+    """The `text_handling` view describes the fields. All are None where the files are not enough to encode."""
+
+    lowercases: bool | None = None
+    strips_accents: bool | None = None
+    unicode_form: str | None = None
+    digits: str | None = None
+
+
+def handling_of(tokenizers: Sequence[Tokenizer]) -> Handling:
+    """The file's own comes first, then the loaders'. As in `encode`, they overrule it where they agree."""
+    own, *loaded = map(_handling, tokenizers)
+    agreed = {name: {getattr(each, name) for each in loaded} for name in vars(own)}
+    return Handling(**vars(own) | {name: values.pop() for name, values in agreed.items() if len(values) == 1})
+
+
+def _handling(tokenizer: Tokenizer) -> Handling:
+    try:
+        encoder = build_excerpt(tokenizer, _NUMBERS)
+        text = _normalized(encoder, _PROBE)
+        digits = _digits(encoder)
+    except CannotEncodeError:
+        return Handling()
+    has_accent = "\u0301" in unicodedata.normalize("NFD", text)
+    return Handling(_CAPITALS.lower() in text, not has_accent, _unicode_form(text), digits)
+
+
+def _normalized(encoder: Encoder, text: str) -> str:
+    steps = [pieces for stage, pieces in encoder.steps(text) if stage.startswith("normalizer")]
+    return "".join(steps[-1]) if steps else text
+
+
+def _unicode_form(normalized: str) -> str:
+    for composed, decomposed in _LETTERS.items():
+        for form, spelling in (("C", composed), ("D", decomposed)):
+            if normalized.count(spelling) == 2:
+                return f"NF{'K' * (_LIGATURE not in normalized)}{form}"
+    return "none"
+
+
+def _digits(encoder: Encoder) -> str | None:
+    """None if the digits do not come back from the ids, as in a vocabulary of proteins."""
+    cuts = []
+    for number, ids in zip(_NUMBERS, encoder.encode_each(_NUMBERS), strict=True):
+        rows = encoder.tokenizer.rows_at(ids)
+        pieces = [b"".join(re.findall(rb"\d", rows[i]["bytes"])) for i in ids if i in rows]
+        if b"".join(pieces) != number.encode():
+            return None
+        cuts.append((len(number), set(accumulate(map(len, pieces)))))
+    if all({*range(1, length)} <= ends for length, ends in cuts):
+        return "single"
+    for size, name in _GROUPS.items():
+        if all({*range(size, length, size)} <= ends for length, ends in cuts):
+            return name
+        if all({*range(length, 0, -size)} <= ends for length, ends in cuts):
+            return f"{name} from the right"
+    return "learned"

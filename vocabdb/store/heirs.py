@@ -1,0 +1,55 @@
+"""Repos that have a base model and no tokenizer, and the repos that their cards mean."""
+
+import json
+from typing import Any
+
+from vocabdb.hub import REPO_ID
+from vocabdb.store.reader import Reader
+from vocabdb.store.repos import Repo
+
+# A card may give a former id, such as `gpt2`, or another letter case. `bases` has the present id.
+_BASES = """
+WITH RECURSIVE heirs AS (
+    FROM _stored_repos WHERE state IN ('awaiting-base', 'inherited')
+), hops(named, base, hop) AS (
+    SELECT DISTINCT base_model, base_model, 0 FROM heirs
+    UNION ALL
+    SELECT named, reason, hop + 1 FROM hops JOIN _stored_repos ON lower(repo) = lower(base)
+    WHERE state = 'renamed' AND lower(reason) <> lower(repo) AND hop < 8
+), bases AS (
+    SELECT named AS base_model, arg_max(base, hop) AS base FROM hops GROUP BY named
+), stored AS (
+    SELECT origin, model, bundle_hash, inherited FROM _latest WHERE starts_with(origin, 'hub:')
+    QUALIFY row_number() OVER (PARTITION BY lower(origin) ORDER BY modified_at DESC NULLS LAST, model) = 1
+)"""
+_STALE = f"""{_BASES}
+SELECT heirs.*, theirs.origin[5:] AS base,
+    (SELECT facts FROM _stored_bundles WHERE bundle_hash = theirs.bundle_hash) AS facts
+FROM heirs JOIN bases USING (base_model)
+JOIN stored theirs ON lower(theirs.origin) = 'hub:' || lower(bases.base) AND lower(bases.base) <> lower(repo)
+LEFT JOIN stored own ON own.origin = 'hub:' || repo
+WHERE state = 'awaiting-base' OR own.inherited AND own.bundle_hash <> theirs.bundle_hash
+LIMIT ?"""
+_UNQUEUED = f"""{_BASES}, wanted AS (
+    SELECT any_value(base) AS base, max(downloads) AS downloads FROM heirs JOIN bases USING (base_model)
+    WHERE state = 'awaiting-base' AND list_contains(scopes, $scope) AND regexp_full_match(base, $id)
+        AND 'hub:' || lower(base) NOT IN (SELECT lower(origin) FROM stored)
+    GROUP BY lower(base)
+)
+SELECT coalesce(repo, base) AS repo, wanted.downloads
+FROM wanted LEFT JOIN _stored_repos ON lower(repo) = lower(base) AND state <> 'renamed'
+WHERE repo IS NULL OR NOT list_contains(scopes, $scope)"""
+
+
+def stale_heirs(reader: Reader, limit: int) -> list[tuple[Repo, str, dict[str, Any]]]:
+    """The repos that should show their base model's tokenizer and do not, each with that model's id and facts."""
+    heirs = []
+    for row in reader.dicts(_STALE, [limit]):
+        base, facts = row.pop("base"), json.loads(row.pop("facts"))
+        heirs.append((Repo.from_row(row), base, facts))
+    return heirs
+
+
+def unqueued_bases(reader: Reader, scope_key: str) -> dict[str, int | None]:
+    """The bases that this scope's repos wait for and that it has not queued, with the downloads of those repos."""
+    return {row["repo"]: row["downloads"] for row in reader.dicts(_UNQUEUED, {"scope": scope_key, "id": REPO_ID})}

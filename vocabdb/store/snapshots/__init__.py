@@ -1,0 +1,1 @@
+"""`publish` and `pull`: a database as static files, and back."""

@@ -1,0 +1,113 @@
+"""`snapshot.json`, which names a snapshot's files. It is a stranger's, so nothing in it is taken on trust."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from vocabdb.errors import InputError, SnapshotError
+from vocabdb.output.display import quoted
+from vocabdb.store.manifest import DATA_FOLDER, FORMAT_VERSION, checksum
+from vocabdb.store.tables import TABLES
+from vocabdb_ingest import parse_json
+
+INDEX_NAME = "snapshot.json"
+MAX_INDEX_BYTES = 64 << 20
+MAX_FILE_BYTES = 2 << 30
+# The others are about the publisher's own runs.
+PUBLISHED_TABLES = tuple(name for name in TABLES if name not in ("runs", "failures", "retired"))
+# Their files are copied as they are wherever that is possible, and the index lists the keys in each.
+LARGE_TABLES = ("vocab_tokens", "token_index", "merges", "charsmap_rules")
+
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+_Count = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+    path: str
+    rows: _Count
+    size: _Count
+    sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+    keys: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> str:
+        return self.path.removeprefix(f"{DATA_FOLDER}/").partition("/")[0]
+
+
+class Scan(msgspec.Struct):
+    until: Moment
+    cursor: Annotated[str, msgspec.Meta(pattern=r"\A/api/models\?")] | None
+    newest: Moment | None
+
+
+class Mark(msgspec.Struct, omit_defaults=True):
+    floor: Moment
+    watermark: Moment | None = None
+    scan: Scan | None = None
+
+
+class Index(msgspec.Struct):
+    """`publisher` is a random id of the database. `ends` is when it last took in the Hub, and `scopes` how far."""
+
+    publisher: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+    ends: Moment | None
+    scopes: dict[str, Mark]
+    files: list[Entry]
+
+    def of(self, *tables: str) -> list[Entry]:
+        return [entry for entry in self.files if entry.table in tables]
+
+
+def path_for(table: str, sha256: str) -> str:
+    """A name stands for one content, so no cache or mirror can serve an old file under it."""
+    return f"{DATA_FOLDER}/{table}/{sha256[:16]}.parquet"
+
+
+def damaged(place: object, problem: str) -> SnapshotError:
+    return SnapshotError(f"{place} {problem}; nothing was pulled. Pull again later, or tell its publisher")
+
+
+def parse_index(content: bytes, place: str) -> Index:
+    if len(content) > MAX_INDEX_BYTES:
+        raise SnapshotError(f"{place} is past the limit of {MAX_INDEX_BYTES:,} bytes; check that it is a snapshot's")
+    try:
+        document = parse_json(content)
+    except InputError:
+        raise SnapshotError(f"{place} is damaged, or is not JSON; check that it is a snapshot's") from None
+    version = document.pop("format_version", None) if isinstance(document, dict) else None
+    if not isinstance(version, int):
+        raise SnapshotError(f"{place} is not vocabdb's; name a folder that `vocabdb publish` wrote")
+    if version > FORMAT_VERSION:
+        raise SnapshotError(
+            f"{place} has the newer format {version}, and this vocabdb reads up to {FORMAT_VERSION}; upgrade vocabdb"
+        )
+    stated = document.pop("checksum", None)
+    try:
+        index = msgspec.convert(document, Index)
+    except msgspec.ValidationError as error:
+        raise damaged(place, f"is damaged ({error})") from None
+    _vet_entries(index.files, place)
+    if stated != checksum(document):
+        raise damaged(place, "is damaged: it does not match its checksum")
+    return index
+
+
+def _vet_entries(entries: list[Entry], place: str) -> None:
+    for entry in entries:
+        if entry.table not in PUBLISHED_TABLES or entry.path != path_for(entry.table, entry.sha256):
+            raise damaged(place, f"names the file {quoted(entry.path)}, which no snapshot has")
+        if entry.size > MAX_FILE_BYTES:
+            raise damaged(place, f"gives {entry.path} {entry.size:,} bytes, past the limit of {MAX_FILE_BYTES:,}")
+    if len({entry.path for entry in entries}) < len(entries):
+        raise damaged(place, "names a file twice")
+
+
+def write_index(folder: Path, index: Index) -> None:
+    document: dict[str, Any] = msgspec.to_builtins(index)
+    whole = {"format_version": FORMAT_VERSION, "checksum": checksum(document), **document}
+    draft = folder / f".{INDEX_NAME}.new"
+    draft.write_text(json.dumps(whole) + "\n", encoding="utf-8")
+    draft.replace(folder / INDEX_NAME)

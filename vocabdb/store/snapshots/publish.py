@@ -1,0 +1,155 @@
+"""`publish`. A file stays while all its rows are still wanted, and the other wanted rows go into new files."""
+
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from datetime import UTC
+from pathlib import Path
+
+import msgspec
+
+from vocabdb.errors import SnapshotError, UsageError
+from vocabdb.output.display import counted
+from vocabdb.store.connection import paths_sql
+from vocabdb.store.hashes import require_intact, sha256_of
+from vocabdb.store.manifest import COPY_NAME, DATA_FOLDER, DataFile
+from vocabdb.store.needs import KEY_OF
+from vocabdb.store.snapshots import selection
+from vocabdb.store.snapshots.card import write_card
+from vocabdb.store.snapshots.index import (
+    INDEX_NAME,
+    LARGE_TABLES,
+    PUBLISHED_TABLES,
+    Entry,
+    Index,
+    Mark,
+    parse_index,
+    path_for,
+    write_index,
+)
+from vocabdb.store.snapshots.results import Published
+from vocabdb.store.snapshots.workbench import Workbench, identity_of, open_workbench, rows_by_key
+from vocabdb.store.tables import TABLES
+from vocabdb.store.writer import Writer
+
+_STEPS = {
+    selection.UNKNOWN: "`vocabdb sync --reconcile` asks the Hub",
+    selection.LOCAL: "--local adds them",
+}
+_LAST_TAKEN_IN = "SELECT max(ingested_at) FROM _stored_revisions WHERE source = 'hub'"
+
+
+def publish(writer: Writer, folder: Path, local: bool, notify: Callable[[str], None]) -> Published:
+    if (folder / COPY_NAME).exists() or folder.resolve().is_relative_to(writer.root / DATA_FOLDER):
+        raise UsageError(f"{folder} is a database; publish into a folder of its own")
+    before, publisher = _intact_entries(folder), _publisher(writer)
+    with open_workbench(writer) as bench:
+        require_intact(writer.root, (f for t in PUBLISHED_TABLES if t not in LARGE_TABLES for f in bench.files(t)))
+        withheld = selection.select(bench, publisher, local)
+        entries = [
+            entry
+            for table in PUBLISHED_TABLES
+            for entry in (_large_files if table in LARGE_TABLES else _small_files)(
+                bench, folder, table, [old for old in before if old.table == table]
+            )
+        ]
+        models, ends = (
+            bench.column("SELECT count(DISTINCT model) FROM _stored_revisions")[0],
+            bench.column(_LAST_TAKEN_IN)[0],
+        )
+    scopes = msgspec.convert(writer.manifest.state.get("scopes", {}), dict[str, Mark])
+    _finish(folder, Index(publisher, ends and ends.replace(tzinfo=UTC), scopes, entries), models, notify)
+    for reason, count in withheld.items():
+        notify(f"left out: {counted(count, 'model')} ({'; '.join(filter(None, [reason, _STEPS.get(reason)]))})")
+    new = set(entries).difference(before)
+    return Published(models, len(entries), sum(e.size for e in entries), len(new), sum(e.size for e in new), withheld)
+
+
+def _publisher(writer: Writer) -> str:
+    """It stands in for the paths of local models, and stays the same wherever this database is published."""
+    if "publisher" not in writer.manifest.state:
+        writer.manifest.state["publisher"] = secrets.token_hex(8)
+        writer.publish()
+    return str(writer.manifest.state["publisher"])
+
+
+def _intact_entries(folder: Path) -> list[Entry]:
+    path = folder / INDEX_NAME
+    if not path.exists():
+        return []
+    try:
+        index = parse_index(path.read_bytes(), str(path))
+    except SnapshotError as error:
+        raise SnapshotError(f"{str(error).partition(';')[0]}; delete it, or publish into another folder") from None
+    present = (entry for entry in index.files if (folder / entry.path).is_file())
+    return [entry for entry in present if sha256_of(folder / entry.path) == entry.sha256]
+
+
+def _small_files(bench: Workbench, folder: Path, table: str, before: list[Entry]) -> Iterator[Entry]:
+    identity = "hash(each)" if TABLES[table].is_mutable else identity_of(table)
+    bench.keep("wanted", f"SELECT DISTINCT {identity} AS identity FROM _stored_{table} each")
+    kept = []
+    for entry in before:
+        rows = paths_sql(TABLES[table], [folder / entry.path])
+        if not bench.column(f"SELECT 1 FROM ({rows}) each WHERE {identity} NOT IN (FROM wanted) LIMIT 1"):
+            kept.append(entry)
+    yield from kept
+    bench.view_theirs(table, [folder / entry.path for entry in kept])
+    rest = f"FROM _stored_{table} each WHERE {identity} NOT IN (SELECT {identity} FROM their_{table} each)"
+    for file in bench.write(table, rest, selection.scrubbed if table == "readings" else None):
+        yield _placed(bench, folder, table, file, shutil.move)
+
+
+def _large_files(bench: Workbench, folder: Path, table: str, before: list[Entry]) -> Iterator[Entry]:
+    wanted = set(bench.column(f"FROM needed_{KEY_OF[table]}"))
+    for entry in before:
+        if wanted.issuperset(entry.keys):
+            wanted.difference_update(entry.keys)
+            yield entry
+    for file in bench.files(table) if wanted - {None} else ():
+        require_intact(bench.writer.root, [file])
+        path = bench.writer.root / DATA_FOLDER / file.name
+        held = set(rows_by_key(path, table))
+        keys = tuple(sorted(held & wanted))
+        wanted -= held
+        if len(keys) == len(held):
+            yield _placed(bench, folder, table, file, shutil.copyfile, keys)
+        elif keys:
+            yield _placed(bench, folder, table, bench.write_part_of(table, path, keys)[0], shutil.move, keys)
+
+
+def _placed(
+    bench: Workbench,
+    folder: Path,
+    table: str,
+    file: DataFile,
+    put: Callable[[Path, Path], object],
+    keys: tuple[str, ...] = (),
+) -> Entry:
+    entry = Entry(path_for(table, file.sha256), file.rows, file.size, file.sha256, keys)
+    try:
+        (folder / entry.path).parent.mkdir(parents=True, exist_ok=True)
+        put(bench.writer.root / DATA_FOLDER / file.name, folder / entry.path)
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+    return entry
+
+
+def _finish(folder: Path, index: Index, models: int, notify: Callable[[str], None]) -> None:
+    """The index goes in after the files that it names, and the others go after it."""
+    live = {folder / entry.path for entry in index.files}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_index(folder, index)
+        write_card(folder, index, models, notify)
+        for table in PUBLISHED_TABLES:
+            for path in set(folder.glob(f"{DATA_FOLDER}/{table}/{'[0-9a-f]' * 16}.parquet")) - live:
+                path.unlink()
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+
+
+def _unwritable(folder: Path, error: OSError) -> SnapshotError:
+    return SnapshotError(
+        f"cannot write to {folder}: {error.strerror or error}; free some space, or name another folder"
+    )

@@ -1,0 +1,81 @@
+"""Telling a bad night from some bad repos, by asking the Hub for a file that it has served before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vocabdb.errors import SourceError
+from vocabdb.ingest.results import Failure
+from vocabdb.ingest.run import Run
+from vocabdb.store.repos import PASSING_REASONS, WORKER_REASONS, Repo, repos_named, save_repos, sound_repos
+from vocabdb_ingest import HubClient, Patience, repo_commit, select_files
+
+_MOST_SUSPECTS = 12
+_CONTROLS = 3  # one may itself have been deleted or gated since
+_PATIENCE = Patience(attempts=1, timeout=15)
+_MISSING = ("not-found", "deleted")
+
+
+class OutageWatch:
+    """Raises SourceError when the failures are the Hub's or this machine's, and not the repos' own."""
+
+    def __init__(self, run: Run, client: HubClient) -> None:
+        self._run = run
+        # Not the run's own client, which stops at --max-time.
+        self._client = HubClient(client.endpoint, _PATIENCE)
+        self._client.spent = client.spent
+        self._suspects: list[tuple[Repo, Failure]] = []
+        self._crashes = 0
+
+    def note(self, repo: Repo, failures: Sequence[Failure], has_models: bool) -> None:
+        """`repo` is as it was before this try."""
+        failure = None if has_models else next(iter(failures), None)
+        is_crash = failure is not None and failure.reason in WORKER_REASONS and not repo.attempts
+        self._crashes = self._crashes + 1 if is_crash else 0
+        if self._crashes >= _MOST_SUSPECTS:
+            raise SourceError("crashed", f"{self._crashes} repos in a row could not be parsed, the last as {failure}")
+        if failure is not None and failure.reason in PASSING_REASONS + _MISSING:
+            self._suspects.append((repo, failure))
+        if len(self._suspects) >= _MOST_SUSPECTS:
+            self._judge()
+
+    def finish(self) -> None:
+        if any(failure.reason in PASSING_REASONS for _, failure in self._suspects):
+            self._judge()
+
+    def _judge(self) -> None:
+        self._run.commit()
+        suspects, self._suspects = self._suspects, []
+        faults = [failure for _, failure in suspects if failure.reason in PASSING_REASONS]
+        controls = sound_repos(self._run.writer.reader, (repo.repo for repo, _ in suspects), _CONTROLS)
+        refusals = []
+        for control in controls:
+            if (refusal := self._ask_for(control)) is None:
+                return
+            refusals.append(refusal)
+        if not faults and refusals.count("not-found") < _CONTROLS:
+            return
+        if refusals:
+            self._acquit([repo for repo, _ in suspects])
+        raise outage((faults or [suspects[-1][1]])[-1].message)
+
+    def _ask_for(self, repo: str) -> str | None:
+        """The reason, if the Hub does not serve it."""
+        try:
+            files = [f for folder in repo_commit(self._client, repo).folders for f in select_files(folder).readable]
+            smallest = min(files, key=lambda file: file.size, default=None)
+            if smallest is not None:
+                smallest.head(1) if smallest.name.endswith(".gguf") else smallest.read()
+        except SourceError as error:
+            return error.reason
+        return None
+
+    def _acquit(self, repos: list[Repo]) -> None:
+        """The failure was not theirs, so they go back to where they were in the queue."""
+        row_ids = {repo.repo: repo.row_id for repo in repos_named(self._run.writer.reader, (r.repo for r in repos))}
+        restored = {repo.repo: replace(repo, row_id=row_ids[repo.repo]) for repo in repos}
+        save_repos(self._run.writer, restored.values())
+
+
+def outage(last: str) -> SourceError:
+    cause = last.partition(";")[0]
+    return SourceError("unreachable", f"the Hub has stopped answering ({cause}); the next run carries on from here")

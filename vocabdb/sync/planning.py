@@ -1,0 +1,36 @@
+"""What a scope puts in the queue."""
+
+from collections.abc import Callable, Iterator
+
+from vocabdb.store.reader import Reader
+from vocabdb.store.repos import Repo, repos_named, unstored_repos
+from vocabdb.sync import listing
+from vocabdb.sync.listing import Mark, Plan
+from vocabdb.sync.reconcile import reconciling_plans
+from vocabdb.sync.scope import Scope
+from vocabdb_ingest import HubClient
+
+
+def plans(
+    reader: Reader, client: HubClient, scope: Scope, notify: Callable[[str], None]
+) -> Iterator[tuple[Plan, Mark | None]]:
+    """Each is to be committed, with its mark if it has one, before the next is asked for."""
+    if scope.watch:
+        yield _watch_plan(reader, scope), None
+    elif scope.top:
+        for page in listing.top_pages(client, scope):
+            yield listing.plan_page(reader, scope, page), None
+    elif scope.reconcile:
+        yield from ((plan, None) for plan in reconciling_plans(reader, client, scope, notify))
+    else:
+        for page, mark in listing.changed_pages(client, scope, reader.manifest.state):
+            yield listing.plan_page(reader, scope, page), mark
+
+
+def _watch_plan(reader: Reader, scope: Scope) -> Plan:
+    """A repo that still waits keeps its place, and the others line up behind it, the longest unseen first."""
+    known = {repo.repo: repo for repo in repos_named(reader, scope.watch)}
+    lost = {repo.repo for repo in unstored_repos(reader)}
+    repos = sorted((known.get(name, Repo(name)) for name in scope.watch), key=lambda repo: repo.row_id or 0)
+    queued = ((repo.settled("queued") if repo.repo in lost else repo.requeued()).in_scope(scope.key) for repo in repos)
+    return Plan([repo for repo in queued if repo != known.get(repo.repo)])

@@ -1,0 +1,60 @@
+"""`--reconcile`: the whole listing against the store, for all that changes with no new date."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+
+from vocabdb.store.reader import Reader
+from vocabdb.store.repos import Repo, repos_named, repos_to_confirm, unlucky_repos, unstored_repos
+from vocabdb.sync import listing
+from vocabdb.sync.listing import Entry, Plan
+from vocabdb.sync.scope import Scope
+from vocabdb_ingest import HubClient, parse_time
+
+# Unknown repos from before the first run have been made public since, or were never covered. Many are the latter.
+_MOST_OLD_REPOS = 1000
+
+
+def reconciling_plans(reader: Reader, client: HubClient, scope: Scope, notify: Callable[[str], None]) -> Iterator[Plan]:
+    unconfirmed = {name for name, scopes in repos_to_confirm(reader).items() if _is_listed(name, scopes, scope)}
+    floor = listing.covered_from(scope, reader.manifest.state)
+    old: list[Entry] = []
+    for page in listing.commit_pages(client, scope):
+        names = [str(entry.get("id")) for entry in page]
+        known = repos_named(reader, names, (str(entry.get("_id")) for entry in page))
+        wanted = {repo.repo for repo in known} | unconfirmed.intersection(names)
+        hub_ids = {repo.hub_id for repo in known} - {None}
+        entries = []
+        for entry in page:
+            if entry.get("id") in wanted or entry.get("_id") in hub_ids or (floor and _date_of(entry) >= floor):
+                entries.append(entry)
+            elif floor and len(old) <= _MOST_OLD_REPOS and (entry.get("downloads") or 0) >= scope.min_downloads:
+                old.append(entry)
+        plan = listing.plan_page(reader, scope, entries)
+        unconfirmed -= {*names, *plan.renames}
+        yield plan
+    if len(old) > _MOST_OLD_REPOS:
+        notify(f"the repos last changed before {floor:%Y-%m-%d} are left out; `vocabdb sync --all` takes them in")
+    else:
+        yield listing.plan_page(reader, scope, old)
+    yield _second_looks(reader, scope, unconfirmed)
+
+
+def _date_of(entry: Entry) -> datetime:
+    return parse_time(entry.get("lastModified")) or datetime.now(UTC)
+
+
+def _is_listed(name: str, scopes: list[str], scope: Scope) -> bool:
+    """Whether the listing must show the repo, if it still exists. Its task is not stored."""
+    if scope.task:
+        return scope.key in scopes
+    return scope.author is None or name.lower().startswith(f"{scope.author.lower()}/")
+
+
+def _second_looks(reader: Reader, scope: Scope, unlisted: set[str]) -> Plan:
+    """At the repos that the listing lacks, that the store has lost, or that wait out a fault of the Hub's."""
+    repos = {name: Repo(name, sha="") for name in unlisted}
+    repos |= {repo.repo: repo.requeued() for repo in repos_named(reader, unlisted)}
+    for repo in (*unstored_repos(reader), *unlucky_repos(reader)):
+        if _is_listed(repo.repo, list(repo.scopes), scope):
+            repos[repo.repo] = repo.settled("queued")
+    return Plan([repo.in_scope(scope.key) for repo in repos.values()])
