@@ -210,6 +210,8 @@ class Resolver:
         if model.source is not None:
             return model.source
         row = model.stored or {}
+        if row["origin"].startswith("snapshot:"):
+            raise TargetError(f"this needs the files of {model.name}, and a snapshot holds none; name a path")
         wanted = {(file.name, file.identity.size) for file in model.model_files.files}
         for folder in self._folders_from(row["source"], row["origin"], row["revision"]):
             if wanted <= {(file.name, file.size) for file in folder.files}:

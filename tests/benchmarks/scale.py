@@ -7,7 +7,7 @@ import shutil
 import duckdb
 
 import vocabdb
-from tests.benchmarks import generated, tui
+from tests.benchmarks import generated, sharing, tui
 from tests.benchmarks.generated import model_name
 from tests.benchmarks.measuring import VOCABDB, Figure, best_of, ratio, run, run_with_peak, shown, size_of
 from tests.support.builders import word_level, write
@@ -73,6 +73,8 @@ def figures(scratch, corpus):
     yield ratio("The explorer's first paint", *paints, at_most=2)
     yield _adding(scratch, stores)
     yield from _surveys(scratch, stores[0], rare_word)
+    yield from sharing.family_figures(stores, MODEL)
+    yield from sharing.pull_figures(scratch, stores[0])
     yield _a_year(scratch)
     copy = _linked_copy(stores[0], scratch / "copy")
     seconds, peak = run_with_peak(VOCABDB, "--db", copy, "compact")

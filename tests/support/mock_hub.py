@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 
 GOOD_TOKEN = "hf_good_0123456789"
 _LFS_SUFFIXES = (".model", ".gguf", ".safetensors", ".bin", ".pth")
+_CALL = re.compile(r"(/api/models)?/((?:[^/]+/)??[^/]+)(?:/(resolve|revision|tree|commits)/([^/]+)(?:/(.*))?)?")
 _EXPANDABLE = "sha lastModified createdAt siblings gated private disabled author tags pipeline_tag downloads cardData"
 
 
@@ -46,6 +47,7 @@ class Repo:
     is_listed_only: bool = False  # deleted between the listing and the fetch
     base_model: str | None = None
     task: str = "text-generation"
+    license: str | None = None
 
     def at(self, revision):
         wanted = self.commits[-1].sha if revision == "main" else self.tags.get(revision, revision)
@@ -64,6 +66,8 @@ class MockHub:
     def __init__(self):
         self.repos, self.redirects, self.blobs = {}, {}, {}
         self.requests, self.faults = [], []
+        self.folders = {}  # by the path under which each is served
+        self.tokens_seen = set()
         self.bytes_sent = 0
         self.page_size = 1000
         self.quota, self.window = 10**9, 1
@@ -148,16 +152,20 @@ class MockHub:
         if url.path.startswith(("/cdn/", "/api/resolve-cache/")):
             return self._send_blob(self.blobs[query["etag"][0]], headers.get("Range"))
         token = headers.get("Authorization", "").removeprefix("Bearer ")
+        self.tokens_seen |= {token} - {""}
+        if start := next((start for start in self.folders if url.path.startswith(start)), None):
+            return self._send_file(self.folders[start] / url.path.removeprefix(start), headers.get("Range"))
         if token not in ("", GOOD_TOKEN):
             raise Refusal(401, message="Invalid credentials in Authorization header")
         if url.path == "/api/models":
             return self._listing(query, token)
-        match = re.fullmatch(r"(/api/models)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)(?:/(.*))?)?", url.path)
+        match = _CALL.fullmatch(url.path)
         if match is None:
             raise Refusal(404)
         _, name, call, revision, path = (part and unquote(part) for part in match.groups())
-        if name in self.redirects:
-            return 307, {"Location": url.path.replace(name, self.redirects[name], 1) + "?" + url.query}, b""
+        known = {repo.lower(): repo for repo in self.repos} | {old.lower(): new for old, new in self.redirects.items()}
+        if name not in self.repos and name.lower() in known:
+            return 307, {"Location": url.path.replace(name, known[name.lower()], 1) + "?" + url.query}, b""
         repo = self._repo(name, token)
         commit = repo.at(revision or "main")
         if commit is None:
@@ -183,10 +191,15 @@ class MockHub:
         location = f"{start}/{repo.id}/{commit.sha}/{quote(path)}?etag={commit.files[path].sha256}"
         return 307, {"Location": location, "X-Repo-Commit": commit.sha}, b""
 
+    def _send_file(self, path, wanted):
+        if not path.is_file():
+            raise Refusal(404)
+        return self._send_blob(Blob(path.read_bytes()), wanted)
+
     def _send_blob(self, blob, wanted):
         if wanted is None or self.ignores_range:
             return 200, {}, blob.content
-        first, last = map(int, wanted.removeprefix("bytes=").split("-"))
+        first, last = (int(end or len(blob.content)) for end in wanted.removeprefix("bytes=").split("-"))
         part = blob.content[first : last + 1]
         return 206, {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(blob.content)}"}, part
 
@@ -240,7 +253,8 @@ def _facts(repo, commit):
         "disabled": repo.disabled,
         "downloads": repo.downloads,
         "pipeline_tag": repo.task,
-        "tags": [f"base_model:adapter:{repo.base_model}"] if repo.base_model else [],
+        "tags": [f"base_model:adapter:{repo.base_model}"] * bool(repo.base_model)
+        + [f"license:{repo.license}"] * bool(repo.license),
         "cardData": {},
     }
 

@@ -114,12 +114,13 @@ def test_a_late_since_leaves_no_gap(hub, hub_db):
     assert hub_db.sync().stored == ["org/between"]
 
 
-def test_an_adapter_waits_for_its_base(hub, hub_db):
+@pytest.mark.parametrize("named", ["org/base", "ORG/Base", "former/base", "base"])
+def test_an_adapter_has_its_base_fetched_under_any_of_its_ids(hub, hub_db, named):
     hub.push("org/base", example_files("base"), age=9 * DAY)
-    hub.push("org/adapter", {"README.md": ""}, base_model="org/base")
+    hub.redirects |= {"former/base": "org/base", "base": "org/base"}
+    hub.push("org/adapter", {"README.md": ""}, base_model=named)
     hub_db.sync()
-    assert (states(hub_db), hub.count(INFO_CALLS)) == ({"org/adapter": ("awaiting-base", None)}, 0)
-    hub_db.sync(Scope(top=5))
+    assert models(hub_db) == ["org/adapter", "org/base"]
     assert hub_db.token_bytes("org/adapter") == hub_db.token_bytes("org/base")
 
 

@@ -35,10 +35,12 @@ def ls(pattern: str, sort: str, output: Output) -> None:
 
     PATTERN narrows the list to the names that contain it, in any case.
     """
-    columns = "model, format, algorithm, vocab_size, errors, warnings, notes" if output.is_for_people else "*"
+    database, columns = open_database(), "*"
     condition = f"contains(lower(model), lower({sql_string(pattern)}))"
+    if output.is_for_people:
+        is_any_outdated = database.rows(f"SELECT 1 FROM models WHERE {condition} AND status <> 'current' LIMIT 1")
+        columns = "model, format, algorithm, vocab_size, errors, warnings, notes" + ", status" * bool(is_any_outdated)
     query = f"SELECT {columns} FROM models WHERE {condition} ORDER BY {_SORTS[sort]}, model"
-    database = open_database()
     warn_of_stale_findings(database)
     if not output.query(database, query) and not pattern:
         notice("the database is empty; try `vocabdb demo`, or `vocabdb ingest` with a path or a Hub id")

@@ -155,10 +155,16 @@ def _damage_lines(damage: "list[Damage]", is_repaired: bool) -> list[str]:
     if any(entry.problem == "unreadable" for entry in damage):
         return [*lines, "An unreadable file may be intact. Check its permissions and the disk, then verify again."]
     step = "It is repaired" if is_repaired else "Run `vocabdb verify --repair`"
-    lines.append(f"{step}. Then ingest again:" if models else f"{step}. No model needs to be ingested again.")
+    lines.append(
+        f"{step}. Then sync, pull or ingest again:" if models else f"{step}. No model needs to be ingested again."
+    )
     if any(entry.table == "revisions" for entry in damage):
         lines.append("  (a list of names was lost, so exact copies of these models may be gone too)")
-    return lines + [f"  {model}  (from {origin.removeprefix('hub:')})" for model, origin in models.items()]
+    return lines + [f"  {model}  (from {_place_of(origin)})" for model, origin in models.items()]
+
+
+def _place_of(origin: str) -> str:
+    return "a snapshot" if origin.startswith("snapshot:") else origin.removeprefix("hub:")
 
 
 @click.command()

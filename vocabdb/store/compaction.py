@@ -30,16 +30,22 @@ _FRESH_PACKS_KEPT = 64
 # The column that a table is filtered on, and the values to keep.
 Keep = tuple[str, Collection[str]]
 
+_spills_in_use: set[Path] = set()
+
 
 @contextmanager
 def spilling_duckdb(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     """For the writer alone. It keeps to a bound on memory, and uses the disk beyond that."""
     spill = root / ".vocabdb-spill"
+    while spill in _spills_in_use:  # two connections would give their files the same names
+        spill = spill.with_name(f"{spill.name}-inner")
+    _spills_in_use.add(spill)
     try:
         with open_duckdb(memory_limit=_SORT_MEMORY, temp_directory=str(spill)) as connection:
             yield connection
     finally:
         shutil.rmtree(spill, ignore_errors=True)
+        _spills_in_use.remove(spill)
 
 
 def index_files(root: Path, packs: Sequence[DataFile], keys: Collection[str] | None = None) -> list[DataFile]:
