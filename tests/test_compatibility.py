@@ -99,5 +99,5 @@ def test_stale_findings_say_so_until_recheck(old, cli):
 def test_only_the_store_names_its_tables():
     root = Path(__file__).parent.parent
     sources = [path for folder in ("vocabdb", "tui") for path in (root / folder).rglob("*.py")]
-    naming = {path.parent.name for path in sources if re.search(r"(FROM|JOIN) _[a-z]", path.read_text())}
+    naming = {p.relative_to(root).parts[1] for p in sources if re.search(r"(FROM|JOIN) _[a-z]", p.read_text())}
     assert naming == {"store"}

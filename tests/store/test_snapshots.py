@@ -61,7 +61,7 @@ def test_a_pull_gives_equal_rows_and_keeps_the_users_models(db, demo_db, snapsho
 @pytest.mark.slow
 def test_the_corpus_goes_through_a_web_server_and_a_fine_tune_moves_little(corpus, corpus_db, reader, tmp_path):
     add_words(reader, tmp_path / "mine", ["mine", "alone"])
-    tuned = with_added(json.loads((corpus / "qwen2.5" / "tokenizer.json").read_bytes()), "<tuned>")
+    tuned = with_added(json.loads((corpus / "llama2" / "tokenizer.json").read_bytes()), "<tuned>")
     folder, names = tmp_path / "site", models(corpus_db)
     copy = shutil.copytree(corpus_db.path, tmp_path / "publisher")
     with vocabdb.connect(copy, offline=True) as publisher, plain_server(folder) as url:
@@ -71,7 +71,6 @@ def test_the_corpus_goes_through_a_web_server_and_a_fine_tune_moves_little(corpu
         publisher.ingest(write(tmp_path / "tuned", {"tokenizer.json": tuned}))
         publisher.publish(folder, local=True)
         second = reader.pull(url)
-    print(f"{second.bytes:,} of {first.bytes:,} bytes")
     assert second.added == ["tuned"] and 0 < second.bytes < first.bytes * 0.05
     assert before.items() <= data_files(folder).items() and reader.verify() == []
 

@@ -90,8 +90,9 @@ def test_the_store_is_under_two_thirds_of_the_files(corpus, db, tmp_path):
     assert size_of(db) < sum(file.stat().st_size for file in files) * 2 / 3
 
 
-_DAMAGEABLE = [name for name in TABLES if name not in ("charsmaps", "charsmap_rules", "failures", "repos", "retired")]
-_HARMLESS = ("readings", "runs", "vocabularies", "token_index", "checks", "weighings")
+_EMPTY_HERE = ("charsmaps", "charsmap_rules", "failures", "repos", "sightings", "retired")
+_DAMAGEABLE = [name for name in TABLES if name not in _EMPTY_HERE]
+_HARMLESS = ("readings", "runs", "vocabularies", "token_index", "checks", "weighings", "handlings")
 
 
 @pytest.mark.slow
@@ -100,7 +101,7 @@ def test_verify_names_the_models_and_repair_lets_them_be_ingested_again(db, tmp_
     db.ingest(EXAMPLES / "byte-level")
     db.ingest(EXAMPLES / "base")
     db.weights("base", weights=write(tmp_path, {"rows": safetensors_bytes(512)}) / "rows")
-    views = ("tokens", "merges", "findings", "chat_templates", "vocab_tokens")
+    views = ("tokens", "merges", "findings", "chat_templates", "vocab_tokens", "text_handling")
     expected = contents(db.sql, *views)
     path = db.path / "data" / read_manifest(db.path).files(table)[-1].name
     path.unlink() if len(table) % 2 else path.write_bytes(path.read_bytes()[:-9] + bytes(9))

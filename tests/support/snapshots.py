@@ -10,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pyarrow.parquet as pq
 
 from vocabdb.store.manifest import checksum
+from vocabdb.views import public_views
 
 _OF_THIS_DATABASE = ("runs", "failures")
 _OWN_COLUMNS = ("run", "origin")
@@ -36,7 +37,7 @@ def view_digests(database, names):
         columns.setdefault(row.view, []).append(row.column)
     vocabularies = "SELECT vocab_hash FROM models WHERE model IN (SELECT unnest($names))"
     for view, own in columns.items():
-        if view in _OF_THIS_DATABASE or "(" in view:
+        if view in _OF_THIS_DATABASE or public_views()[view].parameters:
             continue
         conditions = {"model": "SELECT unnest($names)", "base": "SELECT unnest($names)", "vocab_hash": vocabularies}
         key = next((column for column in conditions if column in own), None)

@@ -7,6 +7,7 @@ import pytest
 
 import vocabdb
 from tests.support.builders import column, example_files, example_json, with_added, write
+from tests.support.mock_hub import Refusal
 from vocabdb import Scope
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -183,3 +184,10 @@ def test_a_watch_list_of_real_models_downloads_nothing_the_second_time(real_hub,
         assert (len(first.stored), first.failures, second.stored) == (11, [], [])
         assert states(database)["microsoft/resnet-50"] == ("no-tokenizer", None)
         assert database.report().file_requests == 0
+
+
+def test_a_mirror_that_lists_files_only_by_branch(hub, hub_db):
+    hub.info_has_hashes = False
+    commit = hub.push("org/m", example_files("base"))
+    hub.fail(f"/tree/{commit}", Refusal(404))
+    assert hub_db.ingest("org/m").stored == ["org/m"] and hub.count("/tree/main") == 1

@@ -93,14 +93,14 @@ async def test_the_morning_report(explore, hub, hub_db):
         await user.until(lambda: "Run 2: sync" in user.text)
         await user.press("enter")
         for part, column, value in (
-            ("2", "verdict", "extended"),
-            ("3", "rule", "leading-space-mismatch"),
-            ("4", "reason", "cut-off"),
+            ("1", "verdict", "extended"),
+            ("2", "rule", "leading-space-mismatch"),
+            ("3", "reason", "cut-off"),
         ):
             await user.press(part)
             assert value in values(user.screen.items, column)
             await user.press("v")
             assert user.screen.table.total > 0
             await user.press("escape")
-        await user.press("2", "enter")
+        await user.press("1", "enter")
         assert (user.screen.model, user.pane.table.total) == ("org/edited", 2)

@@ -30,9 +30,9 @@ _OWN_FILES = """SELECT bundle_hash FROM own_revisions
 # For each table, the rows to take. `o` is the store's row, if it has one.
 _NEWER = {
     "checks": f"""SELECT t.* REPLACE (o.row_id AS row_id) FROM their_checks t LEFT JOIN own_checks o USING (bundle_hash)
-        WHERE bundle_hash IN (SELECT bundle_hash FROM own_revisions) AND (o.row_id IS NULL
-            OR (t.rules_version, len(t.rules)) > (o.rules_version, len(o.rules))
-            AND bundle_hash NOT IN ({_OWN_FILES}))""",
+        SEMI JOIN own_revisions USING (bundle_hash)
+        WHERE o.row_id IS NULL OR (t.rules_version, len(t.rules)) > (o.rules_version, len(o.rules))
+            AND bundle_hash NOT IN ({_OWN_FILES})""",
     "handlings": """SELECT * REPLACE (NULL AS row_id) FROM their_handlings
         SEMI JOIN own_revisions USING (bundle_hash) ANTI JOIN own_handlings USING (bundle_hash)""",
     "weighings": """SELECT t.* REPLACE (o.row_id AS row_id) FROM (

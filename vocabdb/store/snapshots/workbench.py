@@ -1,11 +1,13 @@
 """A DuckDB of the writer's own, in which the store's rows meet a snapshot's."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -120,10 +122,15 @@ def _rows_with(path: Path, name: str, keys: pa.Array) -> Iterator[pa.Table]:
 
 def rows_by_key(path: Path, table: str) -> dict[str, int]:
     """From the rows themselves, and not from the statistics that the file claims."""
-    column, counts = KEY_OF[table], dict[str, int]()
+    column, counts = KEY_OF[table], Counter[str]()
     with pq.ParquetFile(path, read_dictionary=[column]) as file:
         for group in range(file.num_row_groups):
-            found = pc.value_counts(file.read_row_group(group, [column], use_threads=False)[0])
-            for key, count in zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True):
-                counts[key] = counts.get(key, 0) + count
-    return counts
+            for chunk in file.read_row_group(group, [column], use_threads=False)[0].chunks:
+                counts.update(_tally(chunk))
+    return dict(+counts)
+
+
+def _tally(keys: pa.DictionaryArray) -> dict[str, int]:
+    """A NULL among them raises ArrowInvalid."""
+    found = np.bincount(keys.indices.to_numpy(), minlength=len(keys.dictionary))
+    return dict(zip(keys.dictionary.to_pylist(), found.tolist(), strict=True))

@@ -40,10 +40,9 @@ def repo_commit(client: HubClient, repo: str, revision: str | None = None) -> Re
     if info.get("disabled"):
         raise SourceError("disabled", "the Hub has disabled this repo; use a copy that you have")
     repo, commit = str(info.get("id") or repo), str(info.get("sha") or revision or "main")
-    entries = info.get("siblings") or []
+    entries, served_at = info.get("siblings") or [], commit
     if not entries or any("size" not in entry for entry in entries):
-        tree = client.items(f"models/{quote(repo)}/tree/{quote(commit, safe='')}", recursive="true")
-        entries = [entry for entry in tree if entry.get("type") == "file"]
+        entries, served_at = _tree(client, repo, commit, revision or "main")
     provenance = Provenance(
         "hub",
         f"hub:{repo}",
@@ -55,7 +54,18 @@ def repo_commit(client: HubClient, repo: str, revision: str | None = None) -> Re
         license=license_of(info),
         access=access_of(info),
     )
-    return RepoCommit(repo, provenance, [_hub_file(client, repo, commit, entry) for entry in entries])
+    return RepoCommit(repo, provenance, [_hub_file(client, repo, served_at, entry) for entry in entries])
+
+
+def _tree(client: HubClient, repo: str, commit: str, branch: str) -> tuple[list[dict[str, Any]], str]:
+    """The files, and the revision that has them. A mirror may know a branch only by its name."""
+    try:
+        tree = list(client.items(f"models/{quote(repo)}/tree/{quote(commit, safe='')}", recursive="true"))
+    except SourceError as error:
+        if commit == branch or error.reason not in ("not-found", "no-revision"):
+            raise
+        return _tree(client, repo, branch, branch)
+    return [entry for entry in tree if entry.get("type") == "file"], commit
 
 
 def commit_history(client: HubClient, repo: str, revision: str | None = None) -> Iterator[Folder]:
