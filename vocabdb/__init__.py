@@ -7,10 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vocabdb.check.excerpts import Excerpt as Excerpt
     from vocabdb.check.findings import Checked as Checked
     from vocabdb.check.findings import CheckResult as CheckResult
     from vocabdb.check.findings import Finding as Finding
     from vocabdb.check.weighing import Weighing as Weighing
+    from vocabdb.compare.family import Relative as Relative
     from vocabdb.compare.results import Change as Change
     from vocabdb.compare.results import Diff as Diff
     from vocabdb.compare.results import LogEntry as LogEntry
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from vocabdb.database import connect as connect
     from vocabdb.encode.encoding import Encoding as Encoding
     from vocabdb.encode.prompt import Prompt as Prompt
+    from vocabdb.encode.why import Why as Why
     from vocabdb.errors import VocabdbError as VocabdbError
     from vocabdb.ingest.results import Failure as Failure
     from vocabdb.ingest.results import IngestResult as IngestResult
@@ -37,6 +40,9 @@ _NAMES_BY_MODULE = {
     "database": ("Database", "connect"),
     "encode.encoding": ("Encoding",),
     "encode.prompt": ("Prompt",),
+    "encode.why": ("Why",),
+    "check.excerpts": ("Excerpt",),
+    "compare.family": ("Relative",),
     "errors": ("VocabdbError",),
     "check.findings": ("Checked", "CheckResult", "Finding"),
     "ingest.results": ("Failure", "IngestResult"),

@@ -26,11 +26,14 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from vocabdb.check.checker import Checker
+    from vocabdb.check.excerpts import Excerpt
     from vocabdb.check.findings import CheckResult
     from vocabdb.check.weighing import Weighing
+    from vocabdb.compare.family import Relative
     from vocabdb.compare.results import Diff, LogEntry, Match
     from vocabdb.encode.encoding import Encoders, Encoding
     from vocabdb.encode.prompt import Chat, Prompt
+    from vocabdb.encode.why import Why
     from vocabdb.ingest.run import Run
     from vocabdb.measure.overview import Overview
     from vocabdb.measure.results import Cost
@@ -313,6 +316,23 @@ class Database:
         from vocabdb.encode.prompt import prompt_of
 
         return prompt_of(self._resolver.one(target), messages, template, Library.optional(library), self._encoders)
+
+    def why(self, target: Target, text: str, position: int) -> "Why":
+        """How the token at this position came about. Positions count from 0, without an added BOS."""
+        return self._encoders.why(self._resolver.one(target), text, position)
+
+    def excerpts(self, target: Target, finding: "Finding") -> "list[Excerpt]":
+        """The parts of the model's files that a finding names."""
+        from vocabdb.check.excerpts import excerpts_of
+
+        return excerpts_of(self._resolver.with_vocabulary(target), finding)
+
+    def family(self, model: str) -> "list[Relative]":
+        """The stored models that share this one's ordinary tokens, as a tree in reading order."""
+        from vocabdb.compare.family import family_of
+
+        self._resolver.require_stored(model)
+        return family_of(self._reader, model)
 
     def token_bytes(self, target: Target) -> list[bytes | None]:
         """By id, with None for an id that has no token."""

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.tui.driver import WIDE, values
-from vocabdb_tui.screens.model.merge_tree import merge_tree
+from vocabdb.encode.merge_tree import merge_tree
 from vocabdb_tui.screens.model.overview_data import load_profile
 from vocabdb_tui.screens.model.token_search import among
 
@@ -114,7 +114,7 @@ def test_a_merge_tree_ends_in_its_token(varied_db, model):
     """From a merge list, from SentencePiece's scores, and from a rank file."""
     query = "FROM tokens WHERE model = ? AND kind = 'normal' ORDER BY length(text) DESC, id LIMIT 1"
     [token] = varied_db.rows(query, [model])
-    tree = merge_tree(varied_db, model, token)
+    tree = merge_tree(varied_db.rows, model, token)
     leaves = [piece.strip("'") for _, piece, label in tree.lines() if not label]
     assert len(tree.roots) == 1 and len(leaves) > 2
     assert leaves == list(token["text"] if model == "ranks" else token["token"])

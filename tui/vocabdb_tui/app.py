@@ -14,7 +14,18 @@ from textual.screen import Screen
 
 import vocabdb
 from vocabdb_tui.keys import quiet_key
-from vocabdb_tui.messages import OpenAdd, OpenDiff, OpenModel, OpenPlayground, OpenRuns, OpenSql, Request
+from vocabdb_tui.messages import (
+    OpenAdd,
+    OpenCost,
+    OpenDiff,
+    OpenFamilies,
+    OpenModel,
+    OpenPlayground,
+    OpenRepair,
+    OpenRuns,
+    OpenSql,
+    Request,
+)
 from vocabdb_tui.palette import ModelCommands
 from vocabdb_tui.screens.models import ModelsScreen
 from vocabdb_tui.screens.page import Page
@@ -24,7 +35,7 @@ from vocabdb_tui.workspace import Workspace
 
 _POLL_SECONDS = 1.0
 _CATCH_UP_SECONDS = 2.0
-_KEYS_THAT_NEED_NO_ROW = ("escape", "ctrl+q", "slash", "f", "m")
+_KEYS_THAT_NEED_NO_ROW = ("escape", "ctrl+q", "q", "slash", "f", "m")
 
 
 class Explorer(Workspace):
@@ -107,17 +118,29 @@ class Explorer(Workspace):
 
                 return ModelScreen(model, tab if token_id is None else "tokens", token_id)
             case OpenDiff(a, b):
-                from vocabdb_tui.screens.diff import DiffScreen
+                from vocabdb_tui.screens.diff.screen import DiffScreen
 
                 return DiffScreen(a, b)
             case OpenSql(query):
                 from vocabdb_tui.screens.sql.screen import SqlScreen
 
                 return SqlScreen(query)
-            case OpenPlayground(models, text):
-                from vocabdb_tui.screens.playground import PlaygroundScreen
+            case OpenPlayground(models, text, is_chat):
+                from vocabdb_tui.screens.playground.screen import PlaygroundScreen
 
-                return PlaygroundScreen(models, text)
+                return PlaygroundScreen(models, text, is_chat)
+            case OpenFamilies(model):
+                from vocabdb_tui.screens.families import FamiliesScreen
+
+                return FamiliesScreen(model)
+            case OpenCost(models):
+                from vocabdb_tui.screens.cost import CostScreen
+
+                return CostScreen(models)
+            case OpenRepair(model, finding):
+                from vocabdb_tui.screens.repair import RepairScreen
+
+                return RepairScreen(model, finding)
             case OpenAdd(offer):
                 from vocabdb_tui.screens.add import AddDialog
 
@@ -130,6 +153,8 @@ class Explorer(Workspace):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):
             yield SystemCommand("Playground", "Watch several models split a text", screen.action_playground)
+            yield SystemCommand("Families", "The stored models as a tree", screen.action_families)
+            yield SystemCommand("Cost", "The tokens that a text takes under each model", screen.action_cost)
             yield SystemCommand("SQL", "Query the database", screen.action_query)
             yield SystemCommand("Runs", "What each ingest and nightly sync changed", screen.action_runs)
             yield SystemCommand("Add a model", "From a path, the Hub or a local cache", screen.action_add)

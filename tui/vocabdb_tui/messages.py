@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from textual.message import Message
 
 from vocabdb_tui.side import Side
+
+if TYPE_CHECKING:
+    from vocabdb import Finding
 
 
 @dataclass
@@ -30,6 +34,23 @@ class OpenSql:
 class OpenPlayground:
     models: Sequence[str]
     text: str | None = None
+    is_chat: bool = False
+
+
+@dataclass
+class OpenFamilies:
+    model: str | None = None
+
+
+@dataclass
+class OpenCost:
+    models: Sequence[str]
+
+
+@dataclass
+class OpenRepair:
+    model: str
+    finding: "Finding"
 
 
 class OpenRuns:
@@ -41,7 +62,7 @@ class OpenAdd:
     offer: str | None = None
 
 
-Request = OpenModel | OpenDiff | OpenSql | OpenPlayground | OpenRuns | OpenAdd
+Request = OpenModel | OpenDiff | OpenSql | OpenPlayground | OpenFamilies | OpenCost | OpenRepair | OpenRuns | OpenAdd
 
 
 class LookForCommits(Message):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from vocabdb import Database
@@ -68,8 +69,12 @@ class Order:
 
 
 class Rows:
-    """`sql` is the query behind the list. `columns` is for a source that only knows them once it has run."""
+    """`sql` is the query behind the list. `columns` is for a source that only knows them once it has run.
 
+    Only the rows that hold the text `search` count.
+    """
+
+    search = ""
     sql: str | None = None
     columns: Sequence[Column] = ()
     can_sort = False
@@ -97,35 +102,57 @@ class QueryRows(Rows):
         self._select = select
         self._usual_order = usual_order
 
+    @property
+    def _searched(self) -> str:
+        found = f"contains(lower(concat_ws(' ', *COLUMNS(*))), {literal(self.search.lower())})"
+        return f"SELECT * FROM (\n{self._select}\n) WHERE {found}" if self.search else self._select
+
     def open(self, order: Order | None, size: int) -> tuple[int, Sequence[Row]]:
         first = self.page(order, 0, size)
         if len(first) < size:
             return len(first), first
-        return self._db.rows(f"SELECT count(*) AS total FROM ({self._select})")[0]["total"], first
+        return self._db.rows(f"SELECT count(*) AS total FROM ({self._searched})")[0]["total"], first
 
     def page(self, order: Order | None, start: int, size: int) -> Sequence[Row]:
         return self._db.rows(f"{self.sql_in(order)} LIMIT {size} OFFSET {start}")
 
     def sql_in(self, order: Order | None) -> str:
         terms = [str(order)] if order else []
-        return f"{self._select}\nORDER BY {', '.join(dict.fromkeys([*terms, self._usual_order]))}"
+        return f"{self._searched}\nORDER BY {', '.join(dict.fromkeys([*terms, self._usual_order]))}"
 
 
 class ListRows(Rows):
-    """What the API gives as a list. Items become rows only when they are shown."""
+    """What the API gives as a list. It is loaded once, and its items become rows only when they are needed."""
+
+    can_sort = True
 
     def __init__(self, load: Callable[[], Sequence[Any]], sql: str | None, to_row: Callable[[Any], Row] = dict) -> None:
         self.sql = sql
         self.items: Sequence[Any] = ()
-        self._load = load
+        self._shown: Sequence[Any] = ()
+        self._load = cache(load)
         self._to_row = to_row
 
     def open(self, order: Order | None, size: int) -> tuple[int, Sequence[Row]]:
-        self.items = self._load()
-        return len(self.items), self.page(order, 0, size)
+        self.items = shown = self._load()
+        if search := self.search:
+            shown = [item for item in shown if holds(self._to_row(item).values(), search)]
+        if order is not None:
+            shown = sorted(shown, key=lambda item: _rank(self._to_row(item)[order.key]), reverse=order.descending)
+        self._shown = shown
+        return len(shown), self.page(order, 0, size)
 
     def page(self, order: Order | None, start: int, size: int) -> Sequence[Row]:
-        return [self._to_row(item) for item in self.items[start : start + size]]
+        return [self._to_row(item) for item in self._shown[start : start + size]]
+
+
+def holds(values: Iterable[object], search: str) -> bool:
+    """As the cells are shown, in any case."""
+    return any(search.lower() in cell_text(value).lower() for value in values)
+
+
+def _rank(value: Any) -> tuple[int, Any]:
+    return (0, 0) if value is None else (1, value) if is_number(value) else (2, cell_text(value))
 
 
 def literal(text: str) -> str:

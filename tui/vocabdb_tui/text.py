@@ -35,7 +35,7 @@ def severity_label(severity: str) -> str:
 
 
 def steady(text: str) -> str:
-    """As `visible`, and it also escapes what terminals draw at differing widths, so columns stay in line."""
+    """As `visible`, and it also escapes a mark with no letter under it, and emoji parts that may join a neighbour."""
     shown = visible(text)
     if shown.isascii():
         return shown
@@ -48,7 +48,7 @@ def steady(text: str) -> str:
 
 def _is_steady(character: str, has_base: bool) -> bool:
     category = unicodedata.category(character)
-    if category in ("Mn", "Me"):
+    if category in ("Mn", "Me", "Mc"):
         return has_base
     is_joining = any(first <= ord(character) <= last for first, last in _JOINING_RANGES)
     return not is_joining and cell_len(character) > 0

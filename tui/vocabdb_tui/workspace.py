@@ -30,7 +30,7 @@ class Workspace(App[None]):
         self.marks: list[Side] = []
         self.addition: Addition | None = None
         self.draft_query = ""
-        self.draft_text: str | None = None
+        self.drafts: dict[bool, str] = {}  # the playground's, by whether it is a chat
 
     def open(self, request: Request) -> None:
         """At once, and not through the queue, where keys that were typed ahead would overtake it."""

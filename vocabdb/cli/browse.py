@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +11,7 @@ from vocabdb.cli.common import notice, open_database, shared_options, warn_of_st
 from vocabdb.cli.output import Output, output_options
 from vocabdb.errors import UsageError
 from vocabdb.output.display import cell_text, counted, id_ranges, listed, quoted, stage_text, visible
+from vocabdb.output.spelling import unspelled, with_spellings
 from vocabdb.output.table import table_lines, wrapped
 from vocabdb.store.search import MODES, Mode, find_query, sql_string
 
@@ -129,8 +131,24 @@ def tokens(
     TEXT narrows the list to the tokens that contain it.
     """
     id_range = None if ids is None else _parse_range(ids)
-    table = open_database().tokens(target, text, mode or "substring", kinds=kinds, ids=id_range, duplicates=duplicates)
-    output.arrow(table.drop_columns("text") if output.is_for_people else table)
+    search = partial(open_database().tokens, target, kinds=kinds, ids=id_range, duplicates=duplicates)
+    table = search(text, mode or "substring")
+    if not output.is_for_people:
+        output.arrow(table)
+        return
+    if text and not len(table) and (meant := _meant_by(text, mode)):
+        table = search(meant, mode or "substring")
+    table = table.drop_columns("text")
+    rows = (tuple(row.values()) for batch in table.to_batches(1000) for row in batch.to_pylist())
+    output.rows(table.column_names, with_spellings(table.column_names, rows))
+
+
+def _meant_by(text: str, mode: Mode | None) -> str | None:
+    meant = None if mode in ("regex", "hex") else unspelled(text)
+    if meant is None or not meant.replace("\n", "").replace("\t", "").isprintable():
+        return None
+    notice(f"no token has the text {quoted(text)}, so it is taken as a spelling of {quoted(meant)}")
+    return meant
 
 
 def _parse_range(text: str) -> tuple[int, int]:
@@ -159,6 +177,14 @@ def find(text: str, mode: Mode | None, model: str | None, output: Output) -> Non
     if model is not None:
         database.require_stored(model)
     query = find_query(text, mode or "exact", model)
-    if not output.query(database, f"SELECT * EXCLUDE (text) FROM ({query})" if output.is_for_people else query):
+    if output.is_for_people:
+        is_unmatched = unspelled(text) and not database.rows(f"{query} LIMIT 1")
+        if is_unmatched and (meant := _meant_by(text, mode)):
+            query = find_query(meant, mode or "exact", model)
+        shown = f"SELECT * EXCLUDE (text) FROM ({query})"
+        count = database.stream(shown, None, lambda names, rows: output.rows(names, with_spellings(names, rows)))
+    else:
+        count = output.query(database, query)
+    if not count:
         hint = f"; try {cell_text(' ' + text)} or --substring" if mode is None else ""
         notice(f"no stored token matches {quoted(text)}{hint}")

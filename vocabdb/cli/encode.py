@@ -83,6 +83,7 @@ def _lines(encoding: "Encoding") -> Iterator[str]:
             "    ",
         )
     yield from _token_lines(encoding.ids, encoding.bytes)
+    yield from (click.style(wrapped(visible(note), "  "), fg="yellow") for note in encoding.notes)
 
 
 @click.command()

@@ -192,12 +192,12 @@ def records_templates(model: Model) -> bool:
 def text_diff(templates: list[Change]) -> str:
     lines: list[str] = []
     for change in templates:
-        old, new = (_template_lines(text or "") for text in (change.a, change.b))
+        old, new = (template_lines(text or "") for text in (change.a, change.b))
         lines += difflib.unified_diff(old, new, f"a/{change.name}", f"b/{change.name}", lineterm="", n=2)
     return "\n".join(lines)
 
 
-def _template_lines(template: str) -> list[str]:
+def template_lines(template: str) -> list[str]:
     """Most templates are saved as one line, which is cut at each tag so that a diff can show a part."""
     if not template:
         return []

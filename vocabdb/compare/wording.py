@@ -52,11 +52,11 @@ def _section(name: str, title: str, items: Sequence[Any], describe: Callable[[An
 
 def _token_sections(diff: Diff) -> Iterator[Section]:
     by_change: dict[str, list[TokenChange]] = {"relabelled": [], "moved": [], "added": [], "removed": []}
-    # Where ids merely changed their names, that says it all, and they are not listed again as added and removed.
-    renamed = {c.id_a for c in diff.tokens if c.change == "relabelled"} if diff.verdict == "relabelled" else set()
     for change in diff.tokens:
-        is_repeat = change.change in ("added", "removed") and {change.id_a, change.id_b} - {None} <= renamed
-        by_change[change.change] += [] if is_repeat else [change]
+        by_change[change.change].append(change)
+    # An id whose old or new token has only moved was not given another name.
+    renamed = {c.id_a for c in by_change["removed"]} & {c.id_b for c in by_change["added"]}
+    by_change["relabelled"] = [change for change in by_change["relabelled"] if change.id_a in renamed]
     yield Section("shifts", "Runs of moved tokens", diff.shifts, _shift)
     for name, changes in by_change.items():
         yield _section(name, f"{name.capitalize()} {'ids' if name == 'relabelled' else 'tokens'}", changes, _token)

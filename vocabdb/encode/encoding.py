@@ -3,7 +3,8 @@
 import builtins
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 from packaging.version import Version
@@ -15,20 +16,25 @@ from vocabdb.encode.engines.merge_faults import require_whole_merges
 from vocabdb.encode.library import Library
 from vocabdb.encode.llama_cpp import with_stand_in
 from vocabdb.errors import CannotEncodeError, UsageError
+from vocabdb.output.display import quoted
 from vocabdb.targets import Model
 from vocabdb_data.probes import ORDINARY
 from vocabdb_ingest import SideFiles, Tokenizer, value_key
 
+if TYPE_CHECKING:
+    from vocabdb.encode.why import Why
+
 _ENCODERS_KEPT = 8
 AS_WRITTEN = Library("tokenizers", Version("0"))  # no class and no stand-in comes between the file and the text
 Wrapping = tuple[list[int], list[int]]
+Spelled = tuple[list[str], list[bytes], list[str]]  # spellings, bytes and kinds
 
 
 @dataclass(frozen=True)
 class Encoding:
     """`tokens` are spellings and `bytes` what each adds. `decoded` leaves out the BOS and EOS that were added.
 
-    `trace` holds each stage's name and the text after it, in pieces.
+    `trace` holds each stage's name and the text after it, in pieces. `notes` say where the ids may surprise.
     """
 
     model: str
@@ -39,6 +45,8 @@ class Encoding:
     decoded: str
     round_trip: bool
     trace: list[tuple[str, list[str]]]
+    kinds: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -91,14 +99,20 @@ class Encoders:
         ((encoder, body),) = self._encode(model, [text], library)
         before, after = self.wrapping(model, library) if add_special_tokens else ([], [])
         ids, decoded, steps = before + body + after, encoder.decode(body), encoder.steps(text) if trace else []
-        return Encoding(
-            model.name, len(ids), ids, *self.spelled(model, ids, encoder.tokenizer), decoded, decoded == text, steps
-        )
+        tokens, values, kinds = self.spelled(model, ids, encoder.tokenizer)
+        notes = _missing_bos(model, ids) if add_special_tokens and not before else []
+        return Encoding(model.name, len(ids), ids, tokens, values, decoded, decoded == text, steps, kinds, notes)
 
-    def spelled(self, model: Model, ids: list[int], loaded: Tokenizer | None = None) -> tuple[list[str], list[bytes]]:
+    def why(self, model: Model, text: str, position: int) -> "Why":
+        from vocabdb.encode.why import why_of
+
+        ((encoder, ids),) = self._encode(model, [text], None)
+        return why_of(model.name, encoder, text, ids, position)
+
+    def spelled(self, model: Model, ids: list[int], loaded: Tokenizer | None = None) -> Spelled:
         rows = (loaded or model.tokenizer).rows_at(ids)
-        found = [rows.get(token_id, {"token": "", "bytes": b""}) for token_id in ids]
-        return [row["token"] for row in found], [row["bytes"] for row in found]
+        found = [rows.get(token_id, {"token": "", "bytes": b"", "kind": "unused"}) for token_id in ids]
+        return [row["token"] for row in found], [row["bytes"] for row in found], [row["kind"] for row in found]
 
     def _encode(self, model: Model, texts: Sequence[str], library: Library | None) -> list[tuple[Encoder, list[int]]]:
         for text in texts:
@@ -142,6 +156,17 @@ class Encoders:
         with self._lock:
             self._choices[key] = found
         return found
+
+
+def _missing_bos(model: Model, ids: list[int]) -> list[str]:
+    claims = (claim for claim in model.model_files.claims if claim.role == "bos" and claim.id is not None)
+    if not model.tokenizer.scheme.raw or (bos := next(claims, None)) is None or ids[:1] == [bos.id]:
+        return []
+    token = quoted(model.tokenizer.name_at(bos.id or 0) or "")
+    return [
+        "No BOS was added: a rank file does not say whether to, and leaves that to the model's own code. "
+        f"If the model expects {token} ({bos.id}), put it first in the text."
+    ]
 
 
 def usual_tokenizer(model: Model) -> Tokenizer:

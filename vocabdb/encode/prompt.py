@@ -47,6 +47,7 @@ class Prompt:
     turn_end: int | None
     names: dict[int, str | None]
     notes: list[str]
+    kinds: list[str]
 
 
 def prompt_of(model: Model, chat: Chat | None, name: str | None, library: Library | None, encoders: Encoders) -> Prompt:
@@ -62,8 +63,10 @@ def prompt_of(model: Model, chat: Chat | None, name: str | None, library: Librar
     end = next((token.id for token in reversed(turn_ends(conversation_of(model.model_files), tokenizer))), None)
     named = sorted({*(i for each in stops.values() for i in each or ()), *([] if end is None else [end])})
     names = {token_id: tokenizer.name_at(token_id) for token_id in named}
-    tokens, values = encoders.spelled(model, ids)
-    return Prompt(model.name, template.file, text, len(ids), ids, tokens, values, is_doubled, stops, end, names, notes)
+    tokens, values, kinds = encoders.spelled(model, ids)
+    return Prompt(
+        model.name, template.file, text, len(ids), ids, tokens, values, is_doubled, stops, end, names, notes, kinds
+    )
 
 
 def _rendered(model: Model, template: ChatTemplate, variables: dict[str, Any]) -> tuple[str, list[str]]:

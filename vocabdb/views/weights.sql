@@ -6,7 +6,8 @@
 -- fitting: The vocabularies that fit instead.
 -- suspects: How many tokens look untrained; NULL if the rows were not all read.
 -- weighed_at: When the rows were read, in UTC.
+-- reason: The verdict in a sentence.
 CREATE VIEW weights AS
 SELECT model, w.file, verdict, fit, breaks_at, fitting, CASE WHEN is_scanned THEN len(suspects) END AS suspects,
-    weighed_at
+    weighed_at, reason
 FROM _latest JOIN _stored_weighings w USING (model, revision, bundle_hash)

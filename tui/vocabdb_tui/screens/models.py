@@ -1,5 +1,6 @@
 """The first screen: every stored model."""
 
+from functools import partial
 from typing import ClassVar
 
 from textual import on
@@ -8,42 +9,51 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 
-from vocabdb import Database
+from vocabdb import Database, VocabdbError
 from vocabdb.output.display import counted, listed
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.model_list import family_rows, folded_rows, model_rows
-from vocabdb_tui.rows import Column, Row, count_column
+from vocabdb_tui.rows import Column, QueryRows, Row, count_column
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.side import Side
+from vocabdb_tui.summary import summary_of
 from vocabdb_tui.text import HEADING, MUTED, SEVERITY_STYLES, lines, severity_label, styled
 from vocabdb_tui.widgets.prose import Prose, Words
 from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
 from vocabdb_tui.widgets.table import Table
 
+_SUMMARY_PAUSE = 0.1
+_MEMBERS_PREVIEWED = 200
+
 
 class ModelsScreen(Page):
     ABOUT = (
         "Every stored model, with how many errors, warnings and notes the rules found in it. A search word "
-        "is part of a name, a format (gguf), an algorithm (unigram), or a finding (rule:missing-bytes)."
+        "is part of a name, or a field: errors>0, warnings=0, size>100k, downloads>1m, author:meta, license:mit, "
+        "format:gguf, rule:missing-bytes."
     )
+    SHOWS_EVERY_PLACE = True
     BINDINGS: ClassVar[list[BindingType]] = [
         key("slash", "search", "search", "Filter the list as you type"),
         key("space", "mark", "mark", "Mark the model, for a diff or the playground"),
         key("d", "diff", "diff", "Diff two marks, or one mark and the cursor"),
         key("f", "fold", "fold", "Fold the models that share a vocabulary"),
         quiet_key("u", "unmark", "Drop all marks"),
+        key("q", "app.quit", "quit", "Quit"),
     ]
 
     def __init__(self) -> None:
         super().__init__("models")
         self.table = Table(self._columns(), id="models")
-        self.search = SearchBox(self.table, "filter by name, format or rule:NAME")
+        self.search = SearchBox(self.table, "a name, errors>0, size>100k, author:…, rule:…")
         self.status = Words(classes="status")
         self.preview = Prose(id="preview")
+        self.summary = Words(id="summary")
         self.is_folded = False
         self._family: Row | None = None
         self._cursor_when_folded = 0
+        self._summary_width: int | None = None
 
     def _columns(self) -> list[Column]:
         return [
@@ -66,6 +76,7 @@ class ModelsScreen(Page):
         return "strong" if Side(row["model"]) in self.workspace.marks else None
 
     def compose_body(self) -> ComposeResult:
+        yield self.summary
         yield self.search.in_bar(self.status)
         with Horizontal(id="models-body"):
             yield self.table
@@ -76,6 +87,7 @@ class ModelsScreen(Page):
         self._load()
 
     def reload(self) -> None:
+        self._summary_width = None
         self.table.reload()
 
     def on_screen_resume(self) -> None:
@@ -83,16 +95,30 @@ class ModelsScreen(Page):
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._load_preview)
+        self._load_summary()
+
+    def _load_summary(self) -> None:
+        """Once the list has come, so that it does not hold up the first paint."""
+        if self.table.total is not None and self._summary_width != self.size.width:
+            self._summary_width = self.size.width
+            work = partial(summary_of, self.db, self.size.width - 2)
+            show = partial(self.summary.show, layout=False)
+            self.workspace.jobs.start(self, "summary", work, show, lambda _: None, _SUMMARY_PAUSE)
 
     def model_in_view(self) -> str | None:
         return self.table.current["model"] if self.table.current else None
 
-    def _load(self, cursor: int = 0, delay: float = 0) -> None:
-        search = self.search.value
+    def _source(self, search: str) -> QueryRows:
         if self._family is not None:
-            source = family_rows(self.db, search, self._family["bytes_hash"])
-        else:
-            source = (folded_rows if self.is_folded else model_rows)(self.db, search)
+            return family_rows(self.db, search, self._family["bytes_hash"])
+        return (folded_rows if self.is_folded else model_rows)(self.db, search)
+
+    def _load(self, cursor: int = 0, delay: float = 0) -> None:
+        try:
+            source = self._source(self.search.value)
+        except VocabdbError as error:
+            self.table.fail(str(error))
+            return
         self.set_heading(f"models › like {self._family['model']}" if self._family else "models")
         self.table.show(source, "No model matches. Esc clears the search.", cursor, delay)
         self.refresh_bindings()
@@ -103,6 +129,7 @@ class ModelsScreen(Page):
     @on(Table.Loaded, "#models")
     async def _loaded(self) -> None:
         self._show_status()
+        self._load_summary()
         is_empty = self.table.total == 0 and not self.search.value.strip() and self._family is None
         if is_empty == self.has_class("-empty"):
             return
@@ -129,9 +156,8 @@ class ModelsScreen(Page):
             self.workspace.jobs.cancel(self, "preview")
             self.preview.show(Content(""))
         else:
-            self.workspace.jobs.start(
-                self, "preview", lambda: _preview_of(db, model), self.preview.show, delay=TYPING_PAUSE
-            )
+            work = partial(_preview_of, db, model, (self.table.current or {}).get("sharing", 1) > 1)
+            self.workspace.jobs.start(self, "preview", work, self.preview.show, delay=TYPING_PAUSE)
 
     @on(Table.Selected, "#models")
     def _open(self, event: Table.Selected) -> None:
@@ -174,7 +200,7 @@ class ModelsScreen(Page):
         self._load()
 
 
-def _preview_of(db: Database, model: str) -> Content:
+def _preview_of(db: Database, model: str, is_group: bool) -> Content:
     parts = [styled(model, HEADING)]
     family = db.rows(
         """WITH own AS (SELECT model, bytes_hash FROM models JOIN vocabularies USING (vocab_hash))
@@ -184,8 +210,16 @@ def _preview_of(db: Database, model: str) -> Content:
     )[0]["models"]
     if family:
         parts.append(styled(f"Shares its vocabulary with {listed(family, 4)}.", MUTED))
-    findings = db.rows("SELECT severity, rule, message FROM findings WHERE model = ?", [model])
+    query = """SELECT model, severity, rule, message FROM findings
+        WHERE model = $model OR severity <> 'note' AND model IN $members
+        ORDER BY severity = 'note', severity LIMIT 50"""
+    findings = db.rows(
+        query, {"model": model, "members": family[:_MEMBERS_PREVIEWED] if is_group and family else [model]}
+    )
     for row in findings:
         label = styled(f"\n{severity_label(row['severity'])} ", SEVERITY_STYLES[row["severity"]])
-        parts += [label + styled(row["rule"], "bold"), styled(row["message"])]
+        parts += [
+            label + styled(row["rule"], "bold") + styled(f" {row['model']}" * is_group, MUTED),
+            styled(row["message"]),
+        ]
     return lines(parts if findings else [*parts, styled("\n✓ The rules found nothing.", "$text-success")])

@@ -12,7 +12,7 @@ from textual.screen import Screen
 
 from vocabdb_tui.adding import Addition
 from vocabdb_tui.keys import key, quiet_key
-from vocabdb_tui.messages import OpenAdd, OpenPlayground, OpenRuns, OpenSql
+from vocabdb_tui.messages import OpenAdd, OpenCost, OpenFamilies, OpenPlayground, OpenRuns, OpenSql
 from vocabdb_tui.text import MUTED, styled
 from vocabdb_tui.themes import WIDE_COLUMNS
 from vocabdb_tui.widgets.choices import Choices
@@ -20,18 +20,30 @@ from vocabdb_tui.widgets.key_bar import KeyBar
 from vocabdb_tui.widgets.prose import Words
 from vocabdb_tui.workspace import InWorkspace
 
-_PLACES = {"playground": "play", "query": "SQL", "runs": "runs", "add": "add", "help": "help"}
+_PLACES = {
+    "playground": ("p", "play"),
+    "query": (":", "SQL"),
+    "families": ("t", "tree"),
+    "cost": ("$", "cost"),
+    "runs": ("r", "runs"),
+    "add": ("a", "add"),
+    "help": ("?", "help"),
+}
+_SPARE_PLACES = ("families", "cost")
 
 
 class Page(InWorkspace, Screen[None]):
     """`ABOUT` opens the screen's help."""
 
     ABOUT = ""
+    SHOWS_EVERY_PLACE = False  # at 80 columns, most headings need the room
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape", "back", "back", "Go back"),
         quiet_key("p", "playground", "The playground, with the marked models"),
         quiet_key("colon", "query", "The SQL editor"),
+        quiet_key("t", "families", "The family tree"),
+        quiet_key("dollar_sign", "cost", "What texts cost, under the marked models"),
         quiet_key("r", "runs", "Runs and their reports"),
         quiet_key("a", "add", "Add a model"),
         quiet_key("T", "brightness", "Light or dark"),
@@ -43,11 +55,12 @@ class Page(InWorkspace, Screen[None]):
         super().__init__()
         self.is_ready = asyncio.Event()
         self._heading = Words(_breadcrumb(heading), id="heading")
-        self._places = Choices(_PLACES, None, id="places", keys="p:ra?")
+        self._places = Choices({}, None, id="places")
         self._is_stale = False
 
     def compose(self) -> ComposeResult:
         # Textual sets this only after the first layout, and then has to lay the screen out again.
+        self.note_addition(None)
         self.add_class("-wide" if self.app.size.width >= WIDE_COLUMNS else "-narrow", update=False)
         with Horizontal(id="title-bar"):
             yield self._heading
@@ -72,8 +85,11 @@ class Page(InWorkspace, Screen[None]):
 
     def note_addition(self, addition: Addition | None) -> None:
         """An ingest whose dialog is closed shows its progress in the title bar."""
-        labels = _PLACES | {"add": addition.in_brief} if addition and addition.is_running else _PLACES
+        has_room = self.app.size.width >= WIDE_COLUMNS or self.SHOWS_EVERY_PLACE
+        labels = {name: label for name, (_, label) in _PLACES.items() if has_room or name not in _SPARE_PLACES}
+        labels |= {"add": addition.in_brief} if addition and addition.is_running else {}
         if labels != self._places.labels:
+            self._places.keys = "".join(_PLACES[name][0] for name in labels)
             self._places.relabel(labels)
 
     def note_commit(self) -> None:
@@ -108,9 +124,18 @@ class Page(InWorkspace, Screen[None]):
         if not self.step_back() and len(self.app.screen_stack) > 1:
             self.app.pop_screen()
 
-    def action_playground(self) -> None:
+    def chosen_models(self) -> list[str]:
         models = [mark.name_in_sql for mark in self.workspace.marks] + [self.model_in_view()]
-        self.workspace.open(OpenPlayground([model for model in dict.fromkeys(models) if model]))
+        return [model for model in dict.fromkeys(models) if model]
+
+    def action_playground(self) -> None:
+        self.workspace.open(OpenPlayground(self.chosen_models()))
+
+    def action_families(self) -> None:
+        self.workspace.open(OpenFamilies(self.model_in_view()))
+
+    def action_cost(self) -> None:
+        self.workspace.open(OpenCost(self.chosen_models()))
 
     def action_query(self) -> None:
         self.workspace.open(OpenSql())

@@ -12,7 +12,7 @@ from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.rows import Column, ListRows, QueryRows, count_column
 from vocabdb_tui.screens.dialogs import record_dialog
-from vocabdb_tui.screens.page import Page
+from vocabdb_tui.screens.nested import NestedPage
 from vocabdb_tui.side import VERDICT_TONES
 from vocabdb_tui.text import MUTED, lines, styled
 from vocabdb_tui.widgets.choices import Choices
@@ -83,7 +83,7 @@ _PARTS = {
 }
 
 
-class RunsScreen(Page):
+class RunsScreen(NestedPage):
     ABOUT = (
         "Every ingest and nightly sync, and the report of the one under the cursor: the tokenizers that "
         "changed, new findings, what could not be read, what still waits, and new vocabularies."
@@ -95,18 +95,19 @@ class RunsScreen(Page):
     ]
 
     def __init__(self) -> None:
-        super().__init__("runs")
-        self.runs = Table(_RUN_COLUMNS, id="runs")
+        self.runs, self.items = Table(_RUN_COLUMNS, id="runs"), Table(id="report")
+        super().__init__("runs", self.runs, self.items)
         self.headline = Words(id="headline")
         labels = {name: label for name, (label, _, _) in _PARTS.items()}
         self.parts = Choices(labels, next(iter(_PARTS)), id="parts", keys="12345")
-        self.items = Table(id="report")
         self.report: RunReport | None = None
 
     def compose_body(self) -> ComposeResult:
+        yield self.filters[self.runs]
         yield self.runs
         yield self.headline
         yield self.parts
+        yield self.filters[self.items]
         yield self.items
 
     async def begin(self) -> None:
@@ -149,10 +150,6 @@ class RunsScreen(Page):
     def _part_clicked(self, event: Choices.Clicked) -> None:
         self.action_part(event.name)
 
-    @on(Table.Selected, "#runs")
-    def _enter_report(self) -> None:
-        self.set_focus(self.items)
-
     @on(Table.Selected, "#report")
     def _open_item(self, event: Table.Selected) -> None:
         row = event.row
@@ -162,11 +159,6 @@ class RunsScreen(Page):
             self.workspace.open(OpenModel(row["model"], tab="findings" if "rule" in row else "history"))
         else:
             self.app.push_screen(record_dialog("A failure" if "reason" in row else "The backlog", row.items()))
-
-    def step_back(self) -> bool:
-        was_inside = self.focused is self.items
-        self.set_focus(self.runs)
-        return was_inside
 
     def action_runs(self) -> None:
         self.set_focus(self.runs)

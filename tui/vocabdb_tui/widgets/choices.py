@@ -28,7 +28,7 @@ class Choices(Widget):
         super().__init__(id=id)
         self.labels = dict(labels)
         self.chosen = chosen
-        self._keys = keys
+        self.keys = keys
 
     def choose(self, name: str | None) -> None:
         self.chosen = name
@@ -43,7 +43,7 @@ class Choices(Widget):
         return names[(names.index(self.chosen) + step) % len(names)] if self.chosen in names else names[0]
 
     def _pieces(self) -> dict[str, Content]:
-        keys = [f" {own}" for own in self._keys] or [""] * len(self.labels)
+        keys = [f" {own}" for own in self.keys] or [""] * len(self.labels)
         return {name: self._piece(name, own) for name, own in zip(self.labels, keys, strict=True)}
 
     def _piece(self, name: str, key: str) -> Content:

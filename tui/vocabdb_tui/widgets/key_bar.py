@@ -9,7 +9,7 @@ from vocabdb_tui.text import styled
 
 # The screen's own keys, which are not named here, come between the first two and the rest.
 _PLACES = {"slash": -2, "enter": -1, "s": 1, "v": 2, "escape": 3, "ctrl+p": 4, "ctrl+q": 5}
-_FIRST_TO_GO = ("ctrl+p", "s", "ctrl+q", "v")
+_FIRST_TO_GO = ("ctrl+p", "ctrl+q", "s", "v", "f1", "ctrl+l", "ctrl+s", "ctrl+t")
 
 
 class KeyBar(Widget):

@@ -65,3 +65,29 @@ class SearchBox(Field):
 
     def action_move(self, rows: int) -> None:
         self._table.action_move(rows)
+
+
+class RowFilter(SearchBox):
+    """For a table that has no search of its own. It takes up a line only while it is in use."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table, "keep the rows that hold this text")
+        self.display = False
+
+    def begin(self) -> None:
+        self.display = True
+        super().begin()
+
+    def drop(self) -> None:
+        with self.prevent(self.Changed):
+            self.value = ""
+        self.display = False
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+        if self.value != self._table.search:
+            self._table.narrow(self.value, TYPING_PAUSE)
+
+    def action_finish(self) -> None:
+        super().action_finish()
+        self.display = bool(self.value)

@@ -76,6 +76,7 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         self.total: int | None = None
         self.problem: str | None = None
         self.cursor = 0
+        self.search = ""
         self.is_loading = False
         self._header_rows = int(has_header)
         self._grid = Layout(columns)
@@ -115,7 +116,11 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
 
     def show(self, source: Rows, empty: str = "Nothing here.", cursor: int = 0, delay: float = 0) -> None:
         """The old rows stay until the new ones have come, so that typing does not flicker."""
-        self.source, self.is_loading = source, True
+        if source is not self.source and cursor == 0:
+            self.scroll_to(x=0, animate=False, force=True)
+        self.source, self.is_loading, source.search = source, True, self.search
+        if self.order and source.columns and all(column.key != self.order.key for column in source.columns):
+            self.order = None
         self._stop_paging()
         work = partial(source.open, self.order, PAGE_ROWS)
         self.workspace.jobs.start(self, "open", work, partial(self._opened, empty, cursor), self.fail, delay)
@@ -123,6 +128,11 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
     def reload(self) -> None:
         if self.source is not None:
             self.show(self.source, self._placeholder, self.cursor)
+
+    def narrow(self, search: str, delay: float = 0) -> None:
+        self.search = search
+        if self.source is not None:
+            self.show(self.source, self._placeholder, delay=delay)
 
     def say(self, message: str) -> None:
         """Stop any loading, and show the message in place of rows."""
@@ -132,6 +142,7 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         self._clear(self._placeholder, problem)
 
     def _clear(self, placeholder: str, problem: str | None) -> None:
+        self.source = None if problem is None else self.source
         self.workspace.jobs.cancel(self, "open")
         self._stop_paging()
         self._settle(None, {}, placeholder, problem, 0)
@@ -142,7 +153,7 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
 
     def _opened(self, empty: str, cursor: int, opened: tuple[int, Sequence[Row]]) -> None:
         total, first = opened
-        if self.source is not None and self.source.columns:
+        if self.source is not None and self.source.columns and self.source.columns is not self._grid.columns:
             self._grid = Layout(self.source.columns)
         self._grid.measure(first)
         self._settle(total, {0: first}, empty, None, cursor)
@@ -234,10 +245,15 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
             base = self.get_component_rich_style("table--header")
             segments = [Segment(self._grid.header(self.order), base)]
         else:
-            base = self.get_component_rich_style("table--cursor") if index == self.cursor else base
+            base = self._style_at(index)
             segments = self._row_segments(index, base)
-        left = self.scroll_offset.x
-        return Strip(segments).crop_extend(left, left + width, base)
+        return self._in_view(Strip(segments), base)
+
+    def _in_view(self, line: Strip, base: Style) -> Strip:
+        return line.crop_extend(self.scroll_offset.x, self.scroll_offset.x + self.size.width, base)
+
+    def _style_at(self, index: int) -> Style:
+        return self.get_component_rich_style("table--cursor") if index == self.cursor else self._base
 
     def _row_segments(self, index: int, base: Style) -> list[Segment]:
         row = self.row_at(index)
@@ -252,7 +268,8 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         return segments
 
     def _message_line(self, y: int) -> Strip:
-        paragraphs = (self.problem or self._placeholder).split("\n")
+        is_unmatched = self.search and self.total == 0
+        paragraphs = (self.problem or ("No row matches." if is_unmatched else self._placeholder)).split("\n")
         width = max(10, self.size.width - 4)
         wrapped = [line for text in paragraphs for line in textwrap.wrap(visible(text), width) or [""]]
         text = wrapped[y - 1] if 0 < y <= len(wrapped) else ""
@@ -264,11 +281,14 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
             return
         index = self.scroll_offset.y + offset.y - self._header_rows
         if offset.y < self._header_rows:
-            self._sort_by_click(self._grid.column_at(offset.x + self.scroll_offset.x))
+            self._sort_by_click(self._column_at(offset.x))
         elif index < self.total:
             self.move_to(index)
             if event.chain == 2:
                 self.action_select()
+
+    def _column_at(self, x: int) -> Column | None:
+        return self._grid.column_at(x + self.scroll_offset.x)
 
     def _sort_by_click(self, column: Column | None) -> None:
         if column is None or not column.heading or not self.check_action("sort", ()):

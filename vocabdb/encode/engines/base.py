@@ -52,6 +52,10 @@ class Encoder(ABC):
         with library_errors(self.tokenizer.settings.engine, "fails on this text"):
             return self._steps(text)
 
+    def pre_tokens(self, text: str) -> list[tuple[str, int]]:
+        """Each part that reaches the model, with its number of ids. Empty if only added tokens cut the text."""
+        return []
+
     def joined_bytes(self, ids: Sequence[int]) -> bytes:
         rows = self.tokenizer.rows_at(ids)
         return b"".join(rows[token_id]["bytes"] for token_id in ids if token_id in rows)

@@ -2,6 +2,7 @@
 
 import base64
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -113,6 +114,14 @@ class HuggingFaceEncoder(Encoder):
             pieces = _load(pre_tokenizer=so_far).pre_tokenizer.pre_tokenize_str(text)
             steps.append((f"pre_tokenizer {stage.type}", [piece for piece, _ in pieces]))
         return steps
+
+    def pre_tokens(self, text: str) -> list[tuple[str, int]]:
+        if not self.tokenizer.pipeline.section("pre_tokenizer"):
+            return []
+        counts = Counter(self._library.encode(text, add_special_tokens=False).word_ids)
+        added = {token.id: token.token for token in self.tokenizer.added_tokens}
+        words = [added[word] if isinstance(word, int) else word for word in words_of(self.tokenizer, [text])[0]]
+        return [(word, counts[number]) for number, word in enumerate(words)]
 
     def normalize(self, text: str, stages: Sequence[Stage]) -> str:
         normalizer = {"type": "Sequence", "normalizers": [component_of(self.tokenizer, stage) for stage in stages]}

@@ -1,6 +1,8 @@
 """Tokenizers rebuilt on tiktoken: rank files and tekken.json."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate, groupby, pairwise
 
 import pyarrow as pa
 
@@ -30,6 +32,17 @@ class RankEncoder(Encoder):
 
     def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
         return [self._splitter.encode(text, self._encode_plain) for text in texts]
+
+    def pre_tokens(self, text: str) -> list[tuple[str, int]]:
+        ids = self.encode(text)
+        rows, parts = self.tokenizer.rows_at(ids), list[tuple[str, int]]()
+        for is_added, run in groupby((rows[token_id] for token_id in ids), lambda row: row["kind"] != "normal"):
+            values = [row["bytes"] for row in run]
+            joined, ends = b"".join(values), list(accumulate(map(len, values)))
+            words = [value.decode() for value in values] if is_added else split_by([self._pattern], joined.decode())
+            cuts = [0, *(bisect_right(ends, end) for end in accumulate(len(word.encode()) for word in words))]
+            parts += zip(words, (end - start for start, end in pairwise(cuts)), strict=True)
+        return parts
 
     def _steps(self, text: str) -> list[Step]:
         return [("pre_tokenizer Split", split_by([self._pattern], text))]

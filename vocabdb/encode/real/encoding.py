@@ -23,7 +23,7 @@ def encoding_by(loader: RealLoader, model: Model, resolver: Resolver, text: str,
     own = next((each.tokenizer for each in model.model_files.files if each.name == file), None)
     tokenizer = own if loader.reads_gguf else model.model_files.tokenizer
     rows, (ids,) = tokenizer.rows_at(answer.ids[0]) if tokenizer else {}, answer.ids
-    found = [rows.get(token_id, {"token": "", "bytes": b""}) for token_id in ids]
+    found = [rows.get(token_id, {"token": "", "bytes": b"", "kind": "unused"}) for token_id in ids]
     tokens, values = [row["token"] for row in found], [row["bytes"] for row in found]
     decoded = answer.decoded
     if decoded is None:  # llama-tokenize does not decode
@@ -31,4 +31,5 @@ def encoding_by(loader: RealLoader, model: Model, resolver: Resolver, text: str,
         decoded = (
             decoded.removeprefix(" ") if tokenizer and tokenizer.settings.native.get("add_dummy_prefix") else decoded
         )
-    return Encoding(model.name, len(ids), ids, tokens, values, decoded, decoded == text, [])
+    kinds = [row["kind"] for row in found]
+    return Encoding(model.name, len(ids), ids, tokens, values, decoded, decoded == text, [], kinds)

@@ -14,6 +14,7 @@ from textual.widget import Widget
 
 from vocabdb import Database
 from vocabdb.output.display import listed, quoted
+from vocabdb.output.spelling import spelling_of
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Row
@@ -181,6 +182,7 @@ def _described(cell: Row) -> Content:
     if cell["state"] == "missing":
         fate = "loses it silently" if cell["effect"] == "dropped" else f"gets the {cell['effect']}"
         return title + styled(f"text that needs it {fate}")
-    pairs = zip(cell["ids"] or (), cell["spellings"] or (), strict=True)
+    spellings = (spelling_of(token, bytes([cell["byte"]])) for token in cell["spellings"] or ())
+    pairs = zip(cell["ids"] or (), spellings, strict=True)
     holders = [f"id {token_id} spelled {steady(quoted(spelling))}" for token_id, spelling in pairs]
     return title + styled(listed(holders) or "only beside a word boundary")

@@ -13,22 +13,25 @@ from textual.content import Content
 from textual.message import Message
 
 from vocabdb import Database, Finding
+from vocabdb.check.evidence import evidence_lines
 from vocabdb.check.findings import repair_text
-from vocabdb.output.display import cell_text, id_ranges
-from vocabdb_tui.keys import key
+from vocabdb_tui.keys import key, quiet_key
+from vocabdb_tui.messages import OpenRepair
 from vocabdb_tui.rows import Column, ListRows, literal, stored_target
 from vocabdb_tui.screens.dialogs import FormDialog, Question, TextDialog
 from vocabdb_tui.screens.listing import ListingScreen
 from vocabdb_tui.screens.model.pane import Pane
-from vocabdb_tui.text import HEADING, MUTED, SEVERITY_STYLES, labelled, lines, severity_label, styled
+from vocabdb_tui.text import HEADING, MUTED, lines, severity_label, steady, styled
 from vocabdb_tui.widgets.prose import Prose, Words
+from vocabdb_tui.widgets.search import RowFilter
 from vocabdb_tui.widgets.table import Table
 
 _SEVERITY = Column(
     "severity", width=9, text=lambda row: severity_label(row["severity"]), tone=lambda row: row["severity"]
 )
 _MESSAGE = Column("message", width=16, share=1, tone="muted")
-_LONGEST_EVIDENCE = 300
+_LONGEST_EXCERPT = 1000  # lines
+_LONGEST_LINE = 300
 _QUESTIONS = (
     Question("weights", "The weights that it is used with: a file, a folder, or a number of rows", "65536"),
     Question("libraries", "The libraries that must read it", "tokenizers==0.19.1"),
@@ -41,10 +44,14 @@ class FindingsPane(Pane):
         "named use, and a note is healthy but trips some programs. Enter jumps to the evidence; Esc returns."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
+        key("o", "source", "source", "Show the file, stage or template that the finding names"),
+        key("f", "repair", "fix", "Show the repair as a diff, and write it if you wish"),
         key("c", "check", "check", "Check again, against weights or a library's version"),
         key("w", "who_else", "who else", "List the models that have this finding too"),
-        key("e", "explain", "explain", "Explain the rule"),
+        quiet_key("e", "explain", "Explain the rule"),
     ]
+
+    search: RowFilter
 
     @dataclass
     class EvidenceWanted(Message):
@@ -53,11 +60,13 @@ class FindingsPane(Pane):
     def __init__(self, model: str) -> None:
         super().__init__(model)
         self.table = Table([_SEVERITY, Column("rule"), _MESSAGE], id="findings")
+        self.search = RowFilter(self.table)
         self.status = Words(id="checked")
         self.detail = Prose(id="finding-detail")
 
     def compose(self) -> ComposeResult:
         yield self.status
+        yield self.search
         yield self.table
         yield self.detail
 
@@ -86,6 +95,8 @@ class FindingsPane(Pane):
         self.post_message(self.EvidenceWanted(Finding(**event.row)))
 
     def step_back(self) -> bool:
+        if self.search.step_back():
+            return True
         if self.detail.has_focus:
             self.take_focus()
         elif self.has_class("-checked"):
@@ -105,6 +116,19 @@ class FindingsPane(Pane):
         self.table.say("Checking…")
         source = ListRows(partial(_checked, self.db, self.model, weights, libraries), None, vars)
         self.table.show(source, "✓ The rules found nothing.")
+
+    def action_source(self) -> None:
+        if (row := self.table.current) is not None:
+            work, title = partial(_excerpts, self.db, self.model, Finding(**row)), f"What {row['rule']} names"
+            self.workspace.jobs.start(self, "source", work, lambda text: self.app.push_screen(TextDialog(title, text)))
+
+    def action_repair(self) -> None:
+        if (row := self.table.current) is None:
+            return
+        if row["repair"] == "none" and row["why_none"]:
+            self.workspace.tell(f"This has no repair. {row['why_none']}", "warning")
+        else:
+            self.workspace.open(OpenRepair(self.model, Finding(**row)))
 
     def action_who_else(self) -> None:
         if (row := self.table.current) is not None:
@@ -139,7 +163,6 @@ def _checked(db: Database, model: str, weights: str, libraries: list[str]) -> li
         weights=None if is_count or not weights else os.path.expanduser(weights),
         rows=int(re.sub("[,_]", "", weights)) if is_count else None,
         libraries=libraries,
-        ignore=["unreachable-token"],  # it is slow, and the tokens tab has a filter for it
     )
 
 
@@ -153,21 +176,24 @@ def _explained(rule: str) -> Content:
 
 
 def _described(finding: Finding) -> Iterator[Content]:
-    yield styled(f"{severity_label(finding.severity)} {finding.rule}", f"bold {SEVERITY_STYLES[finding.severity]}")
+    """The evidence comes straight after the message, to be in view on a small screen."""
     yield styled(finding.message)
+    evidence = list(evidence_lines(finding))
+    width = max((len(label) for label, _ in evidence), default=0) + 2
+    yield from (styled(f"{label:{width}}", "$text-accent") + styled(steady(text)) for label, text in evidence)
     yield styled("\nHurts ", HEADING) + styled(finding.hurts)
-    yield styled("\nFix ", HEADING) + styled(finding.fix)
+    yield styled("Fix ", HEADING) + styled(finding.fix)
     if finding.repair != "none" or finding.why_none:
-        yield styled("\nRepair ", HEADING) + styled(repair_text(finding))
-    if finding.evidence:
-        yield styled("\nEvidence ", HEADING) + styled("(Enter goes there)", MUTED)
-    for name, value in finding.evidence.items():
-        yield labelled(f"{name} ", _evidence_text(name, value), 11)
+        yield styled("Repair ", HEADING) + styled(
+            repair_text(finding) if finding.repair == "none" else "Press f to see it."
+        )
 
 
-def _evidence_text(name: str, value: object) -> str:
-    if name in ("ids", "bytes") and isinstance(value, list):
-        numbers = (number for number in value if isinstance(number, int))
-        return id_ranges(numbers, 12, "{:02X}" if name == "bytes" else "{}")
-    text = ", ".join(map(cell_text, value)) if isinstance(value, list) else cell_text(value)
-    return text[:_LONGEST_EVIDENCE] + "…" * (len(text) > _LONGEST_EVIDENCE)
+def _excerpts(db: Database, model: str, finding: Finding) -> Content:
+    parts: list[Content] = []
+    for excerpt in db.excerpts(stored_target(db, model), finding):
+        parts.append(styled("\n" * bool(parts) + excerpt.title, HEADING))
+        for number, line in enumerate(excerpt.lines[:_LONGEST_EXCERPT]):
+            text = line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE)
+            parts.append(styled(f"▶ {text}", "bold $text-warning") if number in excerpt.marked else styled(f"  {text}"))
+    return lines(parts)

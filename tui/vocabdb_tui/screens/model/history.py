@@ -1,6 +1,7 @@
 """The history tab."""
 
 from functools import partial
+from itertools import pairwise
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -14,6 +15,7 @@ from vocabdb_tui.screens.model.pane import Pane
 from vocabdb_tui.side import REVISION_DIGITS, VERDICT_TONES, Side
 from vocabdb_tui.text import MUTED, lines, styled
 from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.widgets.search import RowFilter
 from vocabdb_tui.widgets.table import Table
 
 
@@ -26,6 +28,7 @@ class HistoryPane(Pane):
         key("space", "mark", "mark", "Mark the revision"),
         key("d", "diff", "diff", "Diff two marks, or one mark and the cursor"),
     ]
+    search: RowFilter
 
     def __init__(self, model: str) -> None:
         super().__init__(model)
@@ -38,9 +41,11 @@ class HistoryPane(Pane):
             Column("title", width=16, share=1, needs=110, tone="muted"),
         ]
         self.table = Table(columns, id="history")
+        self.search = RowFilter(self.table)
         self.detail = Words(id="revision-detail")
 
     def compose(self) -> ComposeResult:
+        yield self.search
         yield self.table
         yield self.detail
 
@@ -69,9 +74,9 @@ class HistoryPane(Pane):
 
     def on_table_selected(self, event: Table.Selected) -> None:
         source = self.table.source
-        earlier = source.items[self.table.cursor + 1 :] if isinstance(source, ListRows) else ()
-        if earlier:
-            self.workspace.open(OpenDiff(Side(self.model, earlier[0].revision), self._side_of(event.row)))
+        revisions = [entry.revision for entry in source.items] if isinstance(source, ListRows) else []
+        if earlier := dict(pairwise(revisions)).get(event.row["revision"]):
+            self.workspace.open(OpenDiff(Side(self.model, earlier), self._side_of(event.row)))
         else:
             self.workspace.tell("This is the first stored revision, so there is none to compare it with.")
 

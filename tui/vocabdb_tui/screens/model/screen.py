@@ -20,6 +20,7 @@ from vocabdb_tui.screens.model.normalizer import NormalizerPane
 from vocabdb_tui.screens.model.overview import OverviewPane
 from vocabdb_tui.screens.model.pane import Pane
 from vocabdb_tui.screens.model.tokens import TokensPane
+from vocabdb_tui.screens.model.weights import WeightsPane
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.side import Side
 from vocabdb_tui.widgets.choices import Choices
@@ -33,6 +34,7 @@ _PANES: dict[str, type[Pane]] = {
     "normalizer": NormalizerPane,
     "findings": FindingsPane,
     "history": HistoryPane,
+    "weights": WeightsPane,
 }
 
 
@@ -47,7 +49,7 @@ class ModelScreen(Page):
     def __init__(self, model: str, tab: str = "overview", token_id: int | None = None) -> None:
         super().__init__(model)
         self.model = model
-        self.tabs = Choices({name: name.capitalize() for name in _PANES}, tab, id="tabs", keys="123456")
+        self.tabs = Choices({name: name.capitalize() for name in _PANES}, tab, id="tabs", keys="1234567")
         self._holder = Container(id="panes")
         self._panes: dict[str, Pane] = {}
         self._first_token = token_id
@@ -124,6 +126,9 @@ class ModelScreen(Page):
     async def on_bytes_pane_tokens_wanted(self, event: BytesPane.TokensWanted) -> None:
         (await self._jump(TokensPane)).show_only(f"byte {event.byte:02X}", event.ids)
 
+    async def on_weights_pane_token_wanted(self, event: WeightsPane.TokenWanted) -> None:
+        (await self._jump(TokensPane)).go_to(event.token_id)
+
     async def on_findings_pane_evidence_wanted(self, event: FindingsPane.EvidenceWanted) -> None:
         finding = event.finding
         if finding.rule == "files-disagree":
@@ -138,6 +143,8 @@ class ModelScreen(Page):
             self.workspace.open(OpenDiff(*files))
         elif evidence.get("bytes"):
             (await self._jump(BytesPane)).go_to(_most_telling(evidence["bytes"]))
+        elif finding.rule == "duplicate-bytes":
+            (await self._jump(TokensPane)).show_duplicates()
         elif finding.rule == "id-gap" and evidence.get("ids"):  # those ids have no row to show
             (await self._jump(TokensPane)).go_to(evidence["ids"][0])
         elif evidence.get("ids") and not evidence.get("claims"):

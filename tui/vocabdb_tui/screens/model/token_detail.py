@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from textual.content import Content
 
 from vocabdb import Database
+from vocabdb.encode.merge_tree import merge_tree
 from vocabdb.output.display import cell_text, counted, quoted, visible
+from vocabdb.output.spelling import spelling_of
 from vocabdb_tui.rows import Row
-from vocabdb_tui.screens.model.merge_tree import merge_tree
 from vocabdb_tui.text import HEADING, MUTED, labelled, lines, steady, styled
 
 _LABEL_WIDTH = 9
@@ -32,7 +33,7 @@ def own_detail(token: Row) -> Content:
     facts = {
         "id": f"{token['id']}, {token['kind']}",
         "script": token["script"] or "partial UTF-8",
-        "spelling": steady(token["token"][:_BYTES_SHOWN]),
+        "spelling": steady(spelling_of(token["token"], value)[:_BYTES_SHOWN]),
         "bytes": value[:_BYTES_SHOWN].hex(" ") + " …" * (len(value) > _BYTES_SHOWN),
         "score": cell_text(token["score"]),
     }
@@ -67,11 +68,12 @@ def _twins(db: Database, model: str, token: Row, holders: str) -> Iterator[Conte
     if twins := db.rows(query, [model, token["id"]]):
         yield _heading("Twins, with the same bytes")
         for twin in twins:
-            yield styled(f"{twin['id']} {steady(twin['token'])} ") + styled(f"({twin['kind']})", MUTED)
+            spelling = steady(spelling_of(twin["token"], token["bytes"]))
+            yield styled(f"{twin['id']} {spelling} ") + styled(f"({twin['kind']})", MUTED)
 
 
 def _merges(db: Database, model: str, token: Row) -> Iterator[Content]:
-    tree = merge_tree(db, model, token)
+    tree = merge_tree(db.rows, model, token)
     yield _heading("Merge tree")
     if tree.note:
         yield styled(tree.note, MUTED)

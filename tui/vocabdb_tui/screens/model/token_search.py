@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable
 
 from vocabdb.errors import UsageError
+from vocabdb.output.spelling import unspelled
 from vocabdb.store.search import Mode, token_condition
+from vocabdb_tui.rows import literal
 
 MODES = {
-    "text": "part of a token",
+    "text": "part of a token's text or spelling",
     "exact": "a whole token; a leading space counts",
     "regex": r"a regular expression, such as ^ \d+$",
     "hex": "a token's bytes, such as e2 96 81",
@@ -27,7 +29,22 @@ _RUNS_SPELLED_OUT = 8
 
 
 def search_condition(text: str, mode: str) -> str:
-    return _typed_ids(text) if mode == "id" else token_condition(text, _API_MODES[mode])
+    if mode == "id":
+        return _typed_ids(text)
+    by_bytes = token_condition(text, _API_MODES[mode])
+    return by_bytes if mode == "hex" else f"({by_bytes}\n    OR {_spelled(text, mode)})"
+
+
+def _spelled(text: str, mode: str) -> str:
+    """A rank file's tokens are not shown in their base64, so there it is the bytes that the spelling stands for."""
+    tests = {"text": "contains(token, {})", "exact": "token = {}", "regex": "regexp_matches(token, {})"}
+    is_as_shown = "token <> base64(bytes)"
+    condition = f"CASE WHEN {tests[mode].format(literal(text))} THEN {is_as_shown} ELSE false END"
+    if mode == "regex" or "▁" in text or (meant := unspelled(text)) is None:
+        return condition
+    value = meant.encode(errors="surrogateescape").hex().upper()
+    pattern = f"^{value}$" if mode == "exact" else f"^(..)*{value}"
+    return f"{condition} OR NOT {is_as_shown} AND regexp_matches(hex(bytes), '{pattern}')"
 
 
 def _typed_ids(text: str) -> str:

@@ -12,6 +12,7 @@ from textual.content import Content
 
 from vocabdb import Database, Finding, VocabdbError
 from vocabdb.output.display import counted, quoted, visible
+from vocabdb.output.spelling import spelling_of
 from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.rows import Column, QueryRows, Row, stored_target, where
 from vocabdb_tui.screens.listing import ListingScreen
@@ -26,23 +27,42 @@ from vocabdb_tui.widgets.table import Table
 
 _DETAIL_PAUSE = 0.08
 _TONES = {"normal": "muted", "unused": "muted", "byte": "note", "added": "success"}
+
+
+def _spelling(row: Row) -> str:
+    return visible(spelling_of(row["token"], row["bytes"]))
+
+
+def _twins(row: Row) -> str:
+    pairs = zip(row["ids"], row["spellings"], strict=True)
+    return " = ".join(f"{token_id} {visible(spelling_of(token, row['bytes']))}" for token_id, token in pairs)
+
+
 _ID = Column("id", width=6, is_number=True, tone="muted")
 _KIND = Column("kind", width=7, tone=lambda row: _TONES.get(row["kind"], "warning"))
 _COLUMNS = (
     _ID,
     Column("bytes", "text", width=14, share=3, text=lambda row: quoted(row["bytes"], 100)),
-    Column("token", "spelling", 10, share=2, needs=44, text=lambda row: visible(row["token"]), tone="muted"),
+    Column("token", "spelling", 10, share=2, needs=44, text=_spelling, tone="muted"),
     _KIND,
     Column("length", "bytes", width=5, needs=70, is_number=True, largest_first=True, tone="muted"),
     Column("script", width=10, needs=80, tone="muted"),
     Column("score", width=10, needs=96, is_number=True, largest_first=True, tone="muted"),
 )
+_GROUP_COLUMNS = (
+    Column("bytes", "text", width=10, share=1, text=lambda row: quoted(row["bytes"], 100)),
+    Column("ids", "ids and spellings", width=28, share=3, text=_twins),
+)
+_GROUPS = """SELECT bytes, list(id ORDER BY id) AS ids, list(token ORDER BY id) AS spellings, min(id) AS id,
+  arg_min(token, id) AS token, arg_min(kind, id) AS kind, arg_min(score, id) AS score, any_value(script) AS script
+FROM tokens{duplicates}
+GROUP BY bytes HAVING bool_or({search})"""
 
 
 class TokensPane(Pane):
     ABOUT = (
-        "Every token. Its text is what it adds to decoded text, and its spelling is how the file writes it. "
-        "Control and invisible characters are escaped. Tab moves to the details."
+        "Every token. Its text is what it adds to decoded text, and its spelling is how the file writes it; "
+        "a search finds either. Control and invisible characters are escaped. Tab moves to the details."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("m", "mode", "mode", "Search by text, whole token, regex, hex or id"),
@@ -92,6 +112,10 @@ class TokensPane(Pane):
         self.filters.relabel({"chosen": f"only {label}"})
         self._load()
 
+    def show_duplicates(self) -> None:
+        self._reset("duplicates")
+        self._load()
+
     def _reset(self, chosen_filter: str) -> None:
         with self.prevent(SearchBox.Changed):
             self.search.value = ""
@@ -104,13 +128,23 @@ class TokensPane(Pane):
             self._find_unreachable()
             return
         try:
-            conditions = where(self._conditions())
+            source = self._source()
         except VocabdbError as error:
             self.table.fail(str(error))
             return
-        columns = "id, token, bytes, kind, octet_length(bytes) AS length, script, score"
-        source = QueryRows(self.db, f"SELECT {columns}\nFROM tokens{conditions}", "id")
         self.table.show(source, "No token matches.", cursor, delay)
+
+    def _source(self) -> QueryRows:
+        conditions = self._conditions()
+        search = [search_condition(self.search.value, self.modes.chosen or "text")] if self.search.value else []
+        if self.filters.chosen == "duplicates":
+            select = _GROUPS.format(duplicates=where(conditions), search="".join(search) or "true")
+        else:
+            columns = "id, token, bytes, kind, octet_length(bytes) AS length, script, score"
+            select = f"SELECT {columns}\nFROM tokens{where(conditions + search)}"
+        source = QueryRows(self.db, select, "id")
+        source.columns = _GROUP_COLUMNS if self.filters.chosen == "duplicates" else _COLUMNS
+        return source
 
     def _conditions(self) -> list[str]:
         conditions, chosen = [self.is_own], self.filters.chosen or "all"
@@ -118,8 +152,6 @@ class TokensPane(Pane):
             conditions.append(among(self._chosen_ids if chosen == "chosen" else self._unreachable or ()))
         elif chosen != "all":
             conditions.append(filter_condition(chosen, self.is_own))
-        if self.search.value:
-            conditions.append(search_condition(self.search.value, self.modes.chosen or "text"))
         return conditions
 
     def _find_unreachable(self) -> None:
@@ -144,7 +176,8 @@ class TokensPane(Pane):
 
     def on_table_loaded(self) -> None:
         total = self.table.total
-        self.status.show(styled("" if total is None else counted(total, "token"), MUTED))
+        noun = "group" if self.filters.chosen == "duplicates" else "token"
+        self.status.show(styled("" if total is None else counted(total, noun), MUTED))
 
     def on_table_highlighted(self) -> None:
         row = self.table.current
@@ -209,7 +242,7 @@ def _unreachable_ids(db: Database, model: str) -> list[int]:
 def _who_has(token: Row) -> ListingScreen:
     return ListingScreen(
         f"who has {quoted(token['bytes'], 24)}",
-        [Column("model", width=20, share=1), _ID, Column("token", "spelling", 16, share=1), _KIND],
-        f"SELECT model, id, token, kind\nFROM find_bytes(from_hex('{token['bytes'].hex()}'))",
+        [Column("model", width=20, share=1), _ID, Column("token", "spelling", 16, share=1, text=_spelling), _KIND],
+        f"SELECT model, id, token, bytes, kind\nFROM find_bytes(from_hex('{token['bytes'].hex()}'))",
         order="model, id",
     )

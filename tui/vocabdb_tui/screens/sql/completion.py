@@ -1,8 +1,13 @@
-"""Completing the names of views and columns."""
+"""Completing the names of views, columns, functions and models."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from vocabdb import Database
+from vocabdb.output.display import visible
+from vocabdb.store.schema import Column
 from vocabdb_tui.screens.sql.results import code_of
 
 _KEYWORDS = (
@@ -10,26 +15,68 @@ _KEYWORDS = (
     *("BETWEEN", "QUALIFY", "DESCRIBE"),
 )
 _WHOLE_WORDS = {"as", "on", "in", "is", "or", "by", "and", "not", "all", "asc", "desc", "end"}
+_TAKES_MODEL = re.compile(
+    r"(?i)\b((model|base|base_model)\s*(=|<>|!=|i?like|(not\s+)?in\s*\([\s,]*)|diff\w*\([\s,]*)\s*$"
+)
+_FUNCTIONS = """SELECT DISTINCT function_name AS name FROM duckdb_functions()
+WHERE function_type IN ('scalar', 'aggregate', 'macro') AND regexp_full_match(name, '[a-z]\\w+')
+    AND name NOT LIKE 'icu%'
+ORDER BY length(name), name"""
+_MODELS = "SELECT model AS name FROM models ORDER BY downloads DESC, model LIMIT 100000"
+_MOST_OFFERS = 50
 
 
-def completions(query: str, position: int, columns: Mapping[str, Sequence[str]]) -> tuple[str, list[str]]:
-    """The word before the cursor, and what it may become, likeliest first. `columns` are by view."""
+@dataclass(frozen=True)
+class Names:
+    """`columns` are by view."""
+
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    functions: Sequence[str] = ()
+    models: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, db: Database, schema: Sequence[Column]) -> "Names":
+        columns = defaultdict(list)
+        for column in schema:
+            columns[column.view].append(column.column)
+        functions, models = ([row["name"] for row in db.rows(query)] for query in (_FUNCTIONS, _MODELS))
+        return cls(
+            dict(columns), [f"{name}(" for name in functions], [name for name in models if visible(name) == name]
+        )
+
+
+def completions(query: str, position: int, names: Names) -> tuple[str, list[str]]:
+    """The word before the cursor, and what it may become, likeliest first."""
     before = code_of(query[:position] + "\0")
     # A blanked marker lies in a comment, and a quote that is left over opens a string.
-    if not before.endswith("\0") or "'" in before or re.match(r"\w", query[position:]):
+    if not before.endswith("\0") or re.match(r"\w", query[position:]):
         return "", []
+    if "'" in before:
+        start = before.index("'")
+        return _models(before[:start], query[start + 1 : position], query[position:], names.models)
     word = re.split(r"\W", before[:-1])[-1]
-    lead, code = before[: -len(word) - 1], code_of(query).lower()
+    found = _candidates(before[: -len(word) - 1], word, code_of(query).lower(), names)
+    matching = [name for name in dict.fromkeys(found) if name.lower().startswith(word.lower())]
+    return word, [name for name in matching if len(name) > len(word)][:_MOST_OFFERS]
+
+
+def _candidates(lead: str, word: str, code: str, names: Names) -> Sequence[str]:
     if re.search(r"(?i)\b(from|join)\s+$", lead):
-        names = list(columns)
-    elif qualifier := re.search(r"(\w+)\.$", lead):
-        names = list(_columns_of(qualifier[1].lower(), code, columns))
-    elif word and word.lower() not in _WHOLE_WORDS:
-        names = _names_in_reach(word, code, columns)
-    else:
-        names = []
-    matching = [name for name in dict.fromkeys(names) if name.lower().startswith(word.lower())]
-    return word, [name for name in matching if len(name) > len(word)]
+        return list(names.columns)
+    if qualifier := re.search(r"\b([^\W\d]\w*)\.$", lead):
+        own = _columns_of(qualifier[1].lower(), code, names.columns)
+        return own or [name for columns in names.columns.values() for name in columns]
+    if word and word.lower() not in _WHOLE_WORDS:
+        return [*_names_in_reach(word, code, names.columns), *(names.functions if len(word) > 1 else ())]
+    return []
+
+
+def _models(lead: str, typed: str, rest: str, models: Sequence[str]) -> tuple[str, list[str]]:
+    if not _TAKES_MODEL.search(lead):
+        return "", []
+    found = [model for model in models if typed.lower() in model.lower()]
+    found.sort(key=lambda model: not model.startswith(typed))
+    return typed, [model.replace("'", "''") + "'" * (rest[:1] != "'") for model in found[:_MOST_OFFERS]]
 
 
 def _columns_of(qualifier: str, code: str, columns: Mapping[str, Sequence[str]]) -> Sequence[str]:

@@ -1,20 +1,20 @@
 """The SQL editor."""
 
-from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from rich.style import Style
+from textual import events
 from textual.binding import BindingType
 from textual.color import Color
-from textual.content import Content
-from textual.widgets.text_area import TextAreaTheme
+from textual.widgets import OptionList
+from textual.widgets.text_area import Selection, TextAreaTheme
 
 from vocabdb_tui.keys import key, quiet_key
-from vocabdb_tui.screens.sql.completion import completions
-from vocabdb_tui.text import MUTED, styled
+from vocabdb_tui.screens.sql.completion import Names, completions
+from vocabdb_tui.text import styled
 from vocabdb_tui.widgets.editor import Editor
 
-_OFFERED = 8
+_WIDEST_LIST = 48
 _SYNTAX_COLOURS = {
     "text-primary": ("keyword", "keyword.operator", "conditional", "attribute", "type.builtin"),
     "text-secondary": ("function.call",),
@@ -25,18 +25,29 @@ _SYNTAX_COLOURS = {
 }
 
 
+class Offers(OptionList, can_focus=False):
+    """The completions, in a list by the cursor."""
+
+
 class SqlEditor(Editor):
-    """The first completion shows after the cursor, and the others in the border below."""
+    """Completions are offered only as one types, or on Tab. Tab never leaves the editor: what is typed next
+    would be taken for keys.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("tab", "complete", "complete", "Take the completion"),
-        quiet_key("ctrl+n", "next_completion", "The next completion"),
+        key("tab", "complete", "complete", "Take the completion, or list them"),
+        quiet_key("down,ctrl+n", "choose(1)", "The next completion"),
+        quiet_key("up", "choose(-1)", "The completion before"),
+        quiet_key("enter", "take", "Take the completion, once you have moved in the list"),
     ]
 
     def __init__(self) -> None:
-        self.columns: Mapping[str, Sequence[str]] = {}
+        self.names = Names()
         self.offers: list[str] = []
+        self.list = Offers(id="offers-list", compact=True)
         self._word = ""
+        self._offered_at: tuple[str, Selection] | None = None
+        self._has_chosen = False
         super().__init__(language="sql", id="query", placeholder="SELECT … FROM …", highlight_cursor_line=False)
 
     def on_mount(self) -> None:
@@ -54,32 +65,62 @@ class SqlEditor(Editor):
         self.register_theme(TextAreaTheme(self.app.theme, syntax_styles=styles))
         self.theme = self.app.theme
 
-    def on_text_area_selection_changed(self) -> None:
-        self.update_suggestion()
+    async def _on_key(self, event: events.Key) -> None:
+        event.prevent_default()
+        await super()._on_key(event)
+        if event.is_printable:
+            self._offer()
 
-    def update_suggestion(self) -> None:
-        position = len(self.get_text_range((0, 0), self.cursor_location))
-        found = completions(self.text, position, self.columns) if self.selection.is_empty else ("", [])
-        self._word, self.offers = found
-        self._offer()
+    def action_delete_left(self) -> None:
+        was_offering = bool(self.offers)
+        super().action_delete_left()
+        if was_offering:
+            self._offer()
+
+    def on_text_area_selection_changed(self) -> None:
+        if self._offered_at != (self.text, self.selection):
+            self.withdraw()
+
+    def on_blur(self) -> None:
+        self.withdraw()
 
     def _offer(self) -> None:
-        self.suggestion = self.offers[0][len(self._word) :] if self.offers else ""
-        names = (styled(name, MUTED if index else "bold") for index, name in enumerate(self.offers[:_OFFERED]))
-        hint = styled("  (^n next)" * (len(self.offers) > 1), MUTED)
-        self.border_subtitle = Content("  ").join(names) + hint if self.offers else None
-        if self.is_mounted:
-            self.refresh_bindings()
+        position = len(self.get_text_range((0, 0), self.cursor_location))
+        self._word, self.offers = completions(self.text, position, self.names) if self.selection.is_empty else ("", [])
+        self._offered_at, self._has_chosen = (self.text, self.selection), False
+        self.list.display = bool(self.offers)
+        if self.offers:
+            self._show_list()
+
+    def _show_list(self) -> None:
+        self.list.set_options(styled(name.removesuffix("'")) for name in self.offers)
+        self.list.highlighted = 0
+        width = min(_WIDEST_LIST, max(map(len, self.offers)) + 4)
+        x, y = self.cursor_screen_offset
+        self.list.styles.width = width
+        self.list.styles.offset = (max(0, min(x - len(self._word) - 1, self.screen.size.width - width)), y + 1)
+
+    def withdraw(self) -> bool:
+        """Close the list. False if it was closed."""
+        was_open, self.offers, self.list.display = bool(self.offers), [], False
+        return was_open
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action in ("complete", "next_completion"):
-            return bool(self.offers)
+        if action in ("choose", "take"):
+            return bool(self.offers) and (action == "choose" or self._has_chosen)
         return super().check_action(action, parameters)
 
     def action_complete(self) -> None:
-        row, column = self.cursor_location
-        self.replace(self.offers[0], (row, column - len(self._word)), (row, column), maintain_selection_offset=False)
+        if not self.offers:
+            self._offer()
+        else:
+            self.action_take()
 
-    def action_next_completion(self) -> None:
-        self.offers = [*self.offers[1:], self.offers[0]]
-        self._offer()
+    def action_take(self) -> None:
+        (row, column), offer = self.cursor_location, self.offers[self.list.highlighted or 0]
+        self.replace(offer, (row, column - len(self._word)), (row, column), maintain_selection_offset=False)
+        self.withdraw()
+
+    def action_choose(self, step: int) -> None:
+        self._has_chosen = True
+        self.list.highlighted = ((self.list.highlighted or 0) + step) % len(self.offers)

@@ -42,7 +42,7 @@ class Library(InWorkspace, Tree[Entry]):
         self.show_root = self.auto_expand = False
         self.guide_depth = 2
         self._saved = self.root.add(Text("Saved queries", "bold"), Entry("ctrl+s saves your own."))
-        self._history = self.root.add(Text("History", "bold"), Entry("The queries that ran, newest first."))
+        self._history = self.root.add(Text("History", "bold"), Entry("Your queries, failed ones too, newest first."))
         self._views = self.root.add(Text("Schema", "bold"), Entry("The views and table macros."), expand=True)
 
     def show_schema(self, schema: Sequence[Column]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from vocabdb import Database
 from vocabdb.output.display import cell_text
-from vocabdb_tui.rows import Column, Order, Row, Rows, is_number
+from vocabdb_tui.rows import Column, Order, Row, Rows, holds, is_number
 
 MOST_ROWS = 100_000
 _NOT_CODE = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\$(\w*)\$.*?\$\1\$""", re.DOTALL)
@@ -39,24 +39,50 @@ class Results(Rows):
         self.is_cut = False
         self.seconds = 0.0
         self._last_started = 0.0
+        self._all: list[tuple[Any, ...]] = []
+        self._ran_in: list[Order | None] = []
         self._db = db
         self._query = query
 
     def query_in(self, order: Order | None) -> str:
         if order is None:
             return self._query
+        return f"SELECT * FROM {self._subquery} ORDER BY {order}"
+
+    @property
+    def _subquery(self) -> str:
         end = code_of(self._query).find(";")
-        return f"SELECT * FROM (\n{self._query if end < 0 else self._query[:end]}\n) ORDER BY {order}"
+        return f"(\n{self._query if end < 0 else self._query[:end]}\n)"
+
+    def frequencies(self, column: int) -> "Results":
+        """Of the whole result, and not only of the rows that are kept."""
+        name = self.names[column].replace('"', '""')
+        query = f"""SELECT value AS "{name}", n AS "rows", round(100 * n / sum(n) OVER (), 1) AS "percent",
+  rtrim(bar(n, 0, max(n) OVER (), 24)) AS histogram
+FROM (SELECT #{column + 1} AS value, count(*) AS n FROM {self._subquery} GROUP BY 1)
+ORDER BY 2 DESC, 1"""
+        return Results(self._db, query, self.params or {})
+
+    def sql_in(self, order: Order | None) -> str | None:
+        return self.sql and self.query_in(order)
 
     def open(self, order: Order | None, size: int) -> tuple[int, Sequence[Row]]:
         started = self._last_started = time.perf_counter()
-        names, values = self._db.stream(self.query_in(order), self.params, _first_rows)
-        if started != self._last_started:  # sorted again meanwhile, so nobody waits for these rows
+        if self._ran_in != [order]:
+            self._run(order, size, started)
+        search = self.search
+        found = [values for values in self._all if holds(values, search)] if search else self._all
+        if started != self._last_started:  # sorted or searched again meanwhile, so nobody waits for these rows
             return 0, ()
-        self.names, self.seconds = names, time.perf_counter() - started
-        self.values, self.is_cut = values[:MOST_ROWS], len(values) > MOST_ROWS
-        self.columns = [self._column(index, size) for index in range(len(self.names))]
+        self.values = found
         return len(self.values), self.page(order, 0, size)
+
+    def _run(self, order: Order | None, size: int, started: float) -> None:
+        names, values = self._db.stream(self.query_in(order), self.params, _first_rows)
+        if started == self._last_started:
+            self.names, self.seconds, self._ran_in = names, time.perf_counter() - started, [order]
+            self._all, self.is_cut = values[:MOST_ROWS], len(values) > MOST_ROWS
+            self.columns = self.columns or [self._column(index, size) for index in range(len(self.names))]
 
     def page(self, order: Order | None, start: int, size: int) -> Sequence[Row]:
         keys = [column.key for column in self.columns]
@@ -67,7 +93,7 @@ class Results(Rows):
         return Column(
             key,
             self.names[index],
-            is_number=any(is_number(values[index]) for values in self.values[:sample]),
+            is_number=any(is_number(values[index]) for values in self._all[:sample]),
             text=partial(_text_at, key),
             tone=lambda row: "muted" if row[key] is None else None,
         )

@@ -1,6 +1,5 @@
 """The SQL screen."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
@@ -17,13 +16,16 @@ from vocabdb_tui.keys import key, quiet_key
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.screens.dialogs import FormDialog, Question, record_dialog
 from vocabdb_tui.screens.page import Page
-from vocabdb_tui.screens.sql.editor import SqlEditor
+from vocabdb_tui.screens.sql.completion import Names
+from vocabdb_tui.screens.sql.editor import Offers, SqlEditor
 from vocabdb_tui.screens.sql.export import SUFFIXES, clipboard_text, export, export_path
+from vocabdb_tui.screens.sql.frequencies import FrequenciesScreen
 from vocabdb_tui.screens.sql.library import Entry, Library
 from vocabdb_tui.screens.sql.results import Results, parameters_of
 from vocabdb_tui.text import MUTED, styled
 from vocabdb_tui.widgets.prose import Words
-from vocabdb_tui.widgets.table import Table
+from vocabdb_tui.widgets.search import RowFilter
+from vocabdb_tui.widgets.sheet import Sheet
 
 _INVITATION = "Write a query and press ctrl+j, or press ctrl+l and pick a view or a saved query."
 
@@ -31,14 +33,19 @@ _INVITATION = "Write a query and press ctrl+j, or press ctrl+l and pick a view o
 class SqlScreen(Page):
     ABOUT = (
         "DuckDB's SQL over the views in the tree; no query can change the store. $name in a query asks for a "
-        "value. Tab completes a view or a column. Esc cancels a running query. In the results, Enter shows "
-        "a row in full."
+        "value. Tab completes a view, a column, a function or a model. Esc cancels a running query. "
+        "In the results, Enter shows a row in full."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("ctrl+j,ctrl+enter", "run", "run", "Run the query, or the selected part"),
+        key("ctrl+r", "results", "results", "To the results, and back"),
+        key("slash", "search", "search", "Keep the rows that hold a text"),
+        key("f,F", "frequencies", "count", "How often each value occurs in the cursor's column"),
         key("ctrl+l", "library", "schema", "To the schema, saved queries and history, and back"),
-        key("ctrl+s", "save", "save", "Save the query under a name"),
-        key("ctrl+o", "export", "export", "Write the whole result to a file"),
+        quiet_key("ctrl+b", "hide_library", "Hide or show that tree"),
+        quiet_key("ctrl+s", "save", "Save the query under a name"),
+        quiet_key("ctrl+o", "export", "Write the whole result to a file"),
+        key("f1", "help", "help", "This help"),
         quiet_key("ctrl+up", "recall(1)", "The query before, from the history"),
         quiet_key("ctrl+down", "recall(-1)", "The query after"),
         quiet_key("Y", "copy_all", "Copy the results"),
@@ -50,7 +57,8 @@ class SqlScreen(Page):
         super().__init__("SQL")
         self.editor = SqlEditor()
         self.library = Library()
-        self.table = Table(id="results")
+        self.table = Sheet(id="results")
+        self.search = RowFilter(self.table)
         self.status = Words(id="query-status")
         self.results: Results | None = None
         self._meaning = Words(id="meaning")
@@ -67,10 +75,12 @@ class SqlScreen(Page):
             with Vertical():
                 yield self.editor
                 yield self.status
+                yield self.search
                 yield self.table
+        yield self.editor.list
 
     async def begin(self) -> None:
-        self.set_class(self._first_query is not None, "-from-list")
+        self.set_class(self._first_query is not None and self.has_class("-narrow"), "-no-library")
         self.editor.replace_all(self._first_query or self.workspace.draft_query)
         self.set_focus(self.editor)
         self.library.show_queries()
@@ -81,11 +91,13 @@ class SqlScreen(Page):
 
     def _take_schema(self, schema: list[Column]) -> None:
         self.library.show_schema(schema)
-        columns = defaultdict(list)
-        for column in schema:
-            columns[column.view].append(column.column)
-        self.editor.columns = dict(columns)
-        self.editor.update_suggestion()
+        self.workspace.jobs.start(
+            self, "names", partial(Names.of, self.db, schema), partial(setattr, self.editor, "names")
+        )
+
+    @on(Offers.OptionSelected)
+    def _offer_clicked(self) -> None:
+        self.editor.action_take()
 
     def reload(self) -> None:
         """The query may be costly, so it is the user who runs it again."""
@@ -97,6 +109,7 @@ class SqlScreen(Page):
             self.workspace.draft_query = self.editor.text
 
     def action_run(self) -> None:
+        self.editor.withdraw()
         query = (self.editor.selected_text or self.editor.text).strip()
         if names := parameters_of(query):
             questions = [Question(name, f"${name}", value=self._answers.get(name, "")) for name in names]
@@ -107,8 +120,12 @@ class SqlScreen(Page):
     def _run(self, query: str, params: Mapping[str, str]) -> None:
         self._answers |= params
         self._recalled = 0
-        self.results, self.table.order = Results(self.db, query, params), None
-        self.table.show(self.results, "No rows.")
+        self.results = Results(self.db, query, params)
+        self.search.drop()
+        self.table.start(self.results, "No rows.")
+        if query:
+            self.workspace.state.remember_query(query)
+            self.library.show_queries()
         self.status.show(styled("Running… Esc cancels.", "$text-accent"))
 
     def on_table_loaded(self) -> None:
@@ -118,8 +135,6 @@ class SqlScreen(Page):
         if results is None or self.table.total is None:
             self.status.show(styled("The query failed." if self.table.problem else "", "$text-error"))
             return
-        self.workspace.state.remember_query(results.query_in(None))
-        self.library.show_queries()
         count = styled(f"{counted(self.table.total, 'row')} in {results.seconds:.2f} s", MUTED)
         self.status.show(count + styled("; cut here, but ^o exports all" * results.is_cut, "$text-warning"))
 
@@ -151,6 +166,8 @@ class SqlScreen(Page):
             event.node.toggle()
 
     def step_back(self) -> bool:
+        if self.editor.withdraw() or (self.focused is not self.editor and self.search.step_back()):
+            return True
         if self._is_exporting:
             self.workspace.jobs.cancel(self, "export")
             self._end_export("The export was cancelled.")
@@ -166,8 +183,28 @@ class SqlScreen(Page):
         self.set_focus(self.editor)
 
     def action_library(self) -> None:
-        self.remove_class("-from-list")
+        self.remove_class("-no-library")
         self.set_focus(self.editor if self.focused is self.library else self.library)
+
+    def action_hide_library(self) -> None:
+        if self.focused is self.library:
+            self.set_focus(self.editor)
+        self.toggle_class("-no-library")
+
+    def action_results(self) -> None:
+        self.set_focus(self.editor if self.focused is self.table else self.table)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("search", "frequencies"):
+            return self.focused is self.table and self.table.total is not None
+        return True
+
+    def action_search(self) -> None:
+        self.search.begin()
+
+    def action_frequencies(self) -> None:
+        if self.results is not None:
+            self.app.push_screen(FrequenciesScreen(self.results, self.table.column))
 
     def action_recall(self, step: int) -> None:
         history = self.workspace.state.history

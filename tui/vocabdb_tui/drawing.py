@@ -1,8 +1,10 @@
-"""The overview's pictures, as text of a given width."""
+"""Charts and diagrams, as text of a given width."""
 
 import itertools
 import json
+import re
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 
 from textual.content import Content
 
@@ -13,6 +15,9 @@ from vocabdb_tui.text import MUTED, fitted, lines, steady, styled
 STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 _STEPS_BOXED = 5
 _BOX_SLACK = 6
+_DIFF_STYLES = {"+": "$text-success", "-": "$text-error", "@": "$text-primary"}
+_LONGEST_COMPARED = 1000
+_ALIKE = 0.4
 
 
 def bar_chart(counts: Mapping[str, int], total: int, width: int, colour: str) -> Content:
@@ -22,14 +27,14 @@ def bar_chart(counts: Mapping[str, int], total: int, width: int, colour: str) ->
     room = max(4, width - label_width - number_width - 7)
     return lines(
         styled(f"{label:>{label_width}} ", MUTED)
-        + styled(f"{_bar(count / largest * room):{room}}", colour)
+        + styled(f"{bar(count / largest * room):{room}}", colour)
         + styled(f" {count:>{number_width},}")
         + styled(f" {count / (total or 1):>4.0%}", MUTED)
         for label, count in counts.items()
     )
 
 
-def _bar(cells: float) -> str:
+def bar(cells: float) -> str:
     """Any count above zero leaves a trace."""
     return bar_of(max(1, round(cells * 8)) if cells else 0)
 
@@ -79,3 +84,26 @@ def pipeline_settings(steps: Sequence[Row]) -> Content:
         for step, text in described
         if text != step["type"]
     )
+
+
+def diff_lines(text: str) -> Content:
+    """Where one line gives way to another, the words that differ stand out."""
+    rows = text.split("\n")
+    drawn = [styled(row, _DIFF_STYLES.get(row[:1], "")) for row in rows]
+    runs = [list(run) for _, run in itertools.groupby(range(len(rows)), lambda number: rows[number][:1])]
+    for old, new in itertools.pairwise(runs):
+        if (rows[old[0]][:1], rows[new[0]][:1]) == ("-", "+") and not rows[old[0]].startswith("---"):
+            for before, after in zip(old, new, strict=False):
+                drawn[before], drawn[after] = _with_changed_words(drawn[before], drawn[after])
+    return lines(drawn)
+
+
+def _with_changed_words(old: Content, new: Content) -> tuple[Content, Content]:
+    words = [re.findall(r"\\n|\w+|.", side.plain[1:_LONGEST_COMPARED]) for side in (old, new)]
+    starts = [list(itertools.accumulate(map(len, side), initial=1)) for side in words]
+    matcher = SequenceMatcher(None, words[0], words[1], autojunk=False)
+    for tag, a, b, c, d in matcher.get_opcodes() if matcher.ratio() > _ALIKE else ():
+        if tag != "equal":
+            old = old.stylize("reverse", starts[0][a], starts[0][b])
+            new = new.stylize("reverse", starts[1][c], starts[1][d])
+    return old, new

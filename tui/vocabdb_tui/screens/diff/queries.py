@@ -19,7 +19,12 @@ _ORDINARY = "('normal', 'byte')"
 def section_query(section: str, a: Side, b: Side) -> str | None:
     """None where no view holds the answer: for encoded texts, and for the settings of earlier revisions."""
     if section == "relabelled":
-        return _by_id(a, b, "JOIN", f"\n  AND NOT (a.kind IN {_ORDINARY} AND b.kind IN {_ORDINARY})")
+        conditions = (
+            f"NOT (a.kind IN {_ORDINARY} AND b.kind IN {_ORDINARY})",
+            f"a.bytes NOT IN (SELECT bytes {_tokens_of(b)})",
+            f"b.bytes NOT IN (SELECT bytes {_tokens_of(a)})",
+        )
+        return _by_id(a, b, "JOIN", "".join(f"\n  AND {condition}" for condition in conditions))
     if section in _TOKEN_SECTIONS:
         return _by_id(a, b, "FULL JOIN") if a.file or b.file else _by_bytes(section, a, b)
     if section not in _VIEWS or (a, b) != (Side(a.model), Side(b.model)):

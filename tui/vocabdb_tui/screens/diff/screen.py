@@ -10,13 +10,13 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
-from vocabdb import Database, Diff, TokenChange
-from vocabdb.compare.wording import Section, sections_of
+from vocabdb import Diff
+from vocabdb.compare.wording import Section
 from vocabdb_tui.keys import key
-from vocabdb_tui.messages import OpenModel, OpenPlayground
 from vocabdb_tui.rows import Column, ListRows, Row
-from vocabdb_tui.screens.dialogs import TextDialog
-from vocabdb_tui.screens.diff_queries import section_query
+from vocabdb_tui.screens.diff.details import Comparison
+from vocabdb_tui.screens.diff.id_bars import LOOKS, id_bars
+from vocabdb_tui.screens.diff.queries import section_query
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.side import VERDICT_TONES, Side
 from vocabdb_tui.text import MUTED, lines, styled
@@ -33,7 +33,8 @@ class DiffScreen(Page):
     ABOUT = (
         "The verdict speaks of ids. Same: every id has the same bytes. Extended or reduced: one side only "
         "has more. Relabelled: only special or added ids differ. Incompatible: ordinary ids differ. "
-        "Enter drills into a kind of change, and from a token on to its model."
+        "The bars are the ids of a and b: █ the same, » moved, + added, - removed. Enter goes into a kind of change, "
+        "and from there to the token, or to the playground with the text or a chat."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("slash", "search", "search", "Search the changes of this kind"),
@@ -44,6 +45,9 @@ class DiffScreen(Page):
         super().__init__("diff")
         self.a, self.b = a, b
         self.diff: Diff | None = None
+        self._comparison: Comparison | None = None
+        self._section = ""
+        self._first_row = 0
         self.verdict = Words(id="verdict")
         self.kinds = Table([_KIND], id="kinds")
         self.changes = Table([_CHANGE], id="changes", has_header=False)
@@ -57,36 +61,42 @@ class DiffScreen(Page):
             with Vertical(id="diff-changes"):
                 yield self.search.in_bar()
                 yield self.changes
-                yield self.detail
+        yield self.detail
 
     async def begin(self) -> None:
         self.set_focus(self.kinds)
         self._compare()
 
     def _compare(self) -> None:
-        self.diff = None
+        self.diff = self._comparison = None
         self.verdict.show(lines([self._sides(), styled("Comparing…", MUTED)]))
         self.kinds.say("")
-        self.workspace.jobs.start(self, "diff", partial(_compared, self.db, self.a, self.b), self._take, self._fail)
+        self.workspace.jobs.start(self, "diff", partial(Comparison.of, self.db, self.a, self.b), self._take, self._fail)
 
     def _sides(self) -> Content:
-        return styled(str(self.a), "bold") + styled(" → ", MUTED) + styled(str(self.b), "bold")
+        a, b = (styled(f"{name} ", MUTED) + styled(str(side), "bold") for name, side in (("a", self.a), ("b", self.b)))
+        return a + styled(" → ", MUTED) + b
 
     def _fail(self, message: str) -> None:
         self.verdict.show(lines([self._sides(), styled(message, "$text-error")]))
 
-    def _take(self, compared: tuple[Diff, list[Section]]) -> None:
-        diff, sections = compared
-        self.diff = diff
-        badge = styled(f" {diff.verdict} ", f"bold reverse $text-{VERDICT_TONES[diff.verdict]}")
-        counts = (f"{getattr(diff, name):,} {name}" for name in ("shared", "moved", "added", "removed"))
-        summary = styled(diff.summary)
-        behaviour = f"behaviour {diff.behaviour_verdict}"
-        self.verdict.show(
-            lines([badge + " " + self._sides(), summary, styled(" · ".join([*counts, behaviour]), MUTED)])
-        )
-        source = ListRows(lambda: sections, section_query("tokens", self.a, self.b), vars)
+    def _take(self, comparison: Comparison) -> None:
+        self._comparison, self.diff = comparison, comparison.diff
+        self.on_resize()
+        source = ListRows(lambda: comparison.sections, section_query("tokens", self.a, self.b), _kind_of)
         self.kinds.show(source, "Nothing differs.")
+
+    def on_resize(self) -> None:
+        if self._comparison is None:
+            return
+        diff = self._comparison.diff
+        badge = styled(f" {diff.verdict} ", f"bold reverse $text-{VERDICT_TONES[diff.verdict]}")
+        counts = styled(f"{diff.shared:,} shared  ")
+        for name in ("moved", "added", "removed"):
+            counts += styled(*LOOKS[name]) + styled(f" {getattr(diff, name):,} {name}  ")
+        counts += styled(f"behaviour {diff.behaviour_verdict}", MUTED)
+        bars = id_bars(self._comparison.runs, self.size.width - 2)
+        self.verdict.show(lines([badge + " " + self._sides(), styled(diff.summary), bars, counts]))
 
     @on(Table.Highlighted, "#kinds")
     @on(SearchBox.Changed)
@@ -94,15 +104,21 @@ class DiffScreen(Page):
         if self.kinds.current is None:
             self.changes.say("")
             return
-        section = Section(**self.kinds.current)
+        section = self.kinds.current["section"]
         query = section_query(section.name, self.a, self.b)
         source = ListRows(partial(_matching, section, self.search.value), query, partial(_row_of, section))
-        self.changes.show(source, "No change matches.", delay=TYPING_PAUSE if self.search.value else 0)
+        self.changes.show(source, "No change matches.", self._first_row, TYPING_PAUSE if self.search.value else 0)
+        self._section, self._first_row = section.name, 0
 
     @on(Table.Highlighted, "#changes")
     def _show_detail(self) -> None:
         row = self.changes.current
-        self.detail.show(Content("") if row is None else _coloured(row["text"]))
+        if row is None or self._comparison is None or self.changes.is_loading:
+            self.workspace.jobs.cancel(self, "detail")
+            self.detail.show(Content(""))
+        else:
+            work = partial(self._comparison.detail, self._section, row, self.size.width - 3)
+            self.workspace.jobs.start(self, "detail", work, self.detail.show, delay=TYPING_PAUSE)
 
     @on(Table.Selected, "#kinds")
     def _enter_kind(self) -> None:
@@ -110,13 +126,17 @@ class DiffScreen(Page):
 
     @on(Table.Selected, "#changes")
     def _open_change(self, event: Table.Selected) -> None:
-        change = event.row["item"]
-        if isinstance(change, TokenChange):
-            for side, token_id in ((self.b, change.id_b), (self.a, change.id_a)):
-                if token_id is not None and side == Side(side.model):  # the tabs show nothing else
-                    self.workspace.open(OpenModel(side.model, token_id))
-                    return
-        self.app.push_screen(TextDialog("The change in full", _coloured(event.row["text"])))
+        if self._section == "shifts":
+            self._go_to_moved(event.row["item"].first_id)
+        elif self._comparison is not None:
+            self.workspace.open(self._comparison.next_step(self._section, event.row["item"]))
+
+    def _go_to_moved(self, token_id: int) -> None:
+        rows = (self.kinds.row_at(index) for index in range(self.kinds.total or 0))
+        for index, row in enumerate(rows):
+            if row is not None and row["name"] == "moved":
+                self._first_row = next(n for n, change in enumerate(row["section"].items) if change.id_a == token_id)
+                self.kinds.move_to(index)
 
     def step_back(self) -> bool:
         if self.search.step_back():
@@ -133,14 +153,12 @@ class DiffScreen(Page):
         self._compare()
 
     def action_playground(self) -> None:
-        self.workspace.open(
-            OpenPlayground([side.name_in_sql + f":{side.file}" * bool(side.file) for side in (self.a, self.b)])
-        )
+        if self._comparison is not None:
+            self.workspace.open(self._comparison.playground())
 
 
-def _compared(db: Database, a: Side, b: Side) -> tuple[Diff, list[Section]]:
-    diff = db.diff(a.target(db), b.target(db))
-    return diff, sections_of(diff)
+def _kind_of(section: Section) -> Row:
+    return {"name": section.name, "title": section.title, "section": section}
 
 
 def _matching(section: Section, search: str) -> Sequence[Any]:
@@ -150,8 +168,3 @@ def _matching(section: Section, search: str) -> Sequence[Any]:
 def _row_of(section: Section, item: Any) -> Row:
     text = section.describe(item)
     return {"item": item, "text": text, "line": text.replace("\n", "  ")}
-
-
-def _coloured(text: str) -> Content:
-    tones = ((line, _SIGN_TONES.get(line[:1])) for line in text.split("\n"))
-    return lines(styled(line, f"$text-{tone}" if tone else "") for line, tone in tones)

@@ -1,0 +1,83 @@
+"""`why`, and where tokens lie in their text."""
+
+import json
+import random
+from itertools import pairwise
+
+import pytest
+from tokenizers import Tokenizer
+
+import vocabdb
+from tests.support.builders import column, example_files, example_json
+from vocabdb.encode.alignment import ends_in
+
+TEXT = "Unbelievably, the tokenization of 12345 straße façades took 東京 🙂 seconds."
+
+
+def test_the_merges_are_the_files_own_in_their_order(demo_db):
+    merges = [pair.split(" ") if isinstance(pair, str) else pair for pair in example_json()["model"]["merges"]]
+    library = Tokenizer.from_str(example_files("byte-level")["tokenizer.json"].decode())
+    text = "so the tokens read"
+    encoding = library.encode(text)
+    for position, word in enumerate(encoding.word_ids):
+        why = demo_db.why("example/byte-level", text, position)
+        assert (why.id, why.pre_tokens, why.pre_token) == (
+            encoding.ids[position],
+            ["so", " the", " tokens", " read"],
+            word,
+        )
+        ranks = [int(merge.label.removeprefix("#")) for merge in why.merges]
+        joined = [[side.decode().replace(" ", "Ġ") for side in (merge.left, merge.right)] for merge in why.merges]
+        assert ranks == sorted(ranks) and joined == [merges[rank] for rank in ranks]
+        assert len(b"".join(why.word)) - len(ranks) == len(why.word) == encoding.word_ids.count(word)
+
+
+def test_added_tokens_and_byte_fallback_are_named(demo_db):
+    text = "a<think>東"
+    whys = [
+        demo_db.why("example/added-words", text, n)
+        for n in range(len(demo_db.encode("example/added-words", text, False)))
+    ]
+    assert "added token" in next(why.reason for why in whys if why.bytes == b"<think>")
+    assert "falls back" in whys[-1].reason and whys[0].normalized == "▁a"
+    with pytest.raises(vocabdb.VocabdbError, match="none has the position"):
+        demo_db.why("example/base", "a", 5)
+
+
+@pytest.mark.slow
+def test_every_real_bpe_is_retraced_to_the_tokens_that_its_library_gave(corpus_db):
+    chance, retraced = random.Random(15), 0
+    for model in column(corpus_db, "SELECT model FROM models ORDER BY model"):
+        try:
+            ids = corpus_db.encode(model, TEXT, False)
+        except vocabdb.errors.CannotEncodeError:
+            continue
+        for position in chance.sample(range(len(ids)), min(4, len(ids))):
+            why = corpus_db.why(model, TEXT, position)
+            assert why.id == ids[position] and "could not" not in why.reason, (model, position)
+            assert not why.merges or len(why.merges[-1].pieces) == len(why.word)
+            retraced += bool(why.merges)
+    assert retraced > 80
+
+
+@pytest.mark.parametrize("model", ["llama2", "bert-chinese", "t5-small", "roberta-base", "deepseek-v3"])
+def test_ends_are_the_librarys_offsets(corpus, corpus_db, model):
+    text = "Hello, World! It costs 1234.50 in 東京 today"
+    encoding = corpus_db.encoding(model, text, False)
+    ends = ends_in(text, encoding.bytes, encoding.kinds)
+    assert ends[-1] == len(text) and all(a <= b for a, b in pairwise(ends))
+    if (path := corpus / model / "tokenizer.json").exists():
+        library = Tokenizer.from_str(json.dumps(json.loads(path.read_bytes()) | {"post_processor": None}))
+        offsets = zip(library.encode(text).offsets, encoding.bytes, ends, strict=True)
+        assert [(end, value) for (_, last), value, end in offsets if end != last and value.strip()] == []
+
+
+def test_a_rank_file_says_why_it_gets_no_bos(corpus_db, cli):
+    assert "'<|begin_of_text|>' (128000)" in " ".join(cli("encode", "Hi", "llama3", db=corpus_db).out.split())
+    assert corpus_db.encoding("llama3", "<|begin_of_text|>Hi").notes == corpus_db.encoding("llama2", "Hi").notes == []
+
+
+def test_a_rank_files_spellings_are_readable_and_found(corpus_db, cli):
+    for arguments in (["tokens", "llama3", "Ġthe", "--exact"], ["find", "▁the", "--model", "llama3"]):
+        assert "279  Ġthe" in cli(*arguments, db=corpus_db).out
+    assert cli("find", " the", "--model", "llama3", "-f", "json", db=corpus_db).json[0]["token"] == "IHRoZQ=="

@@ -1,0 +1,125 @@
+"""What texts cost under several models, as a chart."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from vocabdb import Database
+from vocabdb.errors import CannotEncodeError
+from vocabdb_tui.drawing import bar
+from vocabdb_tui.keys import key
+from vocabdb_tui.messages import OpenModel
+from vocabdb_tui.model_list import commonest
+from vocabdb_tui.rows import Column, ListRows, Row, count_column, stored_target
+from vocabdb_tui.screens.dialogs import FormDialog, Question
+from vocabdb_tui.screens.page import Page
+from vocabdb_tui.screens.picker import ModelPicker
+from vocabdb_tui.text import MUTED, styled
+from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.widgets.search import RowFilter
+from vocabdb_tui.widgets.table import Table
+
+_MODELS_AT_FIRST = 4
+_BESIDE_BARS = 62  # columns
+
+
+class CostScreen(Page):
+    ABOUT = (
+        "The tokens that each text takes under each model, the best first; shorter is cheaper. A model that loses "
+        "bytes or gives unknown tokens comes last, whatever its count. The first texts say the same in ten languages."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("slash", "search", "search", "Keep the rows of one text or model"),
+        key("ctrl+o", "pick", "models", "Add or drop a model"),
+        key("f", "files", "your text", "Count a file or a folder of your own"),
+    ]
+
+    def __init__(self, models: Sequence[str]) -> None:
+        super().__init__("cost")
+        self.models = list(models)
+        self.table = Table(id="costs")
+        self.search = RowFilter(self.table)
+        self.status = Words(id="cost-status")
+        self._sources: list[str] = []
+
+    def compose_body(self) -> ComposeResult:
+        yield self.status
+        yield self.search
+        yield self.table
+
+    async def begin(self) -> None:
+        self.set_focus(self.table)
+        count = _MODELS_AT_FIRST - len(self.models) if len(self.models) < 2 else 0
+        self.workspace.jobs.start(self, "company", partial(commonest, self.db, self.models, count), self._add_all)
+
+    def _add_all(self, models: Sequence[str]) -> None:
+        self.models += models
+        self._count()
+
+    def _count(self) -> None:
+        what = self._sources[0] if self._sources else "one passage in ten languages"
+        self.status.show(styled(f"Tokens for {what}. Shorter is cheaper.", MUTED))
+        self.table.say("Counting…" if self.models else "ctrl+o adds a model.")
+        if self.models:
+            source = ListRows(partial(self._rows, self.db, [*self.models], self._sources), None)
+            source.columns = _columns(max(8, self.app.size.width - _BESIDE_BARS))
+            self.table.show(source)
+
+    def _rows(self, db: Database, models: Sequence[str], sources: Sequence[str]) -> list[Row]:
+        targets = []
+        for target in (stored_target(db, model) for model in models):
+            try:
+                db.encode(target, "")
+                targets.append(target)
+            except CannotEncodeError as error:
+                self.workspace.tell(str(error), "warning")
+        costs = db.cost(*sources, models=targets) if targets else []
+        most, firsts = max((cost.tokens for cost in costs), default=0) or 1, {c.text: c for c in reversed(costs)}
+        return [vars(cost) | {"share": cost.tokens / most, "is_best": cost is firsts[cost.text]} for cost in costs]
+
+    def _toggle(self, model: str) -> None:
+        self.models = [own for own in self.models if own != model] + [model] * (model not in self.models)
+        self._count()
+
+    def _take_files(self, answers: Mapping[str, str]) -> None:
+        path = answers["path"].strip()
+        self._sources = [os.path.expanduser(path)] if path else []
+        self._count()
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        self.workspace.open(OpenModel(event.row["model"]))
+
+    def step_back(self) -> bool:
+        return self.search.step_back()
+
+    def action_search(self) -> None:
+        self.search.begin()
+
+    def action_pick(self) -> None:
+        self.app.push_screen(ModelPicker(self.models.__contains__, self._toggle))
+
+    def action_files(self) -> None:
+        question = Question("path", "A text file or a folder; leave it empty for the built-in passage", "notes.txt")
+        self.app.push_screen(FormDialog("Count your own text", [question], self._take_files))
+
+    def action_cost(self) -> None:
+        self.set_focus(self.table)
+
+
+def _columns(room: int) -> list[Column]:
+    return [
+        Column("text", width=10, tone=lambda row: "strong" if row["is_best"] else "muted"),
+        Column("model", width=18),
+        Column("share", "", width=room, text=lambda row: bar(row["share"] * room) or " ", tone=_tone_of),
+        count_column("tokens"),
+        count_column("unknown", tone="error"),
+        count_column("lost", tone="error"),
+    ]
+
+
+def _tone_of(row: Row) -> str:
+    return "error" if row["unknown"] or row["lost"] else "success" if row["is_best"] else "note"

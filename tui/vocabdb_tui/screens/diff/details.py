@@ -1,0 +1,94 @@
+"""One change in full, and where Enter goes from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from textual.content import Content
+
+from vocabdb import Change, Database, Diff, TokenChange
+from vocabdb.compare.behaviour import WRAPPING
+from vocabdb.compare.id_runs import IdRun, id_runs
+from vocabdb.compare.wording import Section, sections_of
+from vocabdb.output.display import quoted
+from vocabdb_tui.cuts import Cutting, lay_out
+from vocabdb_tui.drawing import diff_lines
+from vocabdb_tui.messages import OpenModel, OpenPlayground, OpenSql, Request
+from vocabdb_tui.rows import Row
+from vocabdb_tui.screens.diff.queries import section_query
+from vocabdb_tui.side import Side
+from vocabdb_tui.text import HEADING, MUTED, labelled, lines, steady, styled
+
+
+@dataclass(frozen=True)
+class Comparison:
+    db: Database
+    sides: tuple[Side, Side]
+    diff: Diff
+    sections: list[Section]
+    runs: tuple[list[IdRun], list[IdRun]]
+
+    @classmethod
+    def of(cls, db: Database, a: Side, b: Side) -> "Comparison":
+        diff = db.diff(a.target(db), b.target(db))
+        return cls(db, (a, b), diff, sections_of(diff), id_runs(diff))
+
+    @cached_property
+    def _tables(self) -> list[Any]:
+        return [self.db.byte_table(side.target(self.db)) for side in self.sides]
+
+    def _tokens(self, side: int, ids: list[int]) -> list[Row]:
+        table = self._tables[side]
+        return [(table.slice(i, 1).to_pylist() or [{"bytes": None, "kind": None}])[0] for i in ids]
+
+    def detail(self, section: str, row: Row, width: int) -> Content:
+        item = row["item"]
+        if isinstance(item, TokenChange):
+            return lines([diff_lines(row["text"]), *self._occupants(item)])
+        if section in ("behaviour", "inexpressible"):
+            return lines(self._as_tokens(item, width))
+        if section == "chat_templates":
+            return lines([*self._rendered_change(), styled("In the template", HEADING), diff_lines(row["text"])])
+        return diff_lines(row["text"])
+
+    def _occupants(self, change: TokenChange) -> Iterator[Content]:
+        for token_id in dict.fromkeys(i for i in (change.id_a, change.id_b) if i is not None):
+            values = (self._tokens(side, [token_id])[0]["bytes"] for side in (0, 1))
+            a, b = ("no token" if value is None else steady(quoted(value)) for value in values)
+            yield labelled(f"id {token_id} ", f"{a} in a, {b} in b", 10)
+
+    def _as_tokens(self, change: Change, width: int) -> Iterator[Content]:
+        text, cuttings = "" if change.name == WRAPPING else change.name, []
+        for side, ids in enumerate((change.a, change.b)):
+            rows = self._tokens(side, ids)
+            values, kinds = [row["bytes"] or b"" for row in rows], [row["kind"] or "unused" for row in rows]
+            cuttings.append(Cutting.of("ab"[side], text, ids, values, kinds))
+        return (line.draw() for band in lay_out(cuttings, width, shows_ids=True) for line in band)
+
+    def _rendered_change(self) -> Iterator[Content]:
+        yield styled("As it is rendered", HEADING)
+        if not self.diff.prompts:
+            yield styled("No sample chat was seen to render differently.", MUTED)
+        for section in self.sections:
+            if section.name == "prompts":
+                yield from (diff_lines(section.describe(change)) for change in section.items)
+
+    def playground(self, text: str | None = None, is_chat: bool = False) -> OpenPlayground:
+        return OpenPlayground(
+            [side.name_in_sql + f":{side.file}" * bool(side.file) for side in self.sides], text, is_chat
+        )
+
+    def next_step(self, section: str, item: Any) -> Request:
+        """Where this change can be seen at work."""
+        if isinstance(item, TokenChange):
+            for side, token_id in zip(self.sides[::-1], (item.id_b, item.id_a), strict=True):
+                if token_id is not None and side == Side(side.model):  # the tabs show no other revision or file
+                    return OpenModel(side.model, token_id)
+            return self.playground((item.bytes_b or item.bytes).decode(errors="replace"))
+        if section == "findings":
+            return OpenModel(self.sides[item.a is None].model, tab="findings")
+        if section in ("behaviour", "inexpressible", "normalizer_rules", "flags") and item.name != WRAPPING:
+            return self.playground(f"one {item.name} two" if section == "flags" else item.name)
+        query = section_query(section, *self.sides) if section in ("merges", "roles") else None
+        return OpenSql(query) if query else self.playground(is_chat=section in ("prompts", "chat_templates"))

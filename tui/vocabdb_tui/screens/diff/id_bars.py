@@ -1,0 +1,65 @@
+"""Both sides' ids as bars, which show what stayed, moved, came and went."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from textual.content import Content
+
+from vocabdb.compare.id_runs import IdRun
+from vocabdb_tui.text import MUTED, lines, styled
+
+LOOKS = {
+    "same": ("█", "$foreground 35%"),
+    "moved": ("»", "$text-warning on $warning 20%"),
+    "added": ("+", "bold $text-success on $success 35%"),
+    "removed": ("-", "bold $text-error on $error 35%"),
+}
+_RUNS_MARKED = 3
+_MARGINS = 12
+
+
+def id_bars(sides: tuple[Sequence[IdRun], Sequence[IdRun]], width: int) -> Content:
+    sizes = [runs[-1].last + 1 if runs else 0 for runs in sides]
+    per_cell = max(1, *sizes) / max(1, width - _MARGINS)
+    bars = (
+        styled(f"{name} ", MUTED)
+        + Content("").join(styled(*LOOKS[change]) for change in _cells(runs, per_cell))
+        + styled(f" {size:,}", MUTED)
+        for name, runs, size in zip("ab", sides, sizes, strict=True)
+    )
+    return lines([*bars, *_caption(sides, per_cell, width)])
+
+
+def _cells(runs: Sequence[IdRun], per_cell: float) -> list[str]:
+    """Each shows the fate of most of its ids, but the largest runs of each change show however small they are."""
+    if not runs:
+        return []
+    shares = [Counter[str]() for _ in range(max(1, round((runs[-1].last + 1) / per_cell)))]
+    for run in runs:
+        for cell in range(int(run.first / per_cell), min(len(shares), int((run.last + 1) / per_cell) + 1)):
+            shares[cell][run.change] += round(
+                min(run.last + 1, (cell + 1) * per_cell) - max(run.first, cell * per_cell)
+            )
+    cells = [share.most_common(1)[0][0] if share else "same" for share in shares]
+    for change in ("moved", "removed", "added"):
+        for run in _largest(runs, change)[:_RUNS_MARKED]:
+            cells[min(len(cells) - 1, int(run.first / per_cell))] = change
+    return cells
+
+
+def _largest(runs: Sequence[IdRun], change: str) -> list[IdRun]:
+    return sorted((run for run in runs if run.change == change), key=lambda run: -run.count)
+
+
+def _caption(sides: tuple[Sequence[IdRun], Sequence[IdRun]], per_cell: float, width: int) -> list[Content]:
+    """Under the largest run that came or went."""
+    found = _largest(sides[1], "added")[:1] + _largest(sides[0], "removed")[:1]
+    if not found:
+        return []
+    run = max(found, key=lambda run: run.count)
+    is_within = run.change == "added" and run is not sides[1][-1] and any(r.change == "moved" for r in sides[1])
+    where = f"id {run.first:,}" if run.count == 1 else f"ids {run.first:,}-{run.last:,}"
+    text = f"{run.count:,} {'inserted' if is_within else run.change} at {where}"
+    x = 2 + min(int(run.first / per_cell), width - _MARGINS - 1)
+    caption = " " * x + f"└ {text}" if x + len(text) + 2 <= width else f"{text} ┘".rjust(x + 1)
+    return [styled(caption, "$text-success" if run.change == "added" else "$text-error")]

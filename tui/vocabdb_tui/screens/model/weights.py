@@ -1,0 +1,131 @@
+"""The weights tab."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.content import Content
+from textual.message import Message
+
+from vocabdb import Database
+from vocabdb.output.display import counted, listed, quoted
+from vocabdb_tui.drawing import bar
+from vocabdb_tui.keys import key
+from vocabdb_tui.rows import Column, ListRows, Row, stored_target
+from vocabdb_tui.screens.dialogs import FormDialog, Question
+from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.text import MUTED, lines, styled
+from vocabdb_tui.widgets.prose import Prose
+from vocabdb_tui.widgets.search import RowFilter
+from vocabdb_tui.widgets.table import Table
+
+_STYLES = {"fits": "$text-success", "wrong": "$text-error", "unknown": "$text-warning"}
+_COLUMNS = (
+    Column("id", is_number=True, tone="muted"),
+    Column("token", "suspect", width=16, share=1, text=lambda row: quoted(row["token"])),
+    Column("indicator", is_number=True, tone=lambda row: "error" if row["is_untrained"] else "warning"),
+    Column("reason", width=20, share=2, tone="muted"),
+)
+_QUESTION = Question(
+    "weights", "A checkpoint, index or folder; leave it empty for the model's own", "model.safetensors"
+)
+_BESIDE_BARS = 36
+
+
+@dataclass(frozen=True)
+class _Weighed:
+    facts: Row | None
+    bands: list[Row] = field(default_factory=list)
+    suspects: list[Row] = field(default_factory=list)
+
+
+class WeightsPane(Pane):
+    ABOUT = (
+        "Whether the embedding's rows were trained with this tokenizer, for each band of ids: the share of tokens "
+        "whose nearest row is their twin's, as ' cat' and ' Cat'. Below are the tokens whose rows look untrained."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [key("w", "weigh", "weigh", "Read the weights' rows, and keep the result")]
+    search: RowFilter
+
+    @dataclass
+    class TokenWanted(Message):
+        token_id: int
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self.verdict = Prose(id="weights-verdict")
+        self.table = Table(_COLUMNS, id="suspects")
+        self.search = RowFilter(self.table)
+        self._is_weighing = False
+
+    def compose(self) -> ComposeResult:
+        yield self.verdict
+        yield self.search
+        yield self.table
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.table)
+
+    def reload(self) -> None:
+        if not self._is_weighing:
+            self.workspace.jobs.start(self, "weights", partial(self._stored, self.db), self._take, self._fail)
+
+    def _stored(self, db: Database) -> _Weighed:
+        facts, bands, suspects = (
+            db.rows(f"FROM {view} WHERE {self.is_own}") for view in ("weights", "weight_bands", "suspect_tokens")
+        )
+        return _Weighed(facts[0], [*bands], [*suspects]) if facts else _Weighed(None)
+
+    def _fail(self, message: str) -> None:
+        self._is_weighing = False
+        self.verdict.show(styled(message, "$text-error"))
+
+    def _take(self, weighed: _Weighed) -> None:
+        self._is_weighing = False
+        self.verdict.show(lines(_verdict_lines(weighed, self.app.size.width - _BESIDE_BARS)))
+        query = f"SELECT id, token, indicator, reason\nFROM suspect_tokens\nWHERE {self.is_own}"
+        is_scanned = weighed.facts is not None and weighed.facts["suspects"] is not None
+        self.table.show(ListRows(lambda: weighed.suspects, query), "No token looks untrained." * is_scanned)
+
+    def action_weigh(self) -> None:
+        self.app.push_screen(FormDialog(f"Weigh {self.model}", [_QUESTION], self._weigh))
+
+    def _weigh(self, answers: Mapping[str, str]) -> None:
+        self._is_weighing = True
+        self.verdict.show(styled("Reading the rows…", MUTED))
+        self.table.say("")
+        work = partial(_weighed, self.db, self.model, os.path.expanduser(answers["weights"].strip()))
+        self.workspace.jobs.start(self, "weights", work, self._take, self._fail)
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        self.post_message(self.TokenWanted(event.row["id"]))
+
+
+def _weighed(db: Database, model: str, path: str) -> _Weighed:
+    """In the words of the views. A store that is read-only does not get it."""
+    found = db.weights(stored_target(db, model), weights=path or None)
+    bands: list[Row] = [vars(band) | {"first_id": band.first, "last_id": band.last} for band in found.bands]
+    facts = vars(found) | {"suspects": len(found.tokens) if found.is_scanned else None}
+    return _Weighed(facts, bands, [vars(suspect) for suspect in found.tokens])
+
+
+def _verdict_lines(weighed: _Weighed, room: int) -> Iterator[Content]:
+    if (facts := weighed.facts) is None:
+        yield styled("Its weights have not been read. Press w to ask whether they were trained with this tokenizer.")
+        return
+    yield styled(f" {facts['verdict']} ", f"bold reverse {_STYLES[facts['verdict']]}") + styled(
+        f" {facts['file']}", "bold"
+    )
+    yield styled(facts["reason"] + f" {listed(facts['fitting'])} fits." * bool(facts["fitting"]))
+    for band in weighed.bands:
+        ids = styled(f"{band['first_id']:,}-{band['last_id']:,} ".rjust(17), MUTED)
+        share = "too few twins" if band["fit"] is None else f"{bar(band['fit'] * room)} {band['fit']:.0%}"
+        yield ids + styled(f"{band['verdict']:8}{share}", MUTED if band["fit"] is None else _STYLES[band["verdict"]])
+    if facts["suspects"]:
+        yield styled(
+            f"{counted(facts['suspects'], 'token looks', 'tokens look')} untrained; no prompt has confirmed that."
+        )

@@ -1,0 +1,84 @@
+"""One model's answer to the playground's text."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from textual.dom import DOMNode
+
+from vocabdb import Database, Encoding, Prompt
+from vocabdb.output.display import listed, quoted
+from vocabdb_tui.cuts import TOKENS_SHOWN, Cutting
+from vocabdb_tui.rows import stored_target
+from vocabdb_tui.text import steady
+from vocabdb_tui.workspace import Workspace
+
+_TURN = re.compile(r"^(system|user|assistant|tool): ?", re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    adds_special: bool = False
+    is_chat: bool = False
+
+
+class Panel:
+    """One job runs at a time, then the newest text is taken: cancelling would restart a slow first load."""
+
+    def __init__(self, model: str, owner: DOMNode, workspace: Workspace, redraw: Callable[[], None]) -> None:
+        self.model = model
+        self.encoding: Encoding | Prompt | None = None
+        self.cutting: Cutting | None = None
+        self.problem: str | None = None
+        self._owner, self._workspace, self._redraw = owner, workspace, redraw
+        self._wanted: Question | None = None
+        self._is_busy = False
+
+    def ask(self, question: Question) -> None:
+        self._wanted = question
+        self._start()
+
+    def _start(self) -> None:
+        if self._wanted is not None and not self._is_busy:
+            work = partial(_answer, self._workspace.db, self.model, self._wanted)
+            self._wanted, self._is_busy = None, True
+            self._workspace.jobs.start(self._owner, f"encode {id(self)}", work, self._take, self._fail)
+
+    def _take(self, answer: tuple[Encoding | Prompt | None, Cutting | None], problem: str | None = None) -> None:
+        (self.encoding, self.cutting), self.problem, self._is_busy = answer, problem, False
+        self._redraw()
+        self._start()
+
+    def _fail(self, message: str) -> None:
+        self._take((None, None), message)
+
+    @property
+    def remarks(self) -> list[str]:
+        if (found := self.encoding) is None:
+            return []
+        remarks = [f"Cut to the first {TOKENS_SHOWN:,} tokens."] * (found.count > TOKENS_SHOWN) + found.notes
+        if isinstance(found, Encoding):
+            return [f"≠ decodes as {steady(quoted(found.decoded, 200))}"] * (not found.round_trip) + remarks
+        endless = [loader for loader, ids in found.stops.items() if ids is not None and found.turn_end not in ids]
+        if endless and found.turn_end is not None:
+            end = quoted(found.names.get(found.turn_end) or "")
+            remarks.append(f"An answer ends with {end}, at which {listed(endless)} would not stop.")
+        return remarks + ["Encoding this with the defaults would add a second BOS."] * found.double_bos
+
+
+def messages_in(text: str) -> list[dict[str, str]]:
+    """A line that starts with `user:`, or another role, starts a message. What comes before is the user's."""
+    opening, *turns = _TURN.split(text)
+    pairs = [("user", opening)] * bool(opening.strip() or not turns) + list(zip(turns[::2], turns[1::2], strict=True))
+    return [{"role": role.lower(), "content": content.removesuffix("\n")} for role, content in pairs]
+
+
+def _answer(db: Database, model: str, question: Question) -> tuple[Encoding | Prompt, Cutting]:
+    target, text = stored_target(db, model), question.text
+    found = (
+        db.prompt(target, messages_in(text)) if question.is_chat else db.encoding(target, text, question.adds_special)
+    )
+    text = found.text if isinstance(found, Prompt) else text
+    return found, Cutting.of(model, text, found.ids, found.bytes, found.kinds)

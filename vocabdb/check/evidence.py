@@ -1,0 +1,41 @@
+"""A finding's evidence in words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vocabdb.check.findings import Finding
+from vocabdb.output.display import cell_text, id_ranges, listed, quoted
+
+_ITEMS_SHOWN = 6
+_LONGEST = 300
+_TEXTS = ("text", "decoded", "encoded_as", "token", "tokens", "spelling")
+
+
+def evidence_lines(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Each line's label, which is empty where it goes on, and its text, which is safe to show."""
+    for name, value in finding.evidence.items():
+        if value is not None and value not in ("", [], {}):
+            for number, line in enumerate(_lines(name, value)):
+                yield "" if number else name.replace("_", " "), line[:_LONGEST] + "…" * (len(line) > _LONGEST)
+
+
+def _lines(name: str, value: Any) -> list[str]:
+    if not (isinstance(value, list) and isinstance(value[0], dict)):
+        return [_words(name, value)]
+    rest = len(value) - _ITEMS_SHOWN
+    return [_words(name, item) for item in value[:_ITEMS_SHOWN]] + [f"and {rest:,} more"] * (rest > 0)
+
+
+def _words(name: str, value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = ((cell_text(key), _words(name if "." in key else key, item)) for key, item in value.items())
+        return ", ".join(f"{text} in {key}" if "." in key else f"{key.replace('_', ' ')} {text}" for key, text in pairs)
+    if not isinstance(value, list):
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return quoted(value, _LONGEST) if isinstance(value, str) and name in _TEXTS else cell_text(value) or "none"
+    if not all(isinstance(item, int) for item in value):
+        return listed([_words(name, item) for item in value], _ITEMS_SHOWN)
+    if name.endswith("_ids"):  # an encoding, whose order matters
+        return " ".join(map(str, value))
+    return id_ranges(value, 12, "{:02X}" if name == "bytes" else "{}")

@@ -1,0 +1,92 @@
+"""`excerpts`: the files, stages and templates that a finding names, as far as they are stored."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from vocabdb.check.findings import Finding
+from vocabdb.compare.settings import template_lines
+from vocabdb.output.display import stage_text
+from vocabdb.targets import Model
+from vocabdb_ingest import ParsedFile, SideFiles, Tokenizer
+
+_ABOUT_TEMPLATES = re.compile(r"\btemplate\b")
+_WHOLE_LINES = 30
+_CONTEXT = 2
+_MOST_MARKED = 40
+_CUT = "…"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """`marked` has the positions of the lines that bear on the finding. A line of `…` stands for those left out."""
+
+    title: str
+    lines: list[str]
+    marked: list[int]
+
+
+def excerpts_of(model: Model, finding: Finding) -> list[Excerpt]:
+    """Of the primary file, if the finding names none."""
+    files = model.model_files.files
+    said = f"{finding.message} {finding.fix} {json.dumps(finding.evidence, ensure_ascii=False)}"
+    named = [file for file in files if re.search(rf"(?<![\w.]){re.escape(file.name)}", said)]
+    words, sides = _words_of(finding, said), SideFiles(files)
+    vocabularies = {file.name: file.tokenizer for file in named if file.tokenizer}
+    found = [*_templates(model, finding, words), *_pipelines(vocabularies, finding, words)]
+    found += [_side_file(file, sides, words) for file in named if file.details.text and file.name.endswith(".json")]
+    return found or list(_pipelines({model.model_files.primary.name: model.tokenizer}, finding, words))
+
+
+def _words_of(finding: Finding, said: str) -> set[str]:
+    """Keys, tokens and stage names. Plain words would mark nearly every line."""
+    keys = re.findall(r"(?<![\w.])(?:[a-z]+(?:_[a-z]+)+|[A-Z][a-z]+[A-Z]\w+|truncation|padding)(?!\.?\w)", said)
+    tokens = [token for token in finding.evidence.get("tokens", ()) if isinstance(token, str) and token.strip()]
+    roles = [f"{claim.get('role')}_token" for claim in finding.evidence.get("claims", ())]
+    return {*keys, *tokens[:_MOST_MARKED], *roles}
+
+
+def _marks(lines: list[str], words: set[str]) -> list[int]:
+    return [number for number, line in enumerate(lines) if any(word in line for word in words)]
+
+
+def _templates(model: Model, finding: Finding, words: set[str]) -> Iterator[Excerpt]:
+    if not _ABOUT_TEMPLATES.search(f"{finding.rule} {finding.message}"):
+        return
+    for template in model.model_files.templates:
+        if finding.evidence.get("template", template.name) == template.name:
+            line = finding.evidence.get("line")
+            lines = template.template.split("\n") if line else template_lines(template.template)
+            marked = [line - 1] if line else _marks(lines, words)
+            yield Excerpt(f"{template.file}: the {template.name} template", lines, marked)
+
+
+def _pipelines(tokenizers: dict[str, Tokenizer], finding: Finding, words: set[str]) -> Iterator[Excerpt]:
+    """With several files, the stages that not all of them have are marked."""
+    stages = {
+        name: [f"{stage.stage:15}{stage_text(stage.type, stage.config)}" for stage in tokenizer.pipeline.stages]
+        for name, tokenizer in tokenizers.items()
+    }
+    ids = [token_id for token_id in finding.evidence.get("ids", ())[:3] if isinstance(token_id, int)]
+    for name, tokenizer in tokenizers.items():
+        stages[name] += [f"{f'id {i}':15}{tokenizer.name_at(i) or '(no token)'}" for i in ids]
+    for name, lines in stages.items():
+        own = [n for n, line in enumerate(lines) if any(line not in other for other in stages.values())]
+        telling = [n for n in own if not lines[n].startswith("model")]  # each format has other words for its model
+        yield Excerpt(f"{name}: its stages", lines, sorted({*telling, *_marks(lines, words)}))
+
+
+def _side_file(file: ParsedFile, sides: SideFiles, words: set[str]) -> Excerpt:
+    document = sides.document(file.name)
+    text = json.dumps(document, indent=2, ensure_ascii=False) if document else file.details.text or ""
+    lines = text.split("\n")
+    marked = _marks(lines, words)[:_MOST_MARKED]
+    near = {number + step for number in marked for step in range(-_CONTEXT, _CONTEXT + 1)}
+    kept = near if near and len(lines) > _WHOLE_LINES else set(range(_WHOLE_LINES))
+    shown = [number for number in range(len(lines)) if number in kept or number == 0 or number - 1 in kept]
+    return Excerpt(
+        file.name,
+        [lines[number] if number in kept else _CUT for number in shown],
+        [position for position, number in enumerate(shown) if number in marked],
+    )

@@ -1,0 +1,188 @@
+"""`why`: how one token of a text came about."""
+
+import builtins
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vocabdb.encode.alignment import ends_in
+from vocabdb.encode.engines import Encoder
+from vocabdb.encode.engines.merges import implied_merges
+from vocabdb.encode.merging import Rule, RuleOf, atoms_of, merged, rounds
+from vocabdb.errors import UsageError
+from vocabdb_ingest import METASPACE, Tokenizer, from_byte_level
+
+Row = dict[str, Any]
+_NEIGHBOURS = 6  # on each side, at most
+_KINDS = {
+    "special": "It is a special token, which is cut out of the text before the model runs.",
+    "added": "It is an added token, which is cut out of the text before the model runs.",
+    "byte": "No token holds this character, so it falls back to a token for each of its bytes.",
+    "unknown": "No token holds this text, so it becomes the unknown token.",
+}
+_ALGORITHMS = {
+    "Unigram": "Unigram has no merges. Of all ways to cut the text, it takes that whose scores have the highest sum.",
+    "WordPiece": "WordPiece has no merges. From the left, it takes the longest token that fits the word.",
+    "LongestMatch": "There are no merges. From the left, it takes the longest token that fits.",
+}
+
+
+@dataclass(frozen=True)
+class Merge:
+    """`pieces` are the word after this merge, and the new one is at `place`. `label` is its rank, or the id."""
+
+    label: str
+    left: bytes
+    right: bytes
+    place: int
+    pieces: list[bytes]
+
+
+@dataclass(frozen=True)
+class Why:
+    """`normalized` is the text between the nearest added tokens after the normalizer; None if there is none.
+
+    `pre_tokens` are the parts that no token may cross, and the token is in number `pre_token`. `word` is the token
+    with its neighbours up to a space or such a cut. `merges` lead to it in order, or else `scores` rate it.
+    """
+
+    model: str
+    id: int
+    bytes: builtins.bytes
+    kind: str
+    reason: str
+    normalized: str | None = None
+    pre_tokens: list[str] = field(default_factory=list)
+    pre_token: int | None = None
+    word: list[builtins.bytes] = field(default_factory=list)
+    merges: list[Merge] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+
+
+def why_of(model: str, encoder: Encoder, text: str, ids: list[int], position: int) -> Why:
+    if not 0 <= position < len(ids):
+        raise UsageError(f"{model} gives this text {len(ids)} tokens, so none has the position {position}")
+    found = encoder.tokenizer.rows_at(ids)
+    rows = [found.get(i, {"token": "", "bytes": b"", "kind": "unknown"}) for i in ids]
+    own = rows[position]
+    why = Why(model, ids[position], own["bytes"], own["kind"], _KINDS.get(own["kind"], ""))
+    if own["kind"] in ("special", "added"):
+        return why
+    words, spans = _pre_tokens(encoder, text, rows)
+    number = next((number for number, span in enumerate(spans) if position in span), None)
+    why = replace(why, normalized=_normalized(encoder, text, rows, position), pre_tokens=words, pre_token=number)
+    if why.reason:
+        return why
+    word = _word_at(rows, position, range(len(rows)) if number is None else spans[number])
+    return _with_model(replace(why, word=[row["bytes"] for row in word]), encoder.tokenizer, word)
+
+
+def _pre_tokens(encoder: Encoder, text: str, rows: list[Row]) -> tuple[list[str], list[range]]:
+    parts = encoder.pre_tokens(text)
+    ends = list(accumulate(count for _, count in parts))
+    if ends[-1:] != [len(rows)]:
+        return [], []
+    spans = [range(end - count, end) for end, (_, count) in zip(ends, parts, strict=True)]
+    if not encoder.tokenizer.scheme.byte_level:
+        return [word for word, _ in parts], spans
+    return [b"".join(rows[i]["bytes"] for i in span).decode(errors="replace") for span in spans], spans
+
+
+def _normalized(encoder: Encoder, text: str, rows: list[Row], position: int) -> str | None:
+    ends = [0, *ends_in(text, [row["bytes"] for row in rows], [row["kind"] for row in rows])]
+    added = [index for index, row in enumerate(rows) if row["kind"] in ("special", "added")]
+    start = max((ends[index + 1] for index in added if index < position), default=0)
+    end = min((ends[index] for index in added if index > position), default=len(text))
+    texts = [pieces[0] for stage, pieces in encoder.steps(text[start:end]) if stage.startswith("normalizer")]
+    return texts[-1] if texts else None
+
+
+def _word_at(rows: list[Row], position: int, span: range) -> list[Row]:
+    """No merge crossed the edge of a token, so any run of whole tokens can be merged again on its own."""
+
+    def is_joined(left: int) -> bool:
+        is_plain = all(i in span and rows[i]["kind"] == "normal" for i in (left, left + 1))
+        return is_plain and not rows[left + 1]["bytes"][:1].isspace()
+
+    first = last = position
+    while position - first < _NEIGHBOURS and is_joined(first - 1):
+        first -= 1
+    while last - position < _NEIGHBOURS and is_joined(last):
+        last += 1
+    return rows[first : last + 1]
+
+
+def _with_model(why: Why, tokenizer: Tokenizer, word: list[Row]) -> Why:
+    if tokenizer.algorithm != "BPE":
+        reason = _ALGORITHMS.get(tokenizer.algorithm, "There are no merges. Each part is looked up whole.")
+        scores = [row["score"] or 0.0 for row in word] if tokenizer.algorithm == "Unigram" else []
+        return replace(why, reason=reason, scores=scores)
+    config, is_raw = tokenizer.pipeline.model.config, tokenizer.scheme.raw
+    names = [row["bytes"].decode("latin-1") if is_raw else row["token"] for row in word]
+    prefix, suffix = config.get("continuing_subword_prefix") or "", config.get("end_of_word_suffix") or ""
+    atoms = [atom for name in names for atom in atoms_of(name, prefix, suffix)]
+    rule_of, order = _rules(tokenizer, atoms, prefix)
+    if [node.piece for node in merged(atoms, rule_of)] != names:
+        is_whole = config.get("ignore_merges") and len(word) == 1
+        whole = "The whole part is a token, which is taken without running the merges."
+        return replace(why, reason=whole if is_whole else "The merges of this word could not be retraced.")
+    merges = _merges(atoms, rule_of, _bytes_in(tokenizer))
+    start = f"Neighbours are joined, {order} first" if merges else "The merges start from single characters or bytes"
+    return replace(why, merges=merges, reason=f"{start}{', and no merge joins what is left' * (len(word) > 1)}.")
+
+
+def _merges(atoms: list[str], rule_of: RuleOf, to_bytes: Callable[[str], bytes]) -> list[Merge]:
+    merges = []
+    for place, nodes in rounds(atoms, rule_of):
+        left, right = (to_bytes(part.piece) for part in nodes[place].parts)
+        merges.append(Merge(nodes[place].label, left, right, place, [to_bytes(node.piece) for node in nodes]))
+    return merges
+
+
+def _bytes_in(tokenizer: Tokenizer) -> Callable[[str], bytes]:
+    if tokenizer.scheme.raw:
+        return lambda piece: piece.encode("latin-1")
+    if tokenizer.scheme.byte_level:
+        return lambda piece: bytes(from_byte_level(pa.array([piece]))[0].as_py())
+    return lambda piece: piece.replace(METASPACE, " ").encode()
+
+
+def _pieces_of(atoms: Sequence[str], prefix: str) -> set[str]:
+    tails = [atom.removeprefix(prefix) for atom in atoms]
+    return {atom + "".join(tails[i + 1 : end + 1]) for i, atom in enumerate(atoms) for end in range(i, len(atoms))}
+
+
+def _rules(tokenizer: Tokenizer, atoms: list[str], prefix: str) -> tuple[RuleOf, str]:
+    """Those that the word could use, and the words for their order."""
+    pieces, entries = _pieces_of(atoms, prefix), tokenizer.model_entries
+    if tokenizer.scheme.raw:
+        rows = entries.filter(pc.is_in(entries["bytes"], pa.array([p.encode("latin-1") for p in pieces]))).to_pylist()
+        rules = [Rule(row["id"], row["bytes"].decode("latin-1"), f"id {row['id']}") for row in rows]
+        return _by_result(rules), "the lowest id"
+    entries = entries.filter(pc.is_in(entries["token"], pa.array(pieces)))
+    if order := tokenizer.settings.native.get("implied_merges"):
+        ids = dict(zip(entries["token"].to_pylist(), entries["id"].to_pylist(), strict=True))
+        table = implied_merges(entries, order)
+        return _by_pair(table, pieces, prefix, lambda _, piece: f"id {ids[piece]}"), "the likeliest token"
+    if tokenizer.merges is not None and tokenizer.settings.engine == "tokenizers":
+        return _by_pair(tokenizer.merges.table, pieces, prefix, lambda rank, _: f"#{rank}"), "the earliest merge"
+    rows = [row for row in entries.to_pylist() if row["kind"] == "normal"]
+    return _by_result([Rule(-(r["score"] or 0), r["token"], f"id {r['id']}") for r in rows]), "the best score"
+
+
+def _by_result(rules: list[Rule]) -> RuleOf:
+    by_result = {rule.result: rule for rule in rules}
+    return lambda left, right: by_result.get(left + right)
+
+
+def _by_pair(merges: pa.Table, pieces: set[str], prefix: str, label: Callable[[int, str], str]) -> RuleOf:
+    is_usable = pc.and_(*(pc.is_in(side, pa.array(pieces)) for side in merges.columns))
+    ranks, by_pair = pc.indices_nonzero(is_usable).to_pylist(), {}
+    for rank, (left, right) in zip(ranks, map(dict.values, merges.filter(is_usable).to_pylist()), strict=True):
+        result = left + right.removeprefix(prefix)
+        by_pair[left, right] = Rule(rank, result, label(rank, result))
+    return lambda left, right: by_pair.get((left, right))
