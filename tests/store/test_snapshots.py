@@ -89,8 +89,7 @@ def test_a_snapshot_holds_nothing_private(hub, hub_db, reader, tmp_path, monkeyp
     hub_db.sync()
 
     def everything():
-        rows = (str(pq.read_table(path).to_pylist()) for path in data_files(tmp_path / "site"))
-        return "".join([*rows, *(path.read_text() for path in (tmp_path / "site").glob("*.*"))])
+        return published_text(tmp_path / "site")
 
     secrets = rf"(gated|private|closed|removed)-(repo|word|model)|{GOOD_TOKEN}|{re.escape(str(tmp_path))}"
     hub_db.publish(tmp_path / "site", local=True)
@@ -215,3 +214,56 @@ def test_the_cards_queries_run_in_plain_duckdb(snapshot, monkeypatch):
     monkeypatch.chdir(snapshot)
     queries = re.findall(r"```sql\n(.*?)```", (snapshot / "README.md").read_text(), re.DOTALL)
     assert [bool(duckdb.connect().execute(query).fetchall()) for query in queries] == [True] * 4
+
+
+def published_text(folder):
+    rows = (str(pq.read_table(path).to_pylist()) for path in data_files(folder))
+    return "".join([*rows, *(path.read_text() for path in folder.glob("*.*"))])
+
+
+@pytest.mark.slow
+def test_what_is_left_out_leaves_no_name_and_can_still_be_fetched(hub, hub_db, reader, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", GOOD_TOKEN)
+    hub.push("secretco/base", {"tokenizer.json": word_level(["a"])}, private=True)
+    hub.push("org/adapter", {"adapter_config.json": {}}, base_model="secretco/base")
+    hub.push("org/removed", {"tokenizer.json": word_level(["b"])})
+    hub.push("org/kept", {"tokenizer.json": word_level(["c"])})
+    hub_db.sync()
+    hub_db.sync(vocabdb.Scope(author="secretco"))
+    hub_db.remove("org/removed")
+    hub_db.publish(tmp_path / "site")
+    assert re.findall("secretco|org/removed", published_text(tmp_path / "site")) == []
+    assert reader.pull(tmp_path / "site").added == ["org/kept"]
+    reader.sync()
+    assert models(reader) == ["org/adapter", "org/kept", "org/removed", "secretco/base"]
+
+
+def test_publishing_says_what_left_and_spares_a_strangers_snapshot(db, cli, snapshot, tmp_path):
+    add_words(db, tmp_path / "mine", ["a", "b"])
+    before = data_files(snapshot)
+    with pytest.raises(SnapshotError, match="another database's snapshot"):
+        db.publish(snapshot, local=True)
+    assert data_files(snapshot) == before
+    db.publish(tmp_path / "own", local=True)
+    assert "1 model of the earlier snapshot" in cli("publish", tmp_path / "own").err
+
+
+def test_a_pull_names_what_the_snapshot_has_dropped(hub, hub_db, reader, tmp_path):
+    for name in "ab":
+        hub.push(f"org/{name}", {"tokenizer.json": word_level([name])})
+    hub_db.sync()
+    hub_db.publish(tmp_path / "site")
+    assert reader.pull(tmp_path / "site").withdrawn == []
+    hub_db.remove("org/a")
+    hub_db.publish(tmp_path / "site")
+    assert (reader.pull(tmp_path / "site").withdrawn, models(reader)) == (["org/a"], ["org/a", "org/b"])
+
+
+def test_ones_own_model_does_not_come_back_as_a_strangers(db, reader, tmp_path):
+    add_words(db, tmp_path / "mine", ["a", "b"])
+    add_words(reader, tmp_path / "theirs", ["c", "d"])
+    db.publish(tmp_path / "there", local=True)
+    reader.pull(tmp_path / "there")
+    reader.publish(tmp_path / "back", local=True)
+    db.pull(tmp_path / "back")
+    assert sorted(map(db.token_bytes, models(db))) == [[b"a", b"b"], [b"c", b"d"]]

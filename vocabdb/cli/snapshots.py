@@ -17,7 +17,7 @@ def publish(folder: str, local: bool, output: Output) -> None:
     """Write the database as static files that others can pull.
 
     Any web server, bucket or Hub dataset can hold DIR. It gets the public Hub models, and never a gated or
-    private one. Publishing into it again adds only what is new.
+    private one. Publishing into it again adds what is new, and takes out what may no longer be there.
 
     \b
         vocabdb publish /srv/www/vocabdb

@@ -1,7 +1,7 @@
 -- What differs besides tokens between two stored models, each given as `NAME` or `NAME@REVISION`.
 -- part: role, template, pipeline or option.
 -- name: The role, the template's name, the stage, or the option.
--- before: Its earlier value; NULL if there was none. A role lists each token that a file claims for it.
+-- before: Its earlier value; NULL if there was none. A role lists each token that a file claims for it, and the merges are a hash.
 -- after: Its later value; NULL if there is none.
 CREATE MACRO diff_settings(a, b) AS TABLE
 SELECT part, name, max(value) FILTER (NOT is_after) AS before, max(value) FILTER (is_after) AS after

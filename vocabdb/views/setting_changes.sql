@@ -2,7 +2,7 @@
 -- previous: The revision before it.
 -- part: role, template, pipeline or option.
 -- name: The role, the template's name, the stage, or the option.
--- before: Its earlier value; NULL if there was none. A role lists each token that a file claims for it.
+-- before: Its earlier value; NULL if there was none. A role lists each token that a file claims for it, and the merges are a hash.
 -- after: Its later value; NULL if there is none.
 CREATE VIEW setting_changes AS
 SELECT model, revision, previous, modified_at, part, name,

@@ -61,6 +61,7 @@ class _Merger:
         self.rows: list[Row] = []
         self.names: dict[str, str] = {}
         self._result = result
+        self._own_origin = f"snapshot:{bench.writer.manifest.state.get('publisher')}"
         self._own = _by_model(bench.dicts(_NAMESAKES))
         self._taken = {*self._own, *result.added}
 
@@ -81,7 +82,12 @@ class _Merger:
         self.names[model] = name or model
 
     def _is_copy(self, theirs: list[Row]) -> bool:
-        """A model from someone's disk, of which the user has the same files under the same name."""
+        """A model from someone's disk, of which the user has the same files under the same name.
+
+        Or one of the user's own, come back through another's snapshot.
+        """
+        if all(row["origin"] == self._own_origin for row in theirs) and self._own[theirs[0]["bare"]]:
+            return True
         own = {row["bundle_hash"] for row in self._own[theirs[0]["model"]]}
         return all(row["bundle_hash"] in own and not row["origin"].startswith("hub:") for row in theirs)
 

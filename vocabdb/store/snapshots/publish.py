@@ -1,5 +1,6 @@
 """`publish`. A file stays while all its rows are still wanted, and the other wanted rows go into new files."""
 
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
@@ -36,16 +37,24 @@ _STEPS = {
     selection.UNKNOWN: "`vocabdb sync --reconcile` asks the Hub",
     selection.LOCAL: "--local adds them",
 }
+_AUTHOR = re.compile(r'"author": "([^"]*)"')
 _LAST_TAKEN_IN = "SELECT max(ingested_at) FROM _stored_revisions WHERE source = 'hub'"
 
 
 def publish(writer: Writer, folder: Path, local: bool, notify: Callable[[str], None]) -> Published:
     if (folder / COPY_NAME).exists() or folder.resolve().is_relative_to(writer.root / DATA_FOLDER):
         raise UsageError(f"{folder} is a database; publish into a folder of its own")
-    before, publisher = _intact_entries(folder), _publisher(writer)
+    earlier, publisher = _earlier_index(folder), _publisher(writer)
+    before = _intact_entries(folder, earlier)
     with open_workbench(writer) as bench:
         require_intact(writer.root, (f for t in PUBLISHED_TABLES if t not in LARGE_TABLES for f in bench.files(t)))
         withheld = selection.select(bench, publisher, local)
+        dropped = _count_dropped(bench, folder, before)
+        if dropped and earlier and earlier.publisher not in (publisher, *writer.manifest.state.get("pulled", ())):
+            raise SnapshotError(
+                f"{folder} holds another database's snapshot, and would lose {counted(dropped, 'model')}; "
+                "pull it first, or publish into another folder"
+            )
         entries = [
             entry
             for table in PUBLISHED_TABLES
@@ -57,10 +66,12 @@ def publish(writer: Writer, folder: Path, local: bool, notify: Callable[[str], N
             bench.column("SELECT count(DISTINCT model) FROM _stored_revisions")[0],
             bench.column(_LAST_TAKEN_IN)[0],
         )
-    scopes = msgspec.convert(writer.manifest.state.get("scopes", {}), dict[str, Mark])
+        scopes = _public_scopes(bench)
     _finish(folder, Index(publisher, ends and ends.replace(tzinfo=UTC), scopes, entries), models, notify)
     for reason, count in withheld.items():
         notify(f"left out: {counted(count, 'model')} ({'; '.join(filter(None, [reason, _STEPS.get(reason)]))})")
+    if dropped:
+        notify(f"{counted(dropped, 'model')} of the earlier snapshot in {folder} left it")
     new = set(entries).difference(before)
     return Published(models, len(entries), sum(e.size for e in entries), len(new), sum(e.size for e in new), withheld)
 
@@ -73,15 +84,31 @@ def _publisher(writer: Writer) -> str:
     return str(writer.manifest.state["publisher"])
 
 
-def _intact_entries(folder: Path) -> list[Entry]:
+def _public_scopes(bench: Workbench) -> dict[str, Mark]:
+    """A scope's key may name an author, who may have no public repo."""
+    authors = set(bench.column("SELECT DISTINCT lower(split_part(repo, '/', 1)) FROM _stored_sightings"))
+    marks = msgspec.convert(bench.writer.manifest.state.get("scopes", {}), dict[str, Mark])
+    return {key: mark for key, mark in marks.items() if authors.issuperset(_AUTHOR.findall(key.lower()))}
+
+
+def _count_dropped(bench: Workbench, folder: Path, before: list[Entry]) -> int:
+    bench.view_theirs("revisions", [folder / entry.path for entry in before if entry.table == "revisions"])
+    query = "SELECT count(DISTINCT model) FROM their_revisions ANTI JOIN _stored_revisions USING (model)"
+    return int(bench.column(query)[0])
+
+
+def _earlier_index(folder: Path) -> Index | None:
     path = folder / INDEX_NAME
     if not path.exists():
-        return []
+        return None
     try:
-        index = parse_index(path.read_bytes(), str(path))
+        return parse_index(path.read_bytes(), str(path))
     except SnapshotError as error:
         raise SnapshotError(f"{str(error).partition(';')[0]}; delete it, or publish into another folder") from None
-    present = (entry for entry in index.files if (folder / entry.path).is_file())
+
+
+def _intact_entries(folder: Path, index: Index | None) -> list[Entry]:
+    present = (entry for entry in (index.files if index else ()) if (folder / entry.path).is_file())
     return [entry for entry in present if sha256_of(folder / entry.path) == entry.sha256]
 
 

@@ -8,6 +8,7 @@ import duckdb
 import msgspec
 import pyarrow as pa
 
+from vocabdb.output.display import counted
 from vocabdb.progress import Progress
 from vocabdb.rules_version import RULES_VERSION
 from vocabdb.store.catalogue import CHECKED_WITH
@@ -27,6 +28,9 @@ from vocabdb.store.writer import Writer
 _LISTS = ("revisions", "repos", "sightings")
 _OWN_FILES = """SELECT bundle_hash FROM own_revisions
     WHERE run IS DISTINCT FROM {run} AND run NOT IN (SELECT run FROM own_runs WHERE command = 'pull')"""
+_WITHDRAWN = """SELECT DISTINCT model FROM own_revisions WHERE origin IN (
+    SELECT 'hub:' || repo FROM own_sightings ANTI JOIN their_sightings USING (repo)
+    WHERE snapshot = '{publisher}' AND access IS NOT NULL) ORDER BY model"""
 # For each table, the rows to take. `o` is the store's row, if it has one.
 _NEWER = {
     "checks": f"""SELECT t.* REPLACE (o.row_id AS row_id) FROM their_checks t LEFT JOIN own_checks o USING (bundle_hash)
@@ -86,6 +90,11 @@ def pull(
     refresh_downloads(writer)
     for model, name in result.renamed.items():
         notify(f"you have another model named {model}, so the snapshot's is stored as {name}")
+    if result.withdrawn:
+        notify(
+            f"the snapshot no longer has {counted(len(result.withdrawn), 'model')}, such as {result.withdrawn[0]}; "
+            "your copy stays, and `vocabdb sync --reconcile` asks the Hub what became of each"
+        )
     return result
 
 
@@ -95,6 +104,7 @@ def _merge(bench: Workbench, taker: PartTaker, index: Index, result: Pulled) -> 
         taker.stage(table, with_seen=True)
     merge_models(bench, result)
     taker.take_all()
+    result.withdrawn = bench.column(_WITHDRAWN.format(publisher=index.publisher))
     for table, query in _NEWER.items():
         bench.append(table, query.format(run=result.run, publisher=index.publisher))
     oldest = bench.column("SELECT min(rules_version) FROM their_checks")[0]

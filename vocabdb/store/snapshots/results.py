@@ -20,6 +20,7 @@ class Pulled:
     """`added` and `updated` name models: new ones, and those that got a revision.
 
     `renamed` maps each name that the database had for another model to the name that the snapshot's model got.
+    `withdrawn` names the Hub models that an earlier pull brought and that the snapshot no longer has.
     """
 
     run: int
@@ -28,3 +29,4 @@ class Pulled:
     unchanged: int = 0
     renamed: dict[str, str] = field(default_factory=dict)
     bytes: int = 0
+    withdrawn: list[str] = field(default_factory=list)

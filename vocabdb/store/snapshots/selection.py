@@ -47,11 +47,20 @@ SELECT * EXCLUDE (withheld) REPLACE ({_NO_ID}, NULL::BIGINT AS run,
 FROM judged WHERE withheld IS NULL"""
 _WITHHELD = """SELECT withheld, count(*) AS models FROM judged ANTI JOIN _stored_revisions USING (model)
     WHERE is_latest GROUP BY ALL ORDER BY models DESC, withheld"""
+# A repo that counts as stored and has no revision was removed, and leaves no trace.
 _SIGHTINGS = f"""SELECT * REPLACE ({_NO_ID}, NULL::VARCHAR AS snapshot) FROM own_sightings
     WHERE access = 'public' AND {RULES["sightings"][1]} AND repo NOT IN (
-        SELECT repo FROM own_repos WHERE reason IN ('gated', 'private', 'deleted'))"""
-_REPOS = f"""SELECT * REPLACE ({_NO_ID}) FROM own_repos
-    WHERE if(state = 'renamed', reason, repo) IN (SELECT repo FROM _stored_sightings)
+        SELECT repo FROM own_repos WHERE reason IN ('gated', 'private', 'deleted') OR state = 'renamed'
+    ) AND repo IN (
+        SELECT origin[5:] FROM judged WHERE starts_with(origin, 'hub:')
+        UNION ALL SELECT repo FROM own_repos WHERE state NOT IN ('stored', 'inherited'))"""
+# A public repo whose model is left out is queued, so that those who pull can fetch it with their own token.
+_REPOS = f"""SELECT * EXCLUDE (is_left_out) REPLACE ({_NO_ID}, if(is_left_out, 'queued', state) AS state,
+        if(is_left_out, NULL, base_model) AS base_model)
+    FROM (
+        SELECT *, state IN ('stored', 'inherited') AND 'hub:' || repo NOT IN (SELECT origin FROM _stored_revisions)
+            AS is_left_out FROM own_repos
+    ) WHERE if(state = 'renamed', reason, repo) IN (SELECT repo FROM _stored_sightings)
         AND {RULES["repos"][1]} AND repo NOT IN (SELECT repo FROM own_sightings WHERE access <> 'public')"""
 _WEIGHINGS = f"""SELECT * EXCLUDE (published) REPLACE ({_NO_ID}, regexp_extract(file, '{_LAST_PART}') AS file,
         list_filter(fitting, lambda name: list_contains(published, name)) AS fitting)

@@ -42,7 +42,9 @@ def source_at(text: str, offline: bool) -> Source:
         return WebSource(url, build_hf_headers(library_name="vocabdb"))
     if re.match(r"(?i)https?://", text):
         return WebSource(text, {})  # the Hub's token goes to the Hub alone
-    raise SnapshotError(f"{text} is no folder, no http(s) URL and no Hub dataset id; name one that `publish` wrote")
+    raise SnapshotError(
+        f"{text or 'an empty name'} is no folder, no http(s) URL and no Hub dataset id; name one that `publish` wrote"
+    )
 
 
 class FolderSource:
