@@ -81,3 +81,8 @@ def test_a_rank_files_spellings_are_readable_and_found(corpus_db, cli):
     for arguments in (["tokens", "llama3", "Ġthe", "--exact"], ["find", "▁the", "--model", "llama3"]):
         assert "279  Ġthe" in cli(*arguments, db=corpus_db).out
     assert cli("find", " the", "--model", "llama3", "-f", "json", db=corpus_db).json[0]["token"] == "IHRoZQ=="
+
+
+def test_unigrams_unknown_token_is_no_cut_in_the_text(corpus_db):
+    first, unknown = (corpus_db.why("t5-small", "a 東 b", position) for position in (1, 3))
+    assert (first.normalized, unknown.kind) == ("a 東 b", "unknown")

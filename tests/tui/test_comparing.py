@@ -1,11 +1,11 @@
 """The diff, the playground and the reports of runs."""
 
 import pytest
-from vocabdb_tui.screens.diff_queries import section_query
 
 from tests.support.builders import example_files, example_json, with_added
 from tests.tui.driver import values
 from vocabdb.compare.wording import sections_of
+from vocabdb_tui.screens.diff.queries import section_query
 from vocabdb_tui.side import Side
 
 pytestmark = pytest.mark.slow

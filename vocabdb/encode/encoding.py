@@ -15,6 +15,7 @@ from vocabdb.encode.engines import Encoder, build_encoder, build_excerpt
 from vocabdb.encode.engines.merge_faults import require_whole_merges
 from vocabdb.encode.library import Library
 from vocabdb.encode.llama_cpp import with_stand_in
+from vocabdb.encode.spelled import rows_for
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb.output.display import quoted
 from vocabdb.targets import Model
@@ -110,8 +111,7 @@ class Encoders:
         return why_of(model.name, encoder, text, ids, position)
 
     def spelled(self, model: Model, ids: list[int], loaded: Tokenizer | None = None) -> Spelled:
-        rows = (loaded or model.tokenizer).rows_at(ids)
-        found = [rows.get(token_id, {"token": "", "bytes": b"", "kind": "unused"}) for token_id in ids]
+        found = rows_for(loaded or model.tokenizer, ids)
         return [row["token"] for row in found], [row["bytes"] for row in found], [row["kind"] for row in found]
 
     def _encode(self, model: Model, texts: Sequence[str], library: Library | None) -> list[tuple[Encoder, list[int]]]:

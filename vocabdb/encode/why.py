@@ -13,6 +13,7 @@ from vocabdb.encode.alignment import ends_in
 from vocabdb.encode.engines import Encoder
 from vocabdb.encode.engines.merges import implied_merges
 from vocabdb.encode.merging import Rule, RuleOf, atoms_of, merged, rounds
+from vocabdb.encode.spelled import rows_for
 from vocabdb.errors import UsageError
 from vocabdb_ingest import METASPACE, Tokenizer, from_byte_level
 
@@ -24,8 +25,9 @@ _KINDS = {
     "byte": "No token holds this character, so it falls back to a token for each of its bytes.",
     "unknown": "No token holds this text, so it becomes the unknown token.",
 }
+_UNMERGED = "It is a single character or byte, and no merge joins it to a neighbour."
 _ALGORITHMS = {
-    "Unigram": "Unigram has no merges. Of all ways to cut the text, it takes that whose scores have the highest sum.",
+    "Unigram": "Unigram has no merges. Of all the ways to cut the text, it takes the one with the highest total score.",
     "WordPiece": "WordPiece has no merges. From the left, it takes the longest token that fits the word.",
     "LongestMatch": "There are no merges. From the left, it takes the longest token that fits.",
 }
@@ -66,8 +68,7 @@ class Why:
 def why_of(model: str, encoder: Encoder, text: str, ids: list[int], position: int) -> Why:
     if not 0 <= position < len(ids):
         raise UsageError(f"{model} gives this text {len(ids)} tokens, so none has the position {position}")
-    found = encoder.tokenizer.rows_at(ids)
-    rows = [found.get(i, {"token": "", "bytes": b"", "kind": "unknown"}) for i in ids]
+    rows = rows_for(encoder.tokenizer, ids)
     own = rows[position]
     why = Why(model, ids[position], own["bytes"], own["kind"], _KINDS.get(own["kind"], ""))
     if own["kind"] in ("special", "added"):
@@ -131,8 +132,8 @@ def _with_model(why: Why, tokenizer: Tokenizer, word: list[Row]) -> Why:
         whole = "The whole part is a token, which is taken without running the merges."
         return replace(why, reason=whole if is_whole else "The merges of this word could not be retraced.")
     merges = _merges(atoms, rule_of, _bytes_in(tokenizer))
-    start = f"Neighbours are joined, {order} first" if merges else "The merges start from single characters or bytes"
-    return replace(why, merges=merges, reason=f"{start}{', and no merge joins what is left' * (len(word) > 1)}.")
+    reason = f"Neighbours are joined, {order} first{', until no merge fits' * (len(word) > 1)}."
+    return replace(why, merges=merges, reason=reason if merges else _UNMERGED)
 
 
 def _merges(atoms: list[str], rule_of: RuleOf, to_bytes: Callable[[str], bytes]) -> list[Merge]:

@@ -12,7 +12,7 @@ from textual.content import Content
 from vocabdb import Database, VocabdbError
 from vocabdb.output.display import counted, listed
 from vocabdb_tui.keys import key, quiet_key
-from vocabdb_tui.messages import OpenModel
+from vocabdb_tui.messages import OpenFamilies, OpenModel
 from vocabdb_tui.model_list import family_rows, folded_rows, model_rows
 from vocabdb_tui.rows import Column, QueryRows, Row, count_column
 from vocabdb_tui.screens.page import Page
@@ -41,6 +41,7 @@ class ModelsScreen(Page):
         key("f", "fold", "fold", "Fold the models that share a vocabulary"),
         quiet_key("u", "unmark", "Drop all marks"),
         key("q", "app.quit", "quit", "Quit"),
+        quiet_key("ctrl+q", "app.quit", "Quit"),
     ]
 
     def __init__(self) -> None:
@@ -107,6 +108,15 @@ class ModelsScreen(Page):
 
     def model_in_view(self) -> str | None:
         return self.table.current["model"] if self.table.current else None
+
+    def chosen_models(self) -> list[str]:
+        """The cursor is always on some model, so it counts only where the marks are too few to compare."""
+        marked = [mark.name_in_sql for mark in self.workspace.marks]
+        return marked if len(marked) > 1 else super().chosen_models()
+
+    def action_families(self) -> None:
+        """The largest family first, unless the user has gone to a model."""
+        self.workspace.open(OpenFamilies(self.model_in_view() if self.table.cursor or self.search.value else None))
 
     def _source(self, search: str) -> QueryRows:
         if self._family is not None:

@@ -60,7 +60,14 @@ class RepairScreen(Page):
     def _run(self, into: str | None) -> None:
         self._is_writing = into is not None
         self.result = self.result if self._is_writing else None
-        self.state.show(styled("Writing…" if into else "Working out the repair, and verifying it…", MUTED))
+        self.state.show(
+            styled(
+                "Writing…"
+                if into
+                else "Working out the repair, and verifying it. A large vocabulary takes some seconds…",
+                MUTED,
+            )
+        )
         work = partial(_fixed, self.db, self.model, into, self._trust, [self._rule] * self._is_only)
         self.workspace.jobs.start(self, "fix", work, self._take, self._fail)
         self.refresh_bindings()

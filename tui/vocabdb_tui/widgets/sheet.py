@@ -77,9 +77,10 @@ class Sheet(Table):
     def action_slide(self, steps: int) -> None:
         self.column = clamp(self.column + steps, 0, max(0, len(self._grid.shown) - 1))
         room = self.scrollable_content_region.width
-        latest = self._edge(self.column) - min(self._edge(1), self.size.width // 2) if self.column else 0
-        left = min(max(self.scroll_offset.x, self._edge(self.column + 1) - room), latest)
-        self.scroll_to(x=left, animate=False, force=True)
+        frozen = min(self._edge(1), self.size.width // 2)
+        stops = [0, *(self._edge(column) - frozen for column in range(1, self.column + 1))]  # no column is cut short
+        least = max(self.scroll_offset.x, self._edge(self.column + 1) - room)
+        self.scroll_to(x=next((stop for stop in stops if stop >= least), stops[-1]), animate=False, force=True)
         self.refresh()
 
     def action_sort(self) -> None:

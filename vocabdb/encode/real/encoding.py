@@ -3,6 +3,7 @@
 from vocabdb.encode.encoding import Encoding, require_unicode
 from vocabdb.encode.real.files import file_for, on_disk
 from vocabdb.encode.real.running import RealLoader
+from vocabdb.encode.spelled import rows_for
 from vocabdb.errors import CannotEncodeError
 from vocabdb.targets import Model, Resolver
 
@@ -22,12 +23,12 @@ def encoding_by(loader: RealLoader, model: Model, resolver: Resolver, text: str,
         raise CannotEncodeError(f"{answer.label} refuses {model.name}: {answer.refusal}; `vocabdb check` may say why")
     own = next((each.tokenizer for each in model.model_files.files if each.name == file), None)
     tokenizer = own if loader.reads_gguf else model.model_files.tokenizer
-    rows, (ids,) = tokenizer.rows_at(answer.ids[0]) if tokenizer else {}, answer.ids
-    found = [rows.get(token_id, {"token": "", "bytes": b"", "kind": "unused"}) for token_id in ids]
+    (ids,) = answer.ids
+    found = rows_for(tokenizer, ids)
     tokens, values = [row["token"] for row in found], [row["bytes"] for row in found]
     decoded = answer.decoded
     if decoded is None:  # llama-tokenize does not decode
-        decoded = b"".join(rows[i]["bytes"] for i in plain.ids[0] if i in rows).decode(errors="replace")
+        decoded = b"".join(row["bytes"] for row in rows_for(tokenizer, plain.ids[0])).decode(errors="replace")
         decoded = (
             decoded.removeprefix(" ") if tokenizer and tokenizer.settings.native.get("add_dummy_prefix") else decoded
         )

@@ -10,6 +10,7 @@ from textual.content import Content
 from vocabdb import Change, Database, Diff, TokenChange
 from vocabdb.compare.behaviour import WRAPPING
 from vocabdb.compare.id_runs import IdRun, id_runs
+from vocabdb.compare.results import Shift
 from vocabdb.compare.wording import Section, sections_of
 from vocabdb.output.display import quoted
 from vocabdb_tui.cuts import Cutting, lay_out
@@ -46,6 +47,8 @@ class Comparison:
         item = row["item"]
         if isinstance(item, TokenChange):
             return lines([diff_lines(row["text"]), *self._occupants(item)])
+        if isinstance(item, Shift):
+            return lines(self._ends_of(item))
         if section in ("behaviour", "inexpressible"):
             return lines(self._as_tokens(item, width))
         if section == "chat_templates":
@@ -57,6 +60,12 @@ class Comparison:
             values = (self._tokens(side, [token_id])[0]["bytes"] for side in (0, 1))
             a, b = ("no token" if value is None else steady(quoted(value)) for value in values)
             yield labelled(f"id {token_id} ", f"{a} in a, {b} in b", 10)
+
+    def _ends_of(self, shift: Shift) -> Iterator[Content]:
+        for label, token_id in (("first", shift.first_id), ("last", shift.last_id)):
+            token = steady(quoted(self._tokens(0, [token_id])[0]["bytes"] or b""))
+            yield labelled(f"{label} ", f"{token} is id {token_id} in a, {token_id + shift.offset} in b", 10)
+        yield styled("Enter lists them.", MUTED)
 
     def _as_tokens(self, change: Change, width: int) -> Iterator[Content]:
         text, cuttings = "" if change.name == WRAPPING else change.name, []

@@ -35,7 +35,7 @@ def _spelling(row: Row) -> str:
 
 def _twins(row: Row) -> str:
     pairs = zip(row["ids"], row["spellings"], strict=True)
-    return " = ".join(f"{token_id} {visible(spelling_of(token, row['bytes']))}" for token_id, token in pairs)
+    return "  ".join(f"{visible(spelling_of(token, row['bytes']))} (id {token_id})" for token_id, token in pairs)
 
 
 _ID = Column("id", width=6, is_number=True, tone="muted")
@@ -51,7 +51,7 @@ _COLUMNS = (
 )
 _GROUP_COLUMNS = (
     Column("bytes", "text", width=10, share=1, text=lambda row: quoted(row["bytes"], 100)),
-    Column("ids", "ids and spellings", width=28, share=3, text=_twins),
+    Column("ids", "spellings", width=28, share=3, text=_twins),
 )
 _GROUPS = """SELECT bytes, list(id ORDER BY id) AS ids, list(token ORDER BY id) AS spellings, min(id) AS id,
   arg_min(token, id) AS token, arg_min(kind, id) AS kind, arg_min(score, id) AS score, any_value(script) AS script

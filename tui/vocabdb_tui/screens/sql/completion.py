@@ -35,13 +35,16 @@ class Names:
     models: Sequence[str] = ()
 
     @classmethod
-    def of(cls, db: Database, schema: Sequence[Column]) -> "Names":
+    def of_views(cls, schema: Sequence[Column]) -> "Names":
         columns = defaultdict(list)
         for column in schema:
             columns[column.view].append(column.column)
+        return cls(dict(columns))
+
+    def with_all(self, db: Database) -> "Names":
         functions, models = ([row["name"] for row in db.rows(query)] for query in (_FUNCTIONS, _MODELS))
-        return cls(
-            dict(columns), [f"{name}(" for name in functions], [name for name in models if visible(name) == name]
+        return Names(
+            self.columns, [f"{name}(" for name in functions], [name for name in models if visible(name) == name]
         )
 
 

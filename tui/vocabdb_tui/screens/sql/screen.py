@@ -91,8 +91,9 @@ class SqlScreen(Page):
 
     def _take_schema(self, schema: list[Column]) -> None:
         self.library.show_schema(schema)
+        self.editor.names = Names.of_views(schema)  # the functions and models take longer
         self.workspace.jobs.start(
-            self, "names", partial(Names.of, self.db, schema), partial(setattr, self.editor, "names")
+            self, "names", partial(self.editor.names.with_all, self.db), partial(setattr, self.editor, "names")
         )
 
     @on(Offers.OptionSelected)
