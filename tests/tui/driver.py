@@ -108,6 +108,12 @@ class User:
         await self.move_to(self.screen.table, "model", model)
         await self.press("enter", *keys)
 
+    async def mark(self, *models):
+        for model in models:
+            await self.search(model)
+            await self.move_to(self.screen.table, "model", model)
+            await self.press("space", "escape")
+
     async def move_to(self, table, column, value):
         await self.press(*"j" * (values(table, column).index(value) - table.cursor))
 

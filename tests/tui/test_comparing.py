@@ -1,8 +1,8 @@
-"""The diff, the playground and the reports of runs."""
+"""The diff, and the reports of runs."""
 
 import pytest
 
-from tests.support.builders import example_files, example_json, with_added
+from tests.support.builders import example_files, example_json, with_added, write
 from tests.tui.driver import values
 from vocabdb.compare.wording import sections_of
 from vocabdb_tui.screens.diff.queries import section_query
@@ -18,7 +18,7 @@ async def test_two_marks_give_a_verdict_and_each_kind_of_change(explore, demo_db
         await user.press("j", "space", "k", "space")
         assert "2 marked" in user.text and "● example/base" in user.text
         await user.press("d")
-        assert "extended example/base → example/added-words" in user.text
+        assert "extended a example/base → b example/added-words" in user.text
         await user.press("enter")
         await user.search("/think")
         await user.press("enter")
@@ -44,37 +44,35 @@ def test_the_sql_behind_each_kind_of_change_finds_it(demo_db):
 
 def test_the_sql_behind_relabelled_ids_leaves_out_ordinary_tokens(demo_db):
     sides = Side("example/base"), Side("example/byte-level")
-    listed = [change.id_a for change in demo_db.diff(*map(str, sides)).tokens if change.change == "relabelled"]
+    (section,) = (each for each in sections_of(demo_db.diff(*map(str, sides))) if each.name == "relabelled")
+    listed = [change.id_a for change in section.items]
     assert [row["id"] for row in demo_db.rows(section_query("relabelled", *sides))] == listed
 
 
-async def test_the_playground_splits_as_one_types(explore, demo_db):
-    async with explore(demo_db) as user:
-        await user.press("j", "p")
-        panels = user.screen.panels
-        assert list(panels) == ["example/base", "example/byte-level", "example/dropped-bytes"]
-        await user.type("is it é?")
-        for model, panel in panels.items():
-            assert panel.encoding.ids == demo_db.encode(model, "is it é?", add_special_tokens=False)
-        assert "≠ decodes as 'is it ?'" in user.text
-        assert "│␣it│" in user.text and " 286 " in user.text
-        await user.press("ctrl+s", "ctrl+t")
-        assert panels["example/base"].encoding.tokens[0] == "<s>" and " 286 " not in user.text
-        for name in ("dropped", "no-spaces"):
-            await user.press("ctrl+o")
-            await user.type(name)
-            await user.press("enter")
-        assert list(panels) == ["example/base", "example/byte-level", "example/no-spaces"]
-        await user.press("escape", "p")
-        assert user.screen.editor.text == "is it é?"
+async def test_the_bars_show_where_ids_were_put_in(explore, corpus_db):
+    async with explore(corpus_db) as user:
+        await user.mark("mistral-v1", "mistral-v3")
+        await user.press("d")
+        assert "768 inserted at ids 3-770" in user.text and "» 31,997 moved + 768 added" in user.text
+        assert values(user.screen.kinds, "name") == ["shifts", "moved", "added", "behaviour"]
+        assert "is id 31999 in a, 32767 in b" in user.screen.detail.plain
+        await user.press("enter", "enter")
+        assert user.screen.kinds.current["name"] == "moved" and user.screen.changes.total == 31_997
+        await user.press("escape", "G")
+        assert "a ␣The│␣quick" in user.text and "415 2936" in user.text and "1183 3704" in user.text
 
 
-async def test_a_model_that_cannot_encode_says_why(explore, varied_db):
-    async with explore(varied_db) as user:
-        await user.search("ranks")
-        await user.press("p")
-        assert "ranks cannot be encoded exactly" in user.text
-        assert sum(panel.encoding is not None for panel in user.screen.panels.values()) == 2
+async def test_a_template_is_shown_as_its_rendered_change(explore, db, tmp_path):
+    for name, mark in (("old", ":"), ("new", " says")):
+        template = "{% for m in messages %}{{ m.role }}" + mark + " {{ m.content }}\n{% endfor %}"
+        db.ingest(write(tmp_path / name, {"tokenizer.json": example_json(), "chat_template.jinja": template}))
+    async with explore(db) as user:
+        await user.mark("old", "new")
+        await user.press("d")
+        await user.move_to(user.screen.kinds, "name", "chat_templates")
+        assert "user says" in user.screen.detail.plain.partition("In the template")[0]
+        await user.press("enter", "enter")
+        assert user.screen.panels["new"].encoding.text.startswith("user says Name a colour")
 
 
 async def test_the_morning_report(explore, hub, hub_db):

@@ -43,9 +43,9 @@ async def test_byte_fallback_gives_bytes_two_ids(explore, either):
         await go_to_finding(user, pick("example/base", "gemma"), "duplicate-bytes")
         assert pick("95", "125") in user.pane.table.current["message"] and "byte fallback" in user.text
         await user.press("enter", "m", "m", "m")
-        assert user.pane.table.total == pick(190, 250)
+        assert user.pane.table.total == pick(95, 125)
         await user.search(pick("20", "0a"))
-        assert values(user.pane.table, "id") == pick([35, 417], [108, 227])
+        assert values(user.pane.table, "ids") == [pick([35, 417], [108, 227])]
 
 
 @pytest.mark.slow
@@ -70,7 +70,9 @@ async def test_two_files_disagree_on_spaces_and_ids(explore, either):
         await user.press("escape")
         await user.move_to(user.pane.table, "rule", "files-disagree")
         await user.press("enter")
-        assert [change.id_a for change in values(user.screen.changes, "item")] == [1, 2]
+        assert "relabelled" not in values(user.screen.kinds, "name")
+        await user.move_to(user.screen.kinds, "name", "moved")
+        assert [change.id_b for change in values(user.screen.changes, "item")] == [1, 2]
         await user.press("enter", "v")
         assert values(user.screen.table, "1")[:2] == [1, 2]
 

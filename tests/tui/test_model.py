@@ -62,7 +62,7 @@ async def test_tokens_are_searched_in_each_mode(explore, demo_db):
 async def test_each_filter_narrows_the_tokens(explore, demo_db):
     async with explore(demo_db) as user:
         await user.open("example/added-words", "2", "f")
-        assert user.pane.table.total == 190
+        assert user.pane.table.total == 95 and "▁ (id 417)" in user.text
         await user.press("f")
         assert ids(user) == [0, 1, 2]
         await user.press("f")
@@ -197,7 +197,7 @@ async def test_each_tab_opens_as_the_sql_behind_it(explore, demo_db):
         await user.press("v")
         assert user.screen.table.total == 1
         await user.press("escape", "enter", "2", "f")
-        for tab, total in {"2": 190, "3": 256, "4": 1, "5": 3, "6": 1}.items():
+        for tab, total in {"2": 95, "3": 256, "4": 1, "5": 3, "6": 1}.items():
             await user.press(tab, "v")
             assert user.screen.table.total == total, user.screen.editor.text
             await user.press("escape")

@@ -38,7 +38,7 @@ async def test_sorting_by_key_and_by_mouse(explore, demo_db):
         assert "tokens↓" in user.text and names(user)[:2] == ["added-words", "no-spaces"]
         await user.press("S")
         assert names(user)[0] == "dropped-bytes"
-        await user.click("errors")
+        await user.click("errors  warnings")
         assert names(user)[:2] == ["no-spaces", "wrong-weights"]
         await user.click("wrong-weights", times=2)
         assert user.screen.model == "example/wrong-weights"

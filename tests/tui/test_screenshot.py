@@ -1,4 +1,5 @@
 import runpy
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -7,8 +8,9 @@ SCRIPT = Path(__file__).parents[2] / "scripts" / "screenshot.py"
 
 
 @pytest.mark.slow
-def test_the_script_draws_an_example_with_no_path_or_link(tmp_path):
-    runpy.run_path(str(SCRIPT))["main"](tmp_path / "picture.svg")
-    picture = (tmp_path / "picture.svg").read_text(encoding="utf-8")
-    assert "example/no-spaces" in picture and "leading-space-mismatch" in picture
-    assert "@font-face" not in picture and str(tmp_path.parent) not in picture
+def test_the_script_draws_each_picture_with_no_path_or_link(tmp_path):
+    runpy.run_path(str(SCRIPT))["main"](tmp_path / "drawn")
+    pictures = {path.stem: path.read_text(encoding="utf-8") for path in (tmp_path / "drawn").iterdir()}
+    assert pictures.keys() == {path.stem for path in (SCRIPT.parents[1] / "docs" / "pictures").iterdir()}
+    assert "leading-space-mismatch" in pictures["finding"] and "Prepend" in pictures["repair"]
+    assert not any("@font-face" in picture or tempfile.gettempdir() in picture for picture in pictures.values())

@@ -9,7 +9,7 @@ import pytest
 
 from tests.tui.driver import values
 from vocabdb import VocabdbError
-from vocabdb_tui.screens.sql.completion import completions
+from vocabdb_tui.screens.sql.completion import Names, completions
 from vocabdb_tui.screens.sql.export import export
 from vocabdb_tui.screens.sql.results import parameters_of
 from vocabdb_tui.state import State
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 
 ENDLESS = "SELECT sum(hash(range)) FROM range(1000000000000000)"
 COLUMNS = {"tokens": ["model", "id", "token", "kind"], "models": ["model", "format"], "merges": ["rank"]}
+NAMES = Names(COLUMNS, ["upper("], ["org/base", "o'brien"])
 
 
 async def choose(user, label):
@@ -30,7 +31,7 @@ async def choose(user, label):
 async def test_a_query_is_completed_highlighted_run_sorted_and_copied(explore, demo_db):
     async with explore(demo_db) as user:
         await user.type(":from m")
-        assert "merges missing_bytes models" in user.text
+        assert user.screen.editor.offers == ["merges", "missing_bytes", "models"]
         await user.press("ctrl+n", "ctrl+n", "tab")
         await user.type(" select model, vocab_s")
         await user.press("tab")
@@ -38,7 +39,7 @@ async def test_a_query_is_completed_highlighted_run_sorted_and_copied(explore, d
         editor = user.screen.editor
         assert editor.text == "from models select model, vocab_size; -- all"
         assert (12, 18, "keyword") in editor._highlights[0]
-        await user.press("ctrl+j", "tab", "s", "s")
+        await user.press("ctrl+j", "ctrl+r", "l", "s")
         assert values(user.screen.table, "2") == [346, 384, 384, 384, 512, 514, 515] and "7 rows" in user.text
         await user.press("Y")
         assert user.app.clipboard.startswith("model\tvocab_size\nexample/dropped-bytes\t346\n")
@@ -46,6 +47,37 @@ async def test_a_query_is_completed_highlighted_run_sorted_and_copied(explore, d
         assert "vocab_size 346" in user.text
         await user.press("escape", "o")
         assert user.screen.model == "example/dropped-bytes"
+
+
+async def test_tab_stays_in_the_editor_and_v_offers_nothing(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.press("v")
+        editor, query = user.screen.editor, user.screen.editor.text
+        assert editor.has_focus and editor.offers == []
+        await user.press("tab")
+        assert editor.text == query
+        editor.replace_all("select m.zzz")
+        await user.press("tab", "p", "r")
+        assert editor.has_focus and editor.text == "select m.zzzpr"
+
+
+async def test_results_are_a_sheet(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.press(":", "ctrl+b")
+        assert "Saved queries" not in user.text
+        await user.run_sql("SELECT model, message, hurts, severity FROM findings ORDER BY model")
+        await user.press("ctrl+r", "l", "l", "l")
+        table = user.screen.table
+        assert table.column == 3 and table.scroll_offset.x > 0
+        assert any("example/added-words" in line and "warning" in line for line in user.lines)
+        await user.press("f")
+        counts = demo_db.rows("SELECT severity, count(*) AS n FROM findings GROUP BY ALL")
+        assert all(f"{row['severity']} {row['n']} " in user.text for row in counts)
+        await user.press("escape")
+        await user.search("dropped-bytes")
+        assert values(table, "1") == ["example/dropped-bytes"]
+        await user.run_sql("SELECT model, message, hurts FROM findings")
+        assert (table.column, table.scroll_offset.x, table.total) == (0, 0, sum(row["n"] for row in counts))
 
 
 async def test_a_bad_query_is_a_message_in_place(explore, demo_db):
@@ -61,7 +93,8 @@ async def test_a_bad_query_is_a_message_in_place(explore, demo_db):
             await user.run_sql(query)
             assert message in user.text
         await user.run_sql("SELECT 1 AS a, NULL AS a")
-        assert "1 NULL" in user.text and user.app.state.history == ["SELECT 1 AS a, NULL AS a"]
+        assert "1 NULL" in user.text
+        assert {"SELECT 1 AS a, NULL AS a", "SELEC 1", "FROM modles"} <= {*user.app.state.history}
 
 
 async def test_escape_and_quitting_both_stop_a_running_query(explore, demo_db):
@@ -153,11 +186,15 @@ def test_a_spoilt_state_file_is_ignored(tmp_path, content):
         ("SELECT id FROM tokens WH|", ["WHERE"]),
         ("from tokens where token = 'k|", []),
         ("from tokens -- k|", []),
+        ("select m.mod|", ["model"]),
+        ("select upp| from tokens", ["upper("]),
+        ("from tokens where model = 'bas|", ["org/base'"]),
+        ("from diff('org/base', 'o|')", ["org/base", "o''brien"]),
         ("select k|ind from tokens", []),
     ],
 )
 def test_completions(query, expected):
-    assert completions(query.replace("|", ""), query.index("|"), COLUMNS)[1] == expected
+    assert completions(query.replace("|", ""), query.index("|"), NAMES)[1] == expected
 
 
 def test_parameters_are_not_sought_in_strings_or_comments():

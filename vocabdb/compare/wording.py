@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vocabdb.compare.behaviour import WRAPPING
 from vocabdb.compare.results import Change, Diff, Shift, TokenChange
 from vocabdb.output.display import cell_text, counted, quoted, stage_text, visible
 
@@ -33,7 +34,7 @@ def sections_of(diff: Diff) -> list[Section]:
         _section("flags", "Token flags", diff.flags, _flags),
         Section("prompts", "Rendered prompt", diff.prompts, _prompt),
         Section("chat_templates", "Chat template", _hunks(template_lines), str),
-        _section("behaviour", "Texts that encode differently", diff.behaviour, _behaviour),
+        Section("behaviour", _behaviour_title(diff), diff.behaviour, _behaviour),
         _section("inexpressible", "Texts that differ for what a GGUF cannot record", diff.inexpressible, _behaviour),
         _section("findings", "Findings gained (+) and lost (-)", diff.findings, _finding),
         Section(
@@ -44,6 +45,12 @@ def sections_of(diff: Diff) -> list[Section]:
         ),
     ]
     return [section for section in (*_token_sections(diff), *others) if section.items]
+
+
+def _behaviour_title(diff: Diff) -> str:
+    """It counts as the headline does."""
+    texts = sum(change.name != WRAPPING for change in diff.behaviour)
+    return f"Texts that encode differently ({texts:,}{', and BOS or EOS' * (texts < len(diff.behaviour))})"
 
 
 def _section(name: str, title: str, items: Sequence[Any], describe: Callable[[Any], str]) -> Section:

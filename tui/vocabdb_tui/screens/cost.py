@@ -24,7 +24,7 @@ from vocabdb_tui.widgets.search import RowFilter
 from vocabdb_tui.widgets.table import Table
 
 _MODELS_AT_FIRST = 4
-_BESIDE_BARS = 62  # columns
+_BESIDE_NAMES_AND_BARS = 44  # columns
 
 
 class CostScreen(Page):
@@ -66,7 +66,7 @@ class CostScreen(Page):
         self.table.say("Counting…" if self.models else "ctrl+o adds a model.")
         if self.models:
             source = ListRows(partial(self._rows, self.db, [*self.models], self._sources), None)
-            source.columns = _columns(max(8, self.app.size.width - _BESIDE_BARS))
+            source.columns = _columns(self.models, self.app.size.width - _BESIDE_NAMES_AND_BARS)
             self.table.show(source)
 
     def _rows(self, db: Database, models: Sequence[str], sources: Sequence[str]) -> list[Row]:
@@ -110,10 +110,12 @@ class CostScreen(Page):
         self.set_focus(self.table)
 
 
-def _columns(room: int) -> list[Column]:
+def _columns(models: Sequence[str], width: int) -> list[Column]:
+    names = min(max(map(len, models)), width // 2)
+    room = max(8, width - names)
     return [
         Column("text", width=10, tone=lambda row: "strong" if row["is_best"] else "muted"),
-        Column("model", width=18),
+        Column("model", width=names),
         Column("share", "", width=room, text=lambda row: bar(row["share"] * room) or " ", tone=_tone_of),
         count_column("tokens"),
         count_column("unknown", tone="error"),

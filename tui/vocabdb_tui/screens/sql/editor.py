@@ -84,6 +84,12 @@ class SqlEditor(Editor):
     def on_blur(self) -> None:
         self.withdraw()
 
+    def take_names(self, names: Names) -> None:
+        """They may come after the typing that they would complete."""
+        self.names = names
+        if self.has_focus and not self.offers and self._offered_at == (self.text, self.selection):
+            self._offer()
+
     def _offer(self) -> None:
         position = len(self.get_text_range((0, 0), self.cursor_location))
         self._word, self.offers = completions(self.text, position, self.names) if self.selection.is_empty else ("", [])

@@ -91,10 +91,8 @@ class SqlScreen(Page):
 
     def _take_schema(self, schema: list[Column]) -> None:
         self.library.show_schema(schema)
-        self.editor.names = Names.of_views(schema)  # the functions and models take longer
-        self.workspace.jobs.start(
-            self, "names", partial(self.editor.names.with_all, self.db), partial(setattr, self.editor, "names")
-        )
+        self.editor.take_names(Names.of_views(schema))  # the functions and models take longer
+        self.workspace.jobs.start(self, "names", partial(self.editor.names.with_all, self.db), self.editor.take_names)
 
     @on(Offers.OptionSelected)
     def _offer_clicked(self) -> None:
