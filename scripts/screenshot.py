@@ -1,26 +1,71 @@
-"""Draw docs/screenshot.svg from the built-in examples: `python scripts/screenshot.py [OUTPUT]`."""
+"""Draw docs/pictures from the built-in examples: `python scripts/screenshot.py [FOLDER]`."""
 
 import asyncio
+import json
 import re
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
+from textual.pilot import Pilot
+
 import vocabdb
+from vocabdb_data import EXAMPLES
 from vocabdb_tui.app import Explorer
-from vocabdb_tui.messages import OpenModel
 
-MODEL = "example/no-spaces"
-TERMINAL = (124, 44)
-DEFAULT_OUTPUT = Path(__file__).parents[1] / "docs" / "screenshot.svg"
+DEFAULT_FOLDER = Path(__file__).parents[1] / "docs" / "pictures"
+WIDTH = 124
+INSERTED = 32
+_CALM_ROUNDS = 4
+_NAMED_KEYS = ("enter", "escape", "space", "tab", "ctrl+j", "ctrl+r")  # any other step is typed
 
 
-async def picture_of(app: Explorer) -> str:
-    async with app.run_test(size=TERMINAL) as pilot:
-        app.open(OpenModel(MODEL))
-        while "Scripts" not in app.export_screenshot():
-            await pilot.pause()
-        await pilot.pause()
+def marks(*models: str) -> list[str]:
+    return [key for model in models for key in ("/", model, "enter", "space", "escape")]
+
+
+_FINDINGS = ["/", "no-spaces", "enter", "enter", "5"]
+_QUERY = [":", "from findings", "ctrl+j", " where model = 'ex"]
+# Each picture's height, and the keys that lead to it.
+PICTURES = {
+    "models": (16, ["j"] * 6),
+    "finding": (24, _FINDINGS),
+    "repair": (24, [*_FINDINGS, "f", "j", "enter"]),
+    "playground": (36, [*marks("/base", "byte-level", "no-spaces"), "p", "the reader writes 2024", "tab", "n"]),
+    "chat": (20, [*marks("/base", "no-spaces"), "p", "ctrl+r"]),
+    "diff": (24, [*marks("byte-level", "inserted"), "d"]),
+    "families": (12, ["/", "added-words", "enter", "t", "enter", "G"]),
+    "cost": (19, [*marks("/base", "byte-level", "dropped"), "$"]),
+    "sql": (24, _QUERY),
+}
+
+
+def with_inserted_tokens(folder: Path) -> Path:
+    """No example has ids that moved."""
+    document = json.loads((EXAMPLES / "byte-level" / "tokenizer.json").read_bytes())
+    own = sorted(document["model"]["vocab"], key=document["model"]["vocab"].get)
+    names = [*own[:64], *(f"[control_{number}]" for number in range(INSERTED)), *own[64:]]
+    document["model"]["vocab"] = {name: token_id for token_id, name in enumerate(names)}
+    for token in document["added_tokens"]:
+        token["id"] = names.index(token["content"])
+    (folder / "tokenizer.json").write_text(json.dumps(document), encoding="utf-8")
+    return folder / "tokenizer.json"
+
+
+async def settle(pilot: Pilot[None]) -> None:
+    calm = 0
+    while calm < _CALM_ROUNDS:
+        await pilot.pause(0.005)
+        calm = 0 if any(job.name != "poll" and not job.is_finished for job in pilot.app.workers) else calm + 1
+
+
+async def picture_of(app: Explorer, height: int, keys: Sequence[str]) -> str:
+    async with app.run_test(size=(WIDTH, height)) as pilot:
+        await settle(pilot)
+        for step in keys:
+            await pilot.press(*([step] if step in _NAMED_KEYS else step))
+            await settle(pilot)
         return app.export_screenshot(title="vocabdb tui", simplify=True)
 
 
@@ -32,11 +77,17 @@ def self_contained(svg: str) -> str:
 
 
 def main(output: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder, vocabdb.connect(Path(folder, "db"), offline=True) as db:
-        db.demo()
-        svg = asyncio.run(picture_of(Explorer(db, Path(folder, "state.json"))))
-    output.write_text(self_contained(svg), encoding="utf-8")
+    output.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        with vocabdb.connect(folder / "db", offline=True) as db:
+            db.demo()
+            db.ingest(with_inserted_tokens(folder), name="example/inserted")
+        for name, (height, keys) in PICTURES.items():
+            app = Explorer(vocabdb.connect(folder / "db", offline=True), folder / f"{name}.json")
+            svg = asyncio.run(picture_of(app, height, keys))
+            (output / f"{name}.svg").write_text(self_contained(svg), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_OUTPUT)
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_FOLDER)

@@ -13,6 +13,8 @@ import pytest
 
 import vocabdb
 from scripts import make_docs
+from tests.support.builders import copy_example, write
+from tests.support.weights import as_safetensors, trained, words
 from vocabdb.cli import cli as group
 from vocabdb_data import EXAMPLES
 from vocabdb_ingest import limits
@@ -64,11 +66,33 @@ def test_the_nightly_recipes_use_real_options():
         group.commands["sync"].make_context("sync", shlex.split(arguments))
 
 
-def test_the_readmes_diagnosis_is_real(cli, corpus, monkeypatch):
-    monkeypatch.chdir(corpus)
-    command, *shown = blocks("README.md", "console")[0].splitlines()
-    printed = " ".join(cli(*shlex.split(command)[2:]).out.split())
-    assert all(" ".join(line.split()) in printed for line in shown if line != "...")
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_each_command_prints_what_the_page_shows(cli, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if page == "README.md":
+        cli(*re.search(r"^vocabdb (demo[^#]*)", text_of(page), re.MULTILINE)[1].split())
+    steps = "".join(blocks(page, "console")).split("$ vocabdb ")[1:]
+    assert len(steps) >= 3
+    for command, _, shown in (step.partition("\n") for step in steps):
+        parts = (re.escape(" ".join(part.split())) for part in re.split(r"(?m)^\.\.\.$", shown))
+        assert re.fullmatch(".*".join(parts), " ".join(cli(*shlex.split(command)).out.split())), command
+
+
+@pytest.mark.slow
+def test_the_recipes_run(cli, tmp_path, monkeypatch):
+    """Without `--with`, which `tests/loaders` covers."""
+    monkeypatch.chdir(tmp_path)
+    cli("demo")
+    cli("convert", copy_example("base", tmp_path / "base"), "--to", "gguf", "--into", "made")
+    (tmp_path / "made" / "tokenizer.gguf").rename("model.gguf")
+    write(
+        copy_example("added-words", tmp_path / "tuned"), {"model.safetensors": as_safetensors(trained(words())[:515])}
+    )
+    write(tmp_path, {"chat.json": '[{"role": "user", "content": "Hi"}]', "data.txt": "some text"})
+    for line in "".join(blocks("docs/recipes.md", "sh")).splitlines():
+        ran = cli(*shlex.split(re.sub(r"--with \S+", "", line), comments=True)[1:])
+        assert ran.code in (0, 1), (line, ran.err)
+    assert [name for name in ("vocab", "fixed", "ids.csv", "bytes.json") if not Path(name).exists()] == []
 
 
 @pytest.mark.slow
