@@ -5,7 +5,7 @@ import random
 from itertools import pairwise
 
 import pytest
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import vocabdb
 from tests.support.builders import column, example_files, example_json
@@ -86,3 +86,43 @@ def test_a_rank_files_spellings_are_readable_and_found(corpus_db, cli):
 def test_unigrams_unknown_token_is_no_cut_in_the_text(corpus_db):
     first, unknown = (corpus_db.why("t5-small", "a 東 b", position) for position in (1, 3))
     assert (first.normalized, unknown.kind) == ("a 東 b", "unknown")
+
+
+@pytest.mark.parametrize("model", ["llama2", "t5-small", "bert-chinese"])
+def test_a_text_that_repeats_itself_is_not_skipped(corpus_db, model):
+    sentence = "The quick brown fox 12345 jumps 東京 far. "
+    encoding = corpus_db.encoding(model, sentence * 100, False)
+    ends = ends_in(sentence * 100, encoding.bytes[:900], encoding.kinds[:900])
+    stops = [end for end, value in zip(ends, encoding.bytes, strict=False) if value.endswith(b".")]
+    assert len(stops) > 40 and stops == [len(sentence) * n - 1 for n in range(1, len(stops) + 1)]
+
+
+def test_ends_follow_a_normalizer_that_changes_and_drops_letters():
+    library = Tokenizer(models.WordLevel({"[UNK]": 0}, "[UNK]"))
+    library.normalizer = normalizers.Sequence([normalizers.NFKD(), normalizers.BertNormalizer()])
+    library.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    chance, words = random.Random(15), ["Café", "ﬁne", "東京", "한글", "so,", "(ÀB)", "a\0b", "x", "\n"]
+    for _ in range(50):
+        text = " ".join(chance.choices(words, k=12))
+        parts = library.pre_tokenizer.pre_tokenize_str(library.normalizer.normalize_str(text))
+        ends = ends_in(text, [f" {part}".encode() for part, _ in parts], ["normal"] * len(parts))
+        assert ends == [end for _, end in library.encode(text).offsets], text
+
+
+@pytest.mark.parametrize("model", ["t5-small", "clip"])
+def test_ends_are_the_librarys_offsets_in_every_script(corpus, corpus_db, model):
+    document = json.loads((corpus / model / "tokenizer.json").read_bytes())
+    library = Tokenizer.from_str(json.dumps(document | {"post_processor": None}))
+    for path in sorted((corpus.parent / "texts").glob("*_*.txt")):
+        text = path.read_text(encoding="utf-8")[:600].replace("\n", " ")
+        ours = corpus_db.encoding(f"{model}:tokenizer.json", text, False)
+        rows = zip(ends_in(text, ours.bytes, ours.kinds), library.encode(text).offsets, ours.bytes, strict=True)
+        # Some schemes count the space after a word to its token.
+        assert [value for end, (_, last), value in rows if value.strip() and abs(end - last) > 1] == [], path.name
+
+
+def test_the_few_letters_that_survive_are_found(corpus_db):
+    """The library's own offsets are no reference here: they do not count the dropped characters."""
+    text = "On Monday the US said no, and so did all of the others in the USA"
+    encoding = corpus_db.encoding("protein-progen2", text, False)
+    assert ends_in(text, encoding.bytes, encoding.kinds) == [n for n, letter in enumerate(text, 1) if letter.isupper()]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from vocabdb import Finding
 from vocabdb.check.evidence import evidence_lines
 
 
@@ -23,5 +24,16 @@ def test_the_stage_that_one_file_lacks_is_marked(demo_db):
         each.title: [each.lines[n].split()[1] for n in each.marked]
         for each in demo_db.excerpts("example/no-spaces", finding)
     }
-    assert {"Prepend", "Strip"} <= {*marked["tokenizer.json: its stages"]}
+    assert marked["tokenizer.json: its stages"] == ["Prepend", "Strip"]
     assert marked["tokenizer.model: its stages"] == []
+
+
+def test_the_key_that_gives_the_rows_is_marked(demo_db):
+    (finding,) = demo_db.check("example/wrong-weights", select=["wrong-tokenizer"])
+    excerpts = demo_db.excerpts("example/wrong-weights", finding)
+    assert [each.lines[n].strip(" ,") for each in excerpts for n in each.marked] == ['"vocab_size": 65536']
+
+
+def test_a_token_keeps_its_spelling_and_its_ids_their_order():
+    finding = Finding("m", "r", "error", "", "", "", {"encoded_as": {"<end_of_turn>": [9, 3, 4, 3]}})
+    assert [*evidence_lines(finding)] == [("encoded as", "<end_of_turn>: 9 3 4 3")]

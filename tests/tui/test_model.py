@@ -62,7 +62,7 @@ async def test_tokens_are_searched_in_each_mode(explore, demo_db):
 async def test_each_filter_narrows_the_tokens(explore, demo_db):
     async with explore(demo_db) as user:
         await user.open("example/added-words", "2", "f")
-        assert user.pane.table.total == 95 and "▁ (id 417)" in user.text
+        assert user.pane.table.total == 95 and "35 417 <0x20> ▁" in user.text
         await user.press("f")
         assert ids(user) == [0, 1, 2]
         await user.press("f")

@@ -87,3 +87,12 @@ def test_text_before_any_role_is_the_users():
         {"role": "user", "content": "a\nb"},
         {"role": "assistant", "content": "c"},
     ]
+
+
+async def test_a_long_text_is_cut_and_an_empty_one_keeps_the_editor(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.press("j", "p", "backspace", "tab")
+        assert user.screen.editor.has_focus
+        await user.paste("so it reads. " * 2000)
+        assert "text cut short" in user.text
+        assert user.screen.panels["example/base"].cutting.text == user.screen.editor.text[:20_000]

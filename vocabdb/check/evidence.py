@@ -1,5 +1,6 @@
 """A finding's evidence in words."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from vocabdb.output.display import cell_text, id_ranges, listed, quoted
 
 _ITEMS_SHOWN = 6
 _LONGEST = 300
+_LABELS = {"is_silent": "fails silently"}
 _TEXTS = ("text", "decoded", "encoded_as", "token", "tokens", "spelling")
 
 
@@ -16,7 +18,10 @@ def evidence_lines(finding: Finding) -> Iterator[tuple[str, str]]:
     for name, value in finding.evidence.items():
         if value is not None and value not in ("", [], {}):
             for number, line in enumerate(_lines(name, value)):
-                yield "" if number else name.replace("_", " "), line[:_LONGEST] + "…" * (len(line) > _LONGEST)
+                yield (
+                    "" if number else _LABELS.get(name, name.replace("_", " ")),
+                    line[:_LONGEST] + "…" * (len(line) > _LONGEST),
+                )
 
 
 def _lines(name: str, value: Any) -> list[str]:
@@ -28,14 +33,22 @@ def _lines(name: str, value: Any) -> list[str]:
 
 def _words(name: str, value: Any) -> str:
     if isinstance(value, dict):
-        pairs = ((cell_text(key), _words(name if "." in key else key, item)) for key, item in value.items())
-        return ", ".join(f"{text} in {key}" if "." in key else f"{key.replace('_', ' ')} {text}" for key, text in pairs)
+        return ", ".join(_entry(name, key, item) for key, item in value.items())
     if not isinstance(value, list):
         if isinstance(value, bool):
             return "yes" if value else "no"
         return quoted(value, _LONGEST) if isinstance(value, str) and name in _TEXTS else cell_text(value) or "none"
     if not all(isinstance(item, int) for item in value):
         return listed([_words(name, item) for item in value], _ITEMS_SHOWN)
-    if name.endswith("_ids"):  # an encoding, whose order matters
+    if name.endswith("_ids") or name == "encoded_as":  # an encoding, whose order matters
         return " ".join(map(str, value))
     return id_ranges(value, 12, "{:02X}" if name == "bytes" else "{}")
+
+
+def _entry(name: str, key: str, value: Any) -> str:
+    """A key is a field's name, a file's, or else data, such as a token."""
+    if name != "encoded_as" and key.isidentifier():
+        return f"{key.replace('_', ' ')} {_words(key, value)}"
+    if re.fullmatch(r"[\w/.-]+\.\w+", key):
+        return f"{_words(name, value)} in {cell_text(key)}"
+    return f"{cell_text(key)}: {_words(name, value)}"

@@ -15,6 +15,7 @@ _ABOUT_TEMPLATES = re.compile(r"\btemplate\b")
 _WHOLE_LINES = 30
 _CONTEXT = 2
 _MOST_MARKED = 40
+_WRITTEN_DIFFERENTLY = ("model", "post_processor")  # by each format, even where they act alike
 _CUT = "…"
 
 
@@ -41,9 +42,12 @@ def excerpts_of(model: Model, finding: Finding) -> list[Excerpt]:
 
 def _words_of(finding: Finding, said: str) -> set[str]:
     """Keys, tokens and stage names. Plain words would mark nearly every line."""
-    keys = re.findall(r"(?<![\w.])(?:[a-z]+(?:_[a-z]+)+|[A-Z][a-z]+[A-Z]\w+|truncation|padding)(?!\.?\w)", said)
+    keys = re.findall(
+        r"(?<![\w.])(?:[a-z]+(?:_[a-z]+)+|[A-Z][a-z]+[A-Z]\w+|truncation|padding|dropout|post-processor)(?!\.?\w)", said
+    )
     tokens = [token for token in finding.evidence.get("tokens", ()) if isinstance(token, str) and token.strip()]
     roles = [f"{claim.get('role')}_token" for claim in finding.evidence.get("claims", ())]
+    keys = [key.replace("-", "_") for key in keys] + ["vocab_size"] * ("rows" in finding.evidence)
     return {*keys, *tokens[:_MOST_MARKED], *roles}
 
 
@@ -73,7 +77,7 @@ def _pipelines(tokenizers: dict[str, Tokenizer], finding: Finding, words: set[st
         stages[name] += [f"{f'id {i}':15}{tokenizer.name_at(i) or '(no token)'}" for i in ids]
     for name, lines in stages.items():
         own = [n for n, line in enumerate(lines) if any(line not in other for other in stages.values())]
-        telling = [n for n in own if not lines[n].startswith("model")]  # each format has other words for its model
+        telling = [n for n in own if not lines[n].startswith(_WRITTEN_DIFFERENTLY)] * ("files" in finding.evidence)
         yield Excerpt(f"{name}: its stages", lines, sorted({*telling, *_marks(lines, words)}))
 
 

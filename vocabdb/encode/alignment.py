@@ -1,11 +1,15 @@
 """Where in a text each of its tokens ends."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from itertools import accumulate
 
 _NO_CHARACTER = b"\xff"
+_UNKNOWN = _NO_CHARACTER.decode(errors="surrogateescape")
+_ANCHOR = 3  # letters that must agree for the two to be in step again
+_MOST_PUT_IN = 16
+_MOST_DROPPED = 2000
 
 
 def ends_in(text: str, values: Sequence[bytes], kinds: Sequence[str]) -> list[int]:
@@ -33,13 +37,43 @@ def _places(spelled: str, text: str) -> list[int]:
     if spelled.endswith(text) or text.startswith(spelled):
         lead = max(0, len(spelled) - len(text))
         return [max(0, position - lead) for position in range(len(spelled) + 1)]
-    places = [0]
-    matcher = SequenceMatcher(None, _likeness(spelled), _likeness(text[: 4 * len(spelled) + 100]), autojunk=False)
-    for _, start, end, first, last in matcher.get_opcodes():
-        count = end - start
-        places += [first + (last - first) * step // count for step in range(1, count + 1)]
-    return places
+    own, other = _likeness(spelled), _likeness(text)
+    in_other = _matched("".join(own), "".join(other))
+    in_text = [0, *(position for position, letters in enumerate(other, 1) for _ in letters)]
+    return [in_text[in_other[end]] for end in accumulate(map(len, own), initial=0)]
 
 
 def _likeness(text: str) -> list[str]:
-    return [" " if own.isspace() else unicodedata.normalize("NFKD", own)[0].lower() for own in text]
+    """Each character as most normalizers would leave it."""
+    return [" " if own.isspace() else unicodedata.normalize("NFKD", own).lower() for own in text]
+
+
+def _matched(spelled: str, text: str) -> list[int]:
+    """From the left, since a general diff is slow on a text that repeats itself, and may skip whole repeats."""
+    places, at = [0], 0
+    while (done := len(places) - 1) < len(spelled):
+        is_equal = spelled[done] == text[at : at + 1]
+        put_in, dropped = (1, 1) if is_equal else _gap(spelled[done : done + 2 * _MOST_PUT_IN], text, at)
+        places += [at + dropped * step // put_in for step in range(1, put_in + 1)]
+        at += dropped
+    return places
+
+
+def _gap(spelled: str, text: str, at: int) -> tuple[int, int]:
+    """How many characters of each to pass over, at least one in all."""
+    if spelled[0] == " " or at == len(text):
+        return 1, 0
+    if text[at] == " " or unicodedata.combining(text[at]) or spelled[0] == text[at + 1 : at + 2]:
+        return 0, 1
+    gaps = [(len(spelled), len(text) - at)] * (len(spelled) <= _MOST_PUT_IN)
+    for put_in in range(min(len(spelled), _MOST_PUT_IN)):
+        ahead = spelled[put_in:].partition(_UNKNOWN)[0]
+        letters = map(re.escape, ahead.replace(" ", "")[:_ANCHOR])
+        anchor = re.compile(" *".join(["", *letters]) or " ")
+        start = at + (put_in == 0 or spelled[0] == _UNKNOWN)
+        if ahead and (found := anchor.search(text, start, at + _MOST_DROPPED)):
+            gaps.append((put_in, found.start() - at))
+    # Where most characters are dropped, no three survive side by side.
+    alone = text.find(spelled[0], at, at + _MOST_DROPPED) - at
+    best = min(gaps, key=sum, default=None)
+    return (0, alone) if alone > 0 and (best is None or alone < best[1]) else best or (1, 1)

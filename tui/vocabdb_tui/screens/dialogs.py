@@ -59,6 +59,7 @@ def record_dialog(heading: str, values: Iterable[tuple[str, object]]) -> TextDia
     parts = []
     for name, value in values:
         text = value if isinstance(value, str) and "\n" in value.strip() else cell_text(value)
+        text = "NULL" if value is None else text
         cut = " … (cut)" * (len(text) > _LONGEST_VALUE)
         parts.append(styled(f"{name}  ", HEADING) + styled(text[:_LONGEST_VALUE] + cut))
     return TextDialog(heading, lines(parts))

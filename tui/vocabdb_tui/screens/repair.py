@@ -144,7 +144,6 @@ def _facts(result: Fixed, trust: str | None) -> Iterator[Content]:
     facts = {
         "follows": [trust] if trust else [],
         "repairs": [found.rule for found in result.repaired],
-        "leaves": [found.rule for found in result.left],
         "changes": result.changed,
         "not copied": result.skipped * result.is_written,
     }
@@ -157,9 +156,9 @@ def _body(result: Fixed) -> Iterator[Content]:
     yield from (styled(failure, "$text-error") for failure in result.failures)
     for choice in result.choices:
         yield styled(f"{choice.finding.rule} ", "bold") + styled(choice.finding.message)
+    for found in result.left:
+        yield styled(f"Left: {found.rule} ", "bold") + styled(found.why_none or found.message)
     rows = result.diff.split("\n")
     yield diff_lines("\n".join(rows[:_LONGEST_DIFF]))
     if rows[_LONGEST_DIFF:]:
         yield styled(f"and {len(rows) - _LONGEST_DIFF:,} more lines; `vocabdb fix --dry-run` prints them all", MUTED)
-    for found in result.left:
-        yield styled(f"\nLeft: {found.rule} ", "bold") + styled(found.why_none or found.message)

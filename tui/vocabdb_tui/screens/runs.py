@@ -70,7 +70,7 @@ _PARTS = {
         "WHERE state IN ('queued', 'awaiting-base') OR retry_at IS NOT NULL",
     ),
     "New vocabularies": (
-        "Vocabularies",
+        "Vocabs",
         [
             Column("example", width=20, share=1),
             count_column("size"),

@@ -60,6 +60,8 @@ def _caption(sides: tuple[Sequence[IdRun], Sequence[IdRun]], per_cell: float, wi
     is_within = run.change == "added" and run is not sides[1][-1] and any(r.change == "moved" for r in sides[1])
     where = f"id {run.first:,}" if run.count == 1 else f"ids {run.first:,}-{run.last:,}"
     text = f"{run.count:,} {'inserted' if is_within else run.change} at {where}"
+    rest = sum(each.count for each in (*sides[0], *sides[1]) if each.change == run.change) - run.count
+    text += f", and {rest:,} elsewhere" * bool(rest)
     x = 2 + min(int(run.first / per_cell), width - _MARGINS - 1)
     caption = " " * x + f"└ {text}" if x + len(text) + 2 <= width else f"{text} ┘".rjust(x + 1)
     return [styled(caption, "$text-success" if run.change == "added" else "$text-error")]

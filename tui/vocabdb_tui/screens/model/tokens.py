@@ -34,8 +34,7 @@ def _spelling(row: Row) -> str:
 
 
 def _twins(row: Row) -> str:
-    pairs = zip(row["ids"], row["spellings"], strict=True)
-    return "  ".join(f"{visible(spelling_of(token, row['bytes']))} (id {token_id})" for token_id, token in pairs)
+    return "  ".join(visible(spelling_of(token, row["bytes"])) for token in row["spellings"])
 
 
 _ID = Column("id", width=6, is_number=True, tone="muted")
@@ -51,7 +50,8 @@ _COLUMNS = (
 )
 _GROUP_COLUMNS = (
     Column("bytes", "text", width=10, share=1, text=lambda row: quoted(row["bytes"], 100)),
-    Column("ids", "spellings", width=28, share=3, text=_twins),
+    Column("ids", width=14, share=1, tone="muted", text=lambda row: " ".join(map(str, row["ids"]))),
+    Column("spellings", width=12, share=2, text=_twins),
 )
 _GROUPS = """SELECT bytes, list(id ORDER BY id) AS ids, list(token ORDER BY id) AS spellings, min(id) AS id,
   arg_min(token, id) AS token, arg_min(kind, id) AS kind, arg_min(score, id) AS score, any_value(script) AS script

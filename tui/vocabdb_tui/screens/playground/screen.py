@@ -26,6 +26,7 @@ from vocabdb_tui.widgets.search import TYPING_PAUSE
 MOST_MODELS = 6  # as many encoders as the API keeps built
 _MODELS_AT_FIRST = 3
 _WHYS_IF_WIDE = 3
+_LONGEST_TEXT = 20_000  # characters; each key press encodes it again
 _FIRST_TEXTS = {
     False: "Hello, world! Tokenization costs $1234.50 in 東京 🙂",
     True: "user: Name a colour\nassistant: Teal, I think\nuser: And another",
@@ -87,7 +88,9 @@ class PlaygroundScreen(Page):
         self._show_mode()
 
     def _show_mode(self) -> None:
-        self.set_heading("playground" + (", a chat" if self._is_chat else ", with BOS and EOS" * self._adds_special))
+        mode = ", a chat" if self._is_chat else ", with BOS and EOS" * self._adds_special
+        is_cut = len(self.editor.text) > _LONGEST_TEXT
+        self.set_heading("playground" + ", text cut short" * is_cut + mode)
 
     def _add_all(self, models: Sequence[str]) -> None:
         for model in models:
@@ -106,7 +109,7 @@ class PlaygroundScreen(Page):
 
     @property
     def _question(self) -> Question:
-        return Question(self.editor.text, self._adds_special, self._is_chat)
+        return Question(self.editor.text[:_LONGEST_TEXT], self._adds_special, self._is_chat)
 
     def reload(self) -> None:
         for panel in self.panels.values():
@@ -114,6 +117,7 @@ class PlaygroundScreen(Page):
 
     def on_text_area_changed(self) -> None:
         self.workspace.drafts[self._is_chat] = self.editor.text
+        self._show_mode()
         self.reload()
 
     def on_resize(self) -> None:
@@ -122,7 +126,7 @@ class PlaygroundScreen(Page):
     def _draw(self) -> None:
         self.counts.show(lines(_count_lines([*self.panels.values()], self.app.size.width)))
         cuttings = [panel.cutting for panel in self.panels.values() if panel.cutting]
-        current = [cutting for cutting in cuttings if self._is_chat or cutting.text == self.editor.text]
+        current = [cutting for cutting in cuttings if self._is_chat or cutting.text == self._question.text]
         # The old picture stays until the answers to the new text are in, so that typing does not flicker.
         if len(current) == len(cuttings) or len(current) >= len(self.picture.cuttings):
             self.picture.show(current, self._shows_ids[self._is_chat], is_aligned=not self._is_chat)
@@ -151,10 +155,10 @@ class PlaygroundScreen(Page):
         return not (action == "special" and self._is_chat)
 
     def action_why(self) -> None:
-        self.set_focus(self.editor if self.picture.has_focus else self.picture)
+        self.set_focus(self.picture if self.picture.cuttings and not self.picture.has_focus else self.editor)
 
     def action_page(self, pages: int) -> None:
-        scrolled = self._why_holder if self.has_class("-asking") else self.picture
+        scrolled = self._why_holder if self.has_class("-asking") and self._why_holder.max_scroll_y else self.picture
         scrolled.scroll_relative(y=pages * max(1, scrolled.size.height - 1), animate=False)
 
     def action_pick(self) -> None:
