@@ -26,7 +26,9 @@ def measure(db_path, large="gemma", small="llama2") -> list[tuple[str, float, fl
     pairs = [(_seconds_to_paint("explorer", db_path), _seconds_to_paint("empty")) for _ in range(_ROUNDS)]
     explorer, empty = map(min, zip(*pairs, strict=True))
     times = _in_fresh_process("browse", db_path, large, small)
-    scrolled = _in_fresh_process("scroll", db_path, large)
+    for model in (small, large):
+        scrolled = _in_fresh_process("scroll", db_path, model)
+        times[model]["scroll"] = scrolled["seconds"]
 
     def against_small(name, step):
         detail = f"{large} {times[large][step] * 1000:.0f} ms, {small} {times[small][step] * 1000:.0f} ms"
@@ -39,6 +41,7 @@ def measure(db_path, large="gemma", small="llama2") -> list[tuple[str, float, fl
         against_small("opening the overview", "overview"),
         against_small("opening the tokens", "tokens"),
         against_small("searching the tokens", "search"),
+        against_small("scrolling to a new page", "scroll"),
         ("TUI: peak memory after scrolling, MB", scrolled["megabytes"], 600.0, reached),
     ]
 
@@ -164,12 +167,14 @@ def _scroll(folder, db_path, model):
         app.simulate_key("2")
         await _drawn(app, lambda: _shows_tokens(app))
         table = app.screen.pane.table
+        started = time.perf_counter()
         for stop in range(1, _PAGES_SCROLLED + 1):
             table.move_to(table.total * stop // _PAGES_SCROLLED)
             screen = await _drawn(app, lambda: table.current)
+        seconds = (time.perf_counter() - started) / _PAGES_SCROLLED
         last = app.db.rows("SELECT max(id) AS id FROM tokens WHERE model = ?", [model])[0]["id"]
         assert table.current["id"] == last and str(last) in screen
-        return {"id": last, "megabytes": _peak_megabytes()}
+        return {"id": last, "megabytes": _peak_megabytes(), "seconds": seconds}
 
     return _drive(app, script)
 

@@ -21,7 +21,8 @@ def ends_in(text: str, values: Sequence[bytes], kinds: Sequence[str]) -> list[in
     spelled = b"".join(values).decode(errors="surrogateescape")
     sizes = (len(character.encode(errors="surrogateescape")) for character in spelled)
     by_byte = [0, *(position for position, size in enumerate(sizes, 1) for _ in range(size))]
-    places = _places(spelled, text)
+    learned = b"".join(value for value, kind in zip(values, kinds, strict=True) if kind == "normal")
+    places = _places(spelled, text, is_lowered=learned == learned.lower())
     return [places[by_byte[end]] for end in accumulate(map(len, values))]
 
 
@@ -32,20 +33,21 @@ def _written(text: str, value: bytes, kind: str) -> bytes:
     return _NO_CHARACTER if kind == "unknown" else b""
 
 
-def _places(spelled: str, text: str) -> list[int]:
+def _places(spelled: str, text: str, is_lowered: bool) -> list[int]:
     """For each position in `spelled`, that in `text`."""
     if spelled.endswith(text) or text.startswith(spelled):
         lead = max(0, len(spelled) - len(text))
         return [max(0, position - lead) for position in range(len(spelled) + 1)]
-    own, other = _likeness(spelled), _likeness(text)
+    own, other = (_likeness(each, is_lowered) for each in (spelled, text))
     in_other = _matched("".join(own), "".join(other))
     in_text = [0, *(position for position, letters in enumerate(other, 1) for _ in letters)]
     return [in_text[in_other[end]] for end in accumulate(map(len, own), initial=0)]
 
 
-def _likeness(text: str) -> list[str]:
+def _likeness(text: str, is_lowered: bool) -> list[str]:
     """Each character as most normalizers would leave it."""
-    return [" " if own.isspace() else unicodedata.normalize("NFKD", own).lower() for own in text]
+    letters = [" " if own.isspace() else unicodedata.normalize("NFKD", own) for own in text]
+    return [own.lower() for own in letters] if is_lowered else letters
 
 
 def _matched(spelled: str, text: str) -> list[int]:

@@ -32,7 +32,8 @@ def search_condition(text: str, mode: str) -> str:
     if mode == "id":
         return _typed_ids(text)
     by_bytes = token_condition(text, _API_MODES[mode])
-    return by_bytes if mode == "hex" else f"({by_bytes}\n    OR {_spelled(text, mode)})"
+    is_plain = mode == "text" and text.isascii() and text.isalpha()  # every scheme spells these as they are
+    return by_bytes if mode == "hex" or is_plain else f"({by_bytes}\n    OR {_spelled(text, mode)})"
 
 
 def _spelled(text: str, mode: str) -> str:
