@@ -7,10 +7,9 @@ import sys
 import tempfile
 from functools import partial
 
-from huggingface_hub import snapshot_download
-
 from tests.benchmarks.measuring import VOCABDB, Figure, best_of, ratio, run, run_with_peak, size_of
 from tests.support.builders import word_level, write
+from tests.support.downloads import download
 from tests.support.hub_fixtures import HUB_MODELS
 
 TODAYS_SCRIPT = """
@@ -50,7 +49,7 @@ def everyday_models(corpus, tree):
     files = {"allow_patterns": ["*.json", "*.txt", "*.model"], "ignore_patterns": ["*/*"]}
     for repo in HUB_MODELS:
         if "wav2vec2" not in repo:  # its alphabet has 32 letters
-            snapshot_download(repo, local_dir=tree / repo.partition("/")[2], **files)
+            download(repo, local_dir=tree / repo.partition("/")[2], **files)
     for name in ("llama2", "mistral-7b-v0.2", "qwen2.5", "clip", "ft-yi-01"):
         write(tree / name, {path.name: path.read_bytes() for path in (corpus / name).iterdir()})
     return tree
@@ -59,7 +58,7 @@ def everyday_models(corpus, tree):
 def _against_script(scratch, tree, what):
     script = partial(run, sys.executable, "-c", TODAYS_SCRIPT, tree, scratch / "out")
     times = best_of(3, script, ingest_afresh(scratch, tree))
-    return ratio(f"Today's script against `ingest`, {len(os.listdir(tree))} {what}", *times, at_least=4)
+    return ratio(f"The plain script against `ingest`, {len(os.listdir(tree))} {what}", *times, at_least=4)
 
 
 def ingest_afresh(scratch, source, database=None):

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
 
 from tests.loaders.judges import faults_of_verdict, hard_texts
+from tests.support.downloads import download
 from tests.support.hub_fixtures import HUB_MODELS
 
 _SHARED = Path(os.environ.get("VOCABDB_CORPUS", "none")).resolve().parent
@@ -34,7 +34,7 @@ def test_transformers_confirms_the_verdict(corpus, db, releases, path):
 @pytest.mark.parametrize("repo", HUB_MODELS)
 def test_transformers_confirms_the_verdict_on_a_hub_model(real_hub, db, releases, repo, tmp_path):
     files = {"allow_patterns": ["*.json", "*.txt", "*.model"], "ignore_patterns": ["*/*"]}
-    folder = snapshot_download(repo, local_dir=tmp_path / "model", **files)
+    folder = download(repo, local_dir=tmp_path / "model", **files)
     assert faults_under_both(db, folder, releases) == []
 
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 import sentencepiece
-from huggingface_hub import snapshot_download
 
 from tests.loaders.test_real_folders import FOLDERS, each
 from tests.support import families
 from tests.support.builders import contents_of, tensors_of, write
+from tests.support.downloads import download
 from tests.support.families import converted, without
 from tests.support.faults import faults, trust_for
 from vocabdb_data.probes import ORDINARY
@@ -70,9 +70,7 @@ def test_yi_gets_the_ids_of_tokenizer_model(corpus, db, releases, tmp_path):
 
 def test_a_broken_gguf_of_smollm2_gets_its_sources_ids(real_hub, db, releases, llama, tmp_path):
     source = tmp_path / "source"
-    snapshot_download(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", local_dir=source, allow_patterns="*.json", ignore_patterns="*/*"
-    )
+    download("HuggingFaceTB/SmolLM2-135M-Instruct", local_dir=source, allow_patterns="*.json", ignore_patterns="*/*")
     files = {name: json.loads((source / name).read_bytes()) for name in ("tokenizer.json", "tokenizer_config.json")}
     types = dict.fromkeys(["<|im_start|>", "<|im_end|>"], 1)
     broken = converted(files, tmp_path / "model.gguf", None, types, 49152, "<|endoftext|>")

@@ -1,14 +1,12 @@
 """Trained checkpoints from the Hub."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import safetensors.numpy
-from huggingface_hub import snapshot_download
 
 import vocabdb
 from tests.support.builders import write
+from tests.support.downloads import download
 from tests.support.hub_fixtures import HUB_MODELS
 from tests.support.weights import as_safetensors
 from vocabdb_ingest.sources.hub.client import HubClient
@@ -27,7 +25,7 @@ PUBLISHED = """40241 30905 39752 40240 30898 45544 36173 30212 42089 30897 30208
 
 def fetched(repo):
     files = {"allow_patterns": ["*.json", "*.txt", "*.model", "model.safetensors"], "ignore_patterns": "*/*"}
-    return Path(snapshot_download(repo, **files))
+    return download(repo, **files)
 
 
 @pytest.mark.parametrize("repo", VOCABULARIES)
@@ -83,7 +81,7 @@ def test_llama_2_on_the_rows_of_t5_is_an_error(real_hub, corpus, db):
 
 def test_the_words_of_other_scripts_are_enough(real_hub, db, tmp_path):
     repo = "google-bert/bert-base-multilingual-cased"
-    folder = Path(snapshot_download(repo, allow_patterns=["vocab.txt", "model.safetensors"]))
+    folder = download(repo, allow_patterns=["vocab.txt", "model.safetensors"])
     with safetensors.safe_open(folder / "model.safetensors", "np") as file:
         rows = file.get_tensor("bert.embeddings.word_embeddings.weight")
     tokens = (folder / "vocab.txt").read_text(encoding="utf-8").split("\n")[:-1]

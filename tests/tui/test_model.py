@@ -201,3 +201,13 @@ async def test_each_tab_opens_as_the_sql_behind_it(explore, demo_db):
             await user.press(tab, "v")
             assert user.screen.table.total == total, user.screen.editor.text
             await user.press("escape")
+
+
+async def test_a_commit_while_rows_load_keeps_the_row_that_was_asked_for(explore, demo_db):
+    async with explore(demo_db) as user:
+        await user.open("example/base", "2")
+        table = user.pane.table
+        table.show(table.source, cursor=300)
+        user.screen.note_commit()
+        await user.settle()
+        assert table.current["id"] == 300

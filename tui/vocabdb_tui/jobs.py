@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -72,8 +71,7 @@ class Jobs:
     def _interrupt(self, thread: threading.Thread) -> None:
         """Again and again, since an interrupt is lost if it comes before or between the job's queries."""
         while thread.is_alive() and thread.ident is not None:
-            with suppress(Exception):  # the query's cursor may close at this very moment
-                self._db.interrupt(thread.ident)
+            self._db.interrupt(thread.ident)
             thread.join(_SECONDS_BETWEEN_INTERRUPTS)
 
 

@@ -7,6 +7,7 @@ import json
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -63,9 +64,12 @@ class Reader:
             self._connection = None
 
     def interrupt(self, thread_id: int) -> None:
+        import duckdb
+
         for cursor, thread in self._running.copy().items():
             if thread == thread_id:
-                cursor.interrupt()
+                with suppress(duckdb.ConnectionException):  # its query has just ended
+                    cursor.interrupt()
 
     def arrow(self, query: str, params: Params = None, limit: int | None = None) -> "pa.Table":
         def fetch(cursor: "DuckDBPyConnection") -> "pa.Table":

@@ -75,7 +75,7 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         self.order: Order | None = None
         self.total: int | None = None
         self.problem: str | None = None
-        self.cursor = 0
+        self.cursor = self._wanted_cursor = 0
         self.search = ""
         self.is_loading = False
         self._header_rows = int(has_header)
@@ -119,15 +119,21 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         if source is not self.source and cursor == 0:
             self.scroll_to(x=0, animate=False, force=True)
         self.source, self.is_loading, source.search = source, True, self.search
+        self._wanted_cursor = cursor
         if self.order and source.columns and all(column.key != self.order.key for column in source.columns):
             self.order = None
         self._stop_paging()
         work = partial(source.open, self.order, PAGE_ROWS)
         self.workspace.jobs.start(self, "open", work, partial(self._opened, empty, cursor), self.fail, delay)
 
+    @property
+    def place(self) -> int:
+        """The cursor, or where it will be once the rows have come. A reload must keep that."""
+        return self._wanted_cursor if self.is_loading else self.cursor
+
     def reload(self) -> None:
         if self.source is not None:
-            self.show(self.source, self._placeholder, self.cursor)
+            self.show(self.source, self._placeholder, self.place)
 
     def narrow(self, search: str, delay: float = 0) -> None:
         self.search = search

@@ -82,7 +82,7 @@ class FindingsPane(Pane):
         query = f"SELECT severity, rule, message, hurts, fix, evidence\nFROM findings\nWHERE {self.is_own}"
         source = ListRows(partial(self.db.rows, query), query, lambda row: vars(Finding.from_row(row)))
         empty = "✓ The rules found nothing. Press c to check it against weights or a library's version."
-        self.table.show(source, empty, self.table.cursor)
+        self.table.show(source, empty, self.table.place)
 
     def on_table_loaded(self) -> None:
         self.table.styles.height = max(3, self.table.total + 1) if self.table.total else 6

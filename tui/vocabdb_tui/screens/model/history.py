@@ -55,7 +55,7 @@ class HistoryPane(Pane):
     def reload(self) -> None:
         columns = "revision, modified_at, ingested_at, vocab_size, title, is_latest"
         query = f"SELECT {columns}\nFROM revisions\nWHERE {self.is_own}\nORDER BY ingested_at DESC"
-        self.table.show(ListRows(partial(self.db.log, self.model), query, vars), cursor=self.table.cursor)
+        self.table.show(ListRows(partial(self.db.log, self.model), query, vars), cursor=self.table.place)
 
     def _side_of(self, row: Row) -> Side:
         return Side(self.model, row["revision"])

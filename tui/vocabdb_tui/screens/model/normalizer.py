@@ -58,7 +58,7 @@ class NormalizerPane(Pane):
         self.screen.set_focus(self.table)
 
     def reload(self) -> None:
-        self._load(self.table.cursor)
+        self._load(self.table.place)
 
     def on_input_changed(self) -> None:
         self._load(delay=TYPING_PAUSE)

@@ -98,7 +98,7 @@ class TokensPane(Pane):
 
     def reload(self) -> None:
         self._unreachable = None
-        self._load(self.table.cursor)
+        self._load(self.table.place)
 
     def go_to(self, token_id: int) -> None:
         """The whole list, with the cursor on this id or the next one in use."""
