@@ -35,4 +35,4 @@ def commonest(db: Database, beside: Sequence[str], count: int) -> list[str]:
     """One model each of the largest families that those `beside` are not in."""
     query = """SELECT base FROM families WHERE family NOT IN (SELECT family FROM family_members WHERE model IN ?)
         ORDER BY downloads DESC, models DESC, base LIMIT ?"""
-    return [row["base"] for row in db.rows(query, [[*beside, ""], max(0, count)])]
+    return [row["base"] for row in db.rows(query, [[*beside, ""], count])] if count > 0 else []

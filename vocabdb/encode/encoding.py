@@ -15,7 +15,7 @@ from vocabdb.encode.engines import Encoder, build_encoder, build_excerpt
 from vocabdb.encode.engines.merge_faults import require_whole_merges
 from vocabdb.encode.library import Library
 from vocabdb.encode.llama_cpp import with_stand_in
-from vocabdb.encode.spelled import rows_for
+from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb.output.display import quoted
 from vocabdb.targets import Model
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 _ENCODERS_KEPT = 8
 AS_WRITTEN = Library("tokenizers", Version("0"))  # no class and no stand-in comes between the file and the text
 Wrapping = tuple[list[int], list[int]]
-Spelled = tuple[list[str], list[bytes], list[str]]  # spellings, bytes and kinds
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Encoders:
         ((encoder, body),) = self._encode(model, [text], library)
         before, after = self.wrapping(model, library) if add_special_tokens else ([], [])
         ids, decoded, steps = before + body + after, encoder.decode(body), encoder.steps(text) if trace else []
-        tokens, values, kinds = self.spelled(model, ids, encoder.tokenizer)
+        tokens, values, kinds = spelled(encoder.tokenizer, ids)
         notes = _missing_bos(model, ids) if add_special_tokens and not before else []
         return Encoding(model.name, len(ids), ids, tokens, values, decoded, decoded == text, steps, kinds, notes)
 
@@ -109,10 +108,6 @@ class Encoders:
 
         ((encoder, ids),) = self._encode(model, [text], None)
         return why_of(model.name, encoder, text, ids, position)
-
-    def spelled(self, model: Model, ids: list[int], loaded: Tokenizer | None = None) -> Spelled:
-        found = rows_for(loaded or model.tokenizer, ids)
-        return [row["token"] for row in found], [row["bytes"] for row in found], [row["kind"] for row in found]
 
     def _encode(self, model: Model, texts: Sequence[str], library: Library | None) -> list[tuple[Encoder, list[int]]]:
         for text in texts:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vocabdb.encode.merging import Node, Rule, RuleOf, atoms_of, merged
+from vocabdb.encode.merging import Node, Rule, RuleOf, atoms_of, by_ranks, by_scores, merged
 from vocabdb.output.display import quoted
 
 Row = Mapping[str, Any]
@@ -68,18 +68,14 @@ def _by_merges(ask: Ask, model: str, spelling: str, config: Row) -> Tree:
 
 def _by_scores(ask: Ask, model: str, spelling: str) -> Tree:
     query = "SELECT token, id, score FROM tokens WHERE model = ? AND kind = 'normal' AND contains(?, token)"
-    rows = ask(query, [model, spelling])
-    merges = {r["token"]: Rule(-(r["score"] or 0), r["token"], f"id {r['id']}") for r in rows}
-    return _tree(list(spelling), lambda left, right: merges.get(left + right), "Derived from the scores.")
+    return _tree(list(spelling), by_scores(ask(query, [model, spelling])), "Derived from the scores.")
 
 
 def _by_ranks(ask: Ask, model: str, value: bytes) -> Tree:
-    """Latin-1 lets each byte stand as one character."""
     query = "SELECT bytes, id FROM tokens WHERE model = ? AND kind = 'normal' AND contains(?, hex(bytes))"
-    ids = {row["bytes"].decode("latin-1"): row["id"] for row in ask(query, [model, value.hex().upper()])}
-    merges = {piece: Rule(token_id, piece, f"id {token_id}") for piece, token_id in ids.items()}
+    rule_of = by_ranks(ask(query, [model, value.hex().upper()]))
     atoms = list(value.decode("latin-1"))
-    tree = _tree(atoms, lambda left, right: merges.get(left + right), "Derived from the ranks.")
+    tree = _tree(atoms, rule_of, "Derived from the ranks.")
     return Tree(tree.roots, tree.note, lambda piece: quoted(piece.encode("latin-1")))
 
 

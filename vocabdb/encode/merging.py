@@ -1,8 +1,9 @@
 """BPE, one merge at a time. The libraries give only its result."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,18 @@ def rounds(atoms: Sequence[str], rule_of: RuleOf) -> Iterator[tuple[int, list[No
 
 def merged(atoms: Sequence[str], rule_of: RuleOf) -> list[Node]:
     return [[Node(atom) for atom in atoms], *(nodes for _, nodes in rounds(atoms, rule_of))][-1]
+
+
+def by_result(rules: Iterable[Rule]) -> RuleOf:
+    """Where no merges are listed, any two pieces join that make a token."""
+    known = {rule.result: rule for rule in rules}
+    return lambda left, right: known.get(left + right)
+
+
+def by_scores(tokens: Iterable[Mapping[str, Any]]) -> RuleOf:
+    return by_result(Rule(-(row["score"] or 0), row["token"], f"id {row['id']}") for row in tokens)
+
+
+def by_ranks(tokens: Iterable[Mapping[str, Any]]) -> RuleOf:
+    """Its pieces are Latin-1, which lets each byte stand as one character."""
+    return by_result(Rule(row["id"], row["bytes"].decode("latin-1"), f"id {row['id']}") for row in tokens)

@@ -12,6 +12,7 @@ import msgspec
 from vocabdb.encode.chat import MESSAGES, conversation_of, default_template, render, role_tokens
 from vocabdb.encode.encoding import Encoders
 from vocabdb.encode.library import Library
+from vocabdb.encode.spelled import spelled
 from vocabdb.encode.stops import stops_of, turn_ends
 from vocabdb.errors import CannotEncodeError, UsageError, suggestion
 from vocabdb.targets import Model
@@ -63,7 +64,7 @@ def prompt_of(model: Model, chat: Chat | None, name: str | None, library: Librar
     end = next((token.id for token in reversed(turn_ends(conversation_of(model.model_files), tokenizer))), None)
     named = sorted({*(i for each in stops.values() for i in each or ()), *([] if end is None else [end])})
     names = {token_id: tokenizer.name_at(token_id) for token_id in named}
-    tokens, values, kinds = encoders.spelled(model, ids)
+    tokens, values, kinds = spelled(model.tokenizer, ids)
     return Prompt(
         model.name, template.file, text, len(ids), ids, tokens, values, is_doubled, stops, end, names, notes, kinds
     )

@@ -15,3 +15,9 @@ def rows_for(tokenizer: Tokenizer | None, ids: Sequence[int]) -> list[dict[str, 
     if isinstance(unknown, int) and unknown in rows:
         rows[unknown] |= {"kind": "unknown"}
     return [rows.get(token_id, _NO_TOKEN) for token_id in ids]
+
+
+def spelled(tokenizer: Tokenizer | None, ids: Sequence[int]) -> tuple[list[str], list[bytes], list[str]]:
+    """Their spellings, bytes and kinds."""
+    rows = rows_for(tokenizer, ids)
+    return [row["token"] for row in rows], [row["bytes"] for row in rows], [row["kind"] for row in rows]

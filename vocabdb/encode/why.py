@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from vocabdb.encode.alignment import ends_in
 from vocabdb.encode.engines import Encoder
 from vocabdb.encode.engines.merges import implied_merges
-from vocabdb.encode.merging import Rule, RuleOf, atoms_of, merged, rounds
+from vocabdb.encode.merging import Rule, RuleOf, atoms_of, by_ranks, by_scores, merged, rounds
 from vocabdb.encode.spelled import rows_for
 from vocabdb.errors import UsageError
 from vocabdb_ingest import METASPACE, Tokenizer, from_byte_level
@@ -162,8 +162,7 @@ def _rules(tokenizer: Tokenizer, atoms: list[str], prefix: str) -> tuple[RuleOf,
     pieces, entries = _pieces_of(atoms, prefix), tokenizer.model_entries
     if tokenizer.scheme.raw:
         rows = entries.filter(pc.is_in(entries["bytes"], pa.array([p.encode("latin-1") for p in pieces]))).to_pylist()
-        rules = [Rule(row["id"], row["bytes"].decode("latin-1"), f"id {row['id']}") for row in rows]
-        return _by_result(rules), "the lowest id"
+        return by_ranks(rows), "the lowest id"
     entries = entries.filter(pc.is_in(entries["token"], pa.array(pieces)))
     if order := tokenizer.settings.native.get("implied_merges"):
         ids = dict(zip(entries["token"].to_pylist(), entries["id"].to_pylist(), strict=True))
@@ -172,12 +171,7 @@ def _rules(tokenizer: Tokenizer, atoms: list[str], prefix: str) -> tuple[RuleOf,
     if tokenizer.merges is not None and tokenizer.settings.engine == "tokenizers":
         return _by_pair(tokenizer.merges.table, pieces, prefix, lambda rank, _: f"#{rank}"), "the earliest merge"
     rows = [row for row in entries.to_pylist() if row["kind"] == "normal"]
-    return _by_result([Rule(-(r["score"] or 0), r["token"], f"id {r['id']}") for r in rows]), "the best score"
-
-
-def _by_result(rules: list[Rule]) -> RuleOf:
-    by_result = {rule.result: rule for rule in rules}
-    return lambda left, right: by_result.get(left + right)
+    return by_scores(rows), "the best score"
 
 
 def _by_pair(merges: pa.Table, pieces: set[str], prefix: str, label: Callable[[int, str], str]) -> RuleOf:

@@ -40,9 +40,13 @@ class Sheet(Table):
         return sum(width + len(GAP) for _, width in self._grid.shown[:column])
 
     @property
-    def _frozen(self) -> int:
+    def _first_width(self) -> int:
         """A first column that would leave the others no room is frozen in part."""
-        return min(self._edge(1), self.size.width // 2) if self.scroll_offset.x else 0
+        return min(self._edge(1), self.size.width // 2)
+
+    @property
+    def _frozen(self) -> int:
+        return self._first_width if self.scroll_offset.x else 0
 
     def _in_view(self, line: Strip, base: Style) -> Strip:
         frozen, left = self._frozen, self.scroll_offset.x
@@ -77,7 +81,7 @@ class Sheet(Table):
     def action_slide(self, steps: int) -> None:
         self.column = clamp(self.column + steps, 0, max(0, len(self._grid.shown) - 1))
         room = self.scrollable_content_region.width
-        frozen = min(self._edge(1), self.size.width // 2)
+        frozen = self._first_width
         stops = [0, *(self._edge(column) - frozen for column in range(1, self.column + 1))]  # no column is cut short
         least = max(self.scroll_offset.x, self._edge(self.column + 1) - room)
         self.scroll_to(x=next((stop for stop in stops if stop >= least), stops[-1]), animate=False, force=True)

@@ -3,7 +3,7 @@
 from vocabdb.encode.encoding import Encoding, require_unicode
 from vocabdb.encode.real.files import file_for, on_disk
 from vocabdb.encode.real.running import RealLoader
-from vocabdb.encode.spelled import rows_for
+from vocabdb.encode.spelled import rows_for, spelled
 from vocabdb.errors import CannotEncodeError
 from vocabdb.targets import Model, Resolver
 
@@ -24,13 +24,11 @@ def encoding_by(loader: RealLoader, model: Model, resolver: Resolver, text: str,
     own = next((each.tokenizer for each in model.model_files.files if each.name == file), None)
     tokenizer = own if loader.reads_gguf else model.model_files.tokenizer
     (ids,) = answer.ids
-    found = rows_for(tokenizer, ids)
-    tokens, values = [row["token"] for row in found], [row["bytes"] for row in found]
+    tokens, values, kinds = spelled(tokenizer, ids)
     decoded = answer.decoded
     if decoded is None:  # llama-tokenize does not decode
         decoded = b"".join(row["bytes"] for row in rows_for(tokenizer, plain.ids[0])).decode(errors="replace")
         decoded = (
             decoded.removeprefix(" ") if tokenizer and tokenizer.settings.native.get("add_dummy_prefix") else decoded
         )
-    kinds = [row["kind"] for row in found]
     return Encoding(model.name, len(ids), ids, tokens, values, decoded, decoded == text, [], kinds)

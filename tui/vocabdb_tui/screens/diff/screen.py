@@ -44,7 +44,6 @@ class DiffScreen(Page):
     def __init__(self, a: Side, b: Side) -> None:
         super().__init__("diff")
         self.a, self.b = a, b
-        self.diff: Diff | None = None
         self._comparison: Comparison | None = None
         self._section = ""
         self._first_row = 0
@@ -53,6 +52,10 @@ class DiffScreen(Page):
         self.changes = Table([_CHANGE], id="changes", has_header=False)
         self.search = SearchBox(self.changes, "search these changes")
         self.detail = Prose(id="change-detail")
+
+    @property
+    def diff(self) -> Diff | None:
+        return self._comparison.diff if self._comparison else None
 
     def compose_body(self) -> ComposeResult:
         yield self.verdict
@@ -68,7 +71,7 @@ class DiffScreen(Page):
         self._compare()
 
     def _compare(self) -> None:
-        self.diff = self._comparison = None
+        self._comparison = None
         self.verdict.show(lines([self._sides(), styled("Comparing…", MUTED)]))
         self.kinds.say("")
         self.workspace.jobs.start(self, "diff", partial(Comparison.of, self.db, self.a, self.b), self._take, self._fail)
@@ -81,7 +84,7 @@ class DiffScreen(Page):
         self.verdict.show(lines([self._sides(), styled(message, "$text-error")]))
 
     def _take(self, comparison: Comparison) -> None:
-        self._comparison, self.diff = comparison, comparison.diff
+        self._comparison = comparison
         self.on_resize()
         source = ListRows(lambda: comparison.sections, section_query("tokens", self.a, self.b), _kind_of)
         self.kinds.show(source, "Nothing differs.")

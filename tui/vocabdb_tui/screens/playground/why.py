@@ -72,7 +72,7 @@ def _merges(why: Why) -> Iterator[Content]:
 
 def _merges_in_brief(why: Why) -> Iterator[Content]:
     if why.merges:
-        plus, arrow = styled("+", "$text-accent"), styled(", ", MUTED)
+        plus, comma = styled("+", "$text-accent"), styled(", ", MUTED)
         joins = (styled(label_of(merge.left)) + plus + styled(label_of(merge.right)) for merge in why.merges)
-        yield _step("merges", arrow.join(joins))
+        yield _step("merges", comma.join(joins))
         yield _step("tokens", _pieces(why.merges[-1].pieces))
