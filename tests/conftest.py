@@ -9,7 +9,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import vocabdb
-from vocabdb.workers.executor import IsolatedExecutor
+from vocabdb.process.pool import IsolatedExecutor
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

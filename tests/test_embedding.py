@@ -17,7 +17,7 @@ from tests.support.builders import word_level, write
 from tests.support.command import VOCABDB
 from vocabdb.errors import InputError, VocabdbError
 from vocabdb.output.table import table_lines
-from vocabdb.workers.executor import IsolatedExecutor
+from vocabdb.process.pool import IsolatedExecutor
 
 ENDLESS = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"
 
@@ -52,8 +52,8 @@ def test_a_path_in_sys_path_an_interrupt_and_closing_are_no_crash(monkeypatch, t
 
 FORKING = """
 import fcntl, os, sys
-from vocabdb.workers.executor import IsolatedExecutor, WorkerLostError
-from vocabdb.workers.processes import Forked
+from vocabdb.process.pool import IsolatedExecutor, WorkerLostError
+from vocabdb.process.children import Forked
 held = open(sys.argv[1], "w")
 fcntl.flock(held, fcntl.LOCK_EX)
 workers = IsolatedExecutor(1)

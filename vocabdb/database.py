@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from vocabdb.loaders.sql import Tokeniser
     from vocabdb.loaders.template_matrix import TemplateMatrix
     from vocabdb.measure.overview import Checked, Overview
+    from vocabdb.process.pool import IsolatedExecutor
     from vocabdb.repair.fix import FixPlan
     from vocabdb.repair.results import Converted, Fixed
     from vocabdb.store.snapshots.results import Published, Pulled
@@ -56,7 +57,6 @@ if TYPE_CHECKING:
     from vocabdb.sync.report import RunReport
     from vocabdb.sync.scope import Scope
     from vocabdb.targets import Model, Resolver
-    from vocabdb.workers.executor import IsolatedExecutor
 
 
 Target = str | os.PathLike[str]
@@ -643,7 +643,7 @@ class Database:
         return overview_of(model, self._reader, lambda: self._check_files(model))
 
     def _check_files(self, model: "Model") -> "Checked":
-        from vocabdb.workers.tasks import findings_and_templates
+        from vocabdb.ingest.tasks import findings_and_templates
 
         return self._executor.submit(findings_and_templates, model.model_files).result()
 
@@ -825,7 +825,7 @@ class Database:
 
     @cached_property
     def _executor(self) -> "IsolatedExecutor":
-        from vocabdb.workers.executor import IsolatedExecutor
+        from vocabdb.process.pool import IsolatedExecutor
 
         return IsolatedExecutor()
 
@@ -861,7 +861,7 @@ class Database:
     @contextmanager
     def _run(self, command: str, deep: bool, scheduler: str | None = None, repairs: bool = False) -> "Iterator[Run]":
         from vocabdb.ingest.run import Run
-        from vocabdb.workers.cluster import cluster_executor
+        from vocabdb.process.cluster import cluster_executor
 
         workers = cluster_executor(scheduler) if scheduler else nullcontext(self._executor)
         with workers as executor, self._writer(command, repairs) as writer:

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from tests.benchmarks import data, measures, night, scale, speed
-from vocabdb.workers.executor import usable_cores
+from vocabdb.process.pool import usable_cores
 
 GROUPS = {
     "speed": speed.figures,

@@ -97,7 +97,7 @@ def test_a_time_out_of_ours_is_no_verdict_on_the_template(db, tmp_path, monkeypa
         write(tmp_path / "m", chat_files("{% for _ in range(99) %}{% endfor %}{{ messages[0].content }}"))
     ).model_files
     with monkeypatch.context() as patch:
-        patch.setattr("vocabdb.chat.sandboxes.WAIT_SECONDS", 0)
+        patch.setattr("vocabdb.process.sandboxes.WAIT_SECONDS", 0)
         patch.setattr("threading.Timer.start", threading.Timer.run)  # in a thread, it could lose to a quick answer
         result = run_rules(RuleContext(context), choose_rules(["template-fails"]))
     assert result.findings == () and "template-fails" in result.not_checked

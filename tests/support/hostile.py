@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from vocabdb.workers import tasks
+from vocabdb.ingest import tasks
 
 
 def failing_parser(folder, rules, is_deep):

@@ -14,9 +14,9 @@ from tests.support.builders import column, example_files, example_json, with_add
 from tests.support.command import VOCABDB
 from tests.support.mock_hub import GOOD_TOKEN, Refusal
 from vocabdb.ingest import examine
+from vocabdb.process.pool import IsolatedExecutor
 from vocabdb.store import repos
 from vocabdb.sync import nightly
-from vocabdb.workers.executor import IsolatedExecutor
 from vocabdb_ingest.sources import retries
 
 pytestmark = pytest.mark.slow

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from vocabdb.chat.sandboxes import EndedError, ask_sandbox
 from vocabdb.chat.source import line_of
+from vocabdb.process.sandboxes import EndedError, ask_sandbox
 
 Chat = Mapping[str, Any]  # `messages`, and any other variables of the template
 Mode = Literal["jinja", "go", "rows", "slots"]  # the last two are Jinja too, for the chats of a data set

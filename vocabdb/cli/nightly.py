@@ -114,8 +114,8 @@ def sync(
         vocabdb sync --landmarks
         vocabdb sync --top 1000
     """
+    from vocabdb.process.heap import share_one_heap
     from vocabdb.sync.scope import Scope, read_watch_list
-    from vocabdb.workers.heap import share_one_heap
 
     share_one_heap()
     chosen = Scope(**scope, watch=read_watch_list(watch) if watch else ())

@@ -67,8 +67,8 @@ def fix(
         vocabdb fix ./merge --into fixed --trust tokenizer.model --with transformers
         vocabdb fix model.gguf --into fixed --trust ./source
     """
-    from vocabdb.chat.sandboxes import start_sandbox
-    from vocabdb.workers.heap import keep_freed_memory
+    from vocabdb.process.heap import keep_freed_memory
+    from vocabdb.process.sandboxes import start_sandbox
 
     keep_freed_memory()  # as a worker does, since a repair runs the rules in this process
     start_sandbox()

@@ -57,7 +57,7 @@ def ingest(
         vocabdb ingest ~/models
         vocabdb ingest openai-community/gpt2 owner/model@v2
     """
-    from vocabdb.workers.heap import keep_freed_memory
+    from vocabdb.process.heap import keep_freed_memory
 
     keep_freed_memory()
     with progress_bar("ingesting") as progress:

@@ -7,12 +7,12 @@ from vocabdb.check.rules import RULE_NAMES
 from vocabdb.errors import HubAccountError, InputError
 from vocabdb.ingest.results import Failure, Job
 from vocabdb.ingest.run import Run
+from vocabdb.ingest.tasks import Prepared
+from vocabdb.process.pool import usable_cores
 from vocabdb.progress import Progress
 from vocabdb.rules_version import RULES_VERSION
 from vocabdb.store.catalogue import stale_models
 from vocabdb.store.repair import repair
-from vocabdb.workers.executor import usable_cores
-from vocabdb.workers.tasks import Prepared
 from vocabdb_ingest import printable
 
 _NO_TOKENIZER = "no tokenizer file was found there; `vocabdb ingest --help` lists the formats"

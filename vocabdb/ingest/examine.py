@@ -11,12 +11,12 @@ from vocabdb.check.rules import RULE_NAMES
 from vocabdb.errors import InputError, VocabdbError
 from vocabdb.ingest.memory import StoredMemory
 from vocabdb.ingest.results import Failure, Job
+from vocabdb.ingest.tasks import Prepared, check_and_try, prepare_folder
+from vocabdb.process.pool import WorkerLostError
 from vocabdb.rules_version import RULES_VERSION
 from vocabdb.store import catalogue
 from vocabdb.store.load import StoredModels
 from vocabdb.store.reader import Reader
-from vocabdb.workers.executor import WorkerLostError
-from vocabdb.workers.tasks import Prepared, check_and_try, prepare_folder
 from vocabdb_ingest import (
     CLASSES_WITHOUT_VOCABULARY,
     TOKENIZER_CONFIG,

@@ -9,6 +9,8 @@ from vocabdb.chat.rendering import TIMED_OUT
 from vocabdb.ingest.examine import Examiner, Outcome, Revision
 from vocabdb.ingest.naming import Namer
 from vocabdb.ingest.results import Failure, IngestResult, Job
+from vocabdb.ingest.tasks import Prepared
+from vocabdb.process.pool import WorkerLostError
 from vocabdb.rules_version import RULES_VERSION
 from vocabdb.store.catalogue import CHECKED_WITH
 from vocabdb.store.packs import Pack, pack_rules
@@ -16,8 +18,6 @@ from vocabdb.store.repo_metadata import RepoMetadata, refresh_revisions, save_re
 from vocabdb.store.save import Saver
 from vocabdb.store.tables import now
 from vocabdb.store.writer import Writer
-from vocabdb.workers.executor import WorkerLostError
-from vocabdb.workers.tasks import Prepared
 from vocabdb_ingest import Provenance
 
 # A commit is due at any of these. They bound the memory that a run holds, and the work that a kill loses.

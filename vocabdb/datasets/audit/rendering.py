@@ -17,7 +17,7 @@ from vocabdb.datasets.shapes import Sample
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.emulation import render_chats, template_for
 from vocabdb.loaders.protocol import Loaded
-from vocabdb.workers.executor import usable_cores
+from vocabdb.process.pool import usable_cores
 
 _SEEN_BEFORE_A_STENCIL = 3
 _CHATS_A_REQUEST = 100

@@ -12,11 +12,11 @@ from vocabdb.datasets.cost.texts import Text
 from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.errors import CannotEncodeError, InputError, UsageError
 from vocabdb.loaders.default import default_tokenizer
+from vocabdb.process.pool import usable_cores
 from vocabdb.progress import Progress
 from vocabdb.store.catalogue import models_by_tokenizer
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Model, Resolver, Target
-from vocabdb.workers.executor import usable_cores
 from vocabdb_ingest import Tokenizer
 
 TOLERANCE = 0.001  # a model that fails to keep so small a share of a text still ranks by its tokens

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
-from vocabdb.workers import worker
+from vocabdb.process import worker
 
 _PIPE_BYTES = 1 << 20  # tasks are megabytes, and the default would take hundreds of turns for each
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from vocabdb.errors import UsageError
-from vocabdb.workers.executor import IsolatedExecutor
+from vocabdb.process.pool import IsolatedExecutor
 
 _CONNECT_SECONDS = 10
 

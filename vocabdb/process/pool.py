@@ -12,7 +12,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 from vocabdb.errors import InputError, VocabdbError
-from vocabdb.workers.processes import Spawned, WorkerProcess, start_workers
+from vocabdb.process.children import Spawned, WorkerProcess, start_workers
 
 TASK_SECONDS = 180.0
 Arguments = ParamSpec("Arguments")

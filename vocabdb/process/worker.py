@@ -10,13 +10,13 @@ import pickle
 import sys
 from typing import BinaryIO
 
-from vocabdb.chat.sandboxes import start_sandbox
-from vocabdb.workers.heap import keep_freed_memory
+from vocabdb.process.heap import keep_freed_memory
+from vocabdb.process.sandboxes import start_sandbox
 
 
 def import_tasks() -> None:
     """Import the modules that worker tasks commonly need, so that the first task does not wait for them."""
-    importlib.import_module("vocabdb.workers.tasks")
+    importlib.import_module("vocabdb.ingest.tasks")
     importlib.import_module("vocabdb.check.rules").all_rules()
 
 
