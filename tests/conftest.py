@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import vocabdb
+from vocabdb.database import WORKER_TASKS
 from vocabdb.process.pool import IsolatedExecutor
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
@@ -18,15 +20,16 @@ pytest_plugins = ["tests.support.command", "tests.support.hub_fixtures"]
 
 
 @pytest.fixture(autouse=True)
-def _no_user_state(monkeypatch, tmp_path):
+def _no_user_state(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.setenv("VOCABDB_DB", str(tmp_path / "db"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
     monkeypatch.delenv("HF_TOKEN", raising=False)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _shared_workers():
     """One pool of worker processes for the whole run: starting one for each test would take most of its time."""
-    workers = IsolatedExecutor()
+    workers = IsolatedExecutor(WORKER_TASKS)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vocabdb.Database, "_executor", property(lambda _: workers), raising=False)
         yield
@@ -51,6 +54,16 @@ def db(tmp_path):
     """An empty database that never contacts the Hub."""
     with vocabdb.connect(tmp_path / "db", offline=True) as database:
         yield database
+
+
+@pytest.fixture
+def links(tmp_path_factory):
+    """The test makes symbolic links, for which Windows wants a privilege."""
+    link = tmp_path_factory.mktemp("links") / "link"
+    with suppress(OSError):
+        link.symlink_to(link.parent)
+    if not link.is_symlink():
+        pytest.skip("need symbolic links")
 
 
 @pytest.fixture(scope="session")

@@ -40,7 +40,7 @@ def test_ctrl_c_stops_a_query(tmp_path, options):
 
 def test_a_path_in_sys_path_an_interrupt_and_closing_are_no_crash(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", [*sys.path, Path(tmp_path)])
-    workers = IsolatedExecutor(1)
+    workers = IsolatedExecutor("vocabdb.ingest.tasks", 1)
     assert workers.submit(os.getpgid, 0).result() != os.getpgid(0)  # so a notebook's interrupt does not reach it
     running, waiting = workers.submit(time.sleep, 60), workers.submit(time.sleep, 60)
     workers.shutdown()
@@ -56,7 +56,7 @@ from vocabdb.process.pool import IsolatedExecutor, WorkerLostError
 from vocabdb.process.children import Forked
 held = open(sys.argv[1], "w")
 fcntl.flock(held, fcntl.LOCK_EX)
-workers = IsolatedExecutor(1)
+workers = IsolatedExecutor("vocabdb.ingest.tasks", 1)
 workers.warm_up(1)
 assert isinstance(workers._idle[0], Forked)
 assert workers.submit(os.getpgid, 0).result() != os.getpgid(0)

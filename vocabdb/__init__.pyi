@@ -28,6 +28,7 @@ from .measure.overview import Overview as Overview
 from .repair.fix import FixPlan as FixPlan
 from .repair.results import Converted as Converted
 from .repair.results import Fixed as Fixed
+from .repair.results import Undone as Undone
 from .store.snapshots.results import Published as Published
 from .store.snapshots.results import Pulled as Pulled
 from .sync.report import RunReport as RunReport

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from vocabdb.check.findings import Finding, uses_named
-from vocabdb.errors import StoreError, TargetError, UsageError
+from vocabdb.errors import StoreError, TargetError, UsageError, VocabdbError
 from vocabdb.hub import open_client
 from vocabdb.ingest.results import IngestResult
 from vocabdb.progress import Progress
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from vocabdb.measure.overview import Checked, Overview
     from vocabdb.process.pool import IsolatedExecutor
     from vocabdb.repair.fix import FixPlan
-    from vocabdb.repair.results import Converted, Fixed
+    from vocabdb.repair.results import Converted, Fixed, Undone
     from vocabdb.store.snapshots.results import Published, Pulled
     from vocabdb.store.upkeep import Compaction
     from vocabdb.store.verify import Damage
@@ -65,6 +65,7 @@ Result = TypeVar("Result")
 SIMILAR_VOCABULARIES = 12
 _REJECTIONS_SHOWN = 5
 DEFAULT_WAIT_SECONDS = 60.0
+WORKER_TASKS = "vocabdb.ingest.tasks"
 
 
 class Database:
@@ -119,7 +120,7 @@ class Database:
             return
         from vocabdb.datasets.views import views_of
 
-        reader = Reader(self.path, tokenise=self._tokenise, views=views_of(data, self._notify))
+        reader = Reader(self.path, tokenise=self._tokenise, views=views_of(data))
         self._data_readers.add(reader)
         try:
             yield reader
@@ -180,6 +181,8 @@ class Database:
         for model in models:
             if model.error is not None:
                 raise TargetError(model.error)
+            if model.crashed:
+                raise VocabdbError(f"{model.model}: {model.crash_message}")
             findings += model.findings
         return findings
 
@@ -261,6 +264,12 @@ class Database:
         request = Request(folder, trust, named, select, dry_run, uses_named(uses), progress)
         plan = plan_fix(self._resolver.one(target), request, self._checker)
         return plan.result if dry_run else plan.write(folder)
+
+    def undo_fix(self, target: Target) -> "Undone":
+        """Take back the latest `fix` in place of the folder or the file `target`, also one that was killed."""
+        from vocabdb.repair.in_place import undo
+
+        return undo(Path(target))
 
     def plan_fix(
         self,
@@ -387,7 +396,7 @@ class Database:
         from vocabdb.datasets.files import files_at
 
         loaded = loaded_for_training(model, self._loaders.one(library, None), self._notify)
-        return Auditor(files_at(data, self._notify), loaded, Training(*training), self._notify)
+        return Auditor(files_at(data), loaded, Training(*training))
 
     def diff(
         self,
@@ -536,19 +545,19 @@ class Database:
     ) -> "list[Decoding]":
         """Decode `ids`, a list or text pasted from a log, with each model in `targets`.
 
-        Each row of a tensor gives its own result. With no `targets`, the most downloaded stored tokenizers are tried,
-        and those that lack the fewest ids come first.
+        Each named list and each row of a tensor gives its own result. With no `targets`, the most downloaded stored
+        tokenizers are tried, and those that lack the fewest ids come first.
         """
         from vocabdb.loaders.decoding import decoding_of, ids_in, likely_models
 
-        sequences = ids_in(ids) if isinstance(ids, str) else [[*map(int, ids)]]
+        sequences = ids_in(ids) if isinstance(ids, str) else [("", [*map(int, ids)])]
         named, found = self._loaders.one(library, loader), []
-        stored = () if targets else likely_models(self._reader, sequences, self._notify)
+        stored = () if targets else likely_models(self._reader, [row for _, row in sequences], self._notify)
         for model in chain(
             map(self._resolver.with_vocabulary, targets), filter(None, map(self._resolver.stored, stored))
         ):
             with self._loaded_models.opened(model, named) as loaded:
-                found += [decoding_of(model.name, loaded, sequence) for sequence in sequences]
+                found += [decoding_of(model.name, loaded, row, label) for label, row in sequences]
         return found if targets else sorted(found, key=lambda each: len(each.missing))
 
     def prompt(
@@ -723,12 +732,16 @@ class Database:
             return Nightly(run, client, scope, budget, progress).sync()
 
     def publish(self, folder: Target, *, local: bool = False) -> "Published":
-        """Write the stored public Hub models to `folder` as static files for `pull`. `local` adds models from disk."""
+        """Write the stored public Hub models to `folder` as static files for `pull`. `local` adds models from disk.
+
+        The Hub is first asked about each repo that was last confirmed to be public over a day ago.
+        """
         from vocabdb.store.snapshots.publish import publish
+        from vocabdb.sync.access import confirm_for_publishing
 
         self._require_store()
         with self._writer("publish") as writer:
-            return publish(writer, Path(folder), local, self._notify)
+            return publish(writer, Path(folder), local, confirm_for_publishing(writer, self.offline), self._notify)
 
     def pull(self, source: Target, *, progress: Progress | None = None) -> "Pulled":
         """Merge in a published database from a folder, a URL or a Hub dataset id. `progress` counts bytes."""
@@ -827,7 +840,7 @@ class Database:
     def _executor(self) -> "IsolatedExecutor":
         from vocabdb.process.pool import IsolatedExecutor
 
-        return IsolatedExecutor()
+        return IsolatedExecutor(WORKER_TASKS)
 
     @cached_property
     def _loaders(self) -> "NamedLoaders":
@@ -863,7 +876,7 @@ class Database:
         from vocabdb.ingest.run import Run
         from vocabdb.process.cluster import cluster_executor
 
-        workers = cluster_executor(scheduler) if scheduler else nullcontext(self._executor)
+        workers = cluster_executor(scheduler, WORKER_TASKS) if scheduler else nullcontext(self._executor)
         with workers as executor, self._writer(command, repairs) as writer:
             yield Run(writer, executor, command, deep, self._notify)
 

@@ -107,3 +107,10 @@ def release(version: str) -> ReleaseFacts:
 
 def newest(major: int = MAJORS[-1]) -> ReleaseFacts:
     return release(measured(major)[0])
+
+
+@cache
+def sized_by_config() -> tuple[str, ...]:
+    """Return the model types whose embedding has exactly the rows that config.json states."""
+    lines = (ROOT / "sized_by_config.txt").read_text(encoding="utf-8").splitlines()
+    return tuple(line for line in lines if not line.startswith("#"))

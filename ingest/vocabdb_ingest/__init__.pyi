@@ -140,3 +140,4 @@ from .weights.embeddings import Embeddings as Embeddings
 from .weights.embeddings import find_embeddings as find_embeddings
 from .weights.matrix import Matrix as Matrix
 from .weights.matrix import Rows as Rows
+from .weights.wholeness import broken_weights as broken_weights

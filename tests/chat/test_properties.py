@@ -200,7 +200,7 @@ def test_a_mask_that_transformers_gets_wrong(finding, folder_of, template, sever
 @pytest.mark.parametrize(
     ("rule", "change", "severities"),
     [
-        ("pad-is-eos", {"pad_token": "<|im_end|>"}, ["note", "error"]),
+        ("pad-is-eos", {"pad_token": "<|im_end|>"}, ["note", "warning"]),
         ("eos-not-in-chat", {"eos_token": "<|endoftext|>"}, ["note", "warning"]),
         ("stop-token-undeclared", {"chat_template": chatml(end="<|eot|>")}, ["warning", "error"]),
     ],
@@ -251,7 +251,7 @@ def test_uses_come_from_pyproject_and_a_wrong_one_is_named(cli, tmp_path, monkey
     monkeypatch.chdir(write(tmp_path / "m", chat_model(masking(), pad_token="<|im_end|>")))
     for value, code in (('["training"]', 1), ('"tools"', 0), ('["tuning"]', 2)):
         write(tmp_path, {"pyproject.toml": f"[tool.vocabdb]\nuse = {value}\n"})
-        assert cli("check", ".").code == code
+        assert cli("check", ".", "--fail-on", "warning").code == code
 
 
 def test_a_finding_shows_its_chat_its_text_and_its_line(cli, folder_of):
@@ -283,7 +283,7 @@ def test_a_makers_template_has_only_notes(db, file):
         ("history-differs-from-prompt", "history-rewritten", "note", []),
         ("no-generation-block", "assistant-mask", "warning", ["training"]),
         ("eos-never-in-chat", "eos-not-in-chat", "warning", ["training"]),
-        ("pad-is-the-turn-end", "pad-is-eos", "error", ["training"]),
+        ("pad-is-the-turn-end", "pad-is-eos", "warning", ["training"]),
         ("turn-ends-with-two-markers", "stop-token-undeclared", "warning", []),
         ("hidden-instruction", "hidden-instruction", "warning", []),
         ("reaches-into-python", "reaches-into-python", "error", []),

@@ -28,18 +28,56 @@ from vocabdb_data.probes import PROBES
         "[np.int64(1), np.int64(2), np.int64(30)]",
         "{'input_ids': tensor([[1, 2, 30]]), 'attention_mask': tensor([[1, 1, 1]])}",
         "INFO 12-01 10:00 [logger.py:39] request 7: stop_token_ids=[], prompt_token_ids: [1, 2, 30], max_tokens=[9]",
+        "input_ids: torch.Size([1, 3]) tensor([[1, 2, 30]])",
+        "input_ids.shape = [1, 3], input_ids = [1, 2, 30]",
+        "python[4711]: [1, 2, 30]",
+        "[4711] [1, 2, 30]",
+        "[4711] INFO got ids [1, 2, 30]",
+        "input_ids[0]: [1, 2, 30]",
+        "{'input_ids': <tf.Tensor: shape=(1, 3), numpy=array([[1, 2, 30]])>, 'mask': <tf.Tensor: numpy=array([[1]])>}",
         "[2026] stop_token_ids=[5], prompt_token_ids: [1, 2, 30]",
     ],
 )
 def test_ids_as_people_paste_them(pasted):
-    assert ids_in(pasted) == [[1, 2, 30]]
+    assert ids_in(pasted) == [("", [1, 2, 30])]
 
 
 def test_each_row_of_a_tensor_is_a_sequence():
-    assert ids_in("tensor([[1, 2],\n        [-100, 4]])") == [[1, 2], [-100, 4]]
+    assert ids_in("tensor([[1, 2],\n        [-100, 4]])") == [("", [1, 2]), ("", [-100, 4])]
 
 
-@pytest.mark.parametrize("pasted", ["", "hello", "1.5 2", "tensor([[1, 2,  ..., 9]])", "a=[1] b=[2]", "1-3", "9" * 40])
+def test_every_named_list_is_decoded(cli):
+    pasted = "{'input_ids': tensor([[5, 6]]), 'attention_mask': tensor([[1, 1]]), 'labels': [-100, 6]} generated: [7]"
+    found = cli("decode", pasted, EXAMPLES / "base", "-f", "json").json
+    assert [(each["label"], each["ids"]) for each in found] == [
+        ("input_ids", [5, 6]),
+        ("labels", [-100, 6]),
+        ("generated", [7]),
+    ]
+    assert ", labels: " in cli("decode", pasted, EXAMPLES / "base").out
+
+
+@pytest.mark.parametrize("pasted", ["7", "[7]", "tensor([7])", "tensor([[7]])", "ids: [7]"])
+def test_one_id(pasted):
+    assert ids_in(pasted) == [("", [7])]
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "",
+        "hello",
+        "1.5 2",
+        "tensor([[1, 2,  ..., 9]])",
+        "a=[1] b=[2]",
+        "1-3",
+        "9" * 40,
+        "torch.Size([1, 3])",
+        "[4711] INFO started",
+        "python[4711]: 1 2 3",
+        "ids: [1, 2] -> [3, 4]",
+    ],
+)
 def test_what_is_not_surely_ids_is_refused(pasted):
     with pytest.raises(UsageError):
         ids_in(pasted)

@@ -1,7 +1,8 @@
-"""No option that names an output replaces an input, a result, or a file of a model."""
+"""No option that names an output loses a file: an input is refused, and any other is kept."""
 
 import json
 import os
+from contextlib import suppress
 
 import duckdb
 import pytest
@@ -21,7 +22,9 @@ def here(tmp_path, monkeypatch):
     write(root, {"chat.json": [{"role": "user", "content": "a"}], "broken/tokenizer.json": '{"model": {"vocab'})
     write(root, {".env": "A=1", "snap/snapshot.json": {}, "snap/data/a.parquet": b"PAR1"})
     write_gguf(root / "w.gguf", ["<unk>", "a"])
-    (root / "link.json").symlink_to(root / "m" / "tokenizer.json")
+    write(root, {"val.jsonl": '{"text": "it reads"}\n', "train.jsonl": '{"text": "it writes"}\n'})
+    with suppress(OSError):
+        (root / "link.json").symlink_to(root / "m" / "tokenizer.json")
     os.link(root / "chat.json", root / "twin.json")
     duckdb.connect(root / "work.duckdb").execute("CREATE TABLE mine AS SELECT 1").close()
     monkeypatch.chdir(root)
@@ -33,37 +36,75 @@ def here(tmp_path, monkeypatch):
     [
         "fix m --into fixed -o m/tokenizer.json",
         "fix m --into fixed -o fixed/tokenizer.json",
-        "fix m --into fixed -o m/README.md",
-        "fix m --into fixed -o m/modeling.py",
         "convert m --to tokenizer.json --into . -o tokenizer.json",
         "export m -o m/tokenizer.json",
         "export m -o link.json",
-        "check m/tokenizer.json -o m/README.md",
-        "ls -o m/modeling.py",
-        "ls -o .env",
-        "ls -o snap/data/a.parquet",
         "export m -o m/generation_config.json",
-        "export example/base -o m/tokenizer.json",
-        "export example/base -o broken/tokenizer.json",
         "export -o work.duckdb",
         "export -o m/tokenizer.json -f duckdb",
         "export -o q.sql",
-        "ls -o m/config.json",
-        "ls -o w.gguf",
-        "ls -o work.duckdb",
         "sql --file q.sql -o q.sql",
         "prompt m --messages chat.json -o twin.json",
         "cost texts -m m -o texts/a.txt",
         "diff m m --map m/tokenizer.model",
         "diff m m --map out.csv -o out.csv",
-        "sync --report m/tokenizer.json",
     ],
 )
 def test_the_command_is_refused_and_changes_nothing(cli, demo_db, here, command):
+    if "link.json" in command and not (here / "link.json").is_symlink():
+        pytest.skip("need symbolic links")
     before = snapshot_of(here)
     ran = cli(*command.split(), db=demo_db)
     assert ran.code == 2 and "name another" in ran.err
     assert snapshot_of(here) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fix m --into fixed -o m/README.md",
+        "fix m --into fixed -o m/modeling.py",
+        "check m/tokenizer.json -o m/README.md",
+        "ls -o m/modeling.py",
+        "ls -o .env",
+        "ls -o snap/data/a.parquet",
+        "export example/base -o m/tokenizer.json",
+        "export example/base -o broken/tokenizer.json",
+        "ls -o m/config.json",
+        "ls -o w.gguf",
+        "ls -o work.duckdb",
+        "audit val.jsonl -m m -o train.jsonl",
+        "audit val.jsonl -m m --per-row train.jsonl",
+        "audit val.jsonl -m m --token-counts train.jsonl",
+        "cost val.jsonl -m m -o train.jsonl",
+        "diff m m --map train.jsonl",
+    ],
+)
+def test_a_file_that_is_not_ours_is_kept(cli, demo_db, here, command):
+    path = here / command.split()[-1]
+    before = path.read_bytes()
+    ran = cli(*command.split(), db=demo_db)
+    (copy,) = path.parent.glob(f".cache/huggingface/vocabdb-backup/*/{path.name}")
+    assert (ran.code, str(copy) in ran.err, copy.read_bytes()) == (0, True, before)
+    assert path.read_bytes() != before
+
+
+def test_a_nightly_report_piles_up_no_backups(cli, here):
+    def backups():
+        return [path.read_text() for path in here.glob(".cache/huggingface/vocabdb-backup/*/out.csv")]
+
+    for night in range(3):
+        assert cli("sql", f"SELECT {night} AS night", "-o", "out.csv").code == 0
+    assert backups() == []
+    write(here, {"out.csv": "my own notes"})
+    cli("sql", "SELECT 'rows' AS mine", "-o", "out.csv")
+    cli("ls", "-o", "out.csv")  # another command's result may be someone's data
+    assert sorted(backups()) == ["mine\nrows\n", "my own notes"]
+
+
+def test_the_morning_report_keeps_a_file_that_is_not_ours(cli, hub, here):
+    assert cli("sync", "--report", "m/README.md", online=True).code == 0
+    assert [path.read_text() for path in here.glob("m/.cache/huggingface/vocabdb-backup/*/README.md")] == ["mine"]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,11 @@ def test_a_response_template_is_sought_by_its_ids(db, tmp_path):
         "response-template-missing": [2],
     }
     assert f"{library.encode('the reader', add_special_tokens=False)}, in context" in found.findings[0].example
-    assert found.per_row["loss_tokens"].to_pylist() == [0, 0, len(library.encode("writes", add_special_tokens=False))]
+    assert found.per_row["loss_tokens"].to_pylist() == [
+        0,
+        0,
+        len(library.encode("writes</s>", add_special_tokens=False)),
+    ]
 
 
 def test_faults_of_chats(rows_by_rule):
@@ -221,7 +225,7 @@ def test_a_prompt_that_the_pair_shares_and_alpacas_history(db, model, tmp_path):
         {"instruction": "c", "output": "d", "history": [["a", "b"]]},
     ]
     (chosen, _), (alpaca,) = (db.audit_row(saved(tmp_path, rows), model=model, row=n) for n in (1, 2))
-    assert b"".join(chosen.bytes[n] for n in chosen.masked) == b" yes"
+    assert b"".join(chosen.bytes[n] for n in chosen.masked) == b" yes<|im_end|>"
     assert alpaca.text == db.prompt(model, [user("a"), assistant("b"), user("c"), assistant("d")]).text
 
 

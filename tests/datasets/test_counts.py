@@ -38,10 +38,12 @@ def assert_counts(db, path, folder, library, sequences):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_shape_in_each_format(db, models, tmp_path, name):
-    for shape in SHAPES.values():
+    for kind, shape in SHAPES.items():
         rows, sequences = zip(*map(shape, chats(20)), strict=True)
         found = assert_counts(db, saved(tmp_path, list(rows), name), *models[0], sequences)
-        assert [each.rule for each in found.findings if each.severity != "note"] == []
+        assert [each.rule for each in found.findings if each.severity != "note"] == ["sharegpt-roles"] * (
+            kind == "sharegpt"
+        )
 
 
 @pytest.mark.parametrize("shape", [name for name in SHAPES if name != "tools"])
@@ -95,7 +97,7 @@ def test_without_blocks_the_mask_is_that_of_a_twin_that_has_them(db, tmp_path):
 def test_only_the_completion_carries_loss(db, models, tmp_path):
     (folder, library), messages = models[0], [user("a"), assistant("it is"), user("b"), assistant("it was")]
     rows = [{"prompt": "Say it:", "completion": " it was"}, {"prompt": messages[:3], "completion": messages[3:]}]
-    for number, wanted in enumerate((" it was", "it was<|im_end|>"), 1):
+    for number, wanted in enumerate((" it was<|im_end|>", "it was<|im_end|>"), 1):
         (found,) = db.audit_row(saved(tmp_path, rows), model=folder, row=number)
         assert library.decode([found.ids[n] for n in found.masked]) == wanted
 

@@ -3,16 +3,15 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
 from tests.support import families
-from tests.support.builders import write
+from tests.support.builders import script, write
 from tests.support.families import without
 from tests.support.sampling import sampled
 
-_PROGRAM = """#!{python}
+_PROGRAM = """
 import json, os, sys, tokenizers
 open({log!r}, "a").write(os.environ.get("HF_TOKEN", "start") + " ")
 for line in sys.stdin:
@@ -30,10 +29,7 @@ for line in sys.stdin:
 
 
 def program(folder, text="text", twist="", name="my-tokenizer"):
-    source = _PROGRAM.format(python=sys.executable, log=str(folder / "log"), text=text, twist=twist)
-    path = write(folder, {name: source}) / name
-    path.chmod(0o755)
-    return path
+    return script(folder, name, _PROGRAM.format(log=str(folder / "log"), text=text, twist=twist))
 
 
 def on(op, answer):

@@ -57,6 +57,30 @@ def test_a_server_that_shows_no_prompt_is_not_cleared(cli, tmp_path):
     assert (ran.code, "healthy" in ran.out, "tokenizes no chats" in ran.out) == (0, False, True)
 
 
+@pytest.mark.parametrize(
+    ("owner", "options"),
+    [("vllm", {"has_key": True}), ("vllm", {"is_built_in": True}), ("sglang", {"is_built_in": True})],
+)
+def test_what_a_server_does_by_design_is_not_the_models_fault(db, tmp_path, owner, options):
+    folder = write(
+        tmp_path / "model",
+        configured(families.chat(), tokenizer_class="PreTrainedTokenizerFast")
+        | {"config.json": {"model_type": "mistral"}},
+    )
+    with engine(owner, folder, **options) as server:
+        assert serious(db.check(folder, loaders=[server.url], select=["loaders-disagree", "prompt-differs"])) == []
+        assert db.prompt(folder, loader=server.url).ids == db.prompt(folder).ids
+
+
+@pytest.mark.parametrize("has_sockets", [True, False])
+def test_our_own_llama_server_ignores_the_users_key(db, llama, tmp_path, monkeypatch, has_sockets):
+    monkeypatch.setenv("LLAMA_API_KEY", "the user's")
+    if not has_sockets:
+        monkeypatch.delattr("socket.AF_UNIX")
+    path = converted(families.chat(), tmp_path / "model.gguf")
+    assert db.prompt(path, loader=llama.program).ids == db.prompt(path).ids
+
+
 def _misshapen(path, _):
     return (200, {"data": [{"id": "m", "owned_by": "vllm"}]}) if path == "/v1/models" else (200, {"tokens": "many"})
 

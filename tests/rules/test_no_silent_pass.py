@@ -1,7 +1,5 @@
 """Faults that a gate let through, and inputs that a command took without a word."""
 
-import threading
-
 import pytest
 
 from tests.rules.injections import REMOVES_ALL, TRUNCATION
@@ -98,7 +96,6 @@ def test_a_time_out_of_ours_is_no_verdict_on_the_template(db, tmp_path, monkeypa
     ).model_files
     with monkeypatch.context() as patch:
         patch.setattr("vocabdb.process.sandboxes.WAIT_SECONDS", 0)
-        patch.setattr("threading.Timer.start", threading.Timer.run)  # in a thread, it could lose to a quick answer
         result = run_rules(RuleContext(context), choose_rules(["template-fails"]))
     assert result.findings == () and "template-fails" in result.not_checked
     assert run_rules(RuleContext(context), choose_rules(["template-fails"])).not_checked == {}

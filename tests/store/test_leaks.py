@@ -70,8 +70,8 @@ def test_a_plain_sync_finds_that_a_repo_was_closed(hub, hub_db, tmp_path, days_p
     assert hub_db.publish(tmp_path / "snap").models == 3
     hub.repos["org/closed"].private = hub.repos["org/gated"].gated = True
     days_pass(8)
-    with pytest.raises(SnapshotError, match="`vocabdb sync` checks again"):
-        hub_db.publish(tmp_path / "snap")
+    with vocabdb.connect(hub_db.path, offline=True) as offline, pytest.raises(SnapshotError, match="again online"):
+        offline.publish(tmp_path / "snap")
     if by_listing:
         monkeypatch.setattr("vocabdb.sync.access._MOST_ASKED", 1)
     hub.requests.clear()
@@ -82,6 +82,42 @@ def test_a_plain_sync_finds_that_a_repo_was_closed(hub, hub_db, tmp_path, days_p
     hub.requests.clear()
     hub_db.sync(limit=0)
     assert hub.count("/api/models/org/") == 0
+
+
+def test_publish_itself_asks_about_a_repo_that_was_confirmed_over_a_day_ago(hub, hub_db, tmp_path, days_pass):
+    for name in ("open", "closed", "moved"):
+        hub.push(f"org/{name}", TOKENIZER)
+    hub_db.sync()
+    hub.requests.clear()
+    assert (hub_db.publish(tmp_path / "snap").models, hub.count("")) == (3, 0)
+    hub.repos["org/closed"].private = True
+    hub.rename("org/moved", "org/elsewhere")
+    days_pass(1.1)
+    assert hub_db.publish(tmp_path / "snap").withheld == {"deleted": 1}
+    assert "org/closed" not in text_of(tmp_path / "snap")
+    hub.requests.clear()
+    assert (hub_db.publish(tmp_path / "snap").models, hub.count("")) == (2, 0)
+    assert [failure.source for failure in hub_db.sync().failures] == ["org/closed"]
+
+
+def test_a_local_adapter_names_its_base_only_while_that_is_public(hub, hub_db, tmp_path, days_pass):
+    for name, base in (("mine", "outputs/SECRET-sft"), ("other", "org/base")):
+        files = TOKENIZER | {"adapter_config.json": {"base_model_name_or_path": base}}
+        hub_db.ingest(write(tmp_path / name, files), name=name)
+    hub.push("org/base", {"tokenizer.json": word_level(["c", "d"])})
+    hub_db.sync()
+    hub_db.publish(tmp_path / "snap", local=True)
+    assert "SECRET" not in text_of(tmp_path / "snap")
+    with vocabdb.connect(tmp_path / "theirs") as theirs:
+        theirs.pull(tmp_path / "snap")
+        assert column(theirs, "SELECT base_model FROM models WHERE source = 'path' ORDER BY model") == [
+            None,
+            "org/base",
+        ]
+    hub.repos["org/base"].private = True
+    days_pass(2)
+    hub_db.publish(tmp_path / "snap", local=True)
+    assert "org/base" not in text_of(tmp_path / "snap")
 
 
 SECRETS = {

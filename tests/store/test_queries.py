@@ -1,5 +1,7 @@
 """The public SQL surface, and what no query may do."""
 
+import random
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +9,7 @@ import pytest
 
 from tests.support.builders import column
 from vocabdb.errors import QueryError
+from vocabdb.store.manifest import read_manifest
 from vocabdb.views import public_views
 from vocabdb_data import EXAMPLES, saved_queries
 
@@ -106,3 +109,33 @@ def test_a_query_can_be_cancelled(db):
             db.interrupt(thread_ids[0] if thread_ids else 0)
     with pytest.raises(QueryError, match="cancelled"):
         running.result()
+
+
+@pytest.mark.parametrize(
+    ("table", "view"),
+    [("vocab_tokens", "tokens"), ("merges", "merges"), ("revisions", "models"), ("token_index", "find_token(' it')")],
+)
+def test_a_flipped_bit_never_gives_rows(cli, demo_db, tmp_path, table, view):
+    root = shutil.copytree(demo_db.path, tmp_path / "db")
+    path = root / "data" / read_manifest(root).files(table)[-1].name
+    content = path.read_bytes()
+    for bit in random.Random(0).sample(range(len(content) * 8), 10):
+        path.write_bytes(bytes(byte ^ (n == bit // 8) << bit % 8 for n, byte in enumerate(content)))
+        ran = cli("sql", f"FROM {view}")
+        assert (ran.code, ran.out, "vocabdb verify" in ran.err) == (2, "", True)
+    assert cli("sql", "FROM runs").code == 0
+
+
+def test_each_sync_verifies_the_next_share_of_a_large_store(cli, hub, demo_db, tmp_path, monkeypatch):
+    root = shutil.copytree(demo_db.path, tmp_path / "db")
+    manifest = read_manifest(root)
+    monkeypatch.setattr("vocabdb.store.integrity.QUERY_BYTES", 0)
+    monkeypatch.setattr("vocabdb.store.integrity.NIGHT_BYTES", sum(file.size for file in manifest.all_files()) // 4)
+    assert cli("sync", online=True).code == 0
+    first = read_manifest(root).state["last_verified"]
+    assert first < max(file.name for file in manifest.all_files())
+    with (root / "data" / manifest.files("merges")[0].name).open("ab") as file:
+        file.write(b"!")
+    codes = [cli("sync", "--report", tmp_path / "night.md", online=True).code for _ in range(6)]
+    assert codes == sorted(codes) and codes[-1] == 2
+    assert "is damaged" in (tmp_path / "night.md").read_text(encoding="utf-8")

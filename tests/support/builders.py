@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+import sys
 
 import gguf
 import numpy as np
@@ -91,3 +92,13 @@ def contents_of(folder):
 
 def tensors_of(path):
     return [(each.name, each.tensor_type, each.data.tobytes()) for each in gguf.GGUFReader(path).tensors]
+
+
+def script(folder, name, source):
+    """Write Python `source` as a program that this system can run, and return its path."""
+    if sys.platform == "win32":
+        write(folder, {f"{name}.py": source, f"{name}.cmd": f'@"{sys.executable}" "%~dp0{name}.py" %*\r\n'})
+        return folder / f"{name}.cmd"
+    path = write(folder, {name: f"#!{sys.executable}\n{source}"}) / name
+    path.chmod(0o755)
+    return path

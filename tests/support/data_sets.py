@@ -70,7 +70,7 @@ SHAPES = {
 
 def ids_in(library, sequence):
     if isinstance(sequence, str):
-        return library(sequence)["input_ids"]
+        return library(sequence.removesuffix(library.eos_token) + library.eos_token)["input_ids"]  # as trl has it
     return library.apply_chat_template(**sequence, return_dict=False)
 
 

@@ -36,22 +36,29 @@ def serving(answer):
         server.shutdown()
 
 
-def engine(owner, folder, takes_chats=True):
-    """`owner` is vllm or sglang. Older releases of SGLang tokenize no chats."""
+def engine(owner, folder, takes_chats=True, has_key=False, is_built_in=False):
+    """`owner` is vllm or sglang. Older releases of SGLang tokenize no chats.
+
+    With `is_built_in`, vLLM matches no special token in a text, and SGLang refuses `add_generation_prompt`.
+    """
     tokenizer = AutoTokenizer.from_pretrained(folder)
 
     def answer(path, request):
+        if has_key and path.startswith("/v1"):
+            return 401, {"error": "Unauthorized"}
         if path == "/v1/models":
             return 200, {"object": "list", "data": [{"id": "org/model", "object": "model", "owned_by": owner}]}
         if path not in ("/tokenize", "/detokenize"):
             return 404, {"detail": "Not Found"}
-        if request["model"] != "org/model":
+        if request["model"] not in ("org/model", None):
             return 404, {"error": {"message": "The model does not exist.", "code": 404}}
         if path == "/detokenize":
             skips = owner == "sglang" and request.get("skip_special_tokens", True)
             return 200, {"text" if owner == "sglang" else "prompt": tokenizer.decode(request["tokens"], skips)}
         if "messages" in request and not takes_chats:
             return 400, {"object": "error", "message": "[{'type': 'missing', 'loc': ('body', 'prompt')}]", "code": 400}
+        if is_built_in and owner == "sglang" and "add_generation_prompt" in request:
+            return 400, {"object": "error", "message": "add_generation_prompt is not supported here", "code": 400}
         text = request.get("prompt")
         if text is None and not tokenizer.chat_template:
             return 400, {"error": {"message": "you must provide a chat template", "code": 400}}
@@ -63,7 +70,11 @@ def engine(owner, folder, takes_chats=True):
             text = tokenizer.apply_chat_template(
                 request["messages"], tokenize=False, **options, **request.get("chat_template_kwargs", {})
             )
-        ids = tokenizer.encode(text, add_special_tokens=request.get("add_special_tokens", "prompt" in request))
+        ids = tokenizer.encode(
+            text,
+            add_special_tokens=request.get("add_special_tokens", "prompt" in request),
+            split_special_tokens=is_built_in and owner == "vllm" and "prompt" in request,
+        )
         return 200, {"count": len(ids), "max_model_len": 4096, "tokens": ids}
 
     return serving(answer)

@@ -13,6 +13,7 @@ from tests.support import hostile
 from tests.support.builders import column, example_files, example_json, with_added
 from tests.support.command import VOCABDB
 from tests.support.mock_hub import GOOD_TOKEN, Refusal
+from vocabdb.database import WORKER_TASKS
 from vocabdb.ingest import examine
 from vocabdb.process.pool import IsolatedExecutor
 from vocabdb.store import repos
@@ -192,7 +193,7 @@ def test_an_outage_stops_the_run_and_keeps_the_queue(hub, hub_db):
 
 
 def test_a_parser_that_crashes_or_hangs_costs_only_its_repo(hub, hub_db, monkeypatch):
-    workers = IsolatedExecutor(task_seconds=5)
+    workers = IsolatedExecutor(WORKER_TASKS, task_seconds=5)
     monkeypatch.setattr(vocabdb.Database, "_executor", property(lambda _: workers))
     monkeypatch.setattr(examine, "prepare_folder", hostile.failing_parser)
     for name, content in {"crash": b"crash", "hang": b"hang", "good": example_json()}.items():

@@ -41,7 +41,8 @@ def _prepared(template: str, chat: Chat, release: Version) -> Chat | Rendering:
             messages[-1] = _with_end_mark(template, chat, messages[-1])
     except _RefusalError as error:
         return failed("forbidden", str(error))
-    return {**chat, "messages": messages} | ({} if chat.get("tools") is None else {"tools": list(chat["tools"])})
+    tools = {} if chat.get("tools") is None else {"tools": list(chat["tools"])}
+    return {"add_generation_prompt": False, **chat, "messages": messages} | tools
 
 
 def _tidied(message: Mapping[str, Any], release: Version) -> dict[str, Any]:

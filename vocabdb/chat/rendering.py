@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -12,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from vocabdb.chat.source import line_of
-from vocabdb.process.sandboxes import EndedError, ask_sandbox
+from vocabdb.process.sandboxes import EndedError, PastTheBoundsError, Sandboxes, StoppedError
 
 Chat = Mapping[str, Any]  # `messages`, and any other variables of the template
 Mode = Literal["jinja", "go", "rows", "slots"]  # the last two are Jinja too, for the chats of a data set
@@ -22,7 +21,7 @@ OUTPUT_CHARACTERS = 1_000_000  # the limit on a prompt is this plus twice the si
 TIMED_OUT = "this machine gave the renderer no time to finish"
 PRIVATE_NAME = "Chat templates cannot store underscore-prefixed attributes on a namespace"
 FIXED_DAY = datetime(2000, 1, 1)  # findings must not change with the date
-_SIGNALS_OF_BOUNDS = ("SIGXCPU", "SIGABRT", "SIGSEGV")  # processor time, the heap and the stack
+SANDBOXES = Sandboxes(preloaded="vocabdb.chat.jinja.tasks")
 _TASKS = {
     "jinja": "jinja.tasks:render",
     "go": "go:render",
@@ -101,25 +100,16 @@ def in_sandbox(
     """
     try:
         answer = _answer if is_cached else _answer.__wrapped__
-        return answer(json.dumps([task, arguments]), kind)  # type: ignore[no-any-return, arg-type]
-    except _NoVerdictError as error:
-        return failed("unrendered", str(error))
-
-
-class _NoVerdictError(Exception):
-    """The error for a sandbox process that was stopped through no fault of the template, as on a busy machine.
-
-    It is an exception so that the outcome is not cached.
-    """
+        return answer(json.dumps([f"vocabdb.chat.{task}", arguments]), kind)  # type: ignore[no-any-return, arg-type]
+    except StoppedError:  # this says nothing of the template, so it is not cached
+        return failed("unrendered", TIMED_OUT)
 
 
 @lru_cache(maxsize=512)  # the Hub has a few hundred templates that come again and again
 def _answer(request: str, kind: Any) -> Any:
     try:
-        return msgspec.json.decode(ask_sandbox(request), type=kind)
+        return msgspec.json.decode(SANDBOXES.ask(request), type=kind)
+    except PastTheBoundsError:
+        return PAST_THE_BOUNDS
     except EndedError as error:
-        if error.code < 0 and signal.Signals(-error.code).name not in _SIGNALS_OF_BOUNDS:
-            raise _NoVerdictError(TIMED_OUT) from None
-        if error.code < 0 or error.last_words.startswith("MemoryError"):
-            return PAST_THE_BOUNDS
-        return failed("unrendered", error.last_words[:300])
+        return failed("unrendered", str(error)[:300])

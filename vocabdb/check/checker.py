@@ -16,6 +16,7 @@ from vocabdb.check.rows import is_mostly_another_vocabulary
 from vocabdb.check.rules.wrong_tokenizer import FILLED_SHARE
 from vocabdb.check.running import run_in_scope, run_named_rules
 from vocabdb.errors import InputError, UsageError
+from vocabdb.hub import is_repo_id
 from vocabdb.loaders.default import default_stops
 from vocabdb.loaders.disk import on_disk
 from vocabdb.loaders.protocol import Loader
@@ -30,6 +31,7 @@ from vocabdb_ingest import (
     Pipeline,
     SourceFile,
     adapter_rows,
+    broken_weights,
     find_embedding_rows,
     read_embedding_rows,
     walk,
@@ -113,6 +115,9 @@ class Checker:
         context = self.context(model, model_files, base, options.rows)
         context.loaders, context.uses, context.base = options.loaders, options.uses, _bare(options.base)
         context.is_deep = options.is_deep
+        if not model_files.is_lone_template and model.file is None:
+            broken = broken_weights(files_at_hand(model, self.resolver))
+            context.peers = replace(context.peers, broken_weights=tuple(broken))
         if model_files.tokenizer and not _READING_ROWS.isdisjoint(options.rules):
             context.row_facts = self._row_facts(model, base, context, options)
         try:
@@ -190,8 +195,9 @@ def _bare(model: Model | None) -> Model | None:
 
 def _of_adapter(peers: Peers, model_files: ModelFiles, files: Sequence[SourceFile]) -> Peers:
     if peers.base_model is None:
-        name = quoted(adapted_name(model_files) or "")
-        return replace(peers, lacks_base=f"its base model {name} is not at hand; name it with --against")
+        name = adapted_name(model_files) or ""
+        step = f"--against {name} fetches it from the Hub" if is_repo_id(name) else "name it with --against"
+        return replace(peers, lacks_base=f"its base model {quoted(name)} is not at hand; {step}")
     return replace(peers, base_stops=default_stops(peers.base_model)[0], adapter_rows=adapter_rows(files))
 
 

@@ -34,6 +34,7 @@ from vocabdb_ingest import (
     ModelFiles,
     ParsedFile,
     Pipeline,
+    Problem,
     SideFiles,
     SpecialTokenSetting,
     Tokenizer,
@@ -56,6 +57,7 @@ class Peers:
     base_stops: Stops | None = None  # of an adapter's base model
     adapter_rows: tuple[int | None, str] | None = None  # of the embedding that an adapter saved, and its file
     lacks_base: str = ""  # why an adapter's base is not at hand
+    broken_weights: tuple[Problem, ...] = ()  # the checkpoints in the model's folder that are cut off or missing
     patterns: tuple[tuple[str, Pipeline], ...] = ()  # of the stored models that have the same merges
 
 

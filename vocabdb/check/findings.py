@@ -16,6 +16,7 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Use = Literal["tools", "training"]
 USES: tuple[Use, ...] = ("tools", "training")
 Edit = Callable[["Draft"], None]
+CRASHED = "the rule crashed"
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,15 @@ class CheckResult:
     against: str | None = None
     trustable: tuple[str, ...] = ()  # the files that `fix --trust` can follow for every finding that needs a choice
     scope: Scope = Scope()
+
+    @property
+    def crashed(self) -> list[str]:
+        """The names of the rules that crashed. Any command that ran them fails."""
+        return [rule for rule, reason in self.not_checked.items() if reason == CRASHED]
+
+    @property
+    def crash_message(self) -> str:
+        return f"it is unchecked for {', '.join(self.crashed)}, on which vocabdb crashed; please report this"
 
 
 def uses_named(names: Iterable[str]) -> tuple[Use, ...]:

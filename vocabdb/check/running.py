@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vocabdb.check.baseline import identity
 from vocabdb.check.context import NotCheckedError, RuleContext
-from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, PlannedFinding, finding
+from vocabdb.check.findings import CRASHED, SEVERITIES, CheckResult, Finding, PlannedFinding, finding
 from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
 from vocabdb.check.rules.not_checked import report
 from vocabdb.check.scope import scope_of
@@ -120,7 +120,7 @@ def _outcome(rule: Rule, context: RuleContext) -> tuple[list[Finding], str | Non
     except (StoreError, LoaderError):
         raise
     except Exception as error:
-        return [*findings, _crash(error)], "the rule crashed"
+        return [*findings, _crash(error)], CRASHED
     return findings, None
 
 

@@ -83,7 +83,7 @@ def audit(
 def _table_output(path: Path, option: str) -> Output:
     if (format := FORMAT_BY_SUFFIX.get(path.suffix.lower())) is None or not path.parent.is_dir():
         raise UsageError(f"{path}: name a file that ends in {', '.join(FORMAT_BY_SUFFIX)}, in a folder that exists")
-    return Output(format, checked_output(path, option))
+    return Output(format, checked_output(path, option), option=option)
 
 
 def _show_row(paths: list[Path], row: int, training: dict[str, Any], output: Output) -> None:

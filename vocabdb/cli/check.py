@@ -114,6 +114,9 @@ def check(
                     else:
                         checked.append(model)
                         yield model
+                    if model.crashed:
+                        report_error(f"{model.model}: {model.crash_message}")
+                        has_failed = True
             except (InputError, TargetError) as error:
                 report_error(str(error))
                 has_failed = True

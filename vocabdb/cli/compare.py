@@ -95,7 +95,8 @@ def diff(
     database = open_database()
     result = database.diff(a, b, texts=texts, library=library, loader=loader)
     if map_file:
-        Output(FORMAT_BY_SUFFIX.get(map_file.suffix.lower(), "csv"), map_file).arrow(database.id_map(a, b))
+        format = FORMAT_BY_SUFFIX.get(map_file.suffix.lower(), "csv")
+        Output(format, map_file, option="map").arrow(database.id_map(a, b))
     limit = None if shows_all else _LINES_SHOWN
     if output.format in ("json", "jsonl"):
         output.lines([json_text(result)])

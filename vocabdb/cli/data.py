@@ -28,7 +28,12 @@ def column_option(command: Command) -> Command:
 
 
 def require_apart(output: Path | None, sources: Sequence[str]) -> None:
-    if output and output.exists() and any(output.resolve().is_relative_to(Path(each).resolve()) for each in sources):
+    """Raise UsageError if `output` is a file in one of the folders `sources`, unless it is an earlier report."""
+    from vocabdb.datasets.selection import is_own_report
+
+    if output is None or not output.is_file():
+        return
+    if any(output.resolve().is_relative_to(Path(each).resolve()) for each in sources) and not is_own_report(output):
         raise UsageError(f"{output} is one of the files to read; name another file to write")
 
 

@@ -163,7 +163,8 @@ def decode(arguments: tuple[str, ...], library: str | None, loader: str | None, 
 
 
 def _decoding_lines(decoding: "Decoding") -> Iterator[str]:
-    yield f"{click.style(visible(decoding.model), bold=True)}: {quoted(decoding.text, len(decoding.text))}"
+    title = f"{decoding.model}, {decoding.label}" if decoding.label else decoding.model
+    yield f"{click.style(visible(title), bold=True)}: {quoted(decoding.text, len(decoding.text))}"
     values = [b"?" if kind == "missing" else value for value, kind in zip(decoding.bytes, decoding.kinds, strict=True)]
     yield from token_lines(decoding.ids, values)
     yield from _note_lines(decoding.notes)

@@ -23,7 +23,7 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.store import scheduler_option
-from vocabdb.errors import HubAccountError, SourceError, UsageError
+from vocabdb.errors import HubAccountError, SourceError, StoreError, UsageError
 from vocabdb.output.display import counted, visible
 from vocabdb.output.table import table_lines, without_empty_columns, wrapped
 from vocabdb.output.writers import json_text
@@ -136,7 +136,7 @@ def sync(
                 scheduler=scheduler,
                 progress=progress,
             )
-    except (HubAccountError, SourceError):
+    except (HubAccountError, SourceError, StoreError):
         if report is not None and not dry_run and database.generation != generation:
             _save_report(database.report(), report)
         raise
@@ -159,7 +159,7 @@ def sync(
 
 
 def _save_report(report: "RunReport", path: Path) -> None:
-    _show_report(report, Output("json" if path.suffix.lower() == ".json" else "markdown", path))
+    _show_report(report, Output("json" if path.suffix.lower() == ".json" else "markdown", path, option="report"))
 
 
 def _show_report(report: "RunReport", output: Output) -> None:

@@ -36,9 +36,12 @@ FORMAT_BY_SUFFIX = {
 
 @dataclass(frozen=True)
 class Output:
+    """Where a result goes, and in which format. `option` is the one that named the `path`."""
+
     format: str
     path: Path | None
     limit: int | None = None
+    option: str = "output"
 
     @property
     def is_for_people(self) -> bool:
@@ -49,8 +52,20 @@ class Output:
         if self.path is None:
             yield sys.stdout
         else:
-            with replacing(self.path) as stream:
+            with replacing(self.path, before=self._keep_replaced) as stream:
                 yield stream
+
+    def _keep_replaced(self, old: Path, new: Path) -> None:
+        """Back up the file `old`, unless it is empty, equal to `new`, or what this command last wrote there."""
+        from vocabdb.output.backups import digest_of, keep, new_backup, remember_report, writer_of
+
+        writer = f"{click.get_current_context().command.name} {self.option}"
+        digest = digest_of(new)
+        if old.exists() and old.stat().st_size and writer_of(old) != writer and digest_of(old) != digest:
+            copy = new_backup(old.parent) / old.name
+            keep(old, copy)
+            notice(f"{self.path} is replaced; what it held is kept as {copy}")
+        remember_report(old, writer, digest)
 
     def lines(self, lines: Iterable[str]) -> None:
         with self.opened() as stream:
@@ -71,7 +86,7 @@ class Output:
         if self.limit and len(table) > self.limit:
             table = table.slice(0, self.limit)
             _announce_cut(self.limit)
-        write_parquet(table, Path(str(self.path)))
+        write_parquet(table, Path(str(self.path)), self._keep_replaced)
         return len(table)
 
     def records(self, kind: Any, records: Iterable[Any]) -> int:

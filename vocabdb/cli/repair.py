@@ -20,13 +20,14 @@ from vocabdb.cli.common import (
 from vocabdb.cli.findings import finding_label
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.settings import WithProjectUses
+from vocabdb.errors import UsageError
 from vocabdb.output.display import counted, listed, quoted, visible
 from vocabdb.output.table import wrapped
 from vocabdb.output.writers import json_text
 
 if TYPE_CHECKING:
     from vocabdb.check.findings import Finding
-    from vocabdb.repair.results import Converted, Fixed
+    from vocabdb.repair.results import Converted, Fixed, Undone
 
 _FORMATS = ("tokenizer.json", "sentencepiece", "tiktoken", "gguf")
 _LOSSES_SHOWN = 10
@@ -37,6 +38,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.argument("target")
 @click.option("--into", metavar="DIR", help="Where the copy goes. No file there is overwritten.")
 @click.option("--in-place", is_flag=True, help="Change the model's own files, and keep the old ones in a backup.")
+@click.option("--undo", is_flag=True, help="Take back the latest --in-place, also one that was killed.")
 @click.option("--trust", metavar="FILE|TARGET", help="The file, or the other model, to follow where they disagree.")
 @use_option
 @for_option
@@ -49,6 +51,7 @@ def fix(
     target: str,
     into: str | None,
     in_place: bool,
+    undo: bool,
     trust: str | None,
     uses: tuple[str, ...],
     libraries: tuple[str, ...],
@@ -64,14 +67,22 @@ def fix(
     \b
         vocabdb fix ./my-finetune --in-place
         vocabdb fix ./my-finetune --in-place --use training
+        vocabdb fix ./my-finetune --undo
         vocabdb fix ./merge --into fixed --trust tokenizer.model --with transformers
         vocabdb fix model.gguf --into fixed --trust ./source
     """
     from vocabdb.process.heap import keep_freed_memory
-    from vocabdb.process.sandboxes import start_sandbox
+
+    if undo:
+        if into or trust or libraries or loaders or select or dry_run:
+            raise UsageError("--undo takes back a whole repair; give it only the TARGET")
+        undone = open_database().undo_fix(target)
+        _show(undone, _undo_lines(undone), output)
+        return
+    from vocabdb.chat.rendering import SANDBOXES
 
     keep_freed_memory()  # as a worker does, since a repair runs the rules in this process
-    start_sandbox()
+    SANDBOXES.warm_up()
     with progress_bar("fixing") as progress:
         result = open_database().fix(
             target,
@@ -114,7 +125,7 @@ def convert(
     sys.exit(FAULTS if result.refusal else 0)
 
 
-def _show(result: "Fixed | Converted", lines: Iterable[str], output: Output) -> None:
+def _show(result: "Fixed | Converted | Undone", lines: Iterable[str], output: Output) -> None:
     if output.is_for_people:
         output.lines(lines)
     elif output.format in ("json", "jsonl"):
@@ -155,12 +166,22 @@ def _fix_lines(result: "Fixed", dry_run: bool, has_loaders: bool) -> Iterator[st
     }
     yield from [""] if any(facts.values()) else []
     yield from (wrapped(visible(listed(items, 8)), title) for title, items in facts.items() if items)
+    if result.backup:
+        yield f"To undo it:   vocabdb fix {visible(shlex.quote(result.into))} --undo"
     if result.is_verified and result.repaired and not has_loaders:
         yield wrapped("transformers, llama.cpp and Ollama were not run on the result; --with runs a real loader.")
     if dry_run and result.is_verified and result.repaired:
         yield "To write the repair, leave out --dry-run."
     if result.repaired and not (result.is_verified or result.failures):
         yield f"\nFor these repairs alone: --select {','.join(dict.fromkeys(found.rule for found in result.repaired))}"
+
+
+def _undo_lines(undone: "Undone") -> Iterator[str]:
+    has_changed = undone.restored or undone.removed
+    yield _headline(undone.folder, "the repair is undone" if has_changed else "the last run had changed no file", True)
+    for title, names in {"Restored: ": undone.restored, "Removed:  ": undone.removed}.items():
+        if names:
+            yield wrapped(visible(listed(names, 8)), title)
 
 
 def _state(result: "Fixed") -> str:

@@ -18,17 +18,23 @@ from vocabdb.datasets.shapes import FIELDS
 from vocabdb.errors import UsageError
 from vocabdb_ingest import printable, walk
 
-Format = Literal["JSON Lines", "JSON", "CSV", "Parquet", "text"]
+Format = Literal["JSON Lines", "JSON", "CSV", "Parquet", "text", "binary"]
 STDIN = "stdin"
 READ_ERRORS = (OSError, EOFError, zlib.error)
 _HEAD = 1 << 18
 _OBJECTS = re.compile(r'(\[\s*)?\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
 _GZIP, _ARROW, _ZIP = b"\x1f\x8b", b"\xff\xff\xff\xff", b"PK\x03\x04"
+_MEDIA = re.compile(r"(?i).*\.(png|jpe?g|gif|webp|bmp|tiff?|ico|wav|mp3|flac|ogg|opus|m4a|mp4|webm|mkv|avi|mov|pyc)")
+_NAMED_AS_DATA = re.compile(r"(?i).*\.(jsonl?|ndjson|[ct]sv|parquet|arrow)(\.\w+)?")
 _REFUSED = {
     codecs.BOM_UTF16_LE: "it is UTF-16, as PowerShell's > writes it; save it as UTF-8",
     codecs.BOM_UTF16_BE: "it is UTF-16; save it as UTF-8",
     _ARROW: "it is an Arrow file of `save_to_disk`; save the rows with `to_parquet`",
     _ZIP: "it is a zip archive or a workbook; unpack it, or save it as CSV",
+    b"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it",
+    b"\xfd7zXZ\0": "it is compressed with xz; unpack it",
+    b"BZh91AY&SY": "it is compressed with bzip2; unpack it",
+    b"ARROW1": "it is an Arrow file; save the rows as Parquet",
     b"version https://git-lfs": "it is a Git LFS pointer, and not the data; run `git lfs pull`",
 }
 
@@ -56,32 +62,32 @@ class DataFile:
                 yield text, stream.tell
 
 
-def files_at(sources: Sequence[str | os.PathLike[str]], notify: Callable[[str], None]) -> list[DataFile]:
-    """Return the data files that `sources` name, directly or as folders, each with its detected format.
+def files_at(sources: Sequence[str | os.PathLike[str]]) -> list[DataFile]:
+    """Return the files that `sources` name, directly or as folders, each with its detected format.
 
-    An unreadable file in a folder is skipped with a notice. One that was named directly raises UsageError.
+    One that cannot be read raises UsageError. In a folder, a picture or the like has the format `binary`.
     """
     found = [each for source in sources for each in _paths_at(Path(source))]
-    repeated, files = Counter(name for name, _, _ in found), []
+    repeated = Counter(name for name, _, _ in found)
+    files = []
     for name, path, is_named in found:
         try:
-            files.append(_described(name if repeated[name] == 1 else printable(str(path)), path, is_named))
+            files.append(described(name if repeated[name] == 1 else printable(str(path)), path, is_named))
         except (UnreadableError, *READ_ERRORS) as error:
-            pass_over(DataFile(name, path, "text", is_named), error, notify)
+            raise refusal_of(DataFile(name, path, "text", is_named), error) from None
     return files
 
 
-def pass_over(file: DataFile, error: Exception, notify: Callable[[str], None]) -> None:
-    """Handle an unreadable data file: raise UsageError if the user named it, or else `notify` that it is skipped."""
+def refusal_of(file: DataFile, error: Exception) -> UsageError:
+    """Return the error for the user that names `file`, why it cannot be read, and the next step."""
     if isinstance(error, UnicodeDecodeError):
         cause = "it is not UTF-8; save it as UTF-8"
     elif getattr(error, "strerror", None):
         cause = f"{getattr(error, 'strerror', '')}; check the path"
     else:
         cause = str(error) if isinstance(error, UnreadableError) else f"it is damaged ({error}); fetch it again"
-    if file.is_named:
-        raise UsageError(f"{file.name if file.name == STDIN else file.path}: {cause}") from None
-    notify(f"{file.path} is left out: {cause}")
+    otherwise = "" if file.is_named else ". To go on without it, name the other files"
+    return UsageError(f"{file.name if file.name == STDIN else file.path}: {cause}{otherwise}")
 
 
 def _paths_at(path: Path) -> list[tuple[str, Path, bool]]:
@@ -90,11 +96,19 @@ def _paths_at(path: Path) -> list[tuple[str, Path, bool]]:
         if path.exists() and not path.is_file():
             raise UsageError(f"{path} is a pipe or a device, which cannot be read twice; give it on stdin")
         return [(printable(path.name), path, True)]
-    files = (file for file in walk(path) if file.path.is_file() and not file.path.name.startswith("."))
-    return sorted((file.name, file.path, False) for file in files)
+    files = (file for file in walk(path, report=_refuse_folder) if not file.path.name.startswith("."))
+    # A broken link counts, since it may have led to a shard.
+    return sorted((file.name, file.path, False) for file in files if file.path.is_file() or not file.path.exists())
 
 
-def _described(name: str, path: Path, is_named: bool) -> DataFile:
+def _refuse_folder(error: OSError) -> None:
+    raise UsageError(f"{error.filename}: {error.strerror}; check the folder, or name the other files")
+
+
+def described(name: str, path: Path, is_named: bool) -> DataFile:
+    """Detect the format of the file at `path`, or raise UnreadableError."""
+    if not is_named and _MEDIA.fullmatch(path.name):
+        return DataFile(name, path, "binary", is_named)
     with path.open("rb") as stream:
         start = stream.read(32)
     if start.startswith(b"PAR1"):
@@ -105,6 +119,11 @@ def _described(name: str, path: Path, is_named: bool) -> DataFile:
     is_gzip = start.startswith(_GZIP)
     with DataFile(name, path, "text", is_gzip=is_gzip).opened("replace") as (text, _):
         head = text.read(_HEAD).lstrip()
+    is_binary = "\0" in head[:1024] and "\ufffd" in head[:1024]
+    if _NAMED_AS_DATA.fullmatch(path.name) and (is_binary or not (head or is_named)):
+        raise UnreadableError("it is compressed or damaged; unpack it" if head else "it is empty; fetch it again")
+    if is_binary and not is_named:
+        return DataFile(name, path, "binary", is_named)
     header = re.split(r"[\r\n]", head, maxsplit=1)[0]
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     delimiter = max("\t,;" if suffix == ".tsv" else ",;\t", key=header.count)

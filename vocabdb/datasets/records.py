@@ -7,15 +7,18 @@ import csv
 import glob
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any
 
 import msgspec
 
 from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError
+from vocabdb.output.display import quoted
 
 LONGEST_ROW = 16_000_000  # characters
 _TOO_LONG = f"it is longer than {LONGEST_ROW:,} characters"
+CUT_OFF = "the file is cut off before the end of its array"
 _NOT_UTF_8 = "it is not UTF-8"
 _BLOCK = 1 << 20
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -108,10 +111,15 @@ def _json_array(text: IO[str]) -> Iterator[Record]:
 
     After a malformed element, the next one is found by its indent.
     """
-    buffer, at, line, decoder = text.read(_BLOCK), 0, 1, json.JSONDecoder()
+    decoder = json.JSONDecoder()
+    buffer = text.read(_BLOCK)
+    at = 0
+    line = 1
+    open_brackets = 0
     while True:
         start = found.start() if (found := _ELEMENT.search(buffer, at)) else len(buffer)
         first_line = line + buffer.count("\n", at, start)
+        opened = buffer.count("[", at, start) - buffer.count("]", at, start)
         try:
             value, end = decoder.raw_decode(buffer, start)
             element = buffer[start:end]
@@ -128,7 +136,10 @@ def _json_array(text: IO[str]) -> Iterator[Record]:
             else:
                 if start < len(buffer):
                     yield Record(first_line, problem=f"{_json_problem(error)}, and no later row could be found")
+                elif open_brackets + opened > 0:
+                    yield Record(first_line, problem=CUT_OFF)
                 return
+        open_brackets += opened
         at, line = end, first_line + buffer.count("\n", start, end)
 
 
@@ -159,6 +170,8 @@ def _csv(text: IO[str], delimiter: str) -> Iterator[Record]:
             continue
         if not header:
             header = [name.strip() for name in cells]
+            if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+                raise UnreadableError(f"its header has the column {quoted(repeated[0])} twice; rename one")
         elif cells and len(cells) != len(header):
             yield Record(line, problem=f"it has {len(cells)} cells under a header of {len(header)}")
         elif cells:
@@ -171,7 +184,7 @@ def _parquet(file: DataFile, columns: Collection[str]) -> Iterator[Record]:
     import duckdb
 
     from vocabdb.store.connection import open_duckdb
-    from vocabdb.store.search import sql_string
+    from vocabdb.store.search import sql_name, sql_string
 
     size, done = file.path.stat().st_size, 0
     with open_duckdb(threads="1", enable_external_file_cache=False, temp_directory="") as connection:
@@ -179,7 +192,7 @@ def _parquet(file: DataFile, columns: Collection[str]) -> Iterator[Record]:
             table = f"read_parquet({sql_string(glob.escape(str(file.path)))}, hive_partitioning = false)"
             names, total = connection.sql(f"FROM {table}").columns, len(connection.sql(f"FROM {table}"))
             # Unneeded columns, which may hold images, are read as NULL, so only their names come through.
-            parts = (f"{_quoted(name)} := {_quoted(name) if name in columns else 'NULL'}" for name in names)
+            parts = (f"{sql_name(name)} := {sql_name(name) if name in columns else 'NULL'}" for name in names)
             rows = connection.execute(f"SELECT to_json(struct_pack({', '.join(parts)})) FROM {table}")
             while batch := rows.fetchmany(256):
                 done += len(batch)
@@ -189,7 +202,3 @@ def _parquet(file: DataFile, columns: Collection[str]) -> Iterator[Record]:
             if not done:
                 raise UnreadableError(f"it is damaged ({error}); fetch it again") from None
             yield Record(None, problem=f"the rest of the file cannot be read ({error})")
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -7,7 +7,7 @@ import msgspec
 
 from vocabdb.datasets.files import DataFile, UnreadableError
 from vocabdb.datasets.records import Record, records_of
-from vocabdb.datasets.shapes import NoShapeError, Sample, ShapeError, Shapes
+from vocabdb.datasets.shapes import Sample, ShapeError, Shapes, unknown_columns
 from vocabdb.output.display import listed, quoted
 
 _ROWS_TRIED = 100
@@ -28,6 +28,7 @@ class Row(msgspec.Struct):
     shape: str = ""
     samples: list[Sample] = []
     problem: str = ""
+    quirks: list[str] = []  # the rules of `audit` that its columns break
     is_padded: bool = False  # Parquet gives each mapping the keys of all the others, as nulls
 
     @property
@@ -35,10 +36,10 @@ class Row(msgspec.Struct):
         return f"{self.file}, line {self.line}" if self.line else self.file
 
 
-def require_shape(file: DataFile, shapes: Shapes, otherwise: str = "") -> list[str]:
-    """Check that the first rows of `file` have a known training format, and return the columns that it leaves unused.
+def require_shape(file: DataFile, shapes: Shapes, otherwise: str = "") -> None:
+    """Raise UnreadableError unless the first rows of `file` have a known training format.
 
-    Raise UnreadableError if they have none. `otherwise` is one more remedy, to append to that error's message.
+    `otherwise` is one more remedy, to append to that error's message.
     """
     values = [each.value for each in islice(records_of(file, shapes.columns), _ROWS_TRIED) if not each.problem]
     columns = dict.fromkeys(name for value in values if isinstance(value, dict) for name in value)
@@ -46,16 +47,9 @@ def require_shape(file: DataFile, shapes: Shapes, otherwise: str = "") -> list[s
         raise UnreadableError(f"it has no column {absent}, but {listed([*map(quoted, columns)], 8)}; correct --column")
     if len(values) == 1 and columns and all(isinstance(each, dict) and "0" in each for each in values[0].values()):
         raise UnreadableError('it holds columns and not rows; save it with to_json(orient="records", lines=True)')
-    unread, errors = dict[str, None](), list[ShapeError]()
-    for value in values:
-        try:
-            unread |= dict.fromkeys(shapes.unread(value))
-        except ShapeError as error:
-            errors.append(error)
-    if errors and len(errors) == len(values) and all(isinstance(error, NoShapeError) for error in errors):
+    if values and all(isinstance(value, dict) and not shapes.knows(value) for value in values):
         hint = "name them, as in --column prompt=COLUMN --column completion=COLUMN, or --column text=COLUMN"
-        raise UnreadableError(f"{errors[0]}; {hint}{otherwise}")
-    return [*unread]
+        raise UnreadableError(f"{unknown_columns(values[0])}; {hint}{otherwise}")
 
 
 def of_content(columns: Iterable[str]) -> list[str]:
@@ -79,7 +73,7 @@ def _shaped(row: Row, record: Record, shapes: Shapes) -> Row:
     row.problem = record.problem
     try:
         if not row.problem:
-            row.shape, row.samples = shapes.of(record.value)
+            row.shape, row.samples, row.quirks = shapes.of(record.value)
     except ShapeError as error:
         row.problem = str(error)
     return row

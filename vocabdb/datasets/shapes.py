@@ -1,11 +1,11 @@
 """The row formats ("shapes") of training sets, and the conversion of a row into the sequences to train on.
 
-The formats are chosen/rejected, messages, ShareGPT, prompt/completion, Alpaca and plain text.
+The formats are chosen/rejected, messages, ShareGPT, prompt/completion, Alpaca, plain text and a prompt alone.
 """
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from itertools import takewhile
+from itertools import cycle, takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +21,8 @@ _SHAREGPT_ROLES = {"human": "user", "observation": "tool", "function_response": 
     ("gpt", "chatgpt", "model", "bard", "bing"), "assistant"
 )
 _PLAIN_KEYS = {"role", "content"}
+_OF_TURNS = ("messages", "conversations", "prompt", "completion", "chosen", "rejected")
+_LAYOUTS_KEPT = 1000
 
 
 class ShapeError(Exception):
@@ -31,11 +33,15 @@ class ShapeError(Exception):
 
 
 class Sample(msgspec.Struct):
-    """One sequence to train on: a `chat` or a plain `text`. Loss begins at the message or character index `start`."""
+    """One sequence to train on: a `chat` or a plain `text`. Loss begins at the message or character index `start`.
+
+    A sample that `is_prompt` has no answer: it is what a model is asked in reinforcement learning.
+    """
 
     text: str = ""
     chat: dict[str, Any] | None = None
     start: int = 0
+    is_prompt: bool = False
 
     def texts(self) -> Iterator[str]:
         """Yield the sample's raw texts: its plain text, or its messages, tool-call arguments and tool definitions."""
@@ -125,7 +131,8 @@ def _chat(row: Fields, messages: list[Message], start: int = 0) -> Sample:
     if "tools" in row and (tools := _shallow(_nested(row, "tools"))) is not None:
         if not isinstance(tools, list):
             raise ShapeError("its tools are no list")
-        chat["tools"] = tools
+        if tools:  # trl passes None for an empty list, for which some templates would announce tools
+            chat["tools"] = tools
     return Sample(chat=chat | {"messages": messages}, start=start)
 
 
@@ -150,13 +157,18 @@ def _sharegpt(row: Fields) -> list[Sample]:
 
 
 def _alpaca(row: Fields) -> list[Sample]:
-    question = "\n\n".join(filter(None, (_text(row, "instruction"), _optional_text(row, "input"))))
+    return [_chat(row, [*_system(row), *_alpaca_prompt(row), {"role": "assistant", "content": _text(row, "output")}])]
+
+
+def _alpaca_prompt(row: Fields) -> list[Message]:
+    """Return the messages that a row's `history`, `instruction` and `input` stand for."""
     try:
         earlier = msgspec.convert(_nested(row, "history") or [], list[tuple[str, str]])
     except msgspec.ValidationError:
         raise ShapeError("its history is no list of pairs of texts") from None
-    pairs = (zip(("user", "assistant"), pair, strict=True) for pair in (*earlier, (question, _text(row, "output"))))
-    return [_chat(row, _system(row) + [{"role": role, "content": text} for pair in pairs for role, text in pair])]
+    question = "\n\n".join(filter(None, (_optional_text(row, "instruction"), _optional_text(row, "input"))))
+    texts = [*(text for pair in earlier for text in pair), question]
+    return [{"role": role, "content": text} for role, text in zip(cycle(("user", "assistant")), texts)]
 
 
 def _completion(row: Fields, name: str = "completion") -> list[Sample]:
@@ -181,6 +193,8 @@ def _preference(row: Fields) -> list[Sample]:
     names = ("chosen", "rejected")
     if row.get("prompt") is None and row.get("conversations"):
         row = {**row, "prompt": _nested(row, "conversations")}
+    elif row.get("prompt") is None and (row.get("instruction") or row.get("input")):
+        row = {**row, "prompt": _alpaca_prompt(row)}
     sides = [_turns(row, name) for name in names if _is_chat(row.get(name))]
     if len(sides) == 2 and (row.get("prompt") is None or sides[0][0]["role"] != "assistant"):
         shared = len([*takewhile(lambda pair: pair[0] == pair[1], zip(sides[0][:-1], sides[1], strict=False))])
@@ -195,6 +209,14 @@ def _plain(row: Fields) -> list[Sample]:
     return [Sample(_text(row, "text"))]
 
 
+def _prompt_alone(row: Fields) -> list[Sample]:
+    if not _is_chat(row["prompt"]):
+        return [Sample(text := _text(row, "prompt"), start=len(text), is_prompt=True)]
+    messages = _turns(row, "prompt")
+    chat = _chat(row, messages).chat or {}
+    return [Sample(chat=chat | {"add_generation_prompt": True}, start=len(messages), is_prompt=True)]
+
+
 class _Shape(NamedTuple):
     """One row format: the fields that it `needs`, the optional ones that it `takes`, and the maker of its samples."""
 
@@ -204,14 +226,17 @@ class _Shape(NamedTuple):
 
 
 _OF_A_CHAT = ("tools", "chat_template_kwargs")
+_OF_ALPACA = ("instruction", "input", "history")
+_PROMPT_ALONE = _Shape(("prompt",), _OF_A_CHAT, _prompt_alone)
 # In the order in which they are tried.
 _SHAPES = (
-    _Shape(("chosen", "rejected"), ("prompt", "conversations", "system", *_OF_A_CHAT), _preference),
+    _Shape(("chosen", "rejected"), ("prompt", "conversations", "system", *_OF_ALPACA, *_OF_A_CHAT), _preference),
     _Shape(("messages",), _OF_A_CHAT, _messages),
     _Shape(("conversations",), ("system", *_OF_A_CHAT), _sharegpt),
     _Shape(("prompt", "completion"), ("system", *_OF_A_CHAT), _completion),
     _Shape(("instruction", "output"), ("input", "system", "history", *_OF_A_CHAT), _alpaca),
     _Shape(("text",), (), _plain),
+    _PROMPT_ALONE,
 )
 FIELDS = tuple(dict.fromkeys(name for shape in _SHAPES for name in (*shape.needs, *shape.takes)))
 
@@ -220,41 +245,104 @@ class Shapes:
     """The parser that recognises a data set row's format (messages, Alpaca, ...) and makes its training sequences.
 
     `columns` maps a field such as "prompt" to the user's column. Only formats that have all those fields are tried.
+    `unread` collects the columns that the rows' formats do not use.
     """
 
     def __init__(self, columns: Mapping[str, str], takes_chats: bool = True) -> None:
         for name in columns.keys() - {*FIELDS}:
             hint = suggestion(name, FIELDS) or f" The fields are {', '.join(FIELDS)}."
             raise UsageError(f"there is no field named {name}.{hint}")
-        self.renamed, self.columns = columns, {*FIELDS, *columns.values()}
+        self.renamed = columns
+        self.columns = {*FIELDS, *columns.values()}
+        self.unread: dict[str, None] = {}
+        self._layouts: set[tuple[object, ...]] = set()
         fitting = [shape for shape in _SHAPES if columns.keys() <= {*shape.needs, *shape.takes}]
         if not fitting:
             raise UsageError(f"no data format has the fields {listed([*columns], 9)} together; name those of one")
         self._tried = fitting if takes_chats else sorted(fitting, key=lambda shape: shape.needs != ("text",))
 
-    def of(self, value: Any) -> tuple[str, list[Sample]]:
-        """Return the format's name and the training sequences of the row `value`, or raise ShapeError."""
-        shape, row = self._shape_of(value)
-        return " and ".join(shape.needs), shape.samples(row)
-
-    def unread(self, value: Any) -> list[str]:
-        """Return the columns of the row `value` that its format does not use."""
-        shape, _ = self._shape_of(value)
-        used = {self.renamed.get(name, name) for name in (*shape.needs, *shape.takes)}
-        return [name for name in value if name not in used] if isinstance(value, dict) else []
-
-    def _shape_of(self, value: Any) -> tuple[_Shape, Fields]:
+    def of(self, value: Any) -> tuple[str, list[Sample], list[str]]:
+        """Return the format's name, the training sequences and the quirks of the row `value`, or raise ShapeError."""
         if not isinstance(value, dict | list):
             raise ShapeError("it is no object")
         given = value if isinstance(value, dict) else {"messages": value}
-        row = given | {name: given[column] for name, column in self.renamed.items() if column in given}
+        row = self._renamed(given)
+        shape = self._shape_of(row)
+        if shape is None:
+            raise ShapeError(unknown_columns(given))
+        for name in shape.needs:
+            if row[name] is None:
+                raise ShapeError(f"its {name} is null")
+        for name in shape.takes:
+            if row.get(name) == "":  # a CSV file has no other way to leave a value out
+                del row[name]
+        self._note_unread(shape, row, given)
+        samples = shape.samples(row)
+        return " and ".join(shape.needs), samples, [*_quirks(shape, row, samples)]
+
+    def knows(self, value: Any) -> bool:
+        """Return whether the row `value` has the columns of some format."""
+        return isinstance(value, dict) and self._shape_of(self._renamed(value)) is not None
+
+    def _renamed(self, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {name: given[column] for name, column in self.renamed.items() if column in given}
+
+    def _shape_of(self, row: Fields) -> _Shape | None:
+        """Return the first format whose columns `row` has: filled if any is, or else not null, or else at all."""
+        unfilled: list[tuple[bool, _Shape]] = []
         for shape in self._tried:
-            if all(row.get(name) is not None for name in shape.needs):
-                return shape, row
-        for shape in (shape for shape in self._tried if all(name in row for name in shape.needs)):
-            raise ShapeError(f"its {next(name for name in shape.needs if row[name] is None)} is null")
-        raise NoShapeError(f"its columns ({listed([*map(quoted, given)], 8) or 'none'}) match no known data format")
+            if not all(name in row for name in shape.needs):
+                continue
+            if shape is _PROMPT_ALONE and (unfilled or self._may_hold_an_answer(row)):
+                continue
+            values = [row[name] for name in shape.needs]
+            if None not in values and values.count("") < len(values):
+                return shape
+            unfilled.append((None in values, shape))
+        return min(unfilled, key=lambda each: each[0])[1] if unfilled else None
+
+    def _may_hold_an_answer(self, row: Fields) -> bool:
+        """Return whether another column of a row with a `prompt` may be its completion, under an unknown name."""
+        is_chat = _is_chat(row["prompt"])
+        others = (
+            value for name, value in row.items() if name not in ("prompt", self.renamed.get("prompt"), *_OF_A_CHAT)
+        )
+        return any(value is None or _is_chat(value) or (isinstance(value, str) and not is_chat) for value in others)
+
+    def _note_unread(self, shape: _Shape, row: Fields, given: Fields) -> None:
+        has_own_prompt = shape.samples is _preference and bool(row.get("prompt") or row.get("conversations"))
+        layout = (shape.needs, has_own_prompt, *given)
+        if layout in self._layouts:
+            return
+        if len(self._layouts) < _LAYOUTS_KEPT:
+            self._layouts.add(layout)
+        fields = {*shape.needs, *shape.takes} - ({*_OF_ALPACA} if has_own_prompt else set())
+        used = {self.renamed.get(name, name) for name in fields}
+        if len(self.unread) < _LAYOUTS_KEPT:
+            self.unread |= dict.fromkeys(name for name in given if name not in used)
 
 
-class NoShapeError(ShapeError):
-    """A data set row's columns match none of the known training formats."""
+def unknown_columns(row: Fields) -> str:
+    return f"its columns ({listed([*map(quoted, row)], 8) or 'none'}) match no known data format"
+
+
+def _quirks(shape: _Shape, row: Fields, samples: list[Sample]) -> Iterator[str]:
+    """Yield the name of each rule of `audit` that says where trl's SFTTrainer takes `row` otherwise than it seems."""
+    if shape is _PROMPT_ALONE:
+        yield "prompt-alone"
+    if shape.needs in (("messages",), ("conversations",), ("text",)) and "prompt" in row:
+        yield "prompt-beside-messages"
+    if "system" in row and row["system"] and shape.samples in (_messages, _sharegpt, _completion):
+        yield "system-column"
+    if samples[0].chat is None:
+        return
+    names = (name for name in _OF_TURNS if name in row and name in (*shape.needs, *shape.takes))
+    turns = [turn for name in names if _is_chat(row[name]) for turn in _as_list(_nested(row, name))]
+    if any(str(turn.get("from")) in _SHAREGPT_ROLES for turn in turns):
+        yield "sharegpt-roles"
+    if any(turn.get("weight") == 0 for turn in turns):
+        yield "weight-ignored"
+
+
+def _as_list(turns: Any) -> list[dict[str, Any]]:
+    return [turn for turn in (turns if isinstance(turns, list) else [turns]) if isinstance(turn, dict)]

@@ -56,6 +56,7 @@ def recheck(run: Run, deep: bool, progress: Progress | None) -> None:
             if isinstance(result, Failure):
                 run.fail(result)
             elif result is not None:
+                run.report_crash(result, model)
                 run.save(result)
                 run.result.stored.append(model)
                 run.counts["stored"] += 1

@@ -84,6 +84,7 @@ class Run:
     def record(self, outcome: Outcome) -> None:
         self._save_files()
         for revision, prepared in outcome.models:
+            self.report_crash(prepared, revision.name)
             self.save(prepared, revision.name, revision.provenance.origin)
             self.add(revision)
             if revision.provenance.source == "hub":
@@ -95,11 +96,16 @@ class Run:
         if prepared.model_files is not None:
             self._saver.model_files(prepared.model_files, prepared.facts, model, origin)
         if prepared.result is not None:
-            # A rule that timed out does not count as run, so that `recheck` tries it again.
-            ran = [rule for rule in prepared.result.rules if TIMED_OUT not in prepared.result.not_checked.get(rule, "")]
+            # A rule that timed out or crashed does not count as run, so that `recheck` tries it again.
+            timed_out = [rule for rule, reason in prepared.result.not_checked.items() if TIMED_OUT in reason]
+            ran = [rule for rule in prepared.result.rules if rule not in (*timed_out, *prepared.result.crashed)]
             self._saver.check(prepared.facts, prepared.result.findings, ran, RULES_VERSION, prepared.is_deep)
             self._saver.traits(prepared.facts["bundle_hash"], prepared.traits)
         prepared.model_files = prepared.result = None
+
+    def report_crash(self, prepared: Prepared, model: str) -> None:
+        if prepared.result is not None and prepared.result.crashed:
+            self.fail(Failure(model, None, "crashed", prepared.result.crash_message))
 
     def add(self, revision: Revision) -> None:
         self._revisions.append(revision)

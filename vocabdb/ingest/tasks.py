@@ -4,16 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vocabdb.chat.rendering import SANDBOXES
 from vocabdb.chat.traits import template_traits
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import CheckResult
-from vocabdb.check.rules import RULE_NAMES
+from vocabdb.check.rules import RULE_NAMES, all_rules
 from vocabdb.check.running import run_named_rules
 from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.encode.traits import TextTraits, traits_of
 from vocabdb.store.facts import facts_of
 from vocabdb.store.packs import pack_new
 from vocabdb_ingest import FetchedFolder, ModelFiles, ParsedFile, Problem, models_in, parse_folder
+
+all_rules()  # imported with this module, so that forked workers share them
+
+
+def warm_up() -> None:
+    """Prepare a new worker process for its first task."""
+    SANDBOXES.warm_up()
 
 
 @dataclass(eq=False)

@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from vocabdb.errors import LoaderError, UsageError
 from vocabdb.loaders import llama_cpp, ollama, tokenizers, transformers, vllm
-from vocabdb.loaders.process import find_program
+from vocabdb.loaders.process import find_program, program_name
 from vocabdb.loaders.program import speaking_program
 from vocabdb.loaders.protocol import Library, Loader, Setup
 from vocabdb.loaders.server import Server
@@ -58,7 +58,7 @@ def real(text: str, setup: Setup) -> Loader:
     if re.match(r"(?i)https?://", text):
         return _serving(Server(text))
     program = None if text in (library.name for library in LIBRARIES) else find_program(text)
-    if program and not _KNOWN_PROGRAM.fullmatch(os.path.basename(program)) and (own := speaking_program(program)):
+    if program and not _KNOWN_PROGRAM.fullmatch(program_name(program)) and (own := speaking_program(program)):
         return own
     if found := next(filter(None, (library.installed(text, setup) for library in LIBRARIES)), None):
         return found

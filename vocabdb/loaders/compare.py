@@ -47,6 +47,7 @@ def compare(loaded: Loaded, meant: Sequence[Loaded], texts: Sequence[str]) -> Co
 
     A text passes if it matches any reference. A difference shows the ids of the first.
     """
+    texts = [text for text in texts if not any(token in text for token in loaded.unmatched)]
     joined = ["\n".join(texts[start : start + _JOINED]) for start in range(0, len(texts), _JOINED)][:_MOST_CALLS]
     is_slow = loaded.is_slow or meant[0].is_slow
     found = _differing(loaded, meant, joined if is_slow else texts)

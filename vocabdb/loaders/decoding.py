@@ -20,8 +20,13 @@ _MODELS_TRIED = 50
 _IDS = re.compile(r"[\s,;]*(?:-?\d{1,18}(?:\.0*)?(?![\d.-])[\s,;]*)+", re.ASCII)
 _ID = re.compile(r"(-?\d+)(?:\.0*)?")
 _LIST = re.compile(r"\[([^\[\]]*)\]")
-_NAMED_LIST = re.compile(
-    r"""\b(?:(?:input|output|token|prompt_token)_ids|tokens|ids)["']?\s*[:=][^\[\]]{0,60}?(?=\[)"""
+_NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.u?int\d+\((-?\d+)\)")
+# A shape, the wrapper of a TensorFlow tensor, and a number glued to a word, as in `ids[0]` or `python[4711]`.
+_NO_IDS = re.compile(r"\b(?:Size|TensorShape)\(\[[^\[\]]*\]\)|<tf\.Tensor:[^\[\]]*?numpy=|(?<=\w)\[\d+\]")
+_NAME = re.compile(r"""(\w+)["']?\s*([:=]?)(?:\s|\[|[\w.]+\()*$""")
+_NAME_OF_OTHER_NUMBERS = re.compile(
+    r"(?i)(.*_)?(masks?|shapes?|sizes?|dims?|len|lengths?|offsets?|mapping|positions?|ranks?|pids?|(log)?probs|scores"
+    r"|(position|type|stop_token|device|block|seq|request|word)_ids|(max|min|num|n)_\w+)"
 )
 
 
@@ -29,6 +34,7 @@ _NAMED_LIST = re.compile(
 class Decoding:
     """The result of decoding a list of token ids with one model.
 
+    `label` is the name that the list had in the pasted text, if there were several.
     `text` keeps the special tokens. `missing` are the ids that have no token; their entry in `kinds` is `missing`.
     """
 
@@ -40,6 +46,7 @@ class Decoding:
     kinds: list[str]
     missing: list[int]
     notes: list[str]
+    label: str = ""
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[str, Sequence[str]]:
@@ -53,31 +60,64 @@ def split_arguments(arguments: Sequence[str]) -> tuple[str, Sequence[str]]:
     return " ".join([arguments[0], *more]), arguments[1 + len(more) :]
 
 
-def ids_in(pasted: str) -> list[list[int]]:
-    """Parse lists of token ids from `pasted` text: bare numbers, a list, the rows of a tensor, or a line of a log."""
+def ids_in(pasted: str) -> list[tuple[str, list[int]]]:
+    """Parse lists of token ids from `pasted` text: bare numbers, a list, the rows of a tensor, or a line of a log.
+
+    Each comes with its name, if the text has several named lists. Shapes, masks and the like are left out.
+    """
     if re.search(r"(\d,?|\],)\s*(\.\.\.|…),?\s*[\[\d-]", pasted.replace(", ...", " ...")) and "[" in pasted:
         raise UsageError("the ids were printed with a gap (...); print them whole, as with .tolist()")
-    named = _NAMED_LIST.search(pasted)
-    text = re.sub(r"\b(?:np|numpy)\.u?int\d+\((-?\d+)\)", r"\1", pasted[named.end() :] if named else pasted)
-    lists = [found for found in _LIST.finditer(text) if _IDS.fullmatch(found[1])]
-    if not lists and _IDS.fullmatch(bare := text.strip().strip("(){}")):
-        return [[*map(int, _ID.findall(bare))]]
-    runs = _runs(lists, text)
-    if not runs or (len(runs) > 1 and not named):
-        cause = "holds several lists" if runs else "holds no ids"
+    text = _NO_IDS.sub(" ", _NUMPY_SCALAR.sub(r"\1", pasted))
+    if _IDS.fullmatch(bare := pasted.strip().strip("(){}")):
+        return [("", _numbers(bare))]
+    tensors = [each for each in _tensors(text) if not _is_other_numbers(each, text)]
+    has_id_name = any(re.search("(?i)ids|tokens|labels", tensor.name) for tensor in tensors)
+    if not tensors or (len(tensors) > 1 and not (has_id_name and all(tensor.name for tensor in tensors))):
+        cause = "holds several lists" if tensors else "holds no ids"
         raise UsageError(f"{quoted(pasted)} {cause}; give one, as in: vocabdb decode '[1, 2, 3]' TARGET")
-    return [[*map(int, _ID.findall(row[1]))] for row in runs[0]]
+    return [(tensor.name if tensors[1:] else "", _numbers(row[1])) for tensor in tensors for row in tensor.rows]
 
 
-def _runs(lists: Sequence[re.Match[str]], text: str) -> list[list[re.Match[str]]]:
-    """Group the `[...]` lists found in `text` into tensors: lists with only commas and brackets between are rows."""
-    runs: list[list[re.Match[str]]] = []
-    for each in lists:
-        if runs and not text[runs[-1][-1].end() : each.start()].strip(" \t\r\n,[]"):
-            runs[-1].append(each)
-        else:
-            runs.append([each])
-    return runs
+def _numbers(text: str) -> list[int]:
+    return [*map(int, _ID.findall(text))]
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    """Lists of numbers that belong together. The `word` before them is their `name` if `:` or `=` follows it."""
+
+    rows: list[re.Match[str]]
+    word: str
+    name: str
+
+
+def _tensors(text: str) -> list[_Tensor]:
+    """Group the lists of numbers in `text`: those with only commas, brackets or line breaks between are rows."""
+    tensors: list[_Tensor] = []
+    is_nested = False
+    for found in _LIST.finditer(text):
+        if not _IDS.fullmatch(found[1]):
+            continue
+        gap = text[tensors[-1].rows[-1].end() if tensors else 0 : found.start()]
+        if tensors and not gap.strip(" \t\r\n,[]") and (is_nested or gap.strip(" ")):
+            tensors[-1].rows.append(found)
+            continue
+        is_nested = gap.rstrip().endswith("[")
+        word, sign = named.groups() if (named := _NAME.search(gap[-100:])) else ("", "")
+        tensors.append(_Tensor([found], word, word if sign else ""))
+    return tensors
+
+
+def _is_other_numbers(tensor: _Tensor, text: str) -> bool:
+    """Return whether `tensor` is a mask, a shape or the like, or a lone number in a log's line, as a process id is."""
+    if _NAME_OF_OTHER_NUMBERS.fullmatch(tensor.word):
+        return True
+    (first, *others) = tensor.rows
+    if others or tensor.name or len(_numbers(first[1])) > 1:
+        return False
+    before = text[: first.start()].rpartition("\n")[2].rstrip()
+    after = text[first.end() :].partition("\n")[0].strip()
+    return bool(before or after) and not before.endswith(("(", "["))
 
 
 def likely_models(reader: Reader, sequences: Sequence[Sequence[int]], notify: Callable[[str], None]) -> list[str]:
@@ -90,14 +130,14 @@ def likely_models(reader: Reader, sequences: Sequence[Sequence[int]], notify: Ca
     return names[:_MODELS_TRIED]
 
 
-def decoding_of(name: str, loaded: Loaded, ids: Sequence[int]) -> Decoding:
+def decoding_of(name: str, loaded: Loaded, ids: Sequence[int], label: str = "") -> Decoding:
     tokenizer = tokenizer_of(loaded)
     rows = tokenizer.rows_at(ids)
     missing = sorted({*ids} - rows.keys())
     tokens, values, kinds = spelled(tokenizer, ids)
     text = decoded(loaded, [each for each in ids if each in rows])
     kinds = [kind if each in rows else "missing" for each, kind in zip(ids, kinds, strict=True)]
-    return Decoding(name, text, [*ids], tokens, values, kinds, missing, _notes(missing, tokenizer))
+    return Decoding(name, text, [*ids], tokens, values, kinds, missing, _notes(missing, tokenizer), label)
 
 
 def tokenizer_of(loaded: Loaded) -> Tokenizer:

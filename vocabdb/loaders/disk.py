@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from vocabdb.loaders.protocol import Loader
+from vocabdb.output.files import extend_with_hole
 from vocabdb.output.scratch import scratch_folder
 from vocabdb.targets import Model, Resolver
-from vocabdb_ingest import LocalFile, fetch_folder
+from vocabdb_ingest import fetch_folder
 
 
 def folder_of(model: Model) -> Path:
@@ -27,17 +28,13 @@ def on_disk(model: Model, loaders: Sequence[Loader | None], resolver: Resolver) 
         yield model
         return
     folder = resolver.source_of(model)
-    local = {file.name: file.path for file in folder.files if isinstance(file, LocalFile)}
     with scratch_folder() as scratch:
         for file in fetch_folder(folder).files:
             path = scratch / file.name
             if not path.resolve().is_relative_to(scratch.resolve()) or not isinstance(file.content, bytes):
                 continue
             path.parent.mkdir(exist_ok=True)
-            if file.name in local:
-                path.symlink_to(local[file.name].absolute())
-                continue
             with path.open("wb") as stream:
                 stream.write(file.content)
-                stream.truncate(file.identity.size)  # of a GGUF only the header came; the tensors are a hole
+                extend_with_hole(stream, file.identity.size)  # of a GGUF only the header came; the tensors are a hole
         yield replace(model, folder=scratch)

@@ -1,17 +1,19 @@
 """Helpers that run transformers or tokenizers in a subprocess: in the user's Python, or installed into a cache."""
 
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from vocabdb.errors import LoaderError
-from vocabdb.loaders.process import JsonLines, environment
+from vocabdb.loaders.process import JsonLines
 from vocabdb.loaders.protocol import Setup
 from vocabdb.output.scratch import scratch_folder
+from vocabdb.process.children import Process
+from vocabdb.process.environment import for_uv
 
 _HOST = str(Path(__file__).with_name("host.py"))
 _INSTALL_SECONDS = 900
@@ -68,7 +70,7 @@ def _packages(requirement: str, helpers: Sequence[str], setup: Setup) -> Path:
             if not folder.is_dir():
                 _install([requirement, *helpers], scratch / "packages", cache)
                 (scratch / "packages").rename(folder)
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except OSError as error:
         raise LoaderError(
             f"--with {requirement}: it cannot be installed ({error}); set XDG_CACHE_HOME to a folder with room"
         ) from None
@@ -82,18 +84,19 @@ def _install(requirements: Sequence[str], target: Path, cache: Path) -> None:
     """
     import uv
 
+    from vocabdb.loaders.pip_settings import as_uv_variables, has_no_index, pip_settings
+
+    settings = pip_settings()
     command = [uv.find_uv_bin(), "pip", "install", "--quiet", "--only-binary", ":all:", "--no-python-downloads"]
     command += ["--python", sys.executable, "--cache-dir", str(cache / "downloads"), "--target", str(target)]
-    done = subprocess.run(
-        [*command, *requirements],
-        cwd=cache,
-        env=environment(),
-        capture_output=True,
-        timeout=_INSTALL_SECONDS,
-        check=False,
-    )
-    if done.returncode:
-        words = " ".join(re.sub(r"[×╰├│─▶]|//[^/\s]*@", " ", done.stderr.decode(errors="replace")).split())[:400]
+    if has_no_index(settings):
+        command.append("--no-index")
+    environment = for_uv() | as_uv_variables(settings)
+    with closing(Process([*command, *requirements], environment, logs_answers=True, folder=cache)) as process:
+        code = process.exit_code(_INSTALL_SECONDS)
+        log = f"it took over {_INSTALL_SECONDS} s" if code is None else process.log()
+    if code != 0:
+        words = " ".join(re.sub(r"[×╰├│─▶]|//[^/\s]*@", " ", log).split())[:400]
         raise LoaderError(
             f"--with {requirements[0]}: uv cannot install it ({words}); "
             "check the version, or install it yourself and name that Python"

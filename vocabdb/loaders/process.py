@@ -1,131 +1,81 @@
-"""Helpers that run a loader as a subprocess, with limits on time and output, and without the user's Hub token."""
+"""Helpers that run a loader's program, with a limit on time, and word its failures for the user."""
 
 import json
 import os
-import selectors
 import shutil
-import signal
-import subprocess
-import tempfile
 import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import IO, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 from vocabdb.errors import LoaderError
+from vocabdb.process.children import NoAnswerError, Process
+from vocabdb.process.environment import for_loader
 
 SECONDS = 120
-ANSWER_BYTES = 512 << 20
-_CREDENTIALS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_HUB_TOKEN")
-_OFFLINE = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"}
-_LOG_BYTES = 1 << 16
+_PYTHONS_OF_AN_ENVIRONMENT = ("bin/python", "Scripts/python", "python")  # the last is conda's, on Windows
 
 
 def find_program(text: str) -> str | None:
     """Return the absolute path of the program that `text` names, as a path or on PATH, or None if there is none.
 
-    A folder is taken for a virtual environment, and gives its `bin/python`.
+    A folder is taken for a virtual environment, and gives its Python. PATH is searched here, since on Windows
+    `shutil.which` would look in the working folder first, which may be a model's.
     """
     path = os.path.expanduser(text)
-    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
-    return found and os.path.abspath(found)  # not resolved, since a virtual environment's Python is a link
+    if os.path.isdir(path):
+        candidates = [os.path.join(path, python) for python in _PYTHONS_OF_AN_ENVIRONMENT]
+    elif os.path.dirname(path):
+        candidates = [path]
+    else:
+        candidates = [os.path.join(folder, path) for folder in os.get_exec_path() if folder]
+    # Not resolved, since a virtual environment's Python is a link.
+    paths = (os.path.abspath(candidate + suffix) for candidate in candidates for suffix in ("", ".exe"))
+    return next(filter(shutil.which, paths), None)
 
 
-def environment() -> dict[str, str]:
-    kept = {key: value for key, value in os.environ.items() if not key.startswith((*_CREDENTIALS, "LLAMA_ARG_"))}
-    return kept | _OFFLINE
+def program_name(path: str) -> str:
+    """Return the name of the program at `path`, which is the same on every system."""
+    return os.path.basename(path).lower().removesuffix(".exe")
 
 
-class Process:
-    """A loader's subprocess, whose stderr is kept for error messages. `name` is what the user called the program."""
+class LoaderProcess(Process):
+    """A loader's running program. `name` is what the user called it, and `variables` add to its environment."""
 
-    def __init__(self, command: Sequence[str], name: str, stdout: int | None = subprocess.PIPE) -> None:
+    def __init__(
+        self, command: Sequence[str], name: str, logs_answers: bool = False, variables: Mapping[str, str] | None = None
+    ) -> None:
         self.name = name
-        self._log: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            self.child = subprocess.Popen(
-                command,
-                env=environment(),
-                stdin=subprocess.PIPE,
-                stdout=stdout or self._log,
-                stderr=self._log,
-                bufsize=0,
-                start_new_session=True,
-            )
+            super().__init__(command, {**for_loader(), **(variables or {})}, logs_answers=logs_answers)
         except OSError as error:
-            self._log.close()
             raise self.error(f"{error.strerror}; check that it runs by itself") from None
 
     def error(self, message: str) -> LoaderError:
         return LoaderError(f"--with {self.name}: {message}")
 
-    def log(self) -> str:
-        size = os.fstat(self._log.fileno()).st_size
-        return os.pread(self._log.fileno(), _LOG_BYTES, max(0, size - _LOG_BYTES)).decode(errors="replace")
-
-    def exchange(self, request: bytes, is_last: bool = False, one_line: bool = True) -> bytes:
-        """Write `request` to the program's stdin, and return one line of its stdout, or all of it without `one_line`.
-
-        With `is_last`, stdin is closed after the request.
-        """
-        stdin, stdout = self.child.stdin, self.child.stdout
-        assert stdin and stdout
-        os.set_blocking(stdin.fileno(), False)
-        unsent, answer, deadline = memoryview(request), bytearray(), time.monotonic() + SECONDS
-        with selectors.DefaultSelector() as selector:
-            selector.register(stdin, selectors.EVENT_WRITE)
-            selector.register(stdout, selectors.EVENT_READ)
-            while not (one_line and answer.endswith(b"\n")):
-                ready = [key.fileobj for key, _ in selector.select(deadline - time.monotonic())]
-                if time.monotonic() > deadline or len(answer) > ANSWER_BYTES:
-                    fault = "its answer has no end" if answer else f"no answer in {SECONDS} s"
-                    raise self.error(f"{fault}; check that it runs by itself")
-                if stdin in ready and not (unsent := _rest_after_write(stdin, unsent)):
-                    selector.unregister(stdin)
-                    if is_last:
-                        stdin.close()
-                if stdout in ready:
-                    if not (chunk := os.read(stdout.fileno(), 1 << 20)):
-                        break
-                    answer += chunk
-        return bytes(answer)
-
-    def exit_code(self) -> int | None:
-        with suppress(subprocess.TimeoutExpired):
-            return self.child.wait(2)
-        return None
+    def ask(self, request: bytes, is_last: bool = False, one_line: bool = True) -> bytes:
+        """Send `request` as `exchange` does, and raise LoaderError if the answer does not come in time."""
+        try:
+            return self.exchange(request, SECONDS, is_last=is_last, one_line=one_line)
+        except NoAnswerError as error:
+            fault = "its answer has no end" if error.has_begun else f"no answer in {SECONDS} s"
+            raise self.error(f"{fault}; check that it runs by itself") from None
 
     def crashed(self) -> LoaderError:
         code = self.exit_code()
         ending = "gave" if code is None else f"ended with {f'signal {-code}' if code < 0 else f'exit code {code}'} and"
-        last_words = self.log().strip().rpartition("\n")[2][:200]
+        last_words = self.last_words()[:200]
         return self.error(
             f"it {ending} no answer{f' ({last_words})' if last_words else ''}; check that it is a Python "
             "with transformers, llama-tokenize, or a program that speaks the protocol of docs/loaders.md"
         )
 
-    def close(self) -> None:
-        with suppress(ProcessLookupError):  # its children too, which would keep the pipes open
-            os.killpg(self.child.pid, signal.SIGKILL)
-        with self.child, self._log:
-            pass
-
-
-def _rest_after_write(stream: IO[bytes], content: memoryview) -> memoryview:
-    try:
-        return content[os.write(stream.fileno(), content) :]
-    except BrokenPipeError:
-        return content[:0]
-
 
 @contextmanager
-def running(command: Sequence[str], name: str, stdout: int | None = subprocess.PIPE) -> Iterator[Process]:
-    process = Process(command, name, stdout)
-    try:
+def running(command: Sequence[str], name: str, **options: Any) -> Iterator[LoaderProcess]:
+    with closing(LoaderProcess(command, name, **options)) as process:
         yield process
-    finally:
-        process.close()
 
 
 class JsonLines:
@@ -136,7 +86,7 @@ class JsonLines:
 
     def __init__(self, command: Sequence[str], name: str) -> None:
         self._command, self.name = command, name
-        self._process: Process | None = None
+        self._process: LoaderProcess | None = None
         self._opened: dict[str, Any] | None = None
         self._lock = threading.RLock()
 
@@ -148,7 +98,7 @@ class JsonLines:
         with self._lock:
             if after is not None and after is not self._opened:
                 self.ask(after)
-            self._process = self._process or Process(self._command, self.name)
+            self._process = self._process or LoaderProcess(self._command, self.name)
             self._opened = request if request["op"] == "load" else self._opened
             try:
                 return self._answer(self._process, request)
@@ -156,8 +106,8 @@ class JsonLines:
                 self.close()
                 raise
 
-    def _answer(self, process: Process, request: dict[str, Any]) -> dict[str, Any]:
-        line = process.exchange(json.dumps(request).encode() + b"\n")
+    def _answer(self, process: LoaderProcess, request: dict[str, Any]) -> dict[str, Any]:
+        line = process.ask(json.dumps(request).encode() + b"\n")
         with suppress(ValueError, RecursionError):
             if isinstance(answer := json.loads(line), dict):
                 return answer

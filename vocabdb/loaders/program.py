@@ -30,7 +30,7 @@ def speaking_program(path: str) -> "Program | None":
     Its stdin is closed after the `hello`, so that a program that does not speak the protocol exits too.
     """
     with running([path], path) as process:
-        printed = process.exchange(json.dumps(_HELLO).encode() + b"\n", is_last=True)
+        printed = process.ask(json.dumps(_HELLO).encode() + b"\n", is_last=True)
     with suppress(ValueError, RecursionError, TypeError, KeyError):
         if json.loads(printed.partition(b"\n")[0])["name"]:
             return Program(JsonLines([path], path))

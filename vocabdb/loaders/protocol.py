@@ -125,7 +125,8 @@ class Loaded(Outcome):
     """A model that a loader has loaded, ready to encode, decode and render chats.
 
     `model` holds the files as far as the loader reads them. `remarks` say how the loader departs from the files,
-    `warnings` are those that it printed, and `unexamined` says what vocabdb does not know.
+    `warnings` are those that it printed, and `unexamined` says what vocabdb does not know. `unmatched` are the special
+    tokens that it takes for plain text, by design.
     """
 
     model: Model
@@ -134,6 +135,7 @@ class Loaded(Outcome):
     remarks: tuple[str, ...] = field(default=(), kw_only=True)
     warnings: tuple[str, ...] = field(default=(), kw_only=True)
     unexamined: tuple[str, ...] = field(default=(), kw_only=True)
+    unmatched: tuple[str, ...] = field(default=(), kw_only=True)
 
     is_slow = False  # each text takes a start or a request of its own
     adds_bos_to_chats = False  # before the text that it renders

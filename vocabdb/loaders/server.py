@@ -22,6 +22,10 @@ _ANSWER_BYTES = 64 << 20
 _CONNECT_SECONDS = 10
 
 
+class KeyWantedError(LoaderError):
+    """A server refuses a call that has no API key."""
+
+
 @dataclass(frozen=True)
 class Reply:
     """An HTTP reply from an inference server. `body` is None unless the server sent a JSON object."""
@@ -41,17 +45,19 @@ class Reply:
 class Server:
     """An HTTP client for the inference server at `url`, in which a final `#NAME` picks one of the server's models.
 
-    `socket` is the Unix socket of a server that vocabdb started itself.
+    `socket` and `key` are the Unix socket and the API key of a server that vocabdb started itself.
     """
 
-    def __init__(self, url: str, socket: str | None = None) -> None:
+    def __init__(self, url: str, socket: str | None = None, key: str | None = None) -> None:
         try:
             parts = urlsplit(url)
         except ValueError as error:
             raise LoaderError(f"--with: the URL cannot be read ({error}); write http://HOST:PORT") from None
         host = parts.netloc.rpartition("@")[2]
         self.url = f"{parts.scheme}://{host}{parts.path.rstrip('/').removesuffix('/v1')}"
-        self.wanted, self._socket = unquote(parts.fragment), socket
+        self.wanted = unquote(parts.fragment)
+        self._socket = socket
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         if host != parts.netloc or parts.query:
             raise self.error("vocabdb sends no password and no query; name the server itself, as http://HOST:PORT")
 
@@ -63,9 +69,8 @@ class Server:
         import httpx2
 
         transport = httpx2.HTTPTransport(uds=self._socket, limits=httpx2.Limits(max_keepalive_connections=0))
-        return httpx2.Client(
-            transport=transport, trust_env=False, timeout=httpx2.Timeout(process.SECONDS, connect=_CONNECT_SECONDS)
-        )
+        timeout = httpx2.Timeout(process.SECONDS, connect=_CONNECT_SECONDS)
+        return httpx2.Client(transport=transport, trust_env=False, headers=self._headers, timeout=timeout)
 
     def call(self, path: str, request: dict[str, Any] | None = None) -> Reply:
         """Send a GET to `path`, or a POST if there is a JSON `request`, and return the reply."""
@@ -83,7 +88,8 @@ class Server:
                 f"no answer ({one_line(error) or type(error).__name__}); check that the server runs there"
             ) from None
         if response.status_code in (401, 403):
-            raise self.error("it wants a key, and vocabdb sends none; name an address of the server that needs no key")
+            step = "name an address of the server that needs no key"
+            raise KeyWantedError(f"--with {self.url}: it wants a key, and vocabdb sends none; {step}")
         with suppress(ValueError, RecursionError):
             if isinstance(body := json.loads(content), dict):
                 return Reply(response.status_code, body)

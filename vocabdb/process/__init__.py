@@ -1,1 +1,1 @@
-"""The worker processes that parse and check tokenizer files, locally or on a Dask cluster."""
+"""Child processes: the pool of workers, the template sandbox and the programs of loaders. It knows no task."""

@@ -4,19 +4,24 @@ The standard process pool fails every task when one worker dies, has no time lim
 script again in each worker.
 """
 
+import importlib
 import os
 import pickle
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from vocabdb.errors import InputError, VocabdbError
-from vocabdb.process.children import Spawned, WorkerProcess, start_workers
+from vocabdb.process import worker as worker_module
+from vocabdb.process.children import Forked, Process, can_fork, own_python
+from vocabdb.process.environment import for_worker
 
 TASK_SECONDS = 180.0
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Worker = Process | Forked
 
 
 class WorkerLostError(InputError):
@@ -32,15 +37,15 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _call_in(worker: WorkerProcess, request: bytes, seconds: float) -> tuple[Any, Exception | None]:
+def _call_in(worker: Worker, request: bytes, seconds: float) -> tuple[Any, Exception | None]:
     deadline = threading.Timer(seconds, worker.kill)
     deadline.start()
     try:
         worker.requests.write(request)
         worker.requests.flush()
-        outcome: tuple[Any, Exception | None] = pickle.load(worker.results)
+        outcome: tuple[Any, Exception | None] = pickle.load(worker.answers)
     except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-        worker.stop()
+        worker.close()
         raise _lost(seconds if deadline.finished.wait(0.1) else None) from None
     finally:
         deadline.cancel()
@@ -55,14 +60,18 @@ def _lost(seconds: float | None) -> WorkerLostError:
 
 
 class IsolatedExecutor(Executor):
-    """A pool of worker processes, started on demand, in which a task that crashes or hangs fails alone."""
+    """A pool of worker processes, started on demand, in which a task that crashes or hangs fails alone.
 
-    def __init__(self, workers: int | None = None, task_seconds: float = TASK_SECONDS) -> None:
+    Each worker first imports the module `preloaded`, and calls its function `warm_up`.
+    """
+
+    def __init__(self, preloaded: str, workers: int | None = None, task_seconds: float = TASK_SECONDS) -> None:
+        self._preloaded = preloaded
         self.workers = workers or usable_cores()
         self._threads = ThreadPoolExecutor(self.workers)
         self._task_seconds = task_seconds
-        self._idle: list[WorkerProcess] = []
-        self._started: set[WorkerProcess] = set()
+        self._idle: list[Worker] = []
+        self._started: set[Worker] = set()
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -79,14 +88,22 @@ class IsolatedExecutor(Executor):
     def warm_up(self, count: int) -> None:
         """Start up to `count` workers early, before the caller has threads or has done its heavy imports."""
         with self._lock:
-            self._idle += start_workers(min(count, self.workers) - len(self._started))
+            missing = range(min(count, self.workers) - len(self._started))
+            if missing and can_fork():
+                importlib.import_module(self._preloaded)  # once, for all the copies
+                self._idle += [Forked(partial(worker_module.serve, self._preloaded)) for _ in missing]
+            else:
+                self._idle += [self._spawned() for _ in missing]
             self._started.update(self._idle)
+
+    def _spawned(self) -> Process:
+        return Process(own_python(worker_module.__name__, self._preloaded), for_worker(), is_guarded=False)
 
     def _call(self, request: bytes) -> Any:
         with self._lock:
             if self._is_closed:
                 raise ClosedError
-            worker = self._idle.pop() if self._idle else Spawned()
+            worker = self._idle.pop() if self._idle else self._spawned()
             self._started.add(worker)
         try:
             result, error = _call_in(worker, request, self._task_seconds)
@@ -108,4 +125,4 @@ class IsolatedExecutor(Executor):
             for worker in list(self._started):
                 worker.kill()
             for worker in self._idle:
-                worker.stop()
+                worker.close()

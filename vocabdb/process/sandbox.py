@@ -1,6 +1,7 @@
-"""The subprocess in which chat templates run: it reads JSON requests from stdin and answers on stdout, one a line.
+"""The child process in which chat templates run: it reads JSON requests from stdin and answers on stdout, one a line.
 
-A renderer limits its own steps, but one step can double a string, so memory and processor time are limited here.
+A renderer limits its own steps, but one step can double a string, so memory and processor time are limited too. On
+Linux the kernel does that. Elsewhere the parent watches this process.
 """
 
 import importlib
@@ -13,36 +14,30 @@ import msgspec
 
 MEMORY_BYTES = 512 << 20
 PROCESSOR_SECONDS = 10  # for each request
+BY_KERNEL = "bounded-by-kernel"
 
 
 def _bound() -> None:
-    if sys.platform == "linux":
-        import resource
+    import resource
 
-        seconds = math.ceil(time.process_time()) + PROCESSOR_SECONDS
-        for limit, value in {
-            resource.RLIMIT_DATA: MEMORY_BYTES,
-            resource.RLIMIT_CPU: seconds,
-            resource.RLIMIT_CORE: 0,
-        }.items():
-            highest = resource.getrlimit(limit)[1]
-            resource.setrlimit(limit, (value if highest < 0 else min(value, highest), highest))
+    seconds = math.ceil(time.process_time()) + PROCESSOR_SECONDS
+    limits = {resource.RLIMIT_DATA: MEMORY_BYTES, resource.RLIMIT_CPU: seconds, resource.RLIMIT_CORE: 0}
+    for limit, value in limits.items():
+        highest = resource.getrlimit(limit)[1]
+        resource.setrlimit(limit, (value if highest < 0 else min(value, highest), highest))
 
 
-def main() -> None:
-    """Answer JSON requests from stdin until it closes.
+def main(preloaded: str, bounds: str = "") -> None:
+    """Import the module `preloaded`, and then answer JSON requests from stdin until it closes.
 
-    Each request names a function of this package, as MODULE:FUNCTION, and gives its arguments.
+    Each request names a function, as MODULE:FUNCTION, and gives its arguments.
     """
-    importlib.import_module("vocabdb.chat.jinja.tasks")  # while no request is waiting
+    importlib.import_module(preloaded)
     for line in sys.stdin.buffer:
-        _bound()
+        if bounds == BY_KERNEL:
+            _bound()
         task, arguments = json.loads(line)
         module, _, function = task.partition(":")
-        answer = getattr(importlib.import_module(f"vocabdb.chat.{module}"), function)(**arguments)
+        answer = getattr(importlib.import_module(module), function)(**arguments)
         sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
         sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,87 +1,102 @@
-"""The pool of subprocesses in which chat templates run, kept because a start takes longer than most requests."""
+"""The pool of sandbox processes, which are kept because a start takes longer than most requests."""
 
 import atexit
 import os
-import subprocess
+import signal
 import sys
-import tempfile
-import threading
 from contextlib import suppress
-from pathlib import Path
 
-WAIT_SECONDS = 60.0  # on the clock, which says nothing of the template; the sandbox bounds its processor time
-_idle: list["_Sandbox"] = []
+from vocabdb.process import sandbox
+from vocabdb.process.children import NoAnswerError, Process, own_python
+from vocabdb.process.environment import for_own_python
+
+WAIT_SECONDS = 60.0  # on the clock, which says nothing of the request; its processor time has a bound of its own
+KERNEL_BOUNDS = sys.platform == "linux"  # macOS ignores a limit on memory, and Windows has none
+_SIGNALS_OF_BOUNDS = ("SIGXCPU", "SIGABRT", "SIGSEGV", "SIGBUS")  # processor time, the heap and the stack
+_WINDOWS_CODES_OF_BOUNDS = (0xC00000FD, 0xC0000409)  # the stack, and an abort for want of heap
+
+
+class PastTheBoundsError(Exception):
+    """The error for a request that took more memory or processor time than a sandbox may."""
+
+
+class StoppedError(Exception):
+    """The error for a sandbox that was stopped through no fault of the request, as on a busy machine."""
 
 
 class EndedError(Exception):
-    """The error for a sandbox process that exited without answering. Its exit `code` is negative for a signal."""
-
-    def __init__(self, code: int, last_words: str) -> None:
-        self.code, self.last_words = code, last_words
+    """The error for a sandbox that exited by itself without an answer. Its message is the last line that it printed."""
 
 
-class _Sandbox:
-    def __init__(self) -> None:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("sandbox.py"))],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-        )
+class _Watch:
+    """A check of one request against the bounds, for the systems whose kernel does not enforce them."""
 
-    def exchange(self, request: str) -> bytes:
-        assert self.process.stdin and self.process.stdout
-        timer = threading.Timer(WAIT_SECONDS, self.process.kill)
-        timer.start()
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._first_seconds: float | None = None
+
+    def __call__(self) -> None:
+        import psutil
+
+        with suppress(psutil.Error):  # it has just ended
+            process = psutil.Process(self._pid)
+            seconds = sum(process.cpu_times()[:2])
+            if self._first_seconds is None:
+                self._first_seconds = seconds
+            is_too_large = process.memory_info().rss > sandbox.MEMORY_BYTES
+            if is_too_large or seconds - self._first_seconds > sandbox.PROCESSOR_SECONDS:
+                raise PastTheBoundsError
+
+
+class Sandboxes:
+    """A pool of bounded processes with an empty environment. Each imports the module `preloaded` as it starts."""
+
+    def __init__(self, preloaded: str) -> None:
+        self._preloaded = preloaded
+        self._idle: list[Process] = []
+        atexit.register(self.close)
+        if hasattr(os, "register_at_fork"):  # a child must not share its parent's pipes
+            os.register_at_fork(after_in_child=self._idle.clear)
+
+    def warm_up(self) -> None:
+        """Start a sandbox ahead of time, so that the first request need not wait for one."""
+        self._idle.append(self._taken())
+
+    def ask(self, request: str) -> bytes:
+        """Send one line of JSON to a sandbox, and return its answer."""
+        process = self._taken()
         try:
-            with suppress(OSError):
-                self.process.stdin.write(request.encode() + b"\n")
-                self.process.stdin.flush()
-            if (answer := self.process.stdout.readline()).endswith(b"\n"):
-                return answer
-            code = self.process.wait()
-        finally:
-            timer.cancel()
-        self._errors.seek(0)
-        raise EndedError(code, self._errors.read().decode(errors="replace").strip().rpartition("\n")[2])
+            answer = _answer_of(process, request)
+        except BaseException:
+            process.close()
+            raise
+        self._idle.append(process)
+        return answer
+
+    def _taken(self) -> Process:
+        with suppress(IndexError):
+            while (process := self._idle.pop()).exit_code(0) is not None:
+                process.close()
+            return process
+        command = own_python(sandbox.__name__, self._preloaded, sandbox.BY_KERNEL if KERNEL_BOUNDS else "")
+        return Process(command, for_own_python(), is_guarded=not KERNEL_BOUNDS)
 
     def close(self) -> None:
-        with suppress(OSError), self._errors, self.process:
-            self.process.kill()
+        while self._idle:
+            self._idle.pop().close()
 
 
-def start_sandbox() -> None:
-    """Start a template-rendering subprocess ahead of time, so that the first template need not wait for one."""
-    _idle.append(_taken())
-
-
-def ask_sandbox(request: str) -> bytes:
-    """Send one line of JSON to a sandbox process and return its reply. Raise EndedError if it exits without one."""
-    sandbox = _taken()
+def _answer_of(process: Process, request: str) -> bytes:
+    watch = None if KERNEL_BOUNDS else _Watch(process.pid)
     try:
-        answer = sandbox.exchange(request)
-    except BaseException:
-        sandbox.close()
-        raise
-    _idle.append(sandbox)
-    return answer
-
-
-def _taken() -> _Sandbox:
-    with suppress(IndexError):
-        while (sandbox := _idle.pop()).process.poll() is not None:
-            sandbox.close()
-        return sandbox
-    return _Sandbox()
-
-
-@atexit.register
-def _close_all() -> None:
-    while _idle:
-        _idle.pop().close()
-
-
-if hasattr(os, "register_at_fork"):  # a child must not share its parent's pipes
-    os.register_at_fork(after_in_child=_idle.clear)
+        answer = process.exchange(request.encode() + b"\n", WAIT_SECONDS, watch=watch)
+    except NoAnswerError:
+        raise StoppedError from None
+    if answer.endswith(b"\n"):
+        return answer
+    code = process.exit_code(WAIT_SECONDS)
+    if code is None or (code < 0 and signal.Signals(-code).name not in _SIGNALS_OF_BOUNDS):
+        raise StoppedError
+    if code < 0 or code in _WINDOWS_CODES_OF_BOUNDS or process.last_words().startswith("MemoryError"):
+        raise PastTheBoundsError
+    raise EndedError(process.last_words())

@@ -8,25 +8,21 @@ import importlib
 import os
 import pickle
 import sys
-from typing import BinaryIO
+from typing import IO
 
 from vocabdb.process.heap import keep_freed_memory
-from vocabdb.process.sandboxes import start_sandbox
 
 
-def import_tasks() -> None:
-    """Import the modules that worker tasks commonly need, so that the first task does not wait for them."""
-    importlib.import_module("vocabdb.ingest.tasks")
-    importlib.import_module("vocabdb.check.rules").all_rules()
+def serve(preloaded: str, requests: IO[bytes], results: IO[bytes]) -> None:
+    """Run each pickled call from `requests` and write its result or exception to `results`, until the pipe closes.
 
-
-def serve(requests: BinaryIO, results: BinaryIO) -> None:
-    """Run each pickled call from `requests` and write its result or exception to `results`, until the pipe closes."""
+    First it imports the module `preloaded` and calls its `warm_up`, so that no task waits for that.
+    """
+    importlib.import_module(preloaded).warm_up()
     # Parsing makes millions of objects and no cycles, so collecting between tasks is enough.
     gc.freeze()
     gc.disable()
     keep_freed_memory()
-    start_sandbox()
     while True:
         try:
             function, arguments, options = pickle.load(requests)
@@ -43,12 +39,7 @@ def serve(requests: BinaryIO, results: BinaryIO) -> None:
         gc.collect()
 
 
-def main() -> None:
+def main(preloaded: str) -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not land among the results
-    import_tasks()
-    serve(sys.stdin.buffer, results)
-
-
-if __name__ == "__main__":
-    main()
+    serve(preloaded, sys.stdin.buffer, results)

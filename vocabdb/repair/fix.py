@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from vocabdb.check.bases import base_of
@@ -73,8 +74,9 @@ class FixPlan:
     def _replaced(self, result: Fixed) -> Fixed:
         if not (files := self._source.changes(self._draft)):
             return result
-        backup = replace_files(Path(result.into), files, lambda: self._source.require_unchanged([*files], result.into))
-        return replace(result, is_written=True, backup=str(backup) if backup else None)
+        require_unchanged = partial(self._source.require_unchanged, [*files], result.into)
+        backup = replace_files(Path(result.into), files, self._draft.contents, require_unchanged)
+        return replace(result, is_written=True, backup=str(backup))
 
 
 def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:

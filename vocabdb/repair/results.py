@@ -110,3 +110,12 @@ class Converted:
     notes: list[str] = field(default_factory=list)
     ids_of: str = ""
     losses: list[Loss] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Undone:
+    """The result of `fix --undo`: the files of `folder` that were `restored`, and those that were `removed`."""
+
+    folder: str
+    restored: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)

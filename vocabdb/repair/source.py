@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from vocabdb.errors import InputError
 from vocabdb.loaders.ollama.settings import commands_of_store, is_stored
+from vocabdb.output.files import extend_with_hole
 from vocabdb.output.protection import cache_holding
 from vocabdb.repair.destination import NewFile, holding
 from vocabdb.repair.edits.draft import Draft
@@ -159,7 +160,7 @@ class Source:
             with self.files[name].open() as stream:
                 old = read_header(stream).raw
         target.write(_padded(header or old))
-        target.truncate(target.tell() + max(0, self.files[name].size - len(_padded(old))))
+        extend_with_hole(target, target.tell() + max(0, self.files[name].size - len(_padded(old))))
 
 
 def _padded(header: bytes) -> bytes:

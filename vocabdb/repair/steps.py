@@ -9,7 +9,7 @@ from vocabdb.check.findings import CheckResult, Finding, PlannedFinding
 from vocabdb.check.rules import all_rules
 from vocabdb.check.running import plan_repairs
 from vocabdb.encode.behaviour import differences
-from vocabdb.errors import CannotEncodeError, InputError
+from vocabdb.errors import CannotEncodeError, InputError, VocabdbError
 from vocabdb.loaders import as_emulated
 from vocabdb.loaders.examples import contrast
 from vocabdb.progress import Progress
@@ -65,7 +65,10 @@ class Steps:
             self._progress(done, done + left + 1, doing)
 
     def check(self) -> CheckResult:
-        return plan_repairs(self._context_of(self.draft.model_files), all_rules(), self._name)
+        result = plan_repairs(self._context_of(self.draft.model_files), all_rules(), self._name)
+        if result.crashed:
+            raise VocabdbError(f"{self._name}: nothing was written, since {result.crash_message}")
+        return result
 
     def wanted(self, result: CheckResult) -> list[PlannedFinding]:
         """Return the findings of `result` to repair: those of the selected rules, or by default errors and warnings.

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -86,7 +86,6 @@ class Connection:
             STORED_PREFIX + name: f"CREATE VIEW {STORED_PREFIX}{name} AS {live_rows_sql(root, manifest, table)}"
             for name, table in TABLES.items()
         }
-        self._names = {*self._views, *self._tables}
         self._data = {name: f'CREATE VIEW "{name}" AS {view.query}' for name, view in views.items()}
         self._made: set[str] = set()
         self._lock = threading.Lock()
@@ -108,8 +107,10 @@ class Connection:
     def cursor(self, query: str) -> "DuckDBPyConnection":
         """Return a DuckDB cursor for `query`, after creating the views and functions that the query names."""
         with self._lock:
-            lists_catalog = re.search(r"(?i)\b(show|describe|information_schema|duckdb_\w+|query\w*)\b", query)
-            self._make_named_in(" ".join(self._names) if lists_catalog else query)
+            for name in _needed_by(query):
+                if name not in self._made:
+                    self._connection.execute(self._tables.get(name) or self._views[name].sql)
+                    self._made.add(name)
             while self._data:
                 self._connection.execute(self._data.popitem()[1])
             for name in FUNCTIONS.keys() - self._made if self._tokenise else ():
@@ -118,16 +119,45 @@ class Connection:
                     self._made.add(name)
             return self._connection.cursor()
 
-    def _make_named_in(self, text: str, within: frozenset[str] = frozenset()) -> None:
-        for name in sorted(set(re.findall(r"\w+", text.lower())) & self._names - within):
-            if name in self._made:
-                continue
-            definition = self._tables.get(name) or self._views[name].sql
-            if not name.startswith(STORED_PREFIX):
-                # Only what follows FROM or JOIN: columns such as `files` share their names with views.
-                self._make_named_in(" ".join(re.findall(r"(?:FROM|JOIN)\s+(\w+)", definition)), within | {name})
-            self._connection.execute(definition)
-            self._made.add(name)
+
+def tables_read_by(query: str) -> set[str]:
+    """Return the names of the store's tables that `query` may read, directly or through views."""
+    tables = {name.removeprefix(STORED_PREFIX) for name in _needed_by(query) if name.startswith(STORED_PREFIX)}
+    if any(TABLES[name].is_mutable for name in tables):
+        tables.add("retired")
+    return tables
+
+
+def _needed_by(query: str) -> list[str]:
+    """Return the views that `query` names and those that they read, each after the ones that it needs."""
+    sources = _sources()
+    if re.search(r"(?i)\b(show|describe|information_schema|duckdb_\w+|query\w*)\b", query):  # it lists the catalog
+        named = {*sources}
+    else:
+        named = {*re.findall(r"\w+", query.lower())} & sources.keys()
+    needed: dict[str, None] = {}
+
+    def add(name: str) -> None:
+        if name not in needed:
+            for source in sources[name]:
+                add(source)
+            needed[name] = None
+
+    for name in sorted(named):
+        add(name)
+    return [*needed]
+
+
+@cache
+def _sources() -> dict[str, list[str]]:
+    """Return, for each view and `_stored_` table, the views and tables that it reads."""
+    views = load_views()
+    sources: dict[str, list[str]] = {name: [] for name in (*views, *(STORED_PREFIX + table for table in TABLES))}
+    for name, view in views.items():
+        # Only what follows FROM or JOIN: columns such as `files` share their names with views.
+        read = {*re.findall(r"(?:FROM|JOIN)\s+(\w+)", view.source)} - {name}
+        sources[name] = sorted(read & sources.keys())
+    return sources
 
 
 def _calls_with_a_model(query: str, function: str) -> bool:

@@ -175,6 +175,6 @@ class StoredModels:
         return None if key is None else Merges(key, partial(self._table, query, key, columns_key))
 
     def _table(self, query: str, key: str, key_of: Callable[[pa.Table], str]) -> pa.Table:
-        table = self._reader.arrow(query, [key]).combine_chunks()
+        table = self._reader.unverified(query, [key]).combine_chunks()
         self._require_key(key, key_of(table))
         return table

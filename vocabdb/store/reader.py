@@ -14,10 +14,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from vocabdb.errors import QueryError, StoreError, suggestion
 from vocabdb.output.display import unique_names
-from vocabdb.store.connection import STORED_PREFIX, Connection, DataView, ctrl_c_as_interrupt, interruptible
+from vocabdb.store.connection import (
+    STORED_PREFIX,
+    Connection,
+    DataView,
+    ctrl_c_as_interrupt,
+    interruptible,
+    tables_read_by,
+)
 from vocabdb.store.functions import Tokenise
 from vocabdb.store.guard import require_reading
-from vocabdb.store.manifest import MANIFEST_NAME, Manifest, read_manifest
+from vocabdb.store.integrity import Verified
+from vocabdb.store.manifest import MANIFEST_NAME, DamagedError, Manifest, read_manifest
 from vocabdb.views import public_views
 
 if TYPE_CHECKING:
@@ -51,6 +59,7 @@ class Reader:
         self._manifest = manifest
         self._connection: Connection | None = None
         self._stamp: tuple[int, ...] = ()
+        self._verified = Verified(root)
         self._lock = threading.Lock()
         self._running: dict[DuckDBPyConnection, int] = {}
 
@@ -90,6 +99,14 @@ class Reader:
 
         return self.run(query, fetch)
 
+    def unverified(self, query: str, params: Params) -> "pa.Table":
+        """Run `query` without hashing the files that it reads, for a caller who checks the result against its key."""
+
+        def fetch(cursor: "DuckDBPyConnection") -> "pa.Table":
+            return interruptible(cursor, lambda: cursor.sql(query, params=params).to_arrow_table())
+
+        return self._run(query, fetch, verifies=False)
+
     def stream(self, query: str, params: Params, consume: Consume[Result]) -> Result:
         has_started = False
 
@@ -123,7 +140,7 @@ class Reader:
         """
         return self._run(query, lambda cursor: interruptible(cursor, partial(fetch, cursor)))
 
-    def _run(self, query: str, fetch: Fetch[Result]) -> Result:
+    def _run(self, query: str, fetch: Fetch[Result], verifies: bool = True) -> Result:
         import duckdb
 
         if not query.isascii() and re.search("[\ud800-\udfff]", query):
@@ -131,7 +148,12 @@ class Reader:
         for _ in range(_COMMITS_OUTRUN):
             connection = self._current()
             try:
+                if verifies:
+                    self._verified.require(connection.manifest, tables_read_by(query))
                 return self._run_on(connection, query, fetch)
+            except DamagedError:
+                if self._current() is connection:
+                    raise
             except (duckdb.Error, OSError) as error:
                 if getattr(error, "errno", None):  # not Arrow's report of a query, but the caller's own output
                     raise

@@ -2,15 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from vocabdb.store.reader import Reader
 from vocabdb.store.tables import now
 from vocabdb.store.writer import Writer
 
-# `sync` asks again whether a repo is public after the first of these, and `publish` insists on it after the second.
-ACCESS_DUE = timedelta(days=3)
-ACCESS_STALE = timedelta(days=7)
 _RENEWED_AFTER = timedelta(days=1)  # a row that says the same is not written again any sooner
 
 _OUTDATED = """SELECT r.* REPLACE (
@@ -20,7 +17,7 @@ _OUTDATED = """SELECT r.* REPLACE (
     WHERE r.is_latest AND s.downloads IS NOT NULL AND s.downloads IS DISTINCT FROM r.downloads
         OR s.public_sha = r.revision AND r.access IS DISTINCT FROM 'public'
     LIMIT 50000"""
-# The publisher of a snapshot confirms its repos, so those wait for the next pull, as long as `publish` allows.
+# The publisher of a snapshot confirms its repos, so those may wait longer, for the next pull.
 _DUE = """SELECT repo FROM (
         SELECT origin[5:] AS repo FROM _stored_revisions WHERE source = 'hub'
         UNION SELECT repo FROM _stored_sightings WHERE 'hub:' || repo IN (SELECT origin FROM _stored_revisions)
@@ -76,12 +73,12 @@ def save_repo_metadata(writer: Writer, repo_metadata: Collection[RepoMetadata]) 
             writer.add_row("sightings", vars(newer) | {"seen_at": confirmed_at})
 
 
-def repos_due_for_access(reader: Reader) -> list[str]:
-    """Return the repos that `sync` should ask the Hub about, to confirm for `publish` that they are still public.
+def repos_due_for_access(reader: Reader, due: datetime, late: datetime) -> list[str]:
+    """Return the repos that were last confirmed to be public before `due`, or before `late` if that was in a snapshot.
 
     Those that have gone unconfirmed the longest come first.
     """
-    return reader.column(_DUE, {"due": now() - ACCESS_DUE, "late": now() - 2 * ACCESS_DUE})
+    return reader.column(_DUE, {"due": due, "late": late})
 
 
 def refresh_revisions(writer: Writer) -> None:

@@ -50,3 +50,7 @@ def find_query(text: str, mode: Mode, model: str | None = None) -> str:
 
 def _wanted(text: str, mode: Mode) -> bytes:
     return parse_hex(text) if mode == "hex" else text.encode(errors="surrogateescape")
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -15,6 +15,8 @@ from vocabdb.ingest.results import Failure, IngestResult, Job
 from vocabdb.ingest.run import Run, metadata_of
 from vocabdb.output.display import counted
 from vocabdb.progress import Progress
+from vocabdb.store.integrity import verify_in_turn
+from vocabdb.store.manifest import DamagedError
 from vocabdb.store.reader import Reader
 from vocabdb.store.repo_metadata import RepoMetadata
 from vocabdb.store.repos import (
@@ -29,7 +31,7 @@ from vocabdb.store.repos import (
 )
 from vocabdb.store.tables import now, utc
 from vocabdb.sync import lineage
-from vocabdb.sync.access import confirm_access
+from vocabdb.sync.access import confirm_access, sync_cutoffs
 from vocabdb.sync.outage import OutageWatch, outage
 from vocabdb.sync.planning import plans
 from vocabdb.sync.scope import Budget, Scope
@@ -105,6 +107,11 @@ class Nightly:
         lineage.link_adapters(self._run)
         waiting = count_due(self._reader, self._scope.key, self._started_at)
         stopped = stopped or ("--limit was reached" if waiting else None)
+        try:
+            verify_in_turn(self._run.writer.root, self._run.writer.manifest)
+        except DamagedError as error:  # the night's work is kept
+            self._run.finish(stopped=str(error))
+            raise
         self._run.finish(stopped)
         return SyncResult(**vars(self._run.result), waiting=waiting, gated=self._count_gated(), stopped=stopped)
 
@@ -120,7 +127,8 @@ class Nightly:
         try:
             self._retry_with_new_token()
             self._fill_queue()
-            confirm_access(self._run, self._client, self._scope.key)
+            self._run.commit()
+            confirm_access(self._run.writer, self._client, *sync_cutoffs(), self._scope.key)
             lineage.queue_bases(self._run, self._scope.key)
             for _ in range(lineage.LONGEST_CHAIN):
                 self._work_queue()

@@ -23,6 +23,7 @@ from vocabdb_ingest.model.file_names import (
     MODEL_CONFIG,
     OLLAMA_CONFIG,
     OLLAMA_PARAMS,
+    PROCESSOR_CONFIG,
     SENTENCE_MODULES,
     SPECIAL_TOKENS_MAP,
     TOKENIZER_CONFIG,
@@ -46,6 +47,7 @@ TEXT_CONFIG_KEYS = (
 OTHER_MODALITY = re.compile(r"audio|codebook|codec|speech|vq_|image_(vocab|token_size)|vocabulary_map|mel_")
 # Old releases saved hf_token and its like by mistake.
 _CREDENTIAL = re.compile(r"(^|_)(hf|hub|auth|access|api|secret|bearer|refresh|wandb|github)_token$")
+_OF_A_PROCESSOR = (PROCESSOR_CONFIG, "chat_template.json")
 _ID_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start")
 Result = TypeVar("Result")
 
@@ -143,14 +145,14 @@ class SideFiles:
     def template_copies(self) -> list[list[ChatTemplate]]:
         """Return one list of chat templates for each place that has any, starting with the list that transformers uses.
 
-        The places are the .jinja files, tokenizer_config.json and chat_template.json, in that order.
+        The places are the .jinja files and tokenizer_config.json, and then those that only a processor reads.
         """
         files = [
             ChatTemplate(name.partition("/")[2].removesuffix(".jinja") or "default", _unix_text(text), name)
             for name, text in sorted(self.texts.items())
             if is_template_file(name)
         ]
-        embedded = (_embedded_templates(self.document(n), n) for n in (TOKENIZER_CONFIG, "chat_template.json"))
+        embedded = (_embedded_templates(self.document(n), n) for n in (TOKENIZER_CONFIG, *_OF_A_PROCESSOR))
         return [*filter(None, (files, *embedded))]
 
     def configured_rows(self) -> int | None:

@@ -36,6 +36,7 @@ _NOT_TEXT = re.compile(
 _OUTPUT = re.compile(r"((.+\.)?(lm_head|embed_out|proj_out|output_layer|predictions\.decoder)|head|output)\.weight")
 _ADAPTED = re.compile(r"\.(modules_to_save|base_layer|original_module)(\.default)?")
 _MAX_FILES_TRIED = 3
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 Remember = Callable[[SourceFile, Callable[[], Details]], Details]
 
@@ -71,7 +72,7 @@ def adapter_rows(files: Sequence[SourceFile]) -> tuple[int | None, str] | None:
 
     The count is None if the adapter has no embedding. The whole result is None if `files` hold no readable adapter.
     """
-    for file in (each for each in files if each.name in ("adapter_model.safetensors", "adapter_model.bin")):
+    for file in (each for each in files if each.name in ADAPTER_WEIGHTS):
         with suppress(InputError, OSError), file.open() as stream:
             reader = safetensors if file.name.endswith(".safetensors") else torch_checkpoint
             tensors = matrices_among(reader.read_tensors(stream))

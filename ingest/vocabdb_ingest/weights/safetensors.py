@@ -13,16 +13,29 @@ def recognises(head: bytes) -> bool:
 
 
 def read_tensors(stream: IO[bytes]) -> dict[str, Tensor]:
+    entries, data_start = _header(stream)
+    return {
+        name: Tensor(tuple(entry["shape"]), str(entry.get("dtype")), _start(entry.get("data_offsets"), data_start))
+        for name, entry in entries.items()
+    }
+
+
+def stated_size(stream: IO[bytes]) -> int:
+    """Return the bytes that the file takes with all the tensors that its header lists."""
+    entries, data_start = _header(stream)
+    offsets = (entry.get("data_offsets") for entry in entries.values())
+    return data_start + max((int(each[-1]) for each in offsets if each and _are_counts(each)), default=0)
+
+
+def _header(stream: IO[bytes]) -> tuple[dict[str, Any], int]:
+    """Return the header's entry for each tensor, and the offset at which the data starts."""
     size = int.from_bytes(stream.read(8), "little")
     limits.HEADER_BYTES.enforce(size)
     header = stream.read(size)
     if len(header) < size:
         raise cut_off("the safetensors header is incomplete")
-    return {
-        name: Tensor(tuple(entry["shape"]), str(entry.get("dtype")), _start(entry.get("data_offsets"), 8 + size))
-        for name, entry in parse_json(header).items()
-        if isinstance(entry, dict) and _are_counts(entry.get("shape"))
-    }
+    entries = parse_json(header).items()
+    return {name: each for name, each in entries if isinstance(each, dict) and _are_counts(each.get("shape"))}, 8 + size
 
 
 def _are_counts(values: Any) -> bool:

@@ -39,6 +39,7 @@ SYMPTOMS = (
     "fine-tuned model does not stop",
 )
 NEEDS_VOCABULARY = False
+_TRL = " trl swaps in a template of its own where it knows this one, and else stops."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -51,14 +52,14 @@ def check(context: RuleContext) -> Iterator[Finding]:
         ):
             is_absent = not each.study.has_generation_block
             words = (
-                "has no {% generation %} block, so training on the answers alone finds no answer tokens"
+                "has no {% generation %} block, so `return_assistant_tokens_mask` finds no answer tokens"
                 if is_absent
                 else violation.words
             )
             yield each.finding(
                 raised(context, "training", "warning" if is_absent else "error"),
                 replace(violation, words=words),
-                hurts="Fine-tuners who train on the answers alone.",
+                hurts="Fine-tuners who train on the answers alone." + (_TRL if is_absent else ""),
                 fix="Put each answer, with its stop token, between {% generation %} and {% endgeneration %}.",
                 edit=mark_answers(each.template),
             )

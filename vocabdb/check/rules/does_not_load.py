@@ -3,8 +3,8 @@
 The tokenizers and sentencepiece libraries are asked directly. The refusals of transformers and llama.cpp are predicted
 from known causes: a class that the release lacks, a class whose file is absent, a config key with a method's name, a
 byte-order mark, UTF-16, a GGUF with no merges, an unknown `pre` or a key of the wrong type. So are those of `ollama
-create`. It is a warning where only some releases or builds refuse, and an error if `--for` or `--with` names one of
-them.
+create`, and a `vocab_size` that the weights do not have. It is a warning where only some releases or builds refuse, and
+an error if `--for` or `--with` names one of them.
 
 Healthy look-alike: a class that is the model's own code, and a bare vocabulary file with no config for transformers.
 """
@@ -27,6 +27,7 @@ from vocabdb.output.display import quoted
 from vocabdb.repair.edits.configs import set_options
 from vocabdb.repair.edits.draft import Draft, Edit, edit, retype_keys, save_plainly, set_keys, set_values
 from vocabdb.repair.edits.stages import change_stages
+from vocabdb_data.classes import sized_by_config
 from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_ingest import (
     BYTE_ORDER_MARK,
@@ -92,6 +93,7 @@ ERROR_TEXTS = (
     "multiple values for keyword argument",
     "Found a <class",
     "no pieces are loaded",
+    "ignore_mismatched_sizes",
     "'>' not supported between instances of 'int' and",
 )
 SYMPTOMS = (
@@ -106,6 +108,7 @@ NO_REPAIR = "The files do not hold what is missing. `fix --trust MODEL` copies i
 NEEDS_VOCABULARY = False
 # `repeated-token`, `missing-bytes` and `missing-unk` name these causes.
 _NAMED_ELSEWHERE = re.compile("is already defined|not 256 byte pieces|unk is not defined")
+_OWN_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin")
 _ALWAYS_OPENED = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, "tokenizer.json")
 
 
@@ -119,6 +122,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
     yield from (*of_files, *found)
     yield from _by_other_loaders({each.evidence["file"] for each in of_files if each.severity == "error"}, context)
     yield from _by_real_loaders(context)
+    yield from _by_embedding_size(context)
     if reason := next(_doubts(context), None):
         raise NotCheckedError(reason)
 
@@ -289,6 +293,30 @@ def _severity(refusal: Cause, context: RuleContext) -> Severity | None:
         "error"
         if is_fatal or diagnosis.named or all(isinstance(each, Refused) for each in diagnosis.judged)
         else "warning"
+    )
+
+
+def _by_embedding_size(context: RuleContext) -> Iterator[Finding]:
+    """Yield an error if config.json's `vocab_size` is not the number of rows of the embedding in the folder's weights.
+
+    Only the model types are judged that transformers was measured to build with exactly that many rows.
+    """
+    files = context.model_files
+    config = context.sides.document(MODEL_CONFIG)
+    stated = context.sides.configured_rows()
+    if not (stated and files.embedding_rows and _OWN_WEIGHTS.fullmatch(files.rows_source or "")):
+        return
+    if stated == files.embedding_rows or "auto_map" in config or config.get("model_type") not in sized_by_config():
+        return
+    yield _refusal(
+        "error",
+        f"{MODEL_CONFIG} says vocab_size is {stated:,}, and the embedding in {files.rows_source} has "
+        f"{files.embedding_rows:,} rows, so `from_pretrained` raises on the size mismatch.",
+        "transformers",
+        f"Set vocab_size to {files.embedding_rows}, or resize the embedding with `resize_token_embeddings`.",
+        file=MODEL_CONFIG,
+        key="vocab_size",
+        rows=files.embedding_rows,
     )
 
 

@@ -1,8 +1,8 @@
 """The pad token is also the token that ends an answer, or the only stop token.
 
 This is harmless at inference. In training, a collator that masks the pad id masks every such token too, and the
-fine-tune never learns to stop. A second stop id does not help, since no answer ends with it. It is a note, and an error
-under `--use training`.
+fine-tune never learns to stop. A second stop id does not help, since no answer ends with it. trl masks by position, and
+is not hurt. So it is a note, and a warning under `--use training`.
 
 Healthy look-alike: a model with no pad token, and one that pads with a stop token that no chat holds.
 """
@@ -50,9 +50,9 @@ def check(context: RuleContext) -> Iterator[Finding]:
         spare = _unused_token(context)
         role = "the token that ends an answer" if ends_turn else "the only stop token"
         yield finding(
-            raised(context, "training", "error") if is_learned else "note",
+            raised(context, "training") if is_learned else "note",
             f"{quoted(pad.token)} ({pad.id}) is both the pad token and {role}.",
-            hurts="Fine-tuners whose collator masks the pad id: the model never learns to stop.",
+            hurts="Fine-tuners whose collator masks the pad id: the model never learns to stop. trl's does not.",
             fix=f"Pad with {quoted(spare.token) if spare else 'another token'}, or mask by the attention mask.",
             evidence={"file": pad.claimed_by, "ids": [pad.id], "tokens": [pad.token]},
             edit=_pad_with(spare, context) if spare else None,

@@ -1,7 +1,8 @@
 """A file of the tokenizer is a stand-in such as a git-LFS pointer, is cut off, or is absent.
 
 A clone without git-LFS leaves a pointer of three lines. A download from a /blob/ address saves an HTML page,
-and a refused one saves the error. Loaders then fail deep inside a parser, with no word of the file.
+and a refused one saves the error. Loaders then fail deep inside a parser, with no word of the file. `check` also asks
+whether the checkpoints in a local folder are whole.
 
 Healthy look-alike: Llama 3's tokenizer.model is tiktoken text despite its name, and pointers for weights
 do not matter here.
@@ -35,6 +36,9 @@ ERROR_TEXTS = (
     "Unable to load tokenizer model from SPM",
     "is not a valid JSON file",
     "git-lfs",
+    "incomplete metadata, file not fully covered",
+    "MetadataIncompleteBuffer",
+    "failed finding central directory",
     "File not found: ",
     "Could not extract SentencePiece model",
     "Can't read tokenizer",
@@ -52,7 +56,10 @@ _SAMPLED_TOKENS = 200
 
 def check(context: RuleContext) -> Iterator[Finding]:
     too_new = [problem for problem in context.model_files.problems if problem.reason == UNKNOWN_VERSION]
-    for problem in (each for each in context.model_files.problems if each not in too_new):
+    for problem in (
+        *(each for each in context.model_files.problems if each not in too_new),
+        *context.peers.broken_weights,
+    ):
         cause, _, next_step = problem.message.rpartition("; ")
         yield finding(
             "error",

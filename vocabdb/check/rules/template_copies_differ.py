@@ -1,7 +1,8 @@
 """Two copies of the chat template render one plain chat differently.
 
-A tokenizer takes chat_template.jinja, or in old releases tokenizer_config.json; a processor takes chat_template.json;
-llama.cpp takes the GGUF's. After an edit to one of them, training and serving build different prompts.
+A tokenizer takes chat_template.jinja, or in old releases tokenizer_config.json; a processor, which vLLM asks first,
+prefers processor_config.json and chat_template.json; llama.cpp takes the GGUF's. After an edit to one of them, training
+and serving build different prompts.
 
 Healthy look-alike: a vision model's copies, which differ only in how they handle images.
 """

@@ -14,9 +14,10 @@ from vocabdb.datasets.audit.rendering import Renderer
 from vocabdb.datasets.audit.results import Audit
 from vocabdb.datasets.audit.rules import Findings
 from vocabdb.datasets.audit.tally import Tally
-from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, pass_over
-from vocabdb.datasets.rows import Row, batches_of, of_content, require_shape, rows_of
-from vocabdb.datasets.shapes import Shapes
+from vocabdb.datasets.files import DataFile
+from vocabdb.datasets.rows import Row, batches_of, of_content, rows_of
+from vocabdb.datasets.selection import data_sets
+from vocabdb.datasets.shapes import Sample, Shapes
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb.loaders.bulk import bulk_encoder
@@ -31,6 +32,7 @@ from vocabdb.progress import Progress
 from vocabdb.targets import Model
 
 _GZIP_RATIO = 3
+_MEDIA_COLUMNS = {"image", "images", "video", "videos", "audio", "audios"}
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,11 @@ def loaded_for_training(model: Model, loader: Loader | None, notify: Callable[[s
 class Auditor:
     """The audit of some data files for one model: it renders, encodes, checks and counts their rows."""
 
-    def __init__(
-        self, files: Sequence[DataFile], loaded: Emulated, training: Training, notify: Callable[[str], None]
-    ) -> None:
+    def __init__(self, files: Sequence[DataFile], loaded: Emulated, training: Training) -> None:
         self._loaded, self._model, self._training = loaded, loaded.model, training
         self._shapes = Shapes(training.columns, bool(self._model.model_files.templates))
-        self._files, self._unread = _data_sets(files, self._shapes, notify)
+        self._files, self._left_out = data_sets(files, self._shapes)
+        self._has_media = False
         self._renderer = Renderer(loaded)
         self._encoder: BatchEncoder | None = None
         self._findings = Findings()
@@ -88,6 +89,7 @@ class Auditor:
             batch = self._encoded(rows, size * (_GZIP_RATIO if self._files[0].is_gzip else 1))
             checks = checks or self._checks(untrained or {})
             checks.run(batch)
+            self._note_quirks(rows)
             tally.add(rows, batch)
             has_chats = has_chats or any(sample.chat for sample in batch.samples)
             if progress:
@@ -95,8 +97,8 @@ class Auditor:
         if not tally.first_rows:
             raise UsageError(f"{listed([file.name for file in self._files])} holds no rows; check the path")
         self._note_unused(tally)
-        self._findings.name("column-not-read", [*map(quoted, of_content(self._unread))])
-        return self._result(tally, ignored, has_chats, self._scope(untrained is not None))
+        self._findings.name("column-not-read", [*map(quoted, of_content(self._shapes.unread))])
+        return self._result(tally, ignored, has_chats, self._scope(untrained is not None, {*tally.shapes}))
 
     def row(self, number: int) -> list[Prompt]:
         """Return the training sequences of the row `number`, counted from 1, each with its tokens and its loss mask."""
@@ -168,6 +170,13 @@ class Auditor:
             self._findings, self._encoder, training.max_length, training.response_template, stops, bos, untrained
         )
 
+    def _note_quirks(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            for rule in row.quirks:
+                self._findings.note(rule, row, "it has the format {}".format, row.shape)
+        has_column = not _MEDIA_COLUMNS.isdisjoint(self._shapes.unread)
+        self._has_media = self._has_media or has_column or any(_has_media(each) for row in rows for each in row.samples)
+
     def _note_unused(self, tally: Tally) -> None:
         """Record a finding for added tokens that no row uses, except reserved ones and those with a role (EOS)."""
         roles = {claim.id for claim in self._model.model_files.claims}
@@ -181,24 +190,25 @@ class Auditor:
         findings, tokens, limit = self._findings.all(ignored), int(tally.by_id.sum()), self._training.max_length
         per_row = tally.per_row(findings)
         return Audit(
-            self._model.name,
-            len(per_row),
-            tokens,
-            max(tally.by_length, default=0),
-            findings,
-            tally.by_length.total(),
-            tally.percentiles(),
-            tally.histogram(),
-            tally.loss_tokens,
-            round(tally.loss_tokens / tokens, 4) if tokens else None,
-            self._loss_on(has_chats, {*tally.shapes}),
-            limit,
-            tally.tokens_past(limit),
-            dict(tally.shapes.most_common()),
-            tally.first_rows,
-            scope,
-            per_row,
-            tally.token_counts(),
+            model=self._model.name,
+            rows=len(per_row),
+            tokens=tokens,
+            longest=max(tally.by_length, default=0),
+            is_lower_bound=self._has_media,
+            findings=findings,
+            sequences=tally.by_length.total(),
+            percentiles=tally.percentiles(),
+            histogram=tally.histogram(),
+            loss_tokens=tally.loss_tokens,
+            loss_share=round(tally.loss_tokens / tokens, 4) if tokens else None,
+            loss_on=self._loss_on(has_chats, {*tally.shapes}),
+            max_length=limit,
+            cut_tokens=tally.tokens_past(limit),
+            shapes=dict(tally.shapes.most_common()),
+            files=tally.first_rows,
+            scope=scope,
+            per_row=per_row,
+            token_counts=tally.token_counts(),
         )
 
     def _loss_on(self, has_chats: bool, shapes: set[str]) -> str:
@@ -208,40 +218,35 @@ class Auditor:
             return "the template's generation blocks" if self._renderer.has_blocks else "each answer and its stop token"
         return "the whole text" if shapes <= {"text"} else "all but the prompt"
 
-    def _scope(self, has_weights: bool) -> Scope:
-        parts = [*self._examined(has_weights)]
+    def _scope(self, has_weights: bool, shapes: set[str]) -> Scope:
+        parts = [*self._examined(has_weights, shapes)]
         return Scope(
             tuple(each for each in parts if isinstance(each, str)),
             tuple(each for each in parts if isinstance(each, Unexamined)),
         )
 
-    def _examined(self, has_weights: bool) -> Iterator[str | Unexamined]:
+    def _examined(self, has_weights: bool, shapes: set[str]) -> Iterator[str | Unexamined]:
         loader = self._loaded.loader
         yield f"each row, as {loader} encodes it" if loader.version else "each row, by the tokenizer's own files"
-        if self._unread:
-            yield Unexamined(
-                f"the column{'s' if self._unread[1:] else ''} {listed([*map(quoted, self._unread)])}", "--column"
-            )
+        if not shapes.isdisjoint(("messages", "conversations")) and not self._training.response_template:
+            yield "the loss mask of trl's assistant_only_loss (by default, trl trains on every token)"
+        if self._left_out:
+            yield Unexamined(f"{listed(self._left_out, 5)}, taken for no rows", "name it")
+        if unread := [*map(quoted, self._shapes.unread)]:
+            yield Unexamined(f"the column{'s' if unread[1:] else ''} {listed(unread)}", "--column")
         limit = self._training.max_length
-        yield f"truncation at {counted(limit, 'token')}" if limit else Unexamined("truncation", "--max-length")
+        if self._has_media:
+            yield Unexamined("truncation, and the tokens of images and sound", "the model's processor makes them")
+        else:
+            yield f"truncation at {counted(limit, 'token')}" if limit else Unexamined("truncation", "--max-length")
         yield "the weights' rows" if has_weights else Unexamined("untrained tokens", "--weights")
         yield Unexamined("the model's own faults", "vocabdb check --use training")
 
 
-def _data_sets(
-    files: Sequence[DataFile], shapes: Shapes, notify: Callable[[str], None]
-) -> tuple[list[DataFile], list[str]]:
-    """Return the `files` that are usable data sets, and the names of their columns that the audit will not read.
-
-    A plain text file that is found in a folder beside data sets is taken for their README, and skipped.
-    """
-    has_sets, kept, unread = any(file.format != "text" for file in files), [], []
-    for file in (file for file in files if file.is_named or file.format != "text" or not has_sets):
-        try:
-            unread += require_shape(file, shapes)
-            kept.append(file)
-        except (UnreadableError, *READ_ERRORS) as error:
-            pass_over(file, error, notify)
-    if not kept:
-        raise UsageError("no data set was found there; name a JSON Lines, JSON, Parquet or CSV file")
-    return kept, [*dict.fromkeys(unread)]
+def _has_media(sample: Sample) -> bool:
+    """Return whether a message of `sample` has a part that is no text, such as an image."""
+    for message in sample.chat["messages"] if sample.chat else ():
+        content = message.get("content")
+        if isinstance(content, list) and any(isinstance(part, dict) and part.get("text") is None for part in content):
+            return True
+    return False

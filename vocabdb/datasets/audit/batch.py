@@ -84,7 +84,8 @@ class BatchEncoder:
         plain = np.flatnonzero(is_plain)
         places = np.column_stack([offsets[plain]] * len(before) + [offsets[plain + 1]] * len(after)).ravel()
         is_whole = [samples[n].start == 0 for n in plain.tolist()]
-        learned = np.column_stack([is_whole] * len(before) + [[True] * len(plain)] * len(after)).ravel()
+        has_answer = [not samples[n].is_prompt for n in plain.tolist()]
+        learned = np.column_stack([is_whole] * len(before) + [has_answer] * len(after)).ravel()
         grown = offsets + np.concatenate([[0], np.cumsum(is_plain)]) * (len(before) + len(after))
         return np.insert(ids, places, np.tile(before + after, len(plain))), grown, np.insert(loss, places, learned)
 

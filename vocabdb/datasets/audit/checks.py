@@ -69,6 +69,8 @@ class Checks:
 
     def _empty(self, batch: Batch) -> None:
         for n, sample in enumerate(batch.samples):
+            if sample.chat is None and not sample.is_prompt and not sample.text[sample.start :].strip():
+                self.findings.note("empty-answer", batch.rows[n], _ending, batch, n)
             for number, message in enumerate(sample.chat["messages"] if sample.chat else (), 1):
                 if message["role"] == "assistant" and not ("".join(texts_of(message)).strip() or calls_of(message)):
                     self.findings.note("empty-answer", batch.rows[n], "message {}".format, number)
@@ -105,7 +107,8 @@ class Checks:
                 "response-template-split", batch, (n for n in absent if wanted in batch.texts[n]), self._in_context
             )
             self._note("response-template-missing", batch, (n for n in absent if wanted not in batch.texts[n]), _ending)
-        self._note("no-loss", batch, np.flatnonzero(is_found & (batch.loss_counts == 0)), _ending)
+        without_loss = np.flatnonzero(is_found & (batch.loss_counts == 0)).tolist()
+        self._note("no-loss", batch, (n for n in without_loss if not batch.samples[n].is_prompt), _ending)
 
     def _in_context(self, batch: Batch, n: int) -> str:
         text, wanted = batch.texts[n], self.response_template or ""
@@ -128,8 +131,6 @@ class Checks:
 
         is_stop = np.isin(batch.ids, [*self.stop_ids]) & (batch.loss | np.roll(batch.loss, 1))
         loses_stop = batch.counts_of(is_stop) > batch.counts_of(is_stop, limit)
-        if self.encoder.bos_and_eos[1]:  # the tokenizer cuts a plain text before it adds its EOS
-            loses_stop &= np.array([sample.chat is not None for sample in batch.samples])
         loses_answer = (batch.loss_counts > 0) & (batch.counts_of(batch.loss, limit) == 0)
         for rule, flags in (("row-cut", is_cut), ("stop-token-cut-off", loses_stop), ("answer-cut-off", loses_answer)):
             self._note(rule, batch, np.flatnonzero(flags), example)

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from vocabdb.chat.rendering import Mode, Rendering
 from vocabdb.chat.stops import closing_markers
-from vocabdb.chat.templates import conversation_of
+from vocabdb.chat.templates import conversation_of, role_tokens
 from vocabdb.datasets.audit.answers import Turns
 from vocabdb.datasets.audit.stencils import Blank, Rendered, Stencil, blank_of, slotted
 from vocabdb.datasets.shapes import Sample
@@ -39,6 +39,7 @@ class Renderer:
         self._model, self._release, self._now = loaded.model, loaded.loader.version, datetime.now()
         self._seen: LRUCache[int, int] = LRUCache(_KEPT * 10)
         self._stencils: LRUCache[object, Stencil | None] = LRUCache(_KEPT)
+        self._eos = role_tokens(loaded.model.model_files).get("eos_token", "")
         self.has_blocks = False
 
     @cached_property
@@ -51,7 +52,7 @@ class Renderer:
         if blanks and not self._model.model_files.templates:
             raise CannotEncodeError(_NO_TEMPLATE.format(self._model.name))
         self._cut_stencils(samples, blanks)
-        found = [self._filled(blanks[n]) if n in blanks else _plain(sample) for n, sample in enumerate(samples)]
+        found = [self._filled(blanks[n]) if n in blanks else self._plain(sample) for n, sample in enumerate(samples)]
         left = [sample for sample, each in zip(samples, found, strict=True) if each is None]
         rest = map(self._read, left, self._in_sandbox(left, "rows"))
         return [each or next(rest) for each in found]
@@ -112,6 +113,9 @@ class Renderer:
             spans = [(start, end) for start, end in found.mask if start >= prompt_end]
         return Rendered(found.text, spans, dropped)
 
-
-def _plain(sample: Sample) -> Rendered:
-    return Rendered(sample.text, [(sample.start, len(sample.text))])
+    def _plain(self, sample: Sample) -> Rendered:
+        """Return a plain text as trl's SFTTrainer has it: with the EOS appended, unless it already ends in one."""
+        if sample.is_prompt:
+            return Rendered(sample.text)
+        text = sample.text if sample.text[sample.start :].endswith(self._eos) else sample.text + self._eos
+        return Rendered(text, [(sample.start, len(text))])

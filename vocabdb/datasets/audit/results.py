@@ -40,13 +40,14 @@ class Audit:
 
     A row with a chosen and a rejected answer is two `sequences`, and an unusable row is none. `loss_on` says in words
     which tokens carry loss. `cut_tokens` counts the tokens past `max_length`. `files` has the number of each file's
-    first row.
+    first row. `is_lower_bound` means that rows have images or sound, to which a processor gives more tokens.
     """
 
     model: str
     rows: int
     tokens: int
     longest: int
+    is_lower_bound: bool
     findings: list[DataFinding]
     sequences: int
     percentiles: dict[str, int]
@@ -67,8 +68,10 @@ class Audit:
         reached = ", ".join(f"{name[1:]}% up to {length:,}" for name, length in self.percentiles.items())
         limit, share = self.max_length or 0, self.cut_tokens / (self.tokens or 1)
         cut = f"Truncating at {limit:,} drops {self.cut_tokens:,} tokens ({share:.1%})."
+        bound = ["These are lower bounds, since an image or a sound may take hundreds."] if self.is_lower_bound else []
         return [
             f"Tokens per row: {reached}; the longest has {self.longest:,}.",
+            *bound,
             f"{self.loss_share or 0:.1%} of the tokens carry loss: {self.loss_on}.",
             *([cut] if self.cut_tokens else ()),
         ]

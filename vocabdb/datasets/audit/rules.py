@@ -51,6 +51,32 @@ RULES = {
         "Truncation removes every token that carries loss from {rows}.",
         "Raise the maximum length, or remove those rows.",
     ),
+    "sharegpt-roles": Rule(
+        "warning",
+        "ShareGPT's roles, such as human and gpt, are in {rows}. They are counted as user and assistant, as "
+        "LLaMA-Factory and Axolotl map them. trl does not, and most templates then drop or mislabel those messages.",
+        "For trl, rename the roles to user and assistant.",
+    ),
+    "prompt-beside-messages": Rule(
+        "warning",
+        "A prompt column lies beside the messages or the text of {rows}, so trl stops with KeyError: 'completion'.",
+        "For trl, remove that column.",
+    ),
+    "prompt-alone": Rule(
+        "warning",
+        "There is a prompt and no answer in {rows}. GRPO takes that; trl's SFTTrainer stops with KeyError.",
+        "For supervised training, add a completion, or name its column with --column completion=COLUMN.",
+    ),
+    "system-column": Rule(
+        "warning",
+        "A system prompt is in a column of its own in {rows}. trl ignores that column.",
+        "For trl, make it the first message.",
+    ),
+    "weight-ignored": Rule(
+        "warning",
+        "A message has the weight 0 in {rows}. trl ignores that and trains on it, and it is counted so here.",
+        "For trl, put the earlier turns into prompt and the last answer into completion.",
+    ),
     "empty-answer": Rule(
         "warning", "An answer is empty in {rows}.", "Remove them, or the model learns to say nothing."
     ),

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, files_at, pass_over
-from vocabdb.datasets.rows import Row, batches_of, of_content, require_shape, rows_of
+from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, files_at, refusal_of
+from vocabdb.datasets.rows import batches_of, of_content, require_shape, rows_of
+from vocabdb.datasets.selection import is_metadata, is_own_report
 from vocabdb.datasets.shapes import Shapes
 from vocabdb.errors import UsageError
-from vocabdb.output.display import counted, listed, quoted
+from vocabdb.output.display import listed, quoted
 from vocabdb_data import SAMPLE_TEXTS
 
 _BLOCK = 1 << 20
@@ -45,12 +46,15 @@ class Text:
         with self.file.opened() as (stream, _):
             yield from iter(lambda: stream.read(_BLOCK), "")
 
-    def fields(self, on_bad_row: Callable[[Row], None] = lambda row: None) -> Iterator[list[str]]:
-        """Yield the texts of a data set's messages and fields, in batches. `on_bad_row` gets each unusable row."""
+    def fields(self) -> Iterator[list[str]]:
+        """Yield the texts of a data set's messages and fields, in batches. An unusable row raises UnreadableError."""
         assert self.shapes
         for rows in batches_of(rows_of([self.file], self.shapes)):
-            for row in (row for row in rows if row.problem):
-                on_bad_row(row)
+            if bad := next((row for row in rows if row.problem), None):
+                raise UnreadableError(
+                    f"row {bad.number:,} ({bad.place}) cannot be used: {bad.problem}; `vocabdb audit` lists such rows, "
+                    "and --raw counts the file as it is"
+                )
             yield [text for row in rows for sample in row.samples for text in sample.texts()]
 
 
@@ -64,13 +68,22 @@ def texts_at(
     if not sources:
         files = (DataFile(path.stem.partition("-")[2], path, "text") for path in sorted(SAMPLE_TEXTS.iterdir()))
         return [_plain(file) for file in files]
-    shapes, texts = Shapes(columns), []
-    for file in files_at(sources, notify):
+    texts = []
+    left_out = []
+    for file in files_at(sources):
+        shapes = Shapes(columns)
+        is_plain = file.format == "text" or (raw and file.format != "Parquet")
+        if not file.is_named and (
+            file.format == "binary" or is_own_report(file.path) or (not is_plain and is_metadata(file, shapes))
+        ):
+            left_out.append(file.name)
+            continue
         try:
-            is_plain = file.format == "text" or (raw and file.format != "Parquet")
             texts.append(_plain(file) if is_plain else _data_set(file, shapes, notify))
         except (UnicodeDecodeError, UnreadableError, *READ_ERRORS) as error:
-            pass_over(file, error, notify)
+            raise refusal_of(file, error) from None
+    if left_out:
+        notify(f"left out, as neither text nor rows: {listed(left_out, 8)}")
     if not texts:
         raise UsageError(f"{sources[0]} holds no text; name a file or a folder of them")
     return texts
@@ -90,24 +103,16 @@ def _plain(file: DataFile) -> Text:
 
 
 def _data_set(file: DataFile, shapes: Shapes, notify: Callable[[str], None]) -> Text:
-    if unread := of_content(require_shape(file, shapes, "; --raw counts the file as it is")):
+    require_shape(file, shapes, "; --raw counts the file as it is")
+    text = Text(file, shapes)
+    # Fields are joined by an x, so that no run of white space spans two. Each x is then taken out of the count.
+    for fields in text.fields():
+        _survey(text, ["x".join(["", *fields])])
+        text.characters["x"] -= len(fields)
+    if unread := of_content(shapes.unread):
         notify(
             f"{file.name} is counted without its column {listed(unread)}; name it, as in --column prompt={unread[0]}"
         )
-    text, bad, first = Text(file, shapes), 0, ""
-
-    def note(row: Row) -> None:
-        nonlocal bad, first
-        bad, first = bad + 1, first or f"row {row.number:,} ({row.place}): {row.problem}"
-
-    # Fields are joined by an x, so that no run of white space spans two. Each x is then taken out of the count.
-    for fields in text.fields(note):
-        _survey(text, ["x".join(["", *fields])])
-        text.characters["x"] -= len(fields)
-    if bad and not text.characters.total():
-        raise UnreadableError(f"no row can be used, such as {first}; give --raw to count the file as it is")
-    if bad:
-        notify(f"{file.name} is counted without {counted(bad, 'bad row')}, such as {first}")
     return text
 
 

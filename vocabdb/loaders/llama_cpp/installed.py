@@ -1,8 +1,9 @@
 """The loader that runs an installed llama.cpp: llama-tokenize for ids, and llama-server, if present, for chats."""
 
 import json
-import os
 import re
+import secrets
+import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,6 +30,7 @@ _REFUSAL = re.compile(r"gguf_init_from\w+: (.*)|error loading model: (.*)|(GGML_
 _TEMPLATE_ERROR = re.compile(
     r"(?s)(?:templates_init: error|chat template parsing error): (?:[^\n]*\n-+\n)?(.*?)(?:\n[^\n]* E |\Z)"
 )
+_SOCKET_PATH_BYTES = 100
 _SERVER_OPTIONS = ("--offline", "--no-webui", "--no-warmup", "--jinja", "-c", "512", "-np", "1", "-t", "1", "-ngl", "0")
 
 
@@ -40,7 +42,7 @@ def installed(text: str, _: Setup) -> "InstalledLlamaCpp | None":
     program = process.find_program("llama-tokenize" if text == LLAMA_CPP else text)
     if program is None and text == LLAMA_CPP:
         raise LoaderError("--with llama.cpp: llama-tokenize is not on PATH; give its path")
-    if program is None or not re.search("llama|tokenize", (name := os.path.basename(program))) or name == "ollama":
+    if program is None or not re.search("llama|tokenize", (name := process.program_name(program))) or name == "ollama":
         return None
     tokenize, server = (
         process.find_program(str(Path(program).with_name(f"llama-{each}"))) for each in ("tokenize", "server")
@@ -82,8 +84,8 @@ class InstalledLlamaCpp(Loader):
             *([] if special else ["--no-bos"]),
         ]
         with process.running(command, self.tokenize) as program:
-            output = program.exchange(text.encode(), is_last=True, one_line=False)
-            printed = re.search(rb"(?m)^\[[\d, -]*\]$", output)
+            output = program.ask(text.encode(), is_last=True, one_line=False)
+            printed = re.search(rb"(?m)^\[[\d, -]*\]\r?$", output)
             has_failed, log = program.exit_code() != 0, program.log()
             if has_failed and (refusal := _REFUSAL.search(log)):
                 raise CannotEncodeError(one_line(refusal[refusal.lastindex or 0]).replace(str(path), path.name))
@@ -128,26 +130,38 @@ class InLlamaTokenize(Loaded):
         return [Stops(s.loader, ids or s.ids, s.source, s.subject, s.remedy) for s in stops_of(self.model)]
 
     def render(self, chats: Sequence[Chat], now: datetime = FIXED_DAY) -> list[Rendering]:
-        """Render `chats` in a temporary llama-server that is started with this model's tokenizer and chat template.
-
-        The server listens on a socket in a private folder, so nobody else can reach it.
-        """
+        """Render `chats` in a temporary llama-server that is started with this model's tokenizer and chat template."""
         if self.loader.server is None:
             return [failed("unrendered", f"there is no llama-server beside {self.loader.tokenize}")] * len(chats)
         with scratch_folder() as scratch:
-            model, socket = scratch / "model.gguf", str(scratch / "s.sock")
+            model = scratch / "model.gguf"
             write_stand_in(self.path, model)
-            command = [self.loader.server, "-m", str(model), "--host", socket, *_SERVER_OPTIONS]
-            with process.running(command, self.loader.server, stdout=None) as program:
-                server = Server("http://llama-server", socket)
+            key = secrets.token_hex(16)
+            address, server = _private_address(scratch, key)
+            command = [self.loader.server, "-m", str(model), *address, *_SERVER_OPTIONS]
+            variables = {"LLAMA_API_KEY": key}
+            with process.running(command, self.loader.server, logs_answers=True, variables=variables) as program:
                 if not _becomes_ready(server, program):
                     return [_failure_at_start(program)] * len(chats)
                 return [LlamaServer(server, {}).rendering(chat) for chat in chats]
 
 
-def _becomes_ready(server: Server, program: process.Process) -> bool:
+def _private_address(scratch: Path, key: str) -> tuple[list[str], Server]:
+    """Return the options that say where our own llama-server listens, and a client for it that sends `key`.
+
+    That is a socket in the private folder `scratch`, or a free port on loopback where the system cannot make one there.
+    """
+    path = str(scratch / "s.sock")
+    if hasattr(socket, "AF_UNIX") and len(path.encode()) <= _SOCKET_PATH_BYTES:
+        return ["--host", path], Server("http://llama-server", socket=path, key=key)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    return ["--host", "127.0.0.1", "--port", str(port)], Server(f"http://127.0.0.1:{port}", key=key)
+
+
+def _becomes_ready(server: Server, program: process.LoaderProcess) -> bool:
     deadline = time.monotonic() + process.SECONDS
-    while program.child.poll() is None:
+    while program.exit_code(0) is None:
         with suppress(LoaderError):
             if server.call("/health").status == 200:
                 return True
@@ -157,8 +171,8 @@ def _becomes_ready(server: Server, program: process.Process) -> bool:
     return False
 
 
-def _failure_at_start(program: process.Process) -> Rendering:
+def _failure_at_start(program: process.LoaderProcess) -> Rendering:
     if error := _TEMPLATE_ERROR.search(program.log()):
         return failed("syntax", f"llama-server exits at start: {one_line(error[1])}")
-    last_words = one_line(program.log().strip().rpartition("\n")[2])
+    last_words = one_line(program.last_words())
     return failed("unrendered", f"llama-server does not start on a model with this tokenizer ({last_words})")

@@ -10,6 +10,7 @@ import importlib
 import json
 import logging
 import os
+import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from typing import Any
 _CONFIG = "tokenizer_config.json"
 _SETTINGS = ("padding_side", "truncation_side", "model_max_length", "split_special_tokens")
 _OFFLINE = {"trust_remote_code": False, "local_files_only": True}
+_COPIED_BYTES = 256 << 20  # larger files are weights
 _opened: dict[str, Any] = {}
 
 
@@ -62,20 +64,33 @@ def _new_folder_like(folder: str, parent: str) -> str:
     It has no random part: where no config names the model type, older releases of transformers take it from words in
     the path, such as "bert" or "t5".
     """
-    path = os.path.join(parent, *(part for part in folder.split(os.sep) if part != os.pardir))
+    parts = os.path.splitdrive(folder)[1].split(os.sep)
+    path = os.path.join(parent, *(part for part in parts if part != os.pardir))
     os.makedirs(path)
     return path
 
 
+def _link(source: str, target: str) -> None:
+    """Make `target` a symbolic link to `source`, or a copy where that needs a privilege, as on Windows."""
+    with contextlib.suppress(OSError):
+        os.symlink(source, target)
+    if os.path.exists(target):
+        return
+    if os.path.basename(source) == "additional_chat_templates":
+        shutil.copytree(source, target)
+    elif os.path.isfile(source) and os.path.getsize(source) <= _COPIED_BYTES:
+        shutil.copyfile(source, target)
+
+
 def _with_change(folder: str, change: dict[str, Any]) -> str:
-    """Return a new folder of symlinks to the model's files, with `change` applied to its tokenizer_config.json."""
+    """Return a new folder of links to the model's files, with `change` applied to its tokenizer_config.json."""
     changed, options = _new_folder_like(folder, "changed"), {}
     for name in os.listdir(folder):
         if name == _CONFIG:
             with open(os.path.join(folder, name), "rb") as file:
                 options = json.load(file)
         else:
-            os.symlink(os.path.join(folder, name), os.path.join(changed, name))
+            _link(os.path.join(folder, name), os.path.join(changed, name))
     with open(os.path.join(changed, _CONFIG), "w") as config:
         json.dump({**options, **change}, config)
     return changed
@@ -96,7 +111,7 @@ def load(request: dict[str, Any]) -> dict[str, Any]:
             saved = _new_folder_like(folder, "saved")
             tokenizer.save_pretrained(saved)
             if os.path.exists(os.path.join(folder, "config.json")):  # the model would be saved beside it
-                os.symlink(os.path.join(folder, "config.json"), os.path.join(saved, "config.json"))
+                _link(os.path.join(folder, "config.json"), os.path.join(saved, "config.json"))
             tokenizer = auto.from_pretrained(saved, **_OFFLINE)
     _opened.update(tokenizer=tokenizer, folder=folder)
     return {"warnings": [each.replace(folder, ".") for each in warned], **_described(tokenizer)}

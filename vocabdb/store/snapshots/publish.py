@@ -34,7 +34,7 @@ from vocabdb.store.snapshots.index import (
     write_index,
 )
 from vocabdb.store.snapshots.results import Published
-from vocabdb.store.snapshots.side_files import select_readings, with_keys_in_use
+from vocabdb.store.snapshots.side_files import has_other_bases, select_readings, shown_bases, with_keys_in_use
 from vocabdb.store.snapshots.workbench import Workbench, identity_of, open_workbench, rows_by_key
 from vocabdb.store.tables import TABLES
 from vocabdb.store.writer import Writer
@@ -47,15 +47,18 @@ _AUTHOR = re.compile(r'"author": "([^"]*)"')
 _LAST_TAKEN_IN = "SELECT max(ingested_at) FROM _stored_revisions WHERE source = 'hub'"
 
 
-def publish(writer: Writer, folder: Path, local: bool, notify: Callable[[str], None]) -> Published:
+def publish(
+    writer: Writer, folder: Path, local: bool, confirmed_since: datetime, notify: Callable[[str], None]
+) -> Published:
+    """Write the snapshot. Every Hub repo in it was confirmed to be public after the time `confirmed_since`."""
     if (folder / COPY_NAME).exists() or folder.resolve().is_relative_to(writer.root / DATA_FOLDER):
         raise UsageError(f"{folder} is a database; publish into a folder of its own")
     earlier, publisher = _earlier_index(folder), _publisher(writer)
     before = _intact_entries(folder, earlier)
     with open_workbench(writer) as bench:
         require_intact(writer.root, (f for t in PUBLISHED_TABLES if t not in LARGE_TABLES for f in bench.files(t)))
-        withheld = selection.select(bench, publisher, local)
-        reduce = partial(with_keys_in_use, select_readings(bench))
+        withheld = selection.select(bench, publisher, local, confirmed_since)
+        reduce = partial(with_keys_in_use, select_readings(bench), *shown_bases(bench))
         version = earlier.format_version if earlier else FORMAT_VERSION
         dropped = _count_dropped(bench, folder, before, version)
         if dropped and earlier and earlier.publisher not in (publisher, *writer.manifest.state.get("pulled", ())):
@@ -67,6 +70,7 @@ def publish(writer: Writer, folder: Path, local: bool, notify: Callable[[str], N
         entries: list[Entry] = []
         for table in PUBLISHED_TABLES:
             usable = [old for old in before if old.table == table and _is_usable(table, version)]
+            usable = [old for old in usable if not has_other_bases(bench, table, folder / old.path)]
             if table in LARGE_TABLES:
                 entries += _large_files(bench, folder, table, usable)
             else:

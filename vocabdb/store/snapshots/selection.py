@@ -3,14 +3,15 @@
 Each table's chosen rows become the view `_stored_TABLE`, so that the queries in `NEEDED` see only those rows.
 """
 
+from datetime import datetime
+
 from vocabdb.errors import SnapshotError
 from vocabdb.hub import REPO_ID
 from vocabdb.output.display import listed
 from vocabdb.store.needs import NEEDED
-from vocabdb.store.repo_metadata import ACCESS_STALE
 from vocabdb.store.snapshots.vetting import HAS_SAFE_NAMES, RULES
 from vocabdb.store.snapshots.workbench import Workbench
-from vocabdb.store.tables import TABLES, now
+from vocabdb.store.tables import TABLES
 
 UNKNOWN, LOCAL = "not known to be public", "not from the Hub"
 STALE = "not lately confirmed to be public"
@@ -49,10 +50,14 @@ SELECT * REPLACE (coalesce(withheld, if(
     inherited AND bundle_hash NOT IN (SELECT bundle_hash FROM judged WHERE withheld IS NULL AND NOT inherited),
     'with the tokenizer of a base that is left out', NULL)) AS withheld)
 FROM judged"""
+# The base of a model from disk is named only if it is one of these, since a private path can look like a Hub id.
+_KNOWN_NAMES = """SELECT model AS name FROM judged WHERE withheld IS NULL
+    UNION SELECT repo FROM own_sightings WHERE access IN ('public', 'gated') AND seen_at >= $stale"""
 _REVISIONS = f"""
 SELECT * EXCLUDE (withheld) REPLACE ({_NO_ID}, NULL::BIGINT AS run,
     if(regexp_matches(origin, '^(hub|snapshot):'), origin, $origin) AS origin,
-    if(regexp_full_match(base_model, '{REPO_ID}'), base_model, NULL) AS base_model,
+    if(regexp_full_match(base_model, '{REPO_ID}') AND (starts_with(origin, 'hub:') OR base_model IN (FROM known_names)),
+        base_model, NULL) AS base_model,
     if(starts_with(origin, 'hub:'), 'public', NULL) AS access,
     row_number() OVER (PARTITION BY model ORDER BY is_latest DESC, modified_at DESC, ingested_at DESC) = 1 AS is_latest)
 FROM judged WHERE withheld IS NULL"""
@@ -80,18 +85,26 @@ _EMBEDDING_CHECKS = f"""SELECT * EXCLUDE (published) REPLACE ({_NO_ID}, regexp_e
         WHERE model IN (SELECT unnest(fitting) FROM own_weighings)
     ) SEMI JOIN _stored_revisions USING (model, revision, bundle_hash)"""
 # The name under which some files were first stored may be that of a model that is left out.
-_BLANKED = {"bundles": "REPLACE (NULL::VARCHAR AS first_model, NULL::VARCHAR AS first_origin)"}
+_BLANKED = {
+    "bundles": """REPLACE (NULL::VARCHAR AS first_model, NULL::VARCHAR AS first_origin,
+        if(facts ->> 'adapted_model' IS NULL OR (facts ->> 'adapted_model') IN (FROM known_names)
+            OR bundle_hash IN (SELECT bundle_hash FROM _stored_revisions WHERE starts_with(origin, 'hub:')),
+            facts, json_merge_patch(facts, '{"adapted_model": null}')::VARCHAR) AS facts)"""
+}
 
 
-def select(bench: Workbench, publisher: str, local: bool) -> dict[str, int]:
-    """Choose the rows to publish, as views in `bench`, and return the number of models left out for each reason."""
-    stale = now() - ACCESS_STALE
+def select(bench: Workbench, publisher: str, local: bool, stale: datetime) -> dict[str, int]:
+    """Choose the rows to publish, as views in `bench`, and return the number of models left out for each reason.
+
+    A repo that was last confirmed to be public before the time `stale` is never published.
+    """
     bench.keep("judged", _JUDGED, {"local": local, "stale": stale})
     if unconfirmed := bench.column(f"SELECT DISTINCT model FROM judged WHERE withheld = '{STALE}' ORDER BY model"):
         raise SnapshotError(
-            f"the Hub has not said in {ACCESS_STALE.days} days that {listed(unconfirmed)} "
-            f"{'are' if unconfirmed[1:] else 'is'} still public, so nothing was published; `vocabdb sync` checks again"
+            f"the Hub could not be asked whether {listed(unconfirmed)} {'are' if unconfirmed[1:] else 'is'} still "
+            "public, so nothing was published; run this again online"
         )
+    bench.keep("known_names", _KNOWN_NAMES, {"stale": stale})
     bench.keep("_stored_revisions", _REVISIONS, {"origin": f"snapshot:{publisher}"})
     bench.keep("_stored_sightings", _REPO_METADATA, {"stale": stale})
     bench.view("_stored_repos", _REPOS)

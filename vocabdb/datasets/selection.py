@@ -1,0 +1,79 @@
+"""The choice of the files in a folder that are a data set's rows. A file that may hold rows is read, or refused."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, described, refusal_of
+from vocabdb.datasets.records import Record, records_of
+from vocabdb.datasets.rows import require_shape
+from vocabdb.datasets.shapes import Shapes
+from vocabdb.errors import UsageError
+from vocabdb.output.backups import writer_of
+
+_ABOUT_THE_DATA = re.compile(
+    r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|requirements)([._-].*)?"
+    r"|.*\.(py|ipynb|sh|js|ya?ml|toml|cfg|cff|lock|bib)"
+)
+# Columns that only the reports of `audit` and `cost` have together.
+_OF_A_REPORT = (
+    {"token", "count", "loss_count"},
+    {"tokens", "longest", "loss_tokens"},
+    {"model", "tokens", "bytes_per_token"},
+    {"rule", "severity", "message", "fix"},
+)
+
+
+def data_sets(files: Sequence[DataFile], shapes: Shapes) -> tuple[list[DataFile], list[str]]:
+    """Return the `files` that hold rows, and the names of the others that were found in a folder.
+
+    Those are its README and code, a lone JSON object such as dataset_info.json, vocabdb's own reports, and plain text
+    that lies beside structured rows. Any other file that cannot be read raises UsageError.
+    """
+    for report in (file for file in files if file.is_named and is_own_report(file.path)):
+        raise UsageError(f"{report.path} is a report of vocabdb's, and no data set; leave it out")
+    candidates = [file for file in files if file.is_named or not _is_beside_the_data(file, shapes)]
+    if any(file.format != "text" for file in candidates):
+        candidates = [file for file in candidates if file.is_named or file.format != "text"]
+    if not candidates:
+        raise UsageError("no data set was found there; name a JSON Lines, JSON, Parquet or CSV file")
+    for file in candidates:
+        try:
+            require_shape(file, shapes)
+        except (UnreadableError, *READ_ERRORS) as error:
+            raise refusal_of(file, error) from None
+    return candidates, [file.name for file in files if file not in candidates]
+
+
+def _is_beside_the_data(file: DataFile, shapes: Shapes) -> bool:
+    if file.format == "binary" or _ABOUT_THE_DATA.fullmatch(file.path.name):
+        return True
+    return is_own_report(file.path) or is_metadata(file, shapes)
+
+
+def is_metadata(file: DataFile, shapes: Shapes) -> bool:
+    """Return whether `file` is a .json file with one object that is no row, as dataset_info.json is."""
+    if file.path.suffix.lower() != ".json":
+        return False
+    records = _first_records(file, 2)
+    with file.opened("replace") as (text, _):
+        is_object = text.read(4096).lstrip().startswith("{")
+    return is_object and len(records) == 1 and not records[0].problem and not shapes.knows(records[0].value)
+
+
+def is_own_report(path: Path) -> bool:
+    """Return whether `audit` or `cost` wrote the file at `path`, judging by their record or else by its columns."""
+    if (writer_of(path) or "").partition(" ")[0] in ("audit", "cost"):
+        return True
+    with suppress(UnreadableError, *READ_ERRORS):
+        for record in _first_records(described(path.name, path, is_named=True), 1):
+            return isinstance(record.value, dict) and any(columns <= record.value.keys() for columns in _OF_A_REPORT)
+    return False
+
+
+def _first_records(file: DataFile, count: int) -> list[Record]:
+    with suppress(UnreadableError, *READ_ERRORS):
+        return [*islice(records_of(file, ()), count)]
+    return []
