@@ -86,7 +86,7 @@ def test_stale_findings_say_so_until_recheck(old, cli):
 def test_only_the_store_names_its_tables():
     root = Path(__file__).parent.parent
     sources = [path for folder in ("vocabdb", "tui") for path in (root / folder).rglob("*.py")]
-    naming = {p.relative_to(root).parts[1] for p in sources if re.search(r"(FROM|JOIN) _[a-z]", p.read_text())}
+    naming = {p.relative_to(root).parts[1] for p in sources if re.search(r"(FROM|JOIN) _[a-z]", p.read_text("utf-8"))}
     assert naming == {"store"}
 
 

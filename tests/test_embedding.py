@@ -13,7 +13,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.builders import word_level, write
+from tests.support.builders import needs_posix, word_level, write
 from tests.support.command import VOCABDB
 from vocabdb.errors import InputError, VocabdbError
 from vocabdb.output.table import table_lines
@@ -38,6 +38,7 @@ def test_ctrl_c_stops_a_query(tmp_path, options):
         process.kill()
 
 
+@needs_posix("process groups")
 def test_a_path_in_sys_path_an_interrupt_and_closing_are_no_crash(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", [*sys.path, Path(tmp_path)])
     workers = IsolatedExecutor("vocabdb.ingest.tasks", 1)
@@ -69,6 +70,7 @@ workers.shutdown()
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="need Linux, where workers are forked")
 def test_a_forked_worker_holds_no_lock_or_output_of_its_caller_and_crashes_alone(tmp_path):
     done = subprocess.run([sys.executable, "-c", FORKING, tmp_path / "lock"], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "3\n", "")

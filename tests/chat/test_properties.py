@@ -251,7 +251,7 @@ def test_uses_come_from_pyproject_and_a_wrong_one_is_named(cli, tmp_path, monkey
     monkeypatch.chdir(write(tmp_path / "m", chat_model(masking(), pad_token="<|im_end|>")))
     for value, code in (('["training"]', 1), ('"tools"', 0), ('["tuning"]', 2)):
         write(tmp_path, {"pyproject.toml": f"[tool.vocabdb]\nuse = {value}\n"})
-        assert cli("check", ".", "--fail-on", "warning").code == code
+        assert cli("check", ".", "--fail-on", "warning", "--select", "pad-is-eos").code == code
 
 
 def test_a_finding_shows_its_chat_its_text_and_its_line(cli, folder_of):

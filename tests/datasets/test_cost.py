@@ -1,4 +1,5 @@
 import csv
+import os
 import random
 
 import pytest
@@ -83,7 +84,7 @@ def test_a_model_that_loses_text_never_ranks_first(cli, tmp_path):
     models = {"unknown": families.t5(), "dropping": dropping, "keeping": chat}
     options = [word for name, files in models.items() for word in ("--model", write(tmp_path / name, files))]
     rows = cli("cost", *options, "--format", "json", stdin="it ꙮꙮꙮ is    a").json
-    found = [(row["model"].rpartition("/")[2], row["unknown"], row["lost"]) for row in rows]
+    found = [(os.path.basename(row["model"]), row["unknown"], row["lost"]) for row in rows]
     assert found == [("keeping", 0, 0), ("dropping", 0, 9), ("unknown", 1, 3)]
     assert rows[0]["tokens"] > max(row["tokens"] for row in rows[1:]) and rows[0]["text"] == "stdin"
 

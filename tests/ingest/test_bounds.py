@@ -2,8 +2,8 @@
 
 import io
 import pickle
-import resource
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -24,6 +24,8 @@ def with_stages(section, *stages):
 
 
 def cap_memory():
+    import resource
+
     resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 
 
@@ -39,7 +41,9 @@ def cap_memory():
 )
 def test_stages_that_feed_each_other_are_refused(tmp_path, files):
     command = [*VOCABDB, "--offline", "encode", "the end", write(tmp_path / "model", files)]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap_memory)
+    done = subprocess.run(
+        command, capture_output=True, text=True, preexec_fn=cap_memory if sys.platform == "linux" else None
+    )
     assert done.returncode == 2 and "past the limit of 1,000" in done.stderr
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -84,6 +85,7 @@ def test_a_source_with_no_model_fails(db, tmp_path, monkeypatch, source):
     assert [failure.source for failure in db.ingest(source).failures] == [source]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="need Linux, where a name may be any bytes")
 def test_a_loop_of_links_a_pipe_and_a_name_that_is_not_utf8(db, tmp_path):
     tree = tmp_path / "tree"
     copy_example("base", tree / os.fsdecode(b"caf\xe9"))
@@ -94,7 +96,7 @@ def test_a_loop_of_links_a_pipe_and_a_name_that_is_not_utf8(db, tmp_path):
     assert (result.stored, [failure.reason for failure in result.failures]) == (["caf\\xe9"], ["unreadable"])
 
 
-def test_every_revision_in_the_hub_cache(db, tmp_path, monkeypatch):
+def test_every_revision_in_the_hub_cache(db, tmp_path, monkeypatch, links):
     repo = tmp_path / "cache" / "models--org--name"
     for commit, document in (("b" * 40, with_added(example_json(), "<new>")), ("a" * 40, example_json())):
         write(repo, {f"blobs/{commit}": document, "refs/main": "b" * 40})

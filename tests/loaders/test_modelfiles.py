@@ -99,7 +99,7 @@ def _as_of_reader_2(details, format, _):
     return migrated_details(msgspec.structs.replace(details, architecture=None), format, 2)
 
 
-def test_a_modelfile_that_is_not_read_is_never_passed_over_in_silence(cli, db, tmp_path):
+def test_a_modelfile_that_is_not_read_is_never_passed_over_in_silence(cli, db, tmp_path, links):
     folder = write(model(tmp_path / "model"), {"Modelfile": "", "qwen.Modelfile": "FROM ./model.gguf"})
     apart = write(tmp_path / "apart", {"Modelfile": "FROM ../model/model.gguf"})
     for target in (folder, folder / "model.gguf"):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support import families
-from tests.support.builders import write, write_gguf
+from tests.support.builders import needs_posix, write, write_gguf
 from tests.support.families import configured, converted
 from tests.support.faults import faults
 from vocabdb.loaders import real
@@ -46,6 +46,7 @@ def test_a_key_is_tried_in_the_class_that_the_path_chose(releases, tmp_path):
     assert [answer.get("class") or answer for answer in answers] == ["LlamaTokenizerFast"] * 3
 
 
+@needs_posix("file modes")
 def test_a_scratch_folder_spells_no_model_type_by_chance():
     with scratch_folder() as folder:
         assert re.fullmatch(r"\.vocabdb-\d+\.part", folder.name)
@@ -114,6 +115,7 @@ def test_llama_tokenize_agrees_refuses_or_disagrees(cli, llama, tmp_path):
         ("llama-tokenize", "echo 'no libggml' >&2; exit 127", "no libggml"),
     ],
 )
+@needs_posix("a shell")
 def test_a_missing_or_crashing_loader_is_a_clear_error(cli, tmp_path, monkeypatch, name, body, words):
     monkeypatch.setattr("vocabdb.loaders.process.SECONDS", 0.3 if "sleep" in (body or "") else 60)
     monkeypatch.delenv("PYTHONPATH", raising=False)

@@ -11,6 +11,7 @@ from contextlib import closing
 
 import psutil
 import pytest
+import uv
 
 from tests.support import families
 from tests.support.builders import script, write
@@ -111,6 +112,8 @@ def test_a_program_in_the_working_folder_is_not_taken_from_path(tmp_path, monkey
 def test_uv_asks_the_index_that_pip_would(tmp_path, monkeypatch):
     from vocabdb.loaders.environments import _install
 
+    if subprocess.run([uv.find_uv_bin(), "--version"], capture_output=True).returncode:
+        pytest.skip("need a uv that starts, as it does not under Wine")
     with zipfile.ZipFile(tmp_path / "a.whl", "w") as wheel:
         wheel.writestr("mine.py", "")
         wheel.writestr("mine-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
@@ -139,4 +142,4 @@ def test_only_one_module_starts_processes():
     files = (file for package in ("vocabdb", "ingest", "tui", "data") for file in (root / package).rglob("*.py"))
     starting = re.compile(r"import subprocess|multiprocessing|os\.(fork|system|popen|spawn|exec)\w*\(")
     found = {file.relative_to(root).as_posix() for file in files if starting.search(file.read_text(encoding="utf-8"))}
-    assert found == {"vocabdb/process/children.py", "vocabdb/process/guardian.py"}
+    assert found == {"vocabdb/process/children.py"}

@@ -143,7 +143,7 @@ def test_no_file_is_overwritten(cli, faulty, tmp_path, command):
 
 def test_a_full_disk_leaves_no_copy(cli, faulty, tmp_path, monkeypatch):
     def sync(descriptor):
-        if os.readlink(f"/proc/self/fd/{descriptor}").startswith(f"{tmp_path}/out/"):
+        if any(os.path.samestat(os.fstat(descriptor), path.stat()) for path in tmp_path.glob("out/**/*")):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", sync)

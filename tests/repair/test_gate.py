@@ -59,7 +59,9 @@ def test_added_tokens_are_no_accident(cli, tmp_path):
 def test_the_map_has_a_row_for_each_id(cli, tmp_path):
     base, tuned = write(tmp_path / "base", CHAT), write(tmp_path / "tuned", swapped(extended()))
     cli("diff", base, tuned, "--map", tmp_path / "map.csv")
-    rows = [tuple(row.values()) for row in csv.DictReader((tmp_path / "map.csv").read_text().splitlines())]
+    rows = [
+        tuple(row.values()) for row in csv.DictReader((tmp_path / "map.csv").read_text(encoding="utf-8").splitlines())
+    ]
     a, b = (str(CHAT["tokenizer.json"]["model"]["vocab"][letter]) for letter in "ab")
     size = CHAT["config.json"]["vocab_size"]
     assert [row[0] for row in rows] == [*map(str, range(size)), ""]
@@ -124,11 +126,12 @@ def test_the_hooks_command_fails_on_an_error(cli, tmp_path, monkeypatch, twin, c
     assert cli(*shlex.split(hook["entry"])[1:], *hook["args"]).code == code
 
 
-@pytest.mark.parametrize("page", ["recipes.md", "nightly.md"])
+@pytest.mark.parametrize("page", ["docs/recipes.md", "docs/nightly.md", ".github/workflows/tests.yml"])
 def test_actionlint_accepts_the_recipe(page):
     if not os.environ.get("VOCABDB_ACTIONLINT"):
         pytest.skip("need VOCABDB_ACTIONLINT")
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL) or [text]
     (recipe,) = (block for block in blocks if "jobs:" in block)
     done = subprocess.run([os.environ["VOCABDB_ACTIONLINT"], "-"], input=recipe, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")

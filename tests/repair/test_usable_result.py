@@ -13,7 +13,15 @@ import pytest
 
 from tests.rules.injections import TRUNCATION
 from tests.support import families
-from tests.support.builders import contents_of, copy_example, example_files, example_json, tensors_of, write
+from tests.support.builders import (
+    contents_of,
+    copy_example,
+    example_files,
+    example_json,
+    needs_posix,
+    tensors_of,
+    write,
+)
 from tests.support.mock_hub import Blob
 from vocabdb.errors import SourceError
 from vocabdb_data import EXAMPLES
@@ -36,11 +44,12 @@ def mode_of(path):
 def test_in_place_keeps_the_weights_and_names_a_backup(cli, tmp_path):
     folder = write(copy_example("no-spaces", tmp_path / "m"), {"weights.onnx": b"weights"})
     (folder / "tokenizer.json").chmod(0o640)
+    mode = mode_of(folder / "tokenizer.json")
     before = contents_of(folder)
     ran = cli("fix", folder, "--in-place", "--trust", "tokenizer.model", "-f", "json")
     assert ran.code == 0 and ran.json["changed"] and cli("check", folder).code == 0
     assert contents_of(Path(ran.json["backup"])) == {name: before[name] for name in ran.json["changed"]}
-    assert (folder / "weights.onnx").read_bytes() == b"weights" and mode_of(folder / "tokenizer.json") == 0o640
+    assert (folder / "weights.onnx").read_bytes() == b"weights" and mode_of(folder / "tokenizer.json") == mode
     again = cli("fix", folder, "--in-place", "-f", "json")
     assert (again.code, again.json["backup"], again.json["is_written"]) == (0, None, False)
 
@@ -61,7 +70,7 @@ def test_in_place_is_all_or_nothing(db, tmp_path, monkeypatch):
     assert {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()} == before
 
 
-def test_in_place_does_not_write_through_a_link(db, tmp_path):
+def test_in_place_does_not_write_through_a_link(db, tmp_path, links):
     shared = write(tmp_path / "shared", TRUNCATING)
     before = contents_of(shared)
     (tmp_path / "m").mkdir()
@@ -77,6 +86,7 @@ def test_in_place_refuses_the_cache_and_stored_names(cli, demo_db, tmp_path):
     assert cli("fix", cached, "--in-place", "--into", tmp_path / "x").code == 2
 
 
+@needs_posix("file modes")
 def test_a_copy_has_the_parts_and_the_modes_of_its_source(db, tmp_path):
     extras = {".env": "KEY=1", "run.sh": "true", "__init__.py": "", "checkpoint-5/tokenizer.json": example_json()}
     folder = write(tmp_path / "m", TRUNCATING | POOLING | extras)
@@ -93,7 +103,8 @@ def test_a_copy_has_the_parts_and_the_modes_of_its_source(db, tmp_path):
 
 def split_gguf(folder):
     """Two shards, whose tokenizer has a `pre` that llama.cpp lacks."""
-    whole = families.converted(families.chat(), folder / "whole.gguf", pre="")
+    whole = families.converted(families.chat(), folder.with_name(f"{folder.name}-whole.gguf"), pre="")
+    folder.mkdir(exist_ok=True)
     writer = gguf.GGUFWriter(folder / "m.gguf", "llama", split_max_tensors=1)
     for name, field in gguf.GGUFReader(whole).fields.items():
         if name.startswith("tokenizer."):
@@ -104,7 +115,6 @@ def split_gguf(folder):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    whole.unlink()
     return folder / "m-00001-of-00002.gguf", folder / "m-00002-of-00002.gguf"
 
 
@@ -162,6 +172,7 @@ main(sys.argv[2:])
 """
 
 
+@needs_posix("signals")
 def test_sigterm_leaves_no_part(tmp_path):
     (out := tmp_path / "out").mkdir()
     arguments = ["--offline", "fix", write(tmp_path / "m", TRUNCATING), "--into", out / "copy"]
@@ -195,6 +206,7 @@ def test_a_named_file_is_copied_with_the_parts_that_its_configs_name(db, tmp_pat
     assert (tmp_path / "copy/1_Pooling/config.json").exists()
 
 
+@needs_posix("file modes")
 def test_files_of_a_closed_folder_stay_closed_in_an_open_one(db, tmp_path):
     folder = write(tmp_path / "model", example_files("base") | TRUNCATING)
     folder.chmod(0o700)

@@ -7,6 +7,7 @@ import sys
 
 import gguf
 import numpy as np
+import pytest
 import safetensors.numpy
 
 from vocabdb_data import EXAMPLES
@@ -102,3 +103,8 @@ def script(folder, name, source):
     path = write(folder, {name: f"#!{sys.executable}\n{source}"}) / name
     path.chmod(0o755)
     return path
+
+
+def needs_posix(what):
+    """Return the mark for a test of something that Windows lacks."""
+    return pytest.mark.skipif(sys.platform == "win32", reason=f"need {what}, which Windows lacks")

@@ -1,7 +1,6 @@
 """The `explain` command: finding the rules that match a pasted error or a symptom, and which of them a model breaks."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,6 +9,7 @@ from vocabdb.check.findings import CheckResult, Finding
 from vocabdb.check.known_texts import known_text_in
 from vocabdb.check.ranking import ranked, shares_words
 from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
+from vocabdb.output.display import command_line
 
 Outcome = Literal["found", "absent", "unsettled", "unrelated"]
 
@@ -87,7 +87,7 @@ def uses_for(candidates: Sequence[Explanation]) -> list[str]:
 
 def settling_command(rules: Sequence[str], model: str = "MODEL") -> str:
     options = dict.fromkeys(rule_named(rule).needs_option for rule in rules)
-    return " ".join(filter(None, ["vocabdb check", shlex.quote(model), "--select", ",".join(rules), *options]))
+    return " ".join(filter(None, ["vocabdb check", command_line(model), "--select", ",".join(rules), *options]))
 
 
 def _without_frames(text: str) -> str:

@@ -1,6 +1,7 @@
 """The `vocabdb` command. It is thin: each answer is computed in the API, and only shown here."""
 
 import atexit
+import errno
 import gc
 import io
 import os
@@ -12,6 +13,7 @@ import click
 from vocabdb.cli.catalogue import SECTIONS, LazyCommands
 from vocabdb.cli.common import (
     CANNOT_RUN,
+    FAULTS,
     INTERRUPTED,
     on_terminal,
     open_database,
@@ -82,6 +84,9 @@ def main(arguments: list[str] | None = None) -> None:
         report_error(str(error))
         sys.exit(CANNOT_RUN)
     except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename:  # its word for a closed pipe
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.exit(FAULTS)
         report_error(
             f"{error.filename or 'cannot go on'}: {error.strerror or error}; check the path and the free space"
         )

@@ -1,7 +1,6 @@
 """The `vocabdb explain` command, which finds the cause behind an error message or symptom, and its output."""
 
 import os
-import shlex
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from vocabdb.cli.common import FAULTS, notice, open_database, read_text, shared_
 from vocabdb.cli.findings import full_finding
 from vocabdb.cli.next_step import next_step_lines
 from vocabdb.cli.output import Output, output_options
-from vocabdb.output.display import visible
+from vocabdb.output.display import command_line, visible
 from vocabdb.output.table import wrapped
 
 if TYPE_CHECKING:
@@ -122,5 +121,5 @@ def _outcome_lines(rules: "list[Explanation]", target: str) -> Iterator[str]:
             f"\nOnly this can tell whether it has {rule.rule}:\n  {visible(rule.command)}" for rule in unsettled
         )
         if all("--against" not in rule.command for rule in unsettled):
-            command = visible(f"vocabdb check {shlex.quote(target)} --against BASE")
+            command = visible(f"vocabdb check {command_line(target)} --against BASE")
             yield f"\nIf it was made from another model, this shows what it has lost:\n  {command}"

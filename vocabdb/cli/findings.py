@@ -93,7 +93,11 @@ def annotation_lines(model: "CheckResult") -> Iterator[str]:
         properties = {"title": f"{finding.rule} ({model.model})"}
         if model.folder is not None:
             path, line = place_of(finding, model.folder, model.primary_file or "")
-            properties = {"file": os.path.relpath(path)} | ({"line": str(line)} if line else {}) | properties
+            properties = (
+                {"file": os.path.relpath(path).replace(os.sep, "/")}
+                | ({"line": str(line)} if line else {})
+                | properties
+            )
         listed = ",".join(
             f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
         )

@@ -1,12 +1,11 @@
 """The suggestion at the end of `check`'s output: a `fix` or `explain` command that is ready to paste."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 import click
 
 from vocabdb.check.findings import CheckResult, Finding
-from vocabdb.output.display import copy_name, visible
+from vocabdb.output.display import command_line, copy_name, visible
 from vocabdb.output.table import wrapped
 
 _FROM_THE_BASE = ("differs-from-base", "hidden-instruction", "reaches-into-python")  # their repairs copy from it
@@ -32,7 +31,7 @@ def next_step_lines(result: CheckResult, options: Sequence[str] = (), covers_not
 
 
 def _step(sentence: str, commands: Sequence[Sequence[str]]) -> list[str]:
-    lines = (visible(shlex.join(["vocabdb", *command])) for command in commands)
+    lines = (visible(command_line("vocabdb", *command)) for command in commands)
     return ["", wrapped(visible(sentence)), *(f"  {click.style(line, bold=True)}" for line in lines)]
 
 

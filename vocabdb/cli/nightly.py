@@ -1,7 +1,6 @@
 """The commands `sync` and `runs`."""
 
 import re
-import shlex
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -24,7 +23,7 @@ from vocabdb.cli.common import (
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.store import scheduler_option
 from vocabdb.errors import HubAccountError, SourceError, StoreError, UsageError
-from vocabdb.output.display import counted, visible
+from vocabdb.output.display import command_line, counted, visible
 from vocabdb.output.table import table_lines, without_empty_columns, wrapped
 from vocabdb.output.writers import json_text
 
@@ -185,7 +184,7 @@ def _report_lines(report: "RunReport") -> Iterator[str]:
         if len(rows) > _ROWS_SHOWN:
             yield f"... and {len(rows) - _ROWS_SHOWN:,} more (`vocabdb runs {report.run} --format json` lists them)"
     if report.new_findings:
-        model = shlex.quote(report.new_findings[0]["model"])
+        model = command_line(report.new_findings[0]["model"])
         yield ""
         yield visible(f"For a model's findings in full, and their repair: vocabdb check {model}")
 

@@ -1,6 +1,5 @@
 """The commands `fix` and `convert`."""
 
-import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -21,7 +20,7 @@ from vocabdb.cli.findings import finding_label
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.settings import WithProjectUses
 from vocabdb.errors import UsageError
-from vocabdb.output.display import counted, listed, quoted, visible
+from vocabdb.output.display import command_line, counted, listed, quoted, visible
 from vocabdb.output.table import wrapped
 from vocabdb.output.writers import json_text
 
@@ -144,7 +143,7 @@ def _fix_lines(result: "Fixed", dry_run: bool, has_loaders: bool) -> Iterator[st
     for found in result.repaired:
         yield from _entry("repaired" if result.is_written else "can repair", found)
     for choice in result.choices:
-        options = " or ".join(f"--trust {shlex.quote(file)}" for file in choice.files)
+        options = " or ".join(f"--trust {command_line(file)}" for file in choice.files)
         yield from _entry("choose", choice.finding, f"Name the file that the weights were trained with: {options}")
         yield wrapped(visible(choice.advice), "  ")
     idle = "It waits for that choice." if result.choices else "It was not selected."
@@ -167,7 +166,7 @@ def _fix_lines(result: "Fixed", dry_run: bool, has_loaders: bool) -> Iterator[st
     yield from [""] if any(facts.values()) else []
     yield from (wrapped(visible(listed(items, 8)), title) for title, items in facts.items() if items)
     if result.backup:
-        yield f"To undo it:   vocabdb fix {visible(shlex.quote(result.into))} --undo"
+        yield f"To undo it:   vocabdb fix {visible(command_line(result.into))} --undo"
     if result.is_verified and result.repaired and not has_loaders:
         yield wrapped("transformers, llama.cpp and Ollama were not run on the result; --with runs a real loader.")
     if dry_run and result.is_verified and result.repaired:

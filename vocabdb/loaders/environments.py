@@ -94,7 +94,7 @@ def _install(requirements: Sequence[str], target: Path, cache: Path) -> None:
     environment = for_uv() | as_uv_variables(settings)
     with closing(Process([*command, *requirements], environment, logs_answers=True, folder=cache)) as process:
         code = process.exit_code(_INSTALL_SECONDS)
-        log = f"it took over {_INSTALL_SECONDS} s" if code is None else process.log()
+        log = f"it took over {_INSTALL_SECONDS} s" if code is None else process.log() or f"exit code {code}"
     if code != 0:
         words = " ".join(re.sub(r"[×╰├│─▶]|//[^/\s]*@", " ", log).split())[:400]
         raise LoaderError(

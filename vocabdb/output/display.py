@@ -3,6 +3,8 @@
 import itertools
 import os
 import re
+import shlex
+import sys
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -76,7 +78,7 @@ def id_ranges(ids: Iterable[int], limit: int = 4, form: str = "{}") -> str:
 
 def copy_name(model: str) -> str:
     """Return an unused folder name for a repaired model: `owner/model` gives `model-fixed`, or `model-fixed-2`."""
-    name = re.sub(r"[^\w.-]+", "-", model.rstrip("/").rpartition("/")[2]).strip(".-")
+    name = re.sub(r"[^\w.-]+", "-", model.replace(os.sep, "/").rstrip("/").rpartition("/")[2]).strip(".-")
     first = f"{name}-fixed" if name else "fixed"
     names = (f"{first}-{number}" if number > 1 else first for number in itertools.count(1))
     return next(each for each in names if not os.path.lexists(each))
@@ -189,3 +191,13 @@ def unspelled(spelling: str) -> str | None:
 
     text: str = from_byte_level(pa.array([spelling]))[0].as_py().decode(errors="surrogateescape")
     return None if text == spelling else text
+
+
+def command_line(*words: str) -> str:
+    """Return `words` quoted as this system's shell needs them, for the user to paste."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    # cmd.exe and PowerShell share only double quotes, which no path there holds.
+    return " ".join(
+        word if re.fullmatch(r"[\w.:/\\=-]+", word) else '"' + word.replace('"', '""') + '"' for word in words
+    )

@@ -180,7 +180,8 @@ def _start(command: Sequence[str], environment: Mapping[str, str], **options: An
 
 
 def _start_guardian(pid: int) -> "subprocess.Popen[bytes]":
-    command = [_interpreter(), "-I", "-S", str(Path(__file__).with_name("guardian.py")), str(pid)]
+    script = str(Path(__file__).with_name("guardian.py"))
+    command = [_interpreter(), "-I", "-S", script, str(pid), *map(os.path.abspath, sys.path)]
     return _start(command, for_own_python(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 

@@ -1,4 +1,4 @@
-"""The script that ends a child of vocabdb when vocabdb ends first. Its argument is the child's process id.
+"""The script that ends a child of vocabdb when vocabdb ends first. Its arguments are the child's id and our import path.
 
 It waits for its stdin to close, which the system does however vocabdb ends. A signal handler would miss SIGKILL, and
 cannot be set from a thread.
@@ -7,14 +7,17 @@ cannot be set from a thread.
 import os
 import signal
 import sys
+from contextlib import suppress
 
 if __name__ == "__main__":
     sys.stdin.buffer.read()
     if sys.platform == "win32":
-        import subprocess
+        sys.path[:] = sys.argv[2:]
+        import psutil
 
-        taskkill = os.path.join(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
-        subprocess.run([taskkill, "/F", "/T", "/PID", sys.argv[1]], check=False)  # with its own children
-        os.kill(int(sys.argv[1]), signal.SIGTERM)
+        child = psutil.Process(int(sys.argv[1]))
+        for process in (*child.children(recursive=True), child):
+            with suppress(psutil.Error):
+                process.kill()
     else:
         os.killpg(int(sys.argv[1]), signal.SIGKILL)
