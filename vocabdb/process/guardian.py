@@ -1,4 +1,4 @@
-"""The script that ends a child of vocabdb when vocabdb ends first. Its arguments are the child's id and our import path.
+"""The script that ends a child of vocabdb when vocabdb ends first. It gets the child's id and our import path.
 
 It waits for its stdin to close, which the system does however vocabdb ends. A signal handler would miss SIGKILL, and
 cannot be set from a thread.
