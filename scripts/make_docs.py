@@ -31,7 +31,7 @@ Results go to stdout and notices to stderr. JSON is an array of row objects with
 Tables and Markdown escape control and invisible characters. CSV puts an apostrophe before a text that a spreadsheet
 would run as a formula.
 
-`--output` and the like never lose a file. Unless the same command and option wrote it, they keep it in
+`--output` and the like never lose a file. Unless the same command line wrote it, they keep it in
 `.cache/huggingface/vocabdb-backup/TIME/` beside it, which git and `hf upload` ignore, and say so. They refuse a file
 that the command itself reads or writes, and one in the Hub's cache. The export of the database replaces only an export
 to which nothing was added.

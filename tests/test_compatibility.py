@@ -9,6 +9,7 @@ import re
 import shutil
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import vocabdb
@@ -125,3 +126,18 @@ def test_recheck_fills_in_the_traits_of_templates(old):
         == [{"templates": before["templates"], "studied": before["templates"]}]
         != [dict.fromkeys(before, 0)]
     )
+
+
+def test_recheck_fills_in_what_format_4_added(old):
+    old.recheck()
+    assert column(old, "SELECT DISTINCT kind FROM duplicates") == ["byte fallback"]
+    facts = "SELECT adds_bos, adds_eos, stop_ids, lost_characters FROM models WHERE model = 'example/base'"
+    assert old.rows(facts) == [{"adds_bos": True, "adds_eos": False, "stop_ids": [2], "lost_characters": 0}]
+    assert column(old, "SELECT count(*) FROM _stored_handlings WHERE recipe IS NOT NULL") == [7]
+
+
+def test_the_statements_of_schema_open_an_old_store(old):
+    with duckdb.connect() as client:
+        client.execute(old.schema_sql())
+        for view in ("findings", "models", "template_traits", "find_token('<s>')"):
+            assert len(client.execute(f"FROM {view}").fetchall()) == len(old.sql(f"FROM {view}"))

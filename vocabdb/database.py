@@ -143,6 +143,13 @@ class Database:
     def schema(self, view: str | None = None) -> list[Column]:
         return columns_of(self._reader, view)
 
+    def schema_sql(self) -> str:
+        """Return the statements that open this database in any DuckDB client, with no copy."""
+        from vocabdb.store.statements import live_script
+
+        self._require_store()
+        return live_script(self.path)
+
     def check(
         self,
         target: Target,
@@ -349,7 +356,7 @@ class Database:
         texts = texts_at(sources, columns or {}, raw, self._notify) if sources or text is None else []
         texts += [] if text is None else [typed_text(text)]
         counting = Counting(texts, self._executor, self._notify, progress, on_model)
-        return counting.costs(priced_models(models, self._reader, self._resolver))
+        return counting.costs(priced_models(models, texts, self._reader, self._resolver))
 
     def audit(
         self,
@@ -620,10 +627,12 @@ class Database:
 
     def token_bytes(self, target: Target) -> list[bytes | None]:
         """Return the bytes of each token, indexed by id, with None for an id that has no token."""
-        return list(self.byte_table(target)["bytes"].to_pylist())
+        from vocabdb.measure.token_tables import by_id
+
+        return list(by_id(self._resolver.one(target))["bytes"].to_pylist())
 
     def byte_table(self, target: Target) -> "pa.Table":
-        """Return a model's tokens as a table of `id`, `bytes` and `kind`, with a row for every id up to the highest."""
+        """Return a row for each id up to the highest: `id`, `bytes`, `kind`, `roles`, `is_stop` and `leading_space`."""
         from vocabdb.measure.token_tables import byte_table
 
         return byte_table(self._resolver.one(target))
@@ -652,9 +661,9 @@ class Database:
         return overview_of(model, self._reader, lambda: self._check_files(model))
 
     def _check_files(self, model: "Model") -> "Checked":
-        from vocabdb.ingest.tasks import findings_and_templates
+        from vocabdb.ingest.tasks import findings_and_handling
 
-        return self._executor.submit(findings_and_templates, model.model_files).result()
+        return self._executor.submit(findings_and_handling, model.model_files).result()
 
     def report(self, run: int | None = None) -> "RunReport":
         """Report what the ingest, sync or pull numbered `run` changed in the database; by default the latest one."""
@@ -795,13 +804,16 @@ class Database:
                 repair_store(run)
         return damage
 
-    def export(self, output: Target) -> None:
-        """Write the whole database as one .duckdb file that other DuckDB clients open."""
-        from vocabdb.store.export import export_database
+    def export(self, output: Target, *, parquet: bool = False) -> None:
+        """Write the whole database as one .duckdb file, or with `parquet` as a folder with a file for each view."""
+        from vocabdb.store.export import export_database, export_views
         from vocabdb.store.manifest import require_foreign
 
         self._require_store()
-        export_database(self.path, self._reader.manifest, require_foreign(Path(output), self.path))
+        if parquet:
+            export_views(self.path, self._reader.manifest, Path(output), self._notify)
+        else:
+            export_database(self.path, self._reader.manifest, require_foreign(Path(output), self.path))
 
     def _require_store(self) -> None:
         from vocabdb.store.manifest import MANIFEST_NAME
@@ -857,14 +869,13 @@ class Database:
 
     @cached_property
     def _tokeniser(self) -> "Tokeniser":
-        """The object that implements the SQL functions `encode`, `decode` and `token_count`.
+        """The object that implements the SQL functions, such as `encode`.
 
         It loads models through a connection of its own, since it runs within a query.
         """
         from vocabdb.loaders.sql import Tokeniser
-        from vocabdb.targets import Resolver
 
-        return Tokeniser(Resolver(Reader(self.path), True, self._notify), self._notify)
+        return Tokeniser(Reader(self.path), self._notify)
 
     def _writer(self, command: str, repairs: bool = False) -> "AbstractContextManager[Writer]":
         from vocabdb.store.writer import open_writer

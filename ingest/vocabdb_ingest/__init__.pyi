@@ -17,7 +17,7 @@ from .errors import OutOfTimeError as OutOfTimeError
 from .formats import looks_like_vocabulary as looks_like_vocabulary
 from .formats import read_vocabulary_file as read_vocabulary_file
 from .formats.added import added_token as added_token
-from .formats.charsmap import decompile as decompile
+from .formats.charsmap import rules_in as rules_in
 from .formats.gguf import OLLAMA_STOP as OLLAMA_STOP
 from .formats.gguf_header import header_in as header_in
 from .formats.gguf_header import read_header as read_header
@@ -101,6 +101,7 @@ from .model.spelling import METASPACE as METASPACE
 from .model.spelling import NEVER_IN_UTF_8 as NEVER_IN_UTF_8
 from .model.spelling import Scheme as Scheme
 from .model.spelling import from_byte_level as from_byte_level
+from .model.spelling import spell_bytes as spell_bytes
 from .model.spelling import to_byte_level as to_byte_level
 from .model.tokenizer import ORDINARY_KINDS as ORDINARY_KINDS
 from .model.tokenizer import LayerToken as LayerToken

@@ -47,7 +47,7 @@ def test_each_row_of_a_tensor_is_a_sequence():
 
 
 def test_every_named_list_is_decoded(cli):
-    pasted = "{'input_ids': tensor([[5, 6]]), 'attention_mask': tensor([[1, 1]]), 'labels': [-100, 6]} generated: [7]"
+    pasted = "{'input_ids': tensor([[5, 6]]), 'attention_mask': tensor([[1, 1]]), 'labels': [-100, 6]} generated: (7,)"
     found = cli("decode", pasted, EXAMPLES / "base", "-f", "json").json
     assert [(each["label"], each["ids"]) for each in found] == [
         ("input_ids", [5, 6]),
@@ -57,7 +57,7 @@ def test_every_named_list_is_decoded(cli):
     assert ", labels: " in cli("decode", pasted, EXAMPLES / "base").out
 
 
-@pytest.mark.parametrize("pasted", ["7", "[7]", "tensor([7])", "tensor([[7]])", "ids: [7]"])
+@pytest.mark.parametrize("pasted", ["7", "[7]", "tensor([7])", "tensor([[7]])", "ids: [7]", "Generated [7]"])
 def test_one_id(pasted):
     assert ids_in(pasted) == [("", [7])]
 
@@ -73,6 +73,8 @@ def test_one_id(pasted):
         "1-3",
         "9" * 40,
         "torch.Size([1, 3])",
+        "input_ids shape is [1, 3]",
+        "tensor([[1, 2], [1, 29",
         "[4711] INFO started",
         "python[4711]: 1 2 3",
         "ids: [1, 2] -> [3, 4]",

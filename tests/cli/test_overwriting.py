@@ -2,12 +2,14 @@
 
 import json
 import os
+import subprocess
 from contextlib import suppress
 
 import duckdb
 import pytest
 
-from tests.support.builders import copy_example, write, write_gguf
+from tests.support.builders import copy_example, needs_posix, write, write_gguf
+from tests.support.command import VOCABDB
 
 
 def snapshot_of(folder):
@@ -93,13 +95,20 @@ def test_a_nightly_report_piles_up_no_backups(cli, here):
     def backups():
         return [path.read_text() for path in here.glob(".cache/huggingface/vocabdb-backup/*/out.csv")]
 
-    for night in range(3):
-        assert cli("sql", f"SELECT {night} AS night", "-o", "out.csv").code == 0
+    for _ in range(3):
+        assert cli("sql", "SELECT uuid() AS tonight", "-o", "out.csv").code == 0
     assert backups() == []
     write(here, {"out.csv": "my own notes"})
     cli("sql", "SELECT 'rows' AS mine", "-o", "out.csv")
-    cli("ls", "-o", "out.csv")  # another command's result may be someone's data
+    cli("sql", "SELECT 1", "-o", "out.csv")  # another query's result may be someone's data
     assert sorted(backups()) == ["mine\nrows\n", "my own notes"]
+
+
+@needs_posix("/dev/stdout")
+def test_a_log_that_the_shell_appends_to_is_not_emptied(here):
+    with (write(here, {"app.log": "earlier\n"}) / "app.log").open("a") as log:
+        subprocess.run([*VOCABDB, "sql", "SELECT 1 AS n", "-f", "csv", "-o", "/dev/stdout"], stdout=log, check=True)
+    assert (here / "app.log").read_text() == "earlier\nn\n1\n"
 
 
 def test_the_morning_report_keeps_a_file_that_is_not_ours(cli, hub, here):

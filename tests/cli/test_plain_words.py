@@ -126,8 +126,8 @@ def test_the_headline_of_diff_has_the_counts_of_its_sections(db, tmp_path):
     old = with_added(word_level(["a", "b"]), "<x>", special=True)
     a, b = (write(tmp_path / name, {"tokenizer.json": each}) for name, each in (("a", old), ("b", word_level("bacd"))))
     found = db.diff(a, b)
-    assert (found.verdict, found.added, found.removed) == ("incompatible", 1, 0)
-    assert found.summary.endswith("2 tokens moved, 1 added.")
+    assert (found.verdict, found.counts) == ("incompatible", {"moved": 2, "added": 1, "removed": 0, "relabelled": 1})
+    assert found.summary.endswith("2 tokens moved, 1 relabelled, 1 added.")
 
 
 def test_fix_says_that_no_real_loader_was_run(cli, tmp_path):

@@ -88,7 +88,7 @@ def test_two_files_of_one_model(demo_db, db, tmp_path):
     folder = copy_example("no-spaces", tmp_path / "m")
     stored = demo_db.diff("example/no-spaces:tokenizer.model", "example/no-spaces:tokenizer.json")
     on_disk = db.diff(folder / "tokenizer.model", folder / "tokenizer.json")
-    assert (stored.verdict, stored.relabelled, stored.moved) == ("relabelled", 2, 2)
+    assert (stored.verdict, stored.relabelled, stored.moved) == ("relabelled", 0, 2)
     assert on_disk.tokens == stored.tokens and "hello" in [change.name for change in stored.behaviour]
 
 

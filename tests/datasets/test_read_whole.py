@@ -22,6 +22,9 @@ BROKEN_SHARDS = {
     "b.jsonl.lz4": b"\x04\x22\x4d\x18\0\0" + random.Random(0).randbytes(200),
     "empty.jsonl": b"",
     "other.jsonl": as_jsonl([{"q": "a", "a": "b"}]),
+    "wrapped.json": {"data": ROWS},
+    "train-2.json": {"error": "Too many requests"},
+    "more.tar": b"rows" + bytes(500),
     "twice.csv": "text,text\na,b\n",
 }
 
@@ -39,8 +42,19 @@ def test_a_shard_that_cannot_be_read_fails_the_folder(cli, model, tmp_path, comm
     assert (ran.code, name in ran.err) == (2, True)
 
 
+def test_a_shard_that_is_missing_fails_the_folder(cli, model, tmp_path):
+    folder = write(tmp_path / "set", {f"train-0000{n}-of-00003.jsonl": as_jsonl(ROWS) for n in (0, 2)})
+    assert "2 of the 3 shards" in cli("audit", folder, "-m", model).err
+
+
+def test_rows_are_not_left_out_for_their_name_or_their_columns(db, model, tmp_path):
+    lint = as_jsonl([{"rule": "a", "severity": "b", "message": "c", "fix": "d", "text": "e"}])
+    folder = write(tmp_path / "set", {"license_qa.jsonl": as_jsonl(ROWS), "lint.jsonl": lint, "paper.pdf": POINTER})
+    assert db.audit(folder, model=model).rows == len(ROWS) + 1
+
+
 def test_a_readme_is_never_the_training_set(cli, model, tmp_path):
-    folder = write(tmp_path / "set", {"README.md": "# A set\n", "load.py": "pass\n"})
+    folder = write(tmp_path / "set", {"README.md": "# A set\n", "CARD.md": "# A set\n", "load.py": "pass\n"})
     assert "no data set" in cli("audit", folder, "-m", model).err
     write(folder, {"data/train.parquet": POINTER})
     ran = cli("audit", folder, "-m", model)

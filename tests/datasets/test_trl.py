@@ -20,6 +20,7 @@ QUIRKS = {
     "prompt-beside-messages": {"prompt": "Name a colour", "messages": CHAT},
     "prompt-alone": {"prompt": CHAT[:1], "answer": "Teal"},
     "system-column": {"system": "Be brief", "prompt": CHAT[:1], "completion": CHAT[1:]},
+    "trl-prefers-column": {"instruction": "Name a colour", "output": "Teal", "text": "A colour: teal"},
     "weight-ignored": {"messages": [CHAT[0] | {"weight": 1}, CHAT[1] | {"weight": 0}]},
 }
 ALIKE = {
@@ -82,10 +83,25 @@ def test_each_quirk_is_true_of_the_trainer(db, trainer, tmp_path):
     folder = write(tmp_path / "model", chat_model(masking()))
     for rule in ("prompt-beside-messages", "prompt-alone"):
         assert trainer(folder, [QUIRKS[rule]]) == {"error": "KeyError: 'completion'"}
-    for rule in ("sharegpt-roles", "system-column"):
+    for rule in ("sharegpt-roles", "system-column", "trl-prefers-column"):
         assert trainer(folder, [QUIRKS[rule]])["rows"][0]["input_ids"] != ours(db, folder, [QUIRKS[rule]])[0].ids
     (weighted,) = trainer(folder, [QUIRKS["weight-ignored"]], assistant_only_loss=True)["rows"]
     assert trained(weighted) == ours(db, folder, [QUIRKS["weight-ignored"]])[0].masked != []
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"instruction": "Name a colour", "output": "Teal"},
+        {"messages": json.dumps(CHAT)},
+        {"conversations": CHAT},
+        {"prompt": CHAT[:1], "completion": "Teal"},
+    ],
+)
+def test_a_chat_that_the_trainer_does_not_take_is_noted(db, trainer, tmp_path, row):
+    folder = write(tmp_path / "model", families.chat())
+    assert [each.rule for each in db.audit(saved(tmp_path, [row]), model=folder).findings] == ["trl-needs-conversion"]
+    assert not trainer(folder, [row], max_length=1024).get("rows")
 
 
 def test_a_pad_that_is_the_eos_does_not_hurt_the_trainer(trainer, tmp_path):

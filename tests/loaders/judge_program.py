@@ -38,6 +38,16 @@ def answer(request):
         text = tokenizer.apply_chat_template(chat.pop("messages"), tokenize=False, **chat)
         return {"text": text, "ids": tokenizer.encode(text, add_special_tokens=False)}
     ids = [tokenizer.encode(text, add_special_tokens=False) for text in request["texts"]]
+    if request.get("facts"):
+        normalizer = getattr(getattr(tokenizer, "backend_tokenizer", None), "normalizer", None)
+        return {
+            "ids": ids,
+            "unknown_id": tokenizer.unk_token_id,
+            "normalized": [*map(normalizer.normalize_str, request["texts"])] if normalizer else None,
+            "class": type(tokenizer).__name__,
+            "max_length": tokenizer.model_max_length,
+            "added": tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"],
+        }
     return {"ids": ids, "wrapped": tokenizer.encode("a"), "decoded": tokenizer.decode(ids[0]), "size": len(tokenizer)}
 
 

@@ -35,6 +35,14 @@ def test_a_safetensors_file_that_is_cut_off_anywhere(db, tmp_path, kept):
     ]
 
 
+@pytest.mark.parametrize("content", [b"<!DOCTYPE html><html>", bytes(999), checkpoint() + b"more"], ids=range(3))
+def test_whatever_else_safetensors_refuses(db, tmp_path, content):
+    folder = write(tmp_path / "model", families.chat() | {"model.safetensors": content})
+    with pytest.raises(safetensors.SafetensorError):
+        safetensors.safe_open(folder / "model.safetensors", "numpy")
+    assert [found.evidence["file"] for found in errors(db, folder, "stub-file")] == ["model.safetensors"]
+
+
 def test_a_later_shard_that_is_cut_off_or_missing(db, tmp_path):
     first, second = (f"model-0000{n}-of-00002.safetensors" for n in (1, 2))
     index = {"weight_map": {"model.embed_tokens.weight": first, "other.weight": second}}

@@ -197,7 +197,9 @@ def test_an_export_holds_nothing_of_a_removed_model(hub, hub_db, tmp_path):
     hub_db.remove("org/SECRET", "SECRET-first")
     hub_db.export(tmp_path / "all.duckdb")
     with duckdb.connect(tmp_path / "all.duckdb") as export:
-        tables = [name for (name,) in export.execute("SELECT table_name FROM duckdb_tables()").fetchall()]
+        tables = [
+            name for (name,) in export.execute("SELECT 'internal.' || table_name FROM duckdb_tables()").fetchall()
+        ]
         assert [name for name in tables if "SECRET" in str(export.execute(f"FROM {name}").fetchall())] == []
         assert export.execute("SELECT model, count(*) FROM tokens GROUP BY ALL").fetchall() == [("kept", 2)]
 

@@ -117,6 +117,7 @@ def test_a_query_can_be_cancelled(db):
 )
 def test_a_flipped_bit_never_gives_rows(cli, demo_db, tmp_path, table, view):
     root = shutil.copytree(demo_db.path, tmp_path / "db")
+    assert cli("publish", tmp_path / "snapshot", "--local").code == 0  # which builds the index
     path = root / "data" / read_manifest(root).files(table)[-1].name
     content = path.read_bytes()
     for bit in random.Random(0).sample(range(len(content) * 8), 10):

@@ -161,18 +161,11 @@ def test_the_tables_are_lossless(db, tmp_path):
         assert getattr(stored, part) == getattr(parsed, part)
 
 
-@pytest.mark.parametrize(("ahead_of_model", "index_files"), [(0, 1), (1, 2), (2, 2), (3, 1)])
-def test_an_index_that_is_built_ahead_has_each_token_once(db, tmp_path, monkeypatch, ahead_of_model, index_files):
-    def one_at_a_time(run, jobs, spare_threads):  # with threads, chance decides which models are in by then
-        for number, job in enumerate([*jobs, None]):
-            if number == ahead_of_model:
-                run.writer.index_ahead()
-            if job is not None:
-                yield run.examiner.examine(job)
-
-    monkeypatch.setattr("vocabdb.store.writer._ROWS_INDEXED_AHEAD", 1)
-    monkeypatch.setattr("vocabdb.ingest.run.Run.process", one_at_a_time)
+@pytest.mark.parametrize(("unindexed_rows", "indexed"), [(1, 6), (3, 4), (7, 0)])
+def test_find_gives_each_token_once_whether_it_is_indexed_or_not(db, tmp_path, monkeypatch, unindexed_rows, indexed):
+    monkeypatch.setattr("vocabdb.store.writer.UNINDEXED_ROWS", unindexed_rows)
     names = ["m0", "m1", "m2"]
-    db.ingest(*(write(tmp_path / name, {"tokenizer.json": word_level(["shared", name])}) for name in names))
-    assert len(list((db.path / "data").glob("token_index*"))) == index_files
+    for name in names:
+        db.ingest(write(tmp_path / name, {"tokenizer.json": word_level(["shared", name])}))
+    assert sum(file.rows for file in read_manifest(db.path).files("token_index")) == indexed
     assert (sorted(column(db, "SELECT model FROM find_token('shared')")), db.verify()) == (names, [])

@@ -154,7 +154,7 @@ def test_the_report_as_markdown_and_json(hub, cli, tmp_path):
     assert cli("sync", "--report", tmp_path / "r.json", online=True).code == 1
     report = json.loads((tmp_path / "r.json").read_text())
     assert (report["stored"], [failure["reason"] for failure in report["failures"]]) == (1, ["gated"])
-    assert "| files-disagree | 1 | org/\\_m\\_ |" in cli("runs", "last", "-f", "markdown").out
+    assert "| org/\\_m\\_ | 0 | files-disagree, " in cli("runs", "last", "-f", "markdown").out
     assert "New vocabularies (1)" in cli("runs").out
 
 

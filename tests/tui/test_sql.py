@@ -9,10 +9,10 @@ import pytest
 
 from tests.tui.driver import values
 from vocabdb import VocabdbError
+from vocabdb.state import State
 from vocabdb_tui.screens.sql.completion import Names, completions
 from vocabdb_tui.screens.sql.export import export
 from vocabdb_tui.screens.sql.results import parameters_of
-from vocabdb_tui.state import State
 
 pytestmark = pytest.mark.slow
 

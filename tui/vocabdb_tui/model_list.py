@@ -14,6 +14,9 @@ _NUMBERS = {name: name for name in ("errors", "warnings", "notes", "downloads")}
     "rows": "embedding_rows",
     "duplicates": "duplicate_groups",
     "missing": "missing_bytes",
+    "harmful": "harmful_duplicates",
+    "dropped": "dropped_bytes",
+    "lost": "lost_characters",
 }
 _TEXTS = {name: name for name in ("author", "license", "format", "algorithm", "status", "source")} | {
     "licence": "license",
@@ -59,7 +62,10 @@ def _number(name: str, value: str) -> int:
     return int(Decimal(found[1]) * _SCALES[found[2]])
 
 
-_COLUMNS = "model, format, algorithm, vocab_size, errors, warnings, notes, duplicate_groups, missing_bytes, downloads"
+_COLUMNS = (
+    "model, format, algorithm, vocab_size, errors, warnings, notes, harmful_duplicates, lost_characters,\n"
+    "  duplicate_groups, missing_bytes, downloads, status"
+)
 _BROKEN_FIRST = "errors DESC, warnings DESC, model"
 _WITH_VOCABULARY = "models LEFT JOIN vocabularies USING (vocab_hash)"
 _SUMS = ", ".join(f"sum({name}) OVER family AS {name}" for name in ("errors", "warnings", "notes", "downloads"))
@@ -76,8 +82,8 @@ def folded_rows(db: Database, search: str) -> QueryRows:
     findings and downloads are summed over the models that share the vocabulary.
     """
     select = (
-        "SELECT model, format, algorithm, vocab_size, duplicate_groups, missing_bytes, bytes_hash,\n"
-        f"  count(*) OVER family AS sharing,\n  {_SUMS}\n"
+        "SELECT model, format, algorithm, vocab_size, harmful_duplicates, lost_characters, duplicate_groups,\n"
+        f"  missing_bytes, bytes_hash, count(*) OVER family AS sharing,\n  {_SUMS}\n"
         f"FROM {_WITH_VOCABULARY}{where(conditions_for(search))}\n"
         "WINDOW family AS (PARTITION BY bytes_hash)\n"
         "QUALIFY row_number() OVER (PARTITION BY bytes_hash ORDER BY models.downloads DESC, length(model), model) = 1"

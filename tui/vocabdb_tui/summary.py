@@ -6,10 +6,11 @@ from vocabdb import Database
 from vocabdb.output.display import counted
 from vocabdb_tui.text import MUTED, SEVERITY_MARKS, SEVERITY_STYLES, lines, styled
 
-_COUNTS = """SELECT count(*) AS models, count(*) FILTER (errors > 0) AS error,
-    count(*) FILTER (errors = 0 AND warnings > 0) AS warning, count(*) FILTER (errors + warnings = 0) AS neither,
+_COUNTS = """SELECT count(*) AS models, count(*) FILTER (is_broken) AS error,
+    count(*) FILTER (NOT is_broken AND warnings > 0) AS warning,
+    count(*) FILTER (NOT is_broken AND warnings = 0) AS neither,
     (SELECT count(DISTINCT bytes_hash) FROM vocabularies SEMI JOIN models USING (vocab_hash)) AS families
-FROM models"""
+FROM (SELECT warnings, errors > 0 OR status IN ('broken', 'removed') AS is_broken FROM models)"""
 _COMMONEST = """SELECT severity, rule, count(DISTINCT model) AS models FROM findings WHERE severity <> 'note'
 GROUP BY ALL ORDER BY models DESC, severity, rule LIMIT 6"""
 _STATES = {

@@ -10,10 +10,10 @@ from textual.screen import Screen
 
 import vocabdb
 from vocabdb.output.display import visible_lines
+from vocabdb.state import State
 from vocabdb_tui.adding import Addition
 from vocabdb_tui.jobs import Jobs
 from vocabdb_tui.messages import OpenDiff, Request, Side
-from vocabdb_tui.state import State
 from vocabdb_tui.themes import DARK, LIGHT
 
 

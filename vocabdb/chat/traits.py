@@ -1,6 +1,8 @@
 """A summary of what each of a model's chat templates supports and gets wrong, for the SQL view `template_traits`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from vocabdb.chat.matrix import Cell, unmarked
 from vocabdb.chat.properties import masks, prefixes
@@ -9,6 +11,7 @@ from vocabdb.chat.stops import closing_markers
 from vocabdb.chat.study import Study
 from vocabdb.chat.templates import TEMPLATES_TRIED, studied
 from vocabdb.chat.texts import MARKER, prose_in
+from vocabdb.output.display import listed, quoted
 from vocabdb_ingest import ChatTemplate, ModelFiles, value_key
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -38,6 +41,20 @@ class TemplateTraits:
 
 def template_traits(model_files: ModelFiles) -> list[TemplateTraits]:
     return [_traits(model_files, template) for template in model_files.templates[:TEMPLATES_TRIED]]
+
+
+def template_in_words(traits: Mapping[str, Any] | None, names: Sequence[str]) -> str:
+    """Sum up the default template from its `traits`: roles, tools, reasoning, and the token that ends an answer."""
+    if not traits:
+        return ", ".join(names) or "none"
+    if traits["roles"] is None:
+        return f"renders no chat: {traits['error']}"
+    parts = [f"roles {', '.join(traits['roles'])}", *(name for name in ("tools", "reasoning") if traits[name])]
+    if traits["turn_end"]:
+        parts.append(f"an answer ends with {quoted(traits['turn_end'])}")
+    if others := [name for name in names if name != traits["name"]]:
+        parts.append(f"other templates: {listed(others)}")
+    return "; ".join(parts)
 
 
 def _traits(model_files: ModelFiles, template: ChatTemplate) -> TemplateTraits:

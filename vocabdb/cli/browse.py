@@ -13,9 +13,9 @@ from vocabdb.errors import UsageError
 from vocabdb.output.display import (
     cell_text,
     counted,
-    id_ranges,
     listed,
     quoted,
+    script_name,
     stage_text,
     unspelled,
     visible,
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from vocabdb.measure.overview import Overview
 
 _KINDS = ("normal", "byte", "special", "added", "unknown", "unused")
-_SCRIPT_NAMES = {"Common": "digits and symbols"}
+_LISTED = """model, format, algorithm, vocab_size, harmful_duplicates AS "harmful dups",
+    lost_characters AS "lost chars", errors, warnings, notes"""
 _SORTS = {
     "name": "model",
     "size": "vocab_size DESC",
@@ -46,15 +47,15 @@ _SORTS = {
 def ls(pattern: str, sort: str, output: Output) -> None:
     """List the stored models.
 
-    PATTERN narrows the list to the names that contain it, in any case.
+    PATTERN narrows the list to the names that contain it, in any case. `harmful dups` leaves out the twins of byte
+    fallback, and `lost chars` counts the characters of ASCII, Latin-1 and common punctuation that the model cannot
+    keep.
     """
     database, columns = open_database(), "*"
     condition = f"contains(lower(model), lower({sql_string(pattern)}))"
     if output.is_for_people:
         is_any_outdated = database.rows(f"SELECT 1 FROM models WHERE {condition} AND status <> 'current' LIMIT 1")
-        columns = "model, format, algorithm, vocab_size, errors, warnings, notes" + (
-            ", status" if is_any_outdated else ""
-        )
+        columns = f"{_LISTED}, status" if is_any_outdated else _LISTED
     query = f"SELECT {columns} FROM models WHERE {condition} ORDER BY {_SORTS[sort]}, model"
     warn_of_stale_findings(database)
     count = output.query(database, query)
@@ -119,17 +120,17 @@ def _special_rows(model: "Overview") -> list[dict[str, Any]]:
 
 
 def _facts(model: "Overview") -> dict[str, str | None]:
-    missing, groups = model.missing_bytes, model.duplicate_groups
-    usual = ", as is usual with byte fallback" if "byte" in model.kinds else ""
     return {
         "health": model.health,
         "format": f"{model.format}, {model.algorithm}" + (f", {model.merges:,} merges" if model.merges else ""),
         "ids": f"{model.vocab_size:,}: " + ", ".join(f"{n:,} {kind}" for kind, n in model.kinds.items()),
         "embedding rows": f"{model.embedding_rows:,}" if model.embedding_rows else None,
         "spaces": None if model.exact_bytes else "tokens mark only word boundaries, which are shown as spaces",
-        "duplicates": f"{counted(groups, 'group')} of ids with the same bytes{usual}" if groups else "none",
-        "missing bytes": f"{len(missing)}, in hex {id_ranges(missing, 6, '{:02X}')}" if missing else "none",
-        "scripts": listed([f"{_SCRIPT_NAMES.get(script, script)} {n:,}" for script, n in model.scripts.items()], 6),
+        "duplicates": model.duplicates_summary,
+        "missing bytes": model.missing_summary,
+        "lost characters": model.lost_summary,
+        "normalizer": model.normalizer,
+        "scripts": listed([f"{script_name(script)} {n:,}" for script, n in model.scripts.items()], 6),
         "template": model.template_summary,
         "base model": model.base_model,
         "cannot encode": model.cannot_encode,

@@ -47,7 +47,7 @@ SECTIONS = {
         "recheck": ("store", "Bring stored findings up to date, without the source files."),
     },
     "Look after the store": {
-        "export": ("store", "Write a model's id-to-bytes table, or everything as a DuckDB file."),
+        "export": ("store", "Write a model's id-to-bytes table, or everything as DuckDB or Parquet."),
         "rm": ("store", "Remove stored models, or single revisions."),
         "verify": ("store", "Check every file of the store against its hash."),
         "compact": ("store", "Merge the store's files, and free the space of removed models."),

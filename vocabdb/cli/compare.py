@@ -1,8 +1,9 @@
 """The commands that compare models: `diff`, `log` and `similar`."""
 
 import sys
+import textwrap
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,14 +22,17 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.output import FORMAT_BY_SUFFIX, Output, output_options
 from vocabdb.output.display import counted, listed, markdown_text, visible
-from vocabdb.output.table import table_lines, without_empty_columns, wrapped
-from vocabdb.output.writers import json_text
+from vocabdb.output.table import prose_width, table_lines, without_empty_columns, wrapped
+from vocabdb.output.writers import json_text, markdown_lines
 
 if TYPE_CHECKING:
     from vocabdb.compare.results import Diff, Match
 
 _LINES_SHOWN = 5
-_FOLDED = {"prompts": 1, "chat_templates": 0, "configs": 40}  # the items that these sections show
+_FOLDED = {"prompts": 1, "chat_templates": 0, "configs": 15}  # the items that these sections show
+# Between two different vocabularies nearly everything differs, so only these sections show any items.
+_BRIEF = {"shifts": 3, "added": 2, "removed": 2, "pipeline": 3, "roles": 3, "behaviour": 1}
+_MANY_TOKENS = 1000
 _MODELS_SHOWN = 10
 _MEANINGS = {
     "same": "every id has the same token",
@@ -114,7 +118,14 @@ def diff(
 def _sections(result: "Diff", limit: int | None) -> Iterator[tuple[str, list[str]]]:
     from vocabdb.compare.wording import sections_of
 
-    for section in sections_of(result):
+    sections = sections_of(result)
+    if limit and result.verdict == "incompatible" and len(result.tokens) > _MANY_TOKENS:
+        for section in (each for each in sections if each.name in _BRIEF):
+            yield section.title, [section.describe(item) for item in section.items[: _BRIEF[section.name]]]
+        titles = [section.title for section in sections if section.name not in _BRIEF]
+        yield "--all lists these in full, and also", [wrapped("; ".join(titles))]
+        return
+    for section in sections:
         lines = [section.describe(item) for item in section.items[: limit and _FOLDED.get(section.name, limit)]]
         rest = section.items[len(lines) :]
         if rest and section.name == "prompts":
@@ -131,9 +142,7 @@ def _verdicts(result: "Diff") -> Iterator[tuple[str, str, str]]:
 
     Equal tokens are called "unchanged", and "same" only if the two models also encode and render chats alike.
     """
-    relabelled = sum(change.change == "relabelled" for change in result.tokens)  # but not one that is listed as moved
-    counts = f"{result.moved:,} moved, {result.added:,} added, {result.removed:,} removed"
-    counts += f", {relabelled:,} relabelled" if relabelled else ""
+    counts = ", ".join(f"{count:,} {name}" for name, count in result.counts.items())
     details = f" ({result.shared:,} tokens in both; {counts})"
     if result.verdict == "same" and result.behaviour_verdict != "same":
         yield "Tokens", "unchanged", details
@@ -145,18 +154,34 @@ def _verdicts(result: "Diff") -> Iterator[tuple[str, str, str]]:
 def _diff_lines(result: "Diff", limit: int | None) -> Iterator[str]:
     yield click.style(wrapped(visible(result.summary)), bold=True)
     yield ""
+    if result.differs and result.overview:
+        yield from [*_overview_lines(result), ""]
     for label, verdict, rest in _verdicts(result):
         yield f"{label}: {click.style(verdict, fg=_VERDICT_COLOURS.get(verdict, 'yellow'), bold=True)}{rest}"
     if sections := list(_sections(result, limit)):
         yield click.style(visible(f"Below, - is {result.a} and + is {result.b}."), dim=True)
     for title, lines in sections:
         yield "\n" + click.style(title, bold=True)
-        for line in "\n".join(lines).split("\n"):
+        for line in "\n".join(lines).split("\n") if lines else ():
             yield click.style(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
+
+
+def _overview_lines(result: "Diff") -> Iterator[str]:
+    """Yield the leading table. In a terminal, a cell that is too wide runs on in the next line."""
+    width = (prose_width() - max(len(row.name) for row in result.overview)) // 2 - 2 if sys.stdout.isatty() else 1000
+    rows: list[tuple[str | None, ...]] = []
+    for row in result.overview:
+        a, b = (textwrap.wrap(text, max(width, 10), break_on_hyphens=False) for text in (row.a, row.b))
+        rows += zip_longest([row.name], a, b)
+    names = (name if len(name) <= width else "…" + name[1 - width :] for name in (result.a, result.b))
+    return table_lines([None, *names], rows)
 
 
 def _markdown_lines(result: "Diff", limit: int | None) -> Iterator[str]:
     yield markdown_text(result.summary)
+    if result.differs and result.overview:
+        yield ""
+        yield from markdown_lines([None, result.a, result.b], ([row.name, row.a, row.b] for row in result.overview))
     yield from (f"\n{label}: **{verdict}**{rest}" for label, verdict, rest in _verdicts(result))
     for title, lines in _sections(result, limit):
         yield f"\n### {markdown_text(title)}\n"
@@ -176,7 +201,9 @@ def log(model: str, output: Output) -> None:
     if not output.is_for_people:
         output.records(type(entries[0]), entries)
         return
-    rows = [(e.revision[:12], (e.modified_at or e.ingested_at).date(), e.verdict, e.change, e.title) for e in entries]
+    rows = [
+        (e.revision[:12], (e.modified_at or e.ingested_at).date(), e.shown_verdict, e.change, e.title) for e in entries
+    ]
     output.rows(*without_empty_columns(["revision", "date", "verdict", "change", "title"], rows))
 
 

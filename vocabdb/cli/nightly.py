@@ -23,7 +23,7 @@ from vocabdb.cli.common import (
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.store import scheduler_option
 from vocabdb.errors import HubAccountError, SourceError, StoreError, UsageError
-from vocabdb.output.display import command_line, counted, visible
+from vocabdb.output.display import counted, visible
 from vocabdb.output.table import table_lines, without_empty_columns, wrapped
 from vocabdb.output.writers import json_text
 
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from vocabdb.sync.report import RunReport
 
 _SECONDS_BY_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_ROWS_SHOWN = 20
 _RUNS_SHOWN = 10
 
 
@@ -175,18 +174,15 @@ def _show_report(report: "RunReport", output: Output) -> None:
 def _report_lines(report: "RunReport") -> Iterator[str]:
     yield click.style(report.title, bold=True)
     yield wrapped(visible(report.headline))
-    for heading, rows in report.tables.items():
-        if rows:
-            yield "\n" + click.style(f"{heading} ({len(rows):,})", bold=True, underline=True)
-            names = ["ordinary tokens" if name == "size" else name for name in rows[0]]
-            shown = without_empty_columns(names, [list(row.values()) for row in rows[:_ROWS_SHOWN]])
-            yield from table_lines(*shown, sys.stdout.isatty())
-        if len(rows) > _ROWS_SHOWN:
-            yield f"... and {len(rows) - _ROWS_SHOWN:,} more (`vocabdb runs {report.run} --format json` lists them)"
-    if report.new_findings:
-        model = command_line(report.new_findings[0]["model"])
-        yield ""
-        yield visible(f"For a model's findings in full, and their repair: vocabdb check {model}")
+    for part in report.parts:
+        yield "\n" + click.style(part.heading, bold=True, underline=True)
+        table = without_empty_columns([*part.rows[0]], [[*row.values()] for row in part.rows])
+        yield from table_lines(*table, sys.stdout.isatty())
+        if part.more:
+            yield f"... and {part.more:,} more"
+    if report.next_steps:
+        yield "\nFor the rest:"
+        yield from (f"  {visible(step)}" for step in report.next_steps)
 
 
 @click.command()
@@ -196,8 +192,8 @@ def _report_lines(report: "RunReport") -> Iterator[str]:
 def runs(run: str | None, output: Output) -> None:
     """List ingest and sync runs, or give one run's report.
 
-    The report leads with changed tokenizers and new findings, the most downloaded first. Then come failures
-    by reason and the backlog. The list ends with the report of the last run.
+    The report has the new models, the changed tokenizers, new faults and what is still broken, the most downloaded
+    first. The list ends with the report of the last run.
     """
     database = open_database()
     if run is not None and run != "last" and not re.fullmatch(r"[0-9]{1,12}", run):

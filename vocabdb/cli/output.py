@@ -1,6 +1,7 @@
 """The writing of a command's result in the chosen `--format`, to stdout or to the `--output` file."""
 
 import dataclasses
+import hashlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -56,16 +57,12 @@ class Output:
                 yield stream
 
     def _keep_replaced(self, old: Path, new: Path) -> None:
-        """Back up the file `old`, unless it is empty, equal to `new`, or what this command last wrote there."""
-        from vocabdb.output.backups import digest_of, keep, new_backup, remember_report, writer_of
+        """Back up the file `old`, unless this very command, with the same arguments, wrote it."""
+        from vocabdb.output.backups import keep_replaced
 
-        writer = f"{click.get_current_context().command.name} {self.option}"
-        digest = digest_of(new)
-        if old.exists() and old.stat().st_size and writer_of(old) != writer and digest_of(old) != digest:
-            copy = new_backup(old.parent) / old.name
-            keep(old, copy)
-            notice(f"{self.path} is replaced; what it held is kept as {copy}")
-        remember_report(old, writer, digest)
+        context = click.get_current_context()
+        arguments = hashlib.sha256(ascii([self.option, sorted(context.params.items())]).encode()).hexdigest()
+        keep_replaced(old, new, f"{context.command.name} {arguments}", notice)
 
     def lines(self, lines: Iterable[str]) -> None:
         with self.opened() as stream:
@@ -132,7 +129,8 @@ def output_options(*extra_formats: str, has_limit: bool = False) -> Callable[[Ca
                 checked_output(output, "output", but=["baseline"])
             return command(output=Output(format, output, row_limit), **rest)
 
-        choice, file = click.Choice([*FORMATS, *extra_formats]), click.Path(dir_okay=False, path_type=Path)
+        choice = click.Choice([*FORMATS, *extra_formats])
+        file = click.Path(dir_okay="duckdb" in extra_formats, path_type=Path)
         options = [
             click.option("-f", "--format", type=choice, help="Default: by the --output suffix, else table."),
             click.option("-o", "--output", type=file, help="Write to this file instead of stdout."),

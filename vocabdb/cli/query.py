@@ -12,6 +12,7 @@ from vocabdb.cli.data import pairs
 from vocabdb.cli.output import Output, output_options
 from vocabdb.errors import TargetError, UsageError, suggestion
 from vocabdb.output.table import wrapped
+from vocabdb.state import State
 from vocabdb_data import saved_queries
 
 if TYPE_CHECKING:
@@ -31,7 +32,11 @@ if TYPE_CHECKING:
     help="A value for $NAME; a bare VALUE fills the next ?.",
 )
 @click.option("--data", multiple=True, metavar="NAME=FILE", callback=pairs, help="Make a file of your own a view.")
-@click.option("--saved", metavar="NAME", help="Run a saved query. Its name also works as QUERY.")
+@click.option(
+    "--saved",
+    metavar="NAME",
+    help="Run a query that is built in, or saved in the explorer. Its name also works as QUERY.",
+)
 @click.option("--list", "lists_saved", is_flag=True, help="List the saved queries.")
 @output_options(has_limit=True)
 @shared_options
@@ -54,7 +59,7 @@ def sql(
         vocabdb sql "SELECT sum(token_count('gemma', text)) FROM mine" --data mine=train.jsonl
     """
     if lists_saved:
-        summaries = [(name, text.splitlines()[0].removeprefix("-- ")) for name, text in saved_queries().items()]
+        summaries = [(name, text.partition("\n")[0].removeprefix("-- ")) for name, text in _saved().items()]
         output.rows(["name", "answers"], summaries)
         return
     text = _query_text(query, file, saved)
@@ -79,15 +84,21 @@ def _point_out_unknown_models(database: "Database", query: str) -> None:
             notice(str(error))
 
 
+def _saved() -> dict[str, str]:
+    """Return the built-in queries and those saved in the explorer, by name."""
+    return saved_queries() | State().saved
+
+
 def _query_text(query: str | None, file: str | None, saved: str | None) -> str:
     if sum(source is not None for source in (query, file, saved)) > 1:
         raise UsageError("give only one of QUERY, --file and --saved")
-    name = saved or (query if query and re.fullmatch(r"[a-z]+(-[a-z]+)*", query) else None)
-    if name is not None:
-        if name not in saved_queries():
-            hint = suggestion(name, saved_queries()) or " `vocabdb sql --list` lists them."
+    queries = _saved()
+    is_name = query in queries or re.fullmatch(r"[a-z]+(-[a-z]+)*", query or "")
+    if name := saved or (query if is_name else None):
+        if name not in queries:
+            hint = suggestion(name, queries) or " `vocabdb sql --list` lists them."
             raise UsageError(f"there is no saved query named {name}.{hint}")
-        return saved_queries()[name]
+        return queries[name]
     if query is None and file is None and sys.stdin.isatty():
         raise UsageError('give a query, as in: vocabdb sql "SELECT * FROM models"')
     return read_text(file or "-") if query in (None, "-") else str(query)
@@ -107,10 +118,20 @@ def _parameters(params: tuple[str, ...], query: str) -> dict[str, Any] | list[An
 
 @click.command()
 @click.argument("view", required=False)
+@click.option("--sql", "as_sql", is_flag=True, help="Print the statements that open the store in any DuckDB client.")
 @output_options()
 @shared_options
-def schema(view: str | None, output: Output) -> None:
-    """Describe the SQL views and their columns."""
+def schema(view: str | None, as_sql: bool, output: Output) -> None:
+    """Describe the SQL views and their columns.
+
+    \b
+        vocabdb schema --sql -o vocabdb.sql && duckdb -init vocabdb.sql
+    """
+    if as_sql:
+        if view or not output.is_for_people:
+            raise UsageError("--sql prints statements for all the views; drop the view's name and --format")
+        output.lines([open_database().schema_sql()])
+        return
     columns = open_database().schema(view)
     if output.is_for_people:
         output.lines([*_schema_lines(columns), *(() if view else _function_lines())])

@@ -103,14 +103,16 @@ def recheck(deep: bool) -> None:
 @output_options("duckdb")
 @shared_options
 def export(target: str | None, output: Output) -> None:
-    """Write a model's id-to-bytes table, or everything as a DuckDB file.
+    """Write a model's id-to-bytes table, or everything as DuckDB or Parquet.
 
-    The table has a row for every id from 0 to the highest, with null bytes where an id has no token.
-    It is JSON unless --format or the file's suffix says otherwise.
+    The table has a row for every id from 0 to the highest, with null bytes where an id has no token. It also has each
+    id's roles, whether generation stops at it, and the model's rule for a leading space. It is JSON unless --format or
+    the file's suffix says otherwise.
 
     \b
         vocabdb export gemma -o gemma.parquet
         vocabdb export -o all.duckdb
+        vocabdb export --format parquet -o views
     """
     database = open_database()
     if target is not None and output.format != "duckdb" and not target.endswith(".duckdb"):
@@ -119,9 +121,10 @@ def export(target: str | None, output: Output) -> None:
         Output("json" if output.is_for_people else output.format, output.path).arrow(database.byte_table(target))
         return
     path = output.path or target
-    if path is None or output.format not in ("table", "duckdb") or (output.path and target):
-        raise UsageError("name a model to export, or the file for the whole database: -o all.duckdb")
-    database.export(path)
+    is_folder = output.format == "parquet" and output.path is not None and output.path.suffix != ".parquet"
+    if path is None or not (is_folder or output.format in ("table", "duckdb")) or (output.path and target):
+        raise UsageError("name a model to export, or for the whole database -o all.duckdb or -f parquet -o FOLDER")
+    database.export(path, parquet=is_folder)
     notice(f"wrote {path}")
 
 

@@ -10,23 +10,16 @@ from vocabdb.compare import settings
 from vocabdb.compare.behaviour import BOS_AND_EOS, NO_TEMPLATE, Behaviour, Side, behaviour_of
 from vocabdb.compare.chats import REACHES, template_changes, with_one_tokenizer
 from vocabdb.compare.configs import config_changes
+from vocabdb.compare.overview import counts_by_script, overview_of
 from vocabdb.compare.results import NO_CHANGE, Change, Diff, LogEntry, TokenChange
 from vocabdb.compare.settings import NotRecordedError
-from vocabdb.compare.tokens import listed_once, paired_changes, relabelled, shifts_of
-from vocabdb.compare.verdicts import Reference, compare_ids
+from vocabdb.compare.tokens import paired_changes, shifts_of
+from vocabdb.compare.verdicts import Reference, verdict_of
+from vocabdb.compare.wording import settings_in_words
 from vocabdb.errors import UsageError
 from vocabdb.output.display import counted, listed, quoted
 from vocabdb.targets import Model, Resolver
 from vocabdb_ingest import SECTIONS
-
-_SECTION_WORDS = {
-    "merges": "merges",
-    "pipeline": "pipeline",
-    "normalizer_rules": "normalizer rules",
-    "roles": "special-token roles",
-    "flags": "token flags",
-    "chat_templates": "chat template",
-}
 
 
 def diff_records(a: Model, b: Model) -> Diff:
@@ -36,21 +29,23 @@ def diff_records(a: Model, b: Model) -> Diff:
     """
     first, second = a.tokenizer.used_tokens, b.tokenizer.used_tokens
     reference = Reference(first)
-    ids = compare_ids(reference.own, reference.map_of(second))
-    changes = [] if ids.verdict == "same" else paired_changes(first, second)
+    verdict = verdict_of(reference.own, reference.map_of(second))
+    changes = [] if verdict == "same" else paired_changes(first, second)
     counts = Counter(change.change for change in changes)
     diff = Diff(
         a.name,
         b.name,
-        ids.verdict,
+        verdict,
         summary="",
-        shared=len(first) - counts["removed"],
+        shared=len(first) - counts["removed"] - counts["relabelled"] - counts["merged"],
         moved=counts["moved"],
         added=counts["added"],
         removed=counts["removed"],
-        relabelled=len(ids.relabelled),
+        relabelled=counts["relabelled"],
+        merged=counts["merged"],
         shifts=shifts_of(changes),
-        tokens=changes + relabelled(first, second, ids.relabelled.tolist()),
+        tokens=changes,
+        schemes={"a": a.tokenizer.scheme, "b": b.tokenizer.scheme},
     )
     _fill(diff, "merges", partial(settings.merge_changes, a, b))
     for section in SECTIONS:
@@ -77,12 +72,12 @@ def full_diff(a: Side, b: Side, findings: Sequence[dict[str, str]], texts: Seque
     if behaviour.lost_stops and not diff.roles:  # such as a stop word, which is no role's id
         diff.roles.append(Change("stop ids", a.stop_ids(), b.stop_ids()))
     diff = replace(diff, behaviour=behaviour.texts, prompts=behaviour.prompts, behaviour_verdict=behaviour.verdict)
-    tokens = listed_once(diff.tokens, b.model.tokenizer.used_tokens) if diff.tokens else []
-    counts, texts_apart = Counter(change.change for change in tokens), [*behaviour.texts, *diff.inexpressible]
-    once = replace(diff, tokens=tokens, added=counts["added"], removed=counts["removed"])
+    diff.scripts.update(counts_by_script(diff, a.model, b.model))
+    texts_apart = [*behaviour.texts, *diff.inexpressible]
     return replace(
-        once,
-        summary=_summary(once if diff.verdict == "incompatible" else diff, behaviour),
+        diff,
+        summary=_summary(diff, behaviour),
+        overview=overview_of(diff, a, b),
         configs=config_changes(a.model, b.model),
         lost_stops=behaviour.lost_stops,
         spellings={
@@ -136,7 +131,7 @@ def _summary(diff: Diff, behaviour: Behaviour) -> str:
     new = counted(diff.added, "new token needs a trained row", "new tokens need trained rows")
     caveats = {
         "extended": f"its {new}",
-        "reduced": f"it lacks {counted(diff.removed, 'token')} that the model can generate",
+        "reduced": f"it lacks {counted(diff.removed + diff.merged, 'token')} that the model can generate",
     }
     caveat = _relabelling(diff) if diff.verdict == "relabelled" else caveats.get(diff.verdict)
     ids = f"Also, {caveat.removeprefix('beware: ')}." if caveat else "Every id has the same bytes."
@@ -182,9 +177,7 @@ def _relabelling(diff: Diff) -> str:
     if moved:
         return "beware: " + listed([f"{quoted(c.bytes)} changed its id from {c.id_a} to {c.id_b}" for c in moved], 2)
     renamed = [change for change in diff.tokens if change.change == "relabelled"]
-    new = (
-        f", and {counted(diff.added - diff.relabelled, 'id is', 'ids are')} new" if diff.added > diff.relabelled else ""
-    )
+    new = f", and {counted(diff.added, 'id is', 'ids are')} new" if diff.added else ""
     return f"{counted(len(renamed), 'id has', 'ids have')} another name, such as {_renaming(renamed[0])}{new}"
 
 
@@ -195,22 +188,20 @@ def _renaming(change: TokenChange) -> str:
 def token_summary(diff: Diff) -> str:
     """Return the token changes of `diff` in words, such as `31,997 tokens moved by +768, 768 added`."""
     is_one_shift = len(diff.shifts) == 1 and diff.shifts[0].count == diff.moved
-    renamed = diff.relabelled if diff.verdict == "relabelled" and not diff.moved else 0
     counts = {
         f"moved by {diff.shifts[0].offset:+,}" if is_one_shift else "moved": diff.moved,
-        "relabelled": renamed,
-        "added": diff.added - renamed,
-        "removed": diff.removed - renamed,
+        "relabelled": diff.relabelled,
+        "added": diff.added,
+        "removed": diff.removed,
+        "merged": diff.merged,
     }
     parts = [(count, word) for word, count in counts.items() if count]
     return ", ".join(f"{f'{n:,}' if i else counted(n, 'token')} {word}" for i, (n, word) in enumerate(parts))
 
 
 def change_line(diff: Diff) -> str:
-    """Return a one-line summary of `diff` for a model's log, such as `2 tokens added; changed: chat template`."""
-    others = [word for name, word in _SECTION_WORDS.items() if diff.sections[name]]
-    parts = [token_summary(diff), f"changed: {', '.join(others)}" if others else ""]
-    return "; ".join(filter(None, parts)) or NO_CHANGE
+    """Return a one-line summary of `diff` for a model's log, with the old and new value of each setting."""
+    return "; ".join(filter(None, [token_summary(diff), *settings_in_words(diff)])) or NO_CHANGE
 
 
 def log_entry(resolver: Resolver, previous: dict[str, Any] | None, row: dict[str, Any]) -> LogEntry:

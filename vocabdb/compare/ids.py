@@ -9,6 +9,7 @@ import pyarrow as pa
 from vocabdb.compare.diff import diff_records
 from vocabdb.compare.respelling import spelled_by
 from vocabdb.compare.results import Diff
+from vocabdb.compare.tokens import by_id
 from vocabdb.targets import Model
 
 _SCHEMA = pa.schema(
@@ -28,7 +29,7 @@ def id_map(a: Model, b: Model) -> pa.Table:
 
     For a new token, `old_ids` are the ids that spell it in `a`; their embeddings can initialize the new token's.
     """
-    changes = [change for change in diff_records(a, b).tokens if change.change != "relabelled"]
+    changes = by_id(diff_records(a, b).tokens)
     tokens = a.tokenizer.used_tokens
     columns = (tokens[name].to_pylist() for name in ("id", "token", "bytes"))
     rows = {i: (i, i, name, "same", value, None) for i, name, value in zip(*columns, strict=True)}

@@ -4,12 +4,20 @@ import builtins
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from vocabdb_ingest import Scheme
 
 BehaviourVerdict = Literal["same", "differs", "unknown"]
 _IN_FORCE = re.compile(
     r"tokenizer_config.json: (padding_side|truncation_side|model_max_length)|1_Pooling/config.json: .*"
     r"|generation_config.json: (?!transformers_version|_|\w+_token_id).*"
+)
+_OF_THE_TOKENIZER = re.compile(
+    r"config.json: (.*\.)?(\w*token_(id|index)|\w*vocab_size|tokenizer_class|model_type)"
+    r"|generation_config.json: \w+_token_id"
+    r"|(?!config.json: |generation_config.json: |.*: (transformers_version|_|name_or_path|(.*\.)?__version__)).*"
 )
 NO_CHANGE = "no change to the tokenizer"
 
@@ -59,13 +67,14 @@ class Change:
 class Diff:
     """The result of `diff`: all the differences between the tokenizers of the models `a` and `b`.
 
-    `shared` counts the tokens that both have, at any id, and `moved` those of them whose id changed. `relabelled`
-    counts ids; one that only has another name is neither added nor removed. `configs` has each config key that differs,
-    as `FILE: KEY`. `not_recorded` maps each section that could not be compared to the reason.
+    `shared` counts the tokens that both have, at any id, and `moved` those of them whose id changed. The other counts
+    are those of the rows in `tokens`, and `scripts` splits three of them by script. `overview` is the table that leads
+    the printed diff. `configs` has each config key that differs, as `FILE: KEY`. `not_recorded` maps each section that
+    could not be compared to the reason.
 
     `behaviour` lists the texts that get other ids, `prompts` the chats that render differently, and `inexpressible` the
     texts that differ because of a setting that a GGUF cannot store; `behaviour_verdict` sums up all three. `spellings`
-    has each model's tokens for the ids of those texts.
+    has each model's tokens for the ids of those texts, and `schemes` how each model spells the tokens in `merges`.
     """
 
     a: str
@@ -95,11 +104,29 @@ class Diff:
     configs: list[Change] = field(default_factory=list)
     lost_stops: list[int] = field(default_factory=list)
     spellings: dict[str, dict[int, str]] = field(default_factory=dict)
+    merged: int = 0
+    scripts: dict[str, dict[str, int]] = field(default_factory=dict)
+    overview: list[Change] = field(default_factory=list)
+    schemes: "dict[str, Scheme]" = field(default_factory=dict)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of rows in `tokens` for each kind of change, without the rare kinds that have none."""
+        rare = {"relabelled": self.relabelled, "merged": self.merged}
+        usual = {"moved": self.moved, "added": self.added, "removed": self.removed}
+        return usual | {name: count for name, count in rare.items() if count}
 
     @property
     def sections(self) -> dict[str, list[Change]]:
         names = ("merges", "pipeline", "normalizer_rules", "roles", "flags", "chat_templates", "findings")
         return {name: getattr(self, name) for name in (*names, "behaviour", "prompts")}
+
+    @property
+    def tokenizer_configs(self) -> list[Change]:
+        """The changed config keys that concern the tokenizer or generation, and not the network or the saving."""
+        return [
+            each for each in self.configs if _OF_THE_TOKENIZER.fullmatch(each.name) or _IN_FORCE.fullmatch(each.name)
+        ]
 
     @property
     def differs(self) -> bool:
@@ -130,6 +157,11 @@ class LogEntry:
     vocab_size: int
     verdict: str | None
     change: str
+
+    @property
+    def shown_verdict(self) -> str | None:
+        """The verdict, which speaks only of ids, but `changed` where the ids are the same and something else is not."""
+        return "changed" if self.verdict == "same" and self.change != NO_CHANGE else self.verdict
 
 
 @dataclass(frozen=True)

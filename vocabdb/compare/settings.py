@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from vocabdb.compare.results import Change
 from vocabdb.encode.engines.splitting import patterns_of, split_by
+from vocabdb.encode.normalizers import maps_of, stated_rules
 from vocabdb.targets import Model
 from vocabdb_data.families import split_patterns
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import SECTIONS, TOKENIZER_CONFIG, Stage, Tokenizer, decompile
+from vocabdb_ingest import SECTIONS, TOKENIZER_CONFIG, Stage, Tokenizer, rules_in
 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 # Settings that change no id, or that files write out or leave out at will when they have these values.
@@ -145,20 +146,21 @@ def normalizer_rule_changes(a: Model, b: Model) -> list[Change]:
     _require(a, b, lambda model: "normalizer" in recorded_stages(model.tokenizer), "normalizer rules")
     if is_conversion(a, b) and not (a.tokenizer.charsmaps and b.tokenizer.charsmaps):
         raise NotRecordedError("a GGUF records only a character map")
-    maps = a.tokenizer.charsmaps.keys() ^ b.tokenizer.charsmaps.keys()
+    maps = maps_of(a.tokenizer).keys() ^ maps_of(b.tokenizer).keys()
     return changed(*(_normalizer_rules(model.tokenizer, maps) for model in (a, b)))
 
 
-def _normalizer_rules(tokenizer: Tokenizer, maps: set[str]) -> dict[str, str]:
-    rules = {s.pattern or "": str(s.config.get("content")) for s in tokenizer.pipeline.find("Replace", "normalizer")}
-    for key in maps & tokenizer.charsmaps.keys():
-        rules |= zip(*(column.to_pylist() for column in decompile(tokenizer.charsmaps[key]).columns), strict=True)
+def _normalizer_rules(tokenizer: Tokenizer, wanted: set[str]) -> dict[str, str]:
+    rules = stated_rules(tokenizer)
+    for key, content in maps_of(tokenizer).items():
+        if key in wanted:
+            rules |= zip(*(column.to_pylist() for column in rules_in(content).columns), strict=True)
     return rules
 
 
 def role_changes(a: Model, b: Model) -> list[Change]:
     _require(a, b, lambda model: model.model_files.claims, "special-token roles")
-    first, second = _roles(a), _roles(b)
+    first, second = roles_of(a), roles_of(b)
     if is_conversion(a, b):  # a converter may take a role from any of the source's files, and keeps one stop id
         source, own = (b, first) if a.tokenizer.format == "gguf" else (a, second)
         stated = {(claim.role, claim.id) for claim in source.model_files.claims}
@@ -175,7 +177,7 @@ def _has_config(model: Model) -> bool:
     return any(file.name == TOKENIZER_CONFIG for file in model.model_files.files)
 
 
-def _roles(model: Model) -> dict[str, Any]:
+def roles_of(model: Model) -> dict[str, Any]:
     claims = [claim for claim in model.model_files.claims if claim.id is None or claim.id >= 0]
     roles: dict[str, Any] = {c.role: {"token": c.token, "id": c.id} for c in reversed(claims)}
     stops = sorted({claim.id for claim in claims if claim.role == "eos" and claim.id is not None})

@@ -9,7 +9,7 @@ import numpy as np
 
 from vocabdb.compare.draft import rejection
 from vocabdb.compare.results import Match
-from vocabdb.compare.verdicts import NO_TOKEN, VERDICTS, IdMap, Reference, compare_ids, count_shared
+from vocabdb.compare.verdicts import NO_TOKEN, VERDICTS, IdMap, Reference, count_shared, verdict_of
 from vocabdb.store import catalogue
 from vocabdb.store.load import StoredModels
 from vocabdb.store.reader import Reader
@@ -66,7 +66,7 @@ def pair_match(model: Model, other: Model, draft: bool) -> Match:
     )
     return Match(
         other.name,
-        compare_ids(reference.own, ids).verdict,
+        verdict_of(reference.own, ids),
         round(shared / (sum(sizes) - shared), 4),
         shared,
         sizes[1],
@@ -92,7 +92,7 @@ def _matches(
         by_tokenizer[row["tokenizer_hash"]].append(row)
     own_size = int((reference.own.codes >= 0).sum())
     for key, ids in _id_maps(reader, reference, rows[0]["vocab_hash"], list(by_tokenizer)):
-        verdict, shared = compare_ids(reference.own, ids).verdict, count_shared(reference.own, ids)
+        verdict, shared = verdict_of(reference.own, ids), count_shared(reference.own, ids)
         for row in by_tokenizer[key]:
             overlap = shared / (own_size + row["vocab_size"] - shared)
             if verdict != "incompatible" or overlap >= NEAR:

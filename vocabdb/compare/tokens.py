@@ -2,10 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from vocabdb.compare.results import Shift, TokenChange
 from vocabdb.store.connection import open_duckdb
@@ -15,7 +13,7 @@ _COLUMNS = ["id", "token", "bytes", "kind"]
 
 
 def paired_changes(first: pa.Table, second: pa.Table) -> list[TokenChange]:
-    """Return the tokens that were moved, added or removed between the token tables `first` and `second`.
+    """Return the tokens that differ between the token tables `first` and `second`.
 
     The work is done by the SQL macro `diff`, so that the command and the macro always agree.
     """
@@ -27,23 +25,19 @@ def paired_changes(first: pa.Table, second: pa.Table) -> list[TokenChange]:
         return [TokenChange(*row) for row in connection.execute(query).fetchall()]
 
 
-def relabelled(first: pa.Table, second: pa.Table, ids: Sequence[int]) -> list[TokenChange]:
-    wanted = pa.array(ids, pa.int32())
-    rows_a, rows_b = (side.filter(pc.is_in(side["id"], wanted)).to_pylist() for side in (first, second))
-    return [
-        TokenChange(
-            "relabelled",
-            a["bytes"],
-            a["id"],
-            b["id"],
-            a["token"],
-            b["token"],
-            a["kind"],
-            b["kind"],
-            b["bytes"],
-        )
-        for a, b in zip(rows_a, rows_b, strict=True)
-    ]
+def by_id(changes: Sequence[TokenChange]) -> list[TokenChange]:
+    """Return `changes` as only moved, added and removed tokens: a relabelled id has lost one token and gained one."""
+    found = []
+    for change in changes:
+        if change.change not in ("relabelled", "merged"):
+            found.append(change)
+            continue
+        found.append(TokenChange("removed", change.bytes, change.id_a, None, change.token_a, None, change.kind_a, None))
+        if change.bytes_b is not None:
+            found.append(
+                TokenChange("added", change.bytes_b, None, change.id_b, None, change.token_b, None, change.kind_b)
+            )
+    return sorted(found, key=lambda change: (change.change, change.id_a or 0, change.id_b or 0))
 
 
 def shifts_of(changes: Sequence[TokenChange]) -> list[Shift]:
@@ -59,26 +53,3 @@ def shifts_of(changes: Sequence[TokenChange]) -> list[Shift]:
         if len(ids) > 2 and ids[-1] - ids[0] < 2 * len(ids)
     )
     return sorted(shifts, key=lambda shift: (-shift.count, shift.first_id))
-
-
-def listed_once(changes: Sequence[TokenChange], second: pa.Table) -> list[TokenChange]:
-    """Return the token `changes` without double counting: a renamed id is not also listed as removed and added.
-
-    A removed token whose bytes the second model's table, `second`, still has is listed as merged.
-    """
-    removed, added = ({c.id_a or c.id_b or 0 for c in changes if c.change == kind} for kind in ("removed", "added"))
-    renamed = removed & added & {change.id_a for change in changes if change.change == "relabelled"}
-    gone = pa.array([change.bytes for change in changes if change.change == "removed"], second["bytes"].type)
-    kept = {row["bytes"]: row for row in reversed(second.filter(pc.is_in(second["bytes"], gone)).to_pylist())}
-    found = []
-    for change in changes:
-        own_id = change.id_b if change.change == "added" else change.id_a
-        if change.change != "moved" and (own_id in renamed) != (change.change == "relabelled"):
-            continue
-        twin = kept.get(change.bytes) if change.change == "removed" else None
-        found.append(
-            replace(change, change="merged", id_b=twin["id"], token_b=twin["token"], kind_b=twin["kind"])
-            if twin
-            else change
-        )
-    return found

@@ -56,25 +56,16 @@ class Reference:
         return empty.with_tokens(tokens["id"].to_numpy(), self.codes_of(tokens["bytes"]), is_ordinary)
 
 
-@dataclass(frozen=True)
-class IdChanges:
-    verdict: Verdict
-    relabelled: NDArray[np.intp]  # ids that differ, where one side at least is neither normal nor byte
-    conflicting: int  # ids that hold different ordinary tokens
-
-
-def compare_ids(first: IdMap, second: IdMap) -> IdChanges:
+def verdict_of(first: IdMap, second: IdMap) -> Verdict:
     first, second = first.padded(len(second.codes)), second.padded(len(first.codes))
     in_first, in_second = first.codes != NO_TOKEN, second.codes != NO_TOKEN
     differs = in_first & in_second & (first.codes != second.codes)
-    is_conflict = differs & first.is_ordinary & second.is_ordinary
-    loses, gains = bool((in_first & ~in_second).any()), bool((in_second & ~in_first).any())
-    verdict: Verdict = "incompatible"
     if differs.any():
-        verdict = "incompatible" if is_conflict.any() else "relabelled"
-    elif not (loses and gains):
-        verdict = "extended" if gains else "reduced" if loses else "same"
-    return IdChanges(verdict, np.flatnonzero(differs & ~is_conflict), int(is_conflict.sum()))
+        return "incompatible" if (differs & first.is_ordinary & second.is_ordinary).any() else "relabelled"
+    gains = (in_second & ~in_first).any()
+    if (in_first & ~in_second).any():
+        return "incompatible" if gains else "reduced"
+    return "extended" if gains else "same"
 
 
 def count_shared(first: IdMap, second: IdMap) -> int:

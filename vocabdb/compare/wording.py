@@ -3,14 +3,18 @@
 import difflib
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
+
 from vocabdb.compare.behaviour import BOS_AND_EOS
 from vocabdb.compare.results import Change, Diff, Shift, TokenChange
 from vocabdb.output.display import cell_text, counted, quoted, stage_text, visible
+from vocabdb_ingest import spell_bytes
 
 _IDS_SHOWN, _VALUE_SHOWN = 8, 100
 
@@ -32,7 +36,7 @@ def sections_of(diff: Diff) -> list[Section]:
     """Return the non-empty sections of `diff`, in the order in which they are shown."""
     template_lines = diff.template_diff.split("\n") if diff.template_diff else []
     others = [
-        _section("merges", "Merges", diff.merges, _merge),
+        _section("merges", "Merges", diff.merges, partial(_merge, diff)),
         _section("pipeline", "Pipeline", diff.pipeline, _stage),
         _section("normalizer_rules", "Normalizer rules", diff.normalizer_rules, _rule),
         _section("roles", "Special-token roles", diff.roles, _role),
@@ -45,7 +49,7 @@ def sections_of(diff: Diff) -> list[Section]:
             diff.inexpressible,
             partial(_behaviour, diff),
         ),
-        _section("configs", "Config keys", diff.configs, _config),
+        Section("configs", _configs_title(diff), diff.tokenizer_configs, _config),
         _section("findings", "Findings gained (+) and lost (-)", diff.findings, _finding),
         Section(
             "not_recorded",
@@ -55,7 +59,46 @@ def sections_of(diff: Diff) -> list[Section]:
         ),
     ]
     chats = _section("prompts", "Conversations that change", diff.prompts, _prompt)
-    return [section for section in (chats, *_token_sections(diff), *others) if section.items]
+    return [
+        section
+        for section in (chats, *_token_sections(diff), *others)
+        if section.items or (section.name == "configs" and diff.configs)
+    ]
+
+
+def settings_in_words(diff: Diff) -> Iterator[str]:
+    """Yield a few words on each setting that differs, with its old and its new value where those are short."""
+    yield from map(_role, diff.roles)
+    for change in diff.pipeline:
+        a, b = (_stages_in_short(side, other) for side, other in ((change.a, change.b), (change.b, change.a)))
+        yield f"{change.name}: {a} → {b}"
+    if diff.merges:
+        yield f"{counted(len(diff.merges), 'merge')} changed"
+    if diff.normalizer_rules:
+        yield f"{counted(len(diff.normalizer_rules), 'normalizer rule')}, such as {_rule(diff.normalizer_rules[0])}"
+    if diff.flags:
+        yield f"token flags of {_flags(diff.flags[0])}" + (
+            f", and {len(diff.flags) - 1:,} more" if diff.flags[1:] else ""
+        )
+    for change in diff.chat_templates:
+        a, b = ("none" if text is None else counted(len(text), "character") for text in (change.a, change.b))
+        yield f"chat template{'' if change.name == 'default' else ' ' + visible(change.name)}: {a} → {b}"
+
+
+def _stages_in_short(side: Any, other: Any) -> str:
+    """Describe the components of one stage that the `other` model's stage lacks."""
+    own = [component for component in side or () if component not in (other or ())]
+    return textwrap.shorten(_stages(own), _VALUE_SHOWN, placeholder="…")
+
+
+def _stages(components: Any) -> str:
+    return ", ".join(stage_text(component.get("type", ""), component) for component in components or ()) or "none"
+
+
+def _configs_title(diff: Diff) -> str:
+    shown = len(diff.tokenizer_configs)
+    others = len(diff.configs) - shown
+    return f"Config keys ({shown:,}{f', and {others:,} not about the tokenizer' if others else ''})"
 
 
 def _behaviour_title(diff: Diff) -> str:
@@ -92,19 +135,19 @@ def _token(change: TokenChange) -> str:
     return f"- {change.id_a} {token} ({change.kind_a})"
 
 
-def _merge(change: Change) -> str:
-    if change.a is not None and change.b is not None:
-        return f"{quoted(change.name)}: rank {change.a} → {change.b}"
-    return (
-        f"+ {quoted(change.name)} (rank {change.b})"
-        if change.a is None
-        else f"- {quoted(change.name)} (rank {change.a})"
-    )
+def _merge(diff: Diff, change: Change) -> str:
+    scheme = diff.schemes["b" if change.a is None else "a"]
+    parts, _ = spell_bytes(pa.array(change.name.split(" ", 1)), scheme)
+    merge = " + ".join(map(quoted, parts.to_pylist()))
+    if change.a is None:
+        return f"+ {merge} (rank {change.b})"
+    if change.b is None:
+        return f"- {merge} (rank {change.a})"
+    return f"{merge}: rank {change.a} → {change.b}"
 
 
 def _stage(change: Change) -> str:
-    a, b = (", ".join(stage_text(c.get("type", ""), c) for c in side or ()) or "none" for side in (change.a, change.b))
-    return f"{change.name}\n- {a}\n+ {b}"
+    return f"{change.name}\n- {_stages(change.a)}\n+ {_stages(change.b)}"
 
 
 def _rule(change: Change) -> str:

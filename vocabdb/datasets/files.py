@@ -24,8 +24,12 @@ READ_ERRORS = (OSError, EOFError, zlib.error)
 _HEAD = 1 << 18
 _OBJECTS = re.compile(r'(\[\s*)?\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
 _GZIP, _ARROW, _ZIP = b"\x1f\x8b", b"\xff\xff\xff\xff", b"PK\x03\x04"
-_MEDIA = re.compile(r"(?i).*\.(png|jpe?g|gif|webp|bmp|tiff?|ico|wav|mp3|flac|ogg|opus|m4a|mp4|webm|mkv|avi|mov|pyc)")
+_MEDIA = re.compile(
+    r"(?i).*\.(png|jpe?g|gif|webp|bmp|tiff?|ico|wav|mp3|flac|ogg|opus|m4a|mp4|webm|mkv|avi|mov|pdf|pyc)"
+)
 _NAMED_AS_DATA = re.compile(r"(?i).*\.(jsonl?|ndjson|[ct]sv|parquet|arrow)(\.\w+)?")
+_ARCHIVE = re.compile(r"(?i).*\.(tar|tgz|tar\.\w+|7z|rar|lzma|lz4|br|avro|orc|feather|tfrecord|xls)")
+_SHARD = re.compile(r"(.*?)(\d+)(-of-(\d+).*)")
 _REFUSED = {
     codecs.BOM_UTF16_LE: "it is UTF-16, as PowerShell's > writes it; save it as UTF-8",
     codecs.BOM_UTF16_BE: "it is UTF-16; save it as UTF-8",
@@ -98,7 +102,17 @@ def _paths_at(path: Path) -> list[tuple[str, Path, bool]]:
         return [(printable(path.name), path, True)]
     files = (file for file in walk(path, report=_refuse_folder) if not file.path.name.startswith("."))
     # A broken link counts, since it may have led to a shard.
-    return sorted((file.name, file.path, False) for file in files if file.path.is_file() or not file.path.exists())
+    found = sorted((file.name, file.path, False) for file in files if file.path.is_file() or not file.path.exists())
+    _require_every_shard(path, [name for name, _, _ in found])
+    return found
+
+
+def _require_every_shard(folder: Path, names: Sequence[str]) -> None:
+    """Raise UsageError if files that are named like `train-00001-of-00003` are fewer than they say."""
+    counts = Counter((shard[1], int(shard[4])) for name in names if (shard := _SHARD.fullmatch(name)))
+    for (stem, total), count in counts.items():
+        if count < total:
+            raise UsageError(f"{folder} has {count} of the {total} shards {stem}*; fetch the rest, or name the files")
 
 
 def _refuse_folder(error: OSError) -> None:
@@ -111,6 +125,8 @@ def described(name: str, path: Path, is_named: bool) -> DataFile:
         return DataFile(name, path, "binary", is_named)
     with path.open("rb") as stream:
         start = stream.read(32)
+    if _ARCHIVE.fullmatch(path.name):
+        raise UnreadableError("it is an archive, or in a format that vocabdb does not read; unpack or convert it")
     if start.startswith(b"PAR1"):
         return DataFile(name, path, "Parquet", is_named)
     for magic, cause in _REFUSED.items():

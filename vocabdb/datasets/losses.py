@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-import pyarrow.compute as pc
-
 from vocabdb.encode.engines import Encoder
+from vocabdb.encode.missing import first_letter
 
 Fate = Literal["kept", "dropped", "unknown"]
 
@@ -31,9 +30,7 @@ class Losses:
 
     @cached_property
     def _letter(self) -> str:
-        texts = self.encoder.tokenizer.tokens["text"]
-        letters = texts.filter(pc.match_substring_regex(texts, r"^\s*\pL\s*$"))
-        return str(letters[0].as_py().strip()) if len(letters) else "a"
+        return first_letter(self.encoder.tokenizer)
 
     def of(self, characters: Counter[str], extra_spaces: Counter[str]) -> tuple[int, int]:
         """Return how many bytes of a text the tokenizer drops, and how many it turns into the unknown token.
@@ -71,6 +68,12 @@ class Losses:
             ("kept" if is_all_unknown else "unknown") if self.unknown_id in ids else _fate(spelling, plain)
             for ids, spelling in zip(found[1:], spellings, strict=True)
         ]
+
+
+def trials_of(characters: Collection[str], letter: str) -> list[str]:
+    """Return every text that `Losses` may encode to judge `characters`, under a tokenizer whose first is `letter`."""
+    middles = ["", *characters, *(character * 2 for character in characters if character.isspace())]
+    return [f"{letter}{middle}{letter}" for middle in middles]
 
 
 def _fate(spelling: bytes, plain: bytes) -> Fate:

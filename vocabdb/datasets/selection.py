@@ -15,14 +15,15 @@ from vocabdb.output.backups import writer_of
 
 _ABOUT_THE_DATA = re.compile(
     r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|requirements)([._-].*)?"
-    r"|.*\.(py|ipynb|sh|js|ya?ml|toml|cfg|cff|lock|bib)"
+    r"|.*\.(md|rst|py|ipynb|sh|js|ya?ml|toml|cfg|cff|lock|bib)"
 )
+_NAME_OF_A_SPLIT = re.compile(r"(?i)(train|test|val|valid|validation|dev|eval|part|shard|data)([-_.]?\d|\.json)")
 # Columns that only the reports of `audit` and `cost` have together.
 _OF_A_REPORT = (
     {"token", "count", "loss_count"},
     {"tokens", "longest", "loss_tokens"},
     {"model", "tokens", "bytes_per_token"},
-    {"rule", "severity", "message", "fix"},
+    {"rule", "severity", "rows", "place", "example"},
 )
 
 
@@ -48,24 +49,28 @@ def data_sets(files: Sequence[DataFile], shapes: Shapes) -> tuple[list[DataFile]
 
 
 def _is_beside_the_data(file: DataFile, shapes: Shapes) -> bool:
-    if file.format == "binary" or _ABOUT_THE_DATA.fullmatch(file.path.name):
+    may_hold_rows = file.format != "text" and file.path.suffix != ".ipynb"
+    if file.format == "binary" or (_ABOUT_THE_DATA.fullmatch(file.path.name) and not may_hold_rows):
         return True
     return is_own_report(file.path) or is_metadata(file, shapes)
 
 
 def is_metadata(file: DataFile, shapes: Shapes) -> bool:
     """Return whether `file` is a .json file with one object that is no row, as dataset_info.json is."""
-    if file.path.suffix.lower() != ".json":
+    if file.path.suffix.lower() != ".json" or _NAME_OF_A_SPLIT.match(file.path.name):
         return False
     records = _first_records(file, 2)
     with file.opened("replace") as (text, _):
         is_object = text.read(4096).lstrip().startswith("{")
-    return is_object and len(records) == 1 and not records[0].problem and not shapes.knows(records[0].value)
+    if not is_object or len(records) != 1 or records[0].problem:
+        return False
+    inner = (each[0] for each in records[0].value.values() if isinstance(each, list) and each)
+    return not any(map(shapes.knows, (records[0].value, *inner)))
 
 
 def is_own_report(path: Path) -> bool:
-    """Return whether `audit` or `cost` wrote the file at `path`, judging by their record or else by its columns."""
-    if (writer_of(path) or "").partition(" ")[0] in ("audit", "cost"):
+    """Return whether the file at `path` is a report of vocabdb's, judging by the record or else by its columns."""
+    if (writer := writer_of(path)) and not writer.startswith("sql "):  # a query's result may well be a data set
         return True
     with suppress(UnreadableError, *READ_ERRORS):
         for record in _first_records(described(path.name, path, is_named=True), 1):

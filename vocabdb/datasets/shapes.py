@@ -334,14 +334,30 @@ def _quirks(shape: _Shape, row: Fields, samples: list[Sample]) -> Iterator[str]:
         yield "prompt-beside-messages"
     if "system" in row and row["system"] and shape.samples in (_messages, _sharegpt, _completion):
         yield "system-column"
+    if "input_ids" in row or (
+        "text" in row and shape.samples in (_alpaca, _completion) and not _is_chat(row.get("prompt"))
+    ):
+        yield "trl-prefers-column"
     if samples[0].chat is None:
         return
+    if _needs_conversion(shape, row):
+        yield "trl-needs-conversion"
     names = (name for name in _OF_TURNS if name in row and name in (*shape.needs, *shape.takes))
     turns = [turn for name in names if _is_chat(row[name]) for turn in _as_list(_nested(row, name))]
     if any(str(turn.get("from")) in _SHAREGPT_ROLES for turn in turns):
         yield "sharegpt-roles"
     if any(turn.get("weight") == 0 for turn in turns):
         yield "weight-ignored"
+
+
+def _needs_conversion(shape: _Shape, row: Fields) -> bool:
+    """Return whether a row that is counted as a chat has columns that trl does not take for one."""
+    if shape.samples is _alpaca:
+        return "text" not in row
+    if shape.samples not in (_messages, _sharegpt, _completion):
+        return False
+    key = "from" if shape.samples is _sharegpt else "role"
+    return not all(isinstance(row[name], list) and key in row[name][0] for name in shape.needs)
 
 
 def _as_list(turns: Any) -> list[dict[str, Any]]:

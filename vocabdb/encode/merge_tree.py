@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from vocabdb.encode.merging import Node, retrace
+from vocabdb.encode.merging import Node, bytes_of, retrace
 from vocabdb.errors import UsageError
 from vocabdb.output.display import quoted
 from vocabdb.targets import Model
@@ -36,8 +36,9 @@ def merge_tree(model: Model, token_id: int) -> MergeTree:
     retraced = retrace(tokenizer, [token])
     if retraced.is_exact and not retraced.rounds:
         return MergeTree(note="It is in the alphabet that the merges start from.")
-    show = (lambda piece: quoted(piece.encode("latin-1"))) if tokenizer.scheme.raw else str
-    lines = [line for root in retraced.result for line in _lines(root, show)]
+    lines = [
+        line for root in retraced.result for line in _lines(root, lambda piece: quoted(bytes_of(piece, tokenizer)))
+    ]
     return MergeTree(lines, "" if retraced.is_exact else "The merges stop short of it, at:")
 
 

@@ -1,7 +1,7 @@
 """Replays BPE one merge at a time, to show the steps. The tokenizer libraries give only the final tokens."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.encode.engines.merges import implied_merges
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import Tokenizer, spell_bytes
+
+_LONGEST_REPLAYED = 512  # characters
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,57 @@ class Retraced:
 
 def retrace(tokenizer: Tokenizer, word: Sequence[Mapping[str, Any]]) -> Retraced:
     """Split the tokens in `word`, which are rows of the token table, into characters, and replay BPE on them."""
-    config = tokenizer.pipeline.model.config
-    names = [row["bytes"].decode("latin-1") if tokenizer.scheme.raw else row["token"] for row in word]
-    prefix, suffix = config.get("continuing_subword_prefix") or "", config.get("end_of_word_suffix") or ""
+    prefix, suffix = _marks_of(tokenizer)
+    names = [_piece_of(row, tokenizer) for row in word]
     atoms = [atom for name in names for atom in _atoms_of(name, prefix, suffix)]
-    rule_of, order = _rules(tokenizer, atoms, prefix)
+    rule_of, order = _rules(tokenizer, _pieces_of(atoms, prefix), prefix)
     rounds = list(_rounds(atoms, rule_of))
     result = rounds[-1][1] if rounds else [Node(atom) for atom in atoms]
     return Retraced(rounds, result, order, [node.piece for node in result] == names)
+
+
+def parts_of(tokenizer: Tokenizer, ids: Collection[int]) -> dict[int, list[int]]:
+    """Return the two ids that BPE joins last to make each of the tokens `ids`. One that no merge makes is left out."""
+    if tokenizer.algorithm != "BPE":
+        return {}
+    prefix, suffix = _marks_of(tokenizer)
+    rows = tokenizer.rows_at(token_id for token_id in ids if 0 <= token_id <= tokenizer.highest_id)
+    names = {i: _piece_of(row, tokenizer) for i, row in rows.items() if row["kind"] not in ("byte", "unknown")}
+    atoms = {i: _atoms_of(name, prefix, suffix) for i, name in names.items() if len(name) <= _LONGEST_REPLAYED}
+    if not (pieces := {piece for own in atoms.values() for piece in _pieces_of(own, prefix)}):
+        return {}
+    rule_of, _ = _rules(tokenizer, pieces, prefix)
+    id_of = {_piece_of(row, tokenizer): row["id"] for row in _entries_among(tokenizer, pieces).to_pylist()}
+    found = {}
+    for token_id, own in atoms.items():
+        for _, (whole, *others) in _rounds(own, rule_of):
+            if not others and all(part.piece in id_of for part in whole.parts):
+                found[token_id] = [id_of[part.piece] for part in whole.parts]
+    return found
+
+
+def bytes_of(piece: str, tokenizer: Tokenizer) -> bytes:
+    """Return the bytes that a `piece` of a word stands for, such as `Ġth` or `▁th`."""
+    if tokenizer.scheme.raw:
+        return piece.encode("latin-1")
+    return bytes(spell_bytes(pa.array([piece]), tokenizer.scheme)[0][0].as_py())
+
+
+def _marks_of(tokenizer: Tokenizer) -> tuple[str, str]:
+    """Return the marks of a piece that continues a word and of one that ends it, such as `##` and `</w>`."""
+    config = tokenizer.pipeline.model.config
+    return config.get("continuing_subword_prefix") or "", config.get("end_of_word_suffix") or ""
+
+
+def _piece_of(row: Mapping[str, Any], tokenizer: Tokenizer) -> str:
+    return str(row["bytes"].decode("latin-1") if tokenizer.scheme.raw else row["token"])
+
+
+def _entries_among(tokenizer: Tokenizer, pieces: set[str]) -> pa.Table:
+    entries = tokenizer.model_entries
+    if tokenizer.scheme.raw:
+        return entries.filter(pc.is_in(entries["bytes"], pa.array([piece.encode("latin-1") for piece in pieces])))
+    return entries.filter(pc.is_in(entries["token"], pa.array(pieces)))
 
 
 def _atoms_of(spelling: str, prefix: str = "", suffix: str = "") -> list[str]:
@@ -103,16 +148,14 @@ def _pieces_of(atoms: Sequence[str], prefix: str) -> set[str]:
     return {atom + "".join(tails[i + 1 : end + 1]) for i, atom in enumerate(atoms) for end in range(i, len(atoms))}
 
 
-def _rules(tokenizer: Tokenizer, atoms: list[str], prefix: str) -> tuple[RuleOf, str]:
-    """Return a lookup of the BPE merges that could apply to `atoms`, and a phrase such as "the lowest id".
+def _rules(tokenizer: Tokenizer, pieces: set[str], prefix: str) -> tuple[RuleOf, str]:
+    """Return a lookup of the BPE merges that join `pieces`, and a phrase such as "the lowest id".
 
     The phrase says which merge goes first.
     """
-    pieces, entries = _pieces_of(atoms, prefix), tokenizer.model_entries
+    entries = _entries_among(tokenizer, pieces)
     if tokenizer.scheme.raw:
-        rows = entries.filter(pc.is_in(entries["bytes"], pa.array([p.encode("latin-1") for p in pieces]))).to_pylist()
-        return _by_ranks(rows), "the lowest id"
-    entries = entries.filter(pc.is_in(entries["token"], pa.array(pieces)))
+        return _by_ranks(entries.to_pylist()), "the lowest id"
     if order := tokenizer.settings.native.get("implied_merges"):
         ids = dict(zip(entries["token"].to_pylist(), entries["id"].to_pylist(), strict=True))
         table = implied_merges(entries, order)

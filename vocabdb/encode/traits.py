@@ -1,4 +1,4 @@
-"""Finds how a tokenizer treats letter case, accents, Unicode forms and digits.
+"""Finds how a tokenizer treats letter case, accents, Unicode forms, digits and white space.
 
 It tries sample texts and reads no settings, so it works alike for every file format.
 """
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from vocabdb.encode.engines import Encoder, build_excerpt
+from vocabdb.encode.engines import Encoder, build_excerpt, sample_word
 from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer
 
@@ -21,12 +21,13 @@ _LETTERS = {letter: unicodedata.normalize("NFD", letter) for letter in "\u00f1\u
 _PROBE = " ".join([_CAPITALS, _ACCENTED, _LIGATURE, *_LETTERS, *_LETTERS.values()])
 # Round numbers and years, for which any vocabulary that joins digits has tokens.
 _NUMBERS = ("10000000", "1000000000", "20192018", "1234567890", "12012", "5000", "19991", "100", "10")
+_RUNS = {"spaces": "a        a", "line breaks": "a\n\n\n\na"}
 _GROUPS = {2: "pairs", 3: "threes"}
 
 
 @dataclass(frozen=True)
 class TextTraits:
-    """How a tokenizer treats case, accents, Unicode forms and digits: a row of the `text_handling` view.
+    """How a tokenizer treats case, accents, Unicode forms, digits and spaces: a row of the `text_handling` view.
 
     All fields are None if the model's files are not enough to encode.
     """
@@ -35,6 +36,8 @@ class TextTraits:
     strips_accents: bool | None = None
     unicode_form: str | None = None
     digits: str | None = None
+    white_space: str | None = None
+    leading_space: str | None = None
 
 
 def traits_of(tokenizers: Sequence[Tokenizer]) -> TextTraits:
@@ -50,13 +53,23 @@ def traits_of(tokenizers: Sequence[Tokenizer]) -> TextTraits:
 
 def _traits(tokenizer: Tokenizer) -> TextTraits:
     try:
-        encoder = build_excerpt(tokenizer, _NUMBERS)
+        word = sample_word(tokenizer)
+        encoder = build_excerpt(tokenizer, [*_NUMBERS, *_RUNS.values(), "a a", word[1] if word else ""])
         text = _normalized(encoder, _PROBE)
         digits = _digits(encoder)
+        white_space = _white_space(encoder)
+        leading_space = _leading_space(encoder, *word) if word else None
     except CannotEncodeError:
         return TextTraits()
     has_accent = "\u0301" in unicodedata.normalize("NFD", text)
-    return TextTraits(_CAPITALS.lower() in text, not has_accent, _unicode_form(text), digits)
+    return TextTraits(
+        lowercases=_CAPITALS.lower() in text,
+        strips_accents=not has_accent,
+        unicode_form=_unicode_form(text),
+        digits=digits,
+        white_space=white_space,
+        leading_space=leading_space,
+    )
 
 
 def _normalized(encoder: Encoder, text: str) -> str:
@@ -92,3 +105,27 @@ def _digits(encoder: Encoder) -> str | None:
         if all({*range(length, 0, -size)} <= ends for length, ends in cuts):
             return f"{name} from the right"
     return "learned"
+
+
+def _white_space(encoder: Encoder) -> str | None:
+    """Return how `encoder` cuts a run of spaces and one of line breaks, or None if it cannot encode the letter `a`."""
+    if encoder.joined_bytes(encoder.encode("a a")).split() != [b"a", b"a"]:
+        return None
+    cuts = {}
+    for name, text in _RUNS.items():
+        run = text.strip("a").encode()
+        ids = encoder.encode(text)
+        rows = encoder.tokenizer.rows_at(ids)
+        pieces = [rows[token_id]["bytes"] for token_id in ids if token_id in rows]
+        if run not in b"".join(pieces):
+            cuts[name] = "lost"
+        else:
+            cuts[name] = "joined" if any(run[:2] in piece for piece in pieces) else "single"
+    return ", ".join(f"{name} {cut}" for name, cut in cuts.items())
+
+
+def _leading_space(encoder: Encoder, token_id: int, word: str) -> str:
+    """Return whether a space is `added` before a text and `stripped` on decoding, given a spaced `word`'s token."""
+    is_added = encoder.joined_bytes(encoder.encode(word.strip())).startswith(b" ")
+    is_stripped = not encoder.decode([token_id]).startswith(" ")
+    return " and ".join(name for name, holds in {"added": is_added, "stripped": is_stripped}.items() if holds) or "kept"

@@ -74,8 +74,6 @@ class Run:
                     yield window.popleft().result()
                     self.commit_if_due()
             while window:
-                if len(window) == workers:  # the workers are about to run out of work
-                    self.writer.index_ahead()
                 yield window.popleft().result()
                 self.commit_if_due()
         finally:

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vocabdb.chat.rendering import SANDBOXES
-from vocabdb.chat.traits import template_traits
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import CheckResult
 from vocabdb.check.rules import RULE_NAMES, all_rules
 from vocabdb.check.running import run_named_rules
-from vocabdb.encode.behaviour import behaviour_key
-from vocabdb.encode.traits import TextTraits, traits_of
+from vocabdb.ingest.handling import handling_of
 from vocabdb.store.facts import facts_of
 from vocabdb.store.packs import pack_new
 from vocabdb_ingest import FetchedFolder, ModelFiles, ParsedFile, Problem, models_in, parse_folder
@@ -73,15 +71,12 @@ def check_and_try(context: RuleContext, rules: Sequence[str]) -> tuple[CheckResu
     With no `rules`, no tokenizer library runs on the model: that is how one that crashes a library is stored.
     """
     result = run_named_rules(context, rules)
-    if not rules or any(found.evidence.get("crashed") for found in result.findings):
-        return result, vars(TextTraits()) | {"templates": []}
-    own, loaded = context.tokenizer, [tokenizer for _, tokenizer in context.transformers.built]
-    is_overruled = len(loaded) > 1 and all(behaviour_key(each) != behaviour_key(own) for each in loaded)
-    text = traits_of([own, *{behaviour_key(each): each for each in loaded if is_overruled}.values()])
-    return result, vars(text) | {"templates": [*map(vars, template_traits(context.model_files))]}
+    if not rules or result.crashed:
+        return result, {"templates": []}
+    return result, handling_of(context)
 
 
-def findings_and_templates(model_files: ModelFiles) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Check `model_files`, and return the findings and the chat templates' properties as `ingest` would store them."""
-    findings = run_named_rules(RuleContext(model_files), RULE_NAMES).findings
-    return [*map(vars, findings)], [*map(vars, template_traits(model_files))]
+def findings_and_handling(model_files: ModelFiles) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Check `model_files`, and return the findings and the row of `handlings` as `ingest` would store them."""
+    result, handling = check_and_try(RuleContext(model_files), RULE_NAMES)
+    return [*map(vars, result.findings)], handling

@@ -23,7 +23,9 @@ _LIST = re.compile(r"\[([^\[\]]*)\]")
 _NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.u?int\d+\((-?\d+)\)")
 # A shape, the wrapper of a TensorFlow tensor, and a number glued to a word, as in `ids[0]` or `python[4711]`.
 _NO_IDS = re.compile(r"\b(?:Size|TensorShape)\(\[[^\[\]]*\]\)|<tf\.Tensor:[^\[\]]*?numpy=|(?<=\w)\[\d+\]")
-_NAME = re.compile(r"""(\w+)["']?\s*([:=]?)(?:\s|\[|[\w.]+\()*$""")
+_CUT_OFF = re.compile(r"\[\s*-?\d[\d\s,.-]*\Z")
+_NAMED_TUPLE = re.compile(r"""([:=]\s*)\(([\d\s,-]+)\)""")
+_NAME = re.compile(r"""(\w+)["']?(?: is| of)?\s*([:=]?)(?:\s|\[|[\w.]+\()*$""")
 _NAME_OF_OTHER_NUMBERS = re.compile(
     r"(?i)(.*_)?(masks?|shapes?|sizes?|dims?|len|lengths?|offsets?|mapping|positions?|ranks?|pids?|(log)?probs|scores"
     r"|(position|type|stop_token|device|block|seq|request|word)_ids|(max|min|num|n)_\w+)"
@@ -70,6 +72,9 @@ def ids_in(pasted: str) -> list[tuple[str, list[int]]]:
     text = _NO_IDS.sub(" ", _NUMPY_SCALAR.sub(r"\1", pasted))
     if _IDS.fullmatch(bare := pasted.strip().strip("(){}")):
         return [("", _numbers(bare))]
+    if _CUT_OFF.search(text):
+        raise UsageError("the last list has no end; paste it whole, or close it with ]")
+    text = _NAMED_TUPLE.sub(r"\1[\2]", text)
     tensors = [each for each in _tensors(text) if not _is_other_numbers(each, text)]
     has_id_name = any(re.search("(?i)ids|tokens|labels", tensor.name) for tensor in tensors)
     if not tensors or (len(tensors) > 1 and not (has_id_name and all(tensor.name for tensor in tensors))):
@@ -117,7 +122,7 @@ def _is_other_numbers(tensor: _Tensor, text: str) -> bool:
         return False
     before = text[: first.start()].rpartition("\n")[2].rstrip()
     after = text[first.end() :].partition("\n")[0].strip()
-    return bool(before or after) and not before.endswith(("(", "["))
+    return bool(after) and not before.endswith(("(", "["))
 
 
 def likely_models(reader: Reader, sequences: Sequence[Sequence[int]], notify: Callable[[str], None]) -> list[str]:

@@ -1,6 +1,6 @@
 """The ids, chat template and stop tokens that vocabdb uses for a model when neither `--for` nor `--with` is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from vocabdb.chat.conversation import Conversation, conversation_by
@@ -8,6 +8,8 @@ from vocabdb.chat.stops import Stops, turn_ends
 from vocabdb.chat.templates import conversation_of
 from vocabdb.encode.behaviour import behaviour_key, differences
 from vocabdb.encode.engines import Encoder
+from vocabdb.encode.normalizers import in_force
+from vocabdb.encode.traits import TextTraits, traits_of
 from vocabdb.loaders import LIBRARIES
 from vocabdb.loaders.emulation import Emulated
 from vocabdb.loaders.file import File
@@ -28,11 +30,13 @@ class DefaultLoader(Loader):
 
     name = "the files"
 
-    def load(self, model: Model) -> "DefaultLoaded":
+    def load(self, model: Model, outcome_in: Callable[[Loader], Outcome] | None = None) -> "DefaultLoaded":
+        """Load `model`. `outcome_in` gives it as a release loads it, for a caller who has that at hand."""
         own = with_stand_in(model.tokenizer)
         if model.file is not None or not is_for_transformers(model.model_files):
             return DefaultLoaded(self, model, own)
-        built = [tokenizer for loader in PINNED if (tokenizer := loader.load(model).tokenizer)]
+        outcomes = (outcome_in(loader) if outcome_in else loader.load(model) for loader in PINNED)
+        built = [outcome.tokenizer for outcome in outcomes if outcome.tokenizer]
         ends = [tokenizer.pipeline.bos_and_eos() for tokenizer in built]
         if len(built) < len(PINNED):
             return DefaultLoaded(self, model, own)
@@ -98,6 +102,20 @@ class DefaultLoaded(Emulated):
         """The tokenizer to decode with: the one that the newest transformers builds, or else the vocabulary file's."""
         return self.releases[-1].built if self.releases else self.built
 
+    @property
+    def normalizing_tokenizer(self) -> Tokenizer:
+        """The tokenizer whose normalizer counts: the file's, unless both releases put another in its place."""
+        return in_force(self.built, [release.built for release in self.releases])
+
+    @property
+    def overruling(self) -> list[Tokenizer]:
+        """The tokenizers that the releases build, unless one of those behaves as the file's does."""
+        releases = [release.built for release in self.releases]
+        return [] if behaviour_key(self.model.tokenizer) in map(behaviour_key, releases) else releases
+
+    def traits(self) -> TextTraits:
+        return traits_of([self.model.tokenizer, *self.overruling])
+
     def bos_and_eos(self) -> BosAndEos:
         return self.ends or super().bos_and_eos()
 
@@ -117,6 +135,12 @@ def default_stops(model: Model) -> list[Stops]:
     return [stops for library in LIBRARIES for stops in library.stops(model)]
 
 
+def stop_ids_of(model: Model) -> list[int]:
+    """Return the ids at which the model's own library stops, or the tokenizer's EOS where its files name none."""
+    known = (stops.ids for stops in default_stops(model) if stops.ids)
+    return sorted({token_id for token_id in next(known, []) if 0 <= token_id < 2**31})
+
+
 def chat_loader(model: Model) -> Loader | None:
     """Return the loader that formats this model's chats in place of its Jinja template, or None if there is none.
 
@@ -126,12 +150,15 @@ def chat_loader(model: Model) -> Loader | None:
 
 
 def default_tokenizer(model: Model) -> Tokenizer:
+    return standing_for(load_default(model))
+
+
+def standing_for(loaded: DefaultLoaded) -> Tokenizer:
     """Return a single tokenizer to stand for the model, for callers that cannot choose one text by text.
 
     It is transformers' if releases 4 and 5 behave alike, or agree on other ids for ordinary words than the vocabulary
     file gives. Otherwise it is the file's.
     """
-    loaded = load_default(model)
     own, releases = loaded.built, [release.built for release in loaded.releases]
     if not releases or len({behaviour_key(each) for each in releases}) == 1:
         return releases[0] if releases else own

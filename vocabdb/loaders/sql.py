@@ -1,4 +1,4 @@
-"""The SQL functions `encode`, `decode` and `token_count`, which work on whole columns.
+"""vocabdb's SQL functions, such as `encode` and `normalize`, which work on whole columns.
 
 They accept only the names of stored models, so a query reads no path.
 """
@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +16,20 @@ from cachetools import LRUCache
 
 from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.encode.engines import Encoder, build_decoder
+from vocabdb.encode.merging import parts_of
+from vocabdb.encode.normalizers import normalized
 from vocabdb.errors import CannotEncodeError, InputError, TargetError
 from vocabdb.loaders.bulk import WORTH_A_TRIAL, bulk_encoder
 from vocabdb.loaders.decoding import decoded
 from vocabdb.loaders.default import DefaultLoaded, load_default
+from vocabdb.loaders.excerpted import FEWEST_MODELS, MOST_CHARACTERS, Excerpted, excerpted
+from vocabdb.store.reader import Reader
 from vocabdb.targets import Resolver
 
 _TOKENS_KEPT = 2_000_000  # of all the tokenizers in memory
 _EXCERPT_CALLS, _EXCERPT_CHARACTERS = 3, 15_000
 _IDS = pa.large_list(pa.int32())
+_TYPES = {"encode": _IDS, "decode": pa.string(), "token_count": pa.int64(), "normalize": pa.string(), "parts": _IDS}
 
 
 @dataclass
@@ -63,6 +69,13 @@ class _Coder:
     def token_count(self, texts: list[str]) -> pa.Array:
         return pc.list_value_length(self.encode(texts))
 
+    def normalize(self, texts: list[str]) -> pa.Array:
+        return pa.array(normalized(self.loaded.normalizing_tokenizer, texts), pa.string())
+
+    def parts(self, ids: list[int]) -> pa.Array:
+        found = parts_of(self.loaded.model.tokenizer, ids)
+        return pa.array([found.get(token_id) for token_id in ids], _IDS)
+
     def decode(self, sequences: list[list[int | None]]) -> pa.Array:
         """Decode each list of ids in `sequences`. An id that has no token is skipped, as tokenizer libraries do."""
         tokenizer = self.loaded.decoding_tokenizer
@@ -74,31 +87,46 @@ class _Coder:
 
 
 class Tokeniser:
-    """The worker behind the SQL functions `encode`, `decode` and `token_count`.
+    """The worker behind vocabdb's SQL functions.
 
     A model that cannot encode gives NULL, with a notice, so that a query over all models still ends.
     """
 
-    def __init__(self, resolver: Resolver, notify: Callable[[str], None]) -> None:
-        self._resolver, self._notify = resolver, notify
+    def __init__(self, reader: Reader, notify: Callable[[str], None]) -> None:
+        self._reader = reader
+        self._resolver = Resolver(reader, True, notify)
+        self._notify = notify
         self._coders: LRUCache[object, _Coder] = LRUCache(_TOKENS_KEPT, _size_of)
         self._announced: set[str] = set()
         self._lock = threading.Lock()  # DuckDB calls from several threads, and each encoder uses every core
 
     def __call__(self, function: str, models: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.Array:
-        kind = {"encode": _IDS, "decode": pa.string(), "token_count": pa.int64()}[function]
+        kind = _TYPES[function]
         parts, places, done = [pa.nulls(1, kind)], np.zeros(len(models), np.int64), 1
         with self._lock:
-            for name in models.unique().drop_null().to_pylist():
+            names = models.unique().drop_null().to_pylist()
+            short = self._excerpted(names, values) if function in ("encode", "token_count") else {}
+            for name in names:
                 rows = pc.indices_nonzero(pc.and_(pc.equal(models, name), values.is_valid())).to_numpy()
-                if len(rows) and (found := self._run(function, name, values.take(rows).to_pylist())) is not None:
+                own = values.take(rows).to_pylist()
+                if own and (found := self._run(function, name, own, short.get(name))) is not None:
                     places[rows] = done + np.arange(len(rows))
                     parts.append(found.cast(kind))
                     done += len(rows)
         return pa.concat_arrays(parts).take(places)
 
-    def _run(self, function: str, name: str, values: list[object]) -> pa.Array | None:
+    def _excerpted(self, names: list[str], texts: pa.ChunkedArray) -> dict[str, Excerpted]:
+        """Return the models cut down for `texts`, if those are short and the models are many. Else return none."""
+        if len(names) < FEWEST_MODELS:
+            return {}
+        distinct = texts.unique().drop_null().to_pylist()
+        return excerpted(self._reader, names, lambda _: distinct) if sum(map(len, distinct)) <= MOST_CHARACTERS else {}
+
+    def _run(self, function: str, name: str, values: list[Any], short: Excerpted | None) -> pa.Array | None:
         try:
+            if short:
+                ids = pa.array(short.encode(values), _IDS)
+                return ids if function == "encode" else pc.list_value_length(ids)
             return getattr(self._coder(name), function)(values)
         except (CannotEncodeError, InputError) as error:
             if name not in self._announced:

@@ -3,22 +3,29 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vocabdb.chat.templates import default_template
-from vocabdb.output.display import counted, listed, quoted
+from vocabdb.chat.traits import template_in_words
+from vocabdb.encode.duplicates import BYTE_FALLBACK
+from vocabdb.encode.missing import LOSSES
+from vocabdb.encode.normalizers import normalizer_in_words
+from vocabdb.loaders.default import load_default
+from vocabdb.output.display import counted, id_ranges, listed
 from vocabdb.store import catalogue
 from vocabdb.store.facts import adapted_model
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Model
 from vocabdb_ingest import SpecialTokenSetting
 
-# A model's findings and its templates' traits, as rows.
-Checked = tuple[list[dict[str, Any]], list[dict[str, Any]]]
+Value = TypeVar("Value")
+_CHARACTERS_SHOWN = 24
+# A model's findings, and its row of the table `handlings`.
+Checked = tuple[list[dict[str, Any]], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,9 @@ class Overview:
     `kinds`, `scripts` and `lengths` count tokens by kind, by writing system and by size in bytes. In `special_tokens`,
     `disputed` marks a role such as EOS on which the files disagree. `findings` has the `severity` and `rule` of what a
     check of the files alone finds. `template_traits` is the default chat template's row in the SQL view of that name.
+
+    `duplicate_kinds` counts the duplicate groups by their kind. `byte_effects` has the missing bytes and
+    `lost_characters` the lost characters, each under its effect; both are None if the files are not enough to encode.
     """
 
     model: str
@@ -53,6 +63,50 @@ class Overview:
     lengths: dict[int, int]
     findings: list[dict[str, str]]
     template_traits: dict[str, Any] | None
+    normalizer: str
+    duplicate_kinds: dict[str, int]
+    byte_effects: dict[str, list[int]] | None
+    lost_characters: dict[str, str] | None
+
+    @property
+    def duplicates_summary(self) -> str:
+        """A one-line summary of the ids that share their bytes, the harmful ones first."""
+        harmful = {kind: count for kind, count in self.duplicate_kinds.items() if kind != BYTE_FALLBACK}
+        twins = self.duplicate_kinds.get(BYTE_FALLBACK)
+        if not harmful and not twins:
+            return counted(self.duplicate_groups, "group") if self.duplicate_groups else "none"
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in harmful.items())
+        summary = f"{sum(harmful.values()):,} harmful ({kinds})" if harmful else "none harmful"
+        return f"{summary}; {counted(twins, 'twin')} of byte fallback, as expected" if twins else summary
+
+    @property
+    def missing_summary(self) -> str:
+        """A one-line summary of the bytes that have no token: those that cost text, and a count of the others."""
+        if not self.missing_bytes:
+            return "none"
+        if self.byte_effects is None:
+            return f"{len(self.missing_bytes)}, in hex {_in_hex(self.missing_bytes)}; their effect is not known"
+        losses = {effect: values for effect, values in self.byte_effects.items() if effect in LOSSES}
+        parts = [f"{len(values)} {effect} (hex {_in_hex(values)})" for effect, values in losses.items()]
+        if harmless := len(self.missing_bytes) - sum(map(len, losses.values())):
+            parts.append(f"{harmless} harmless")
+        return "; ".join(parts)
+
+    @property
+    def lost_summary(self) -> str:
+        """A one-line list of the common characters that the model loses, with the invisible ones only counted."""
+        if self.lost_characters is None:
+            return "not known"
+        parts = []
+        for effect, characters in self.lost_characters.items():
+            shown = [each for each in characters if each.isprintable() and not each.isspace()]
+            words = [" ".join(shown[:_CHARACTERS_SHOWN])] if shown else []
+            if len(shown) > _CHARACTERS_SHOWN:
+                words.append(f"{len(shown) - _CHARACTERS_SHOWN} more")
+            if len(shown) < len(characters):
+                words.append(f"{len(characters) - len(shown)} invisible")
+            parts.append(f"{', '.join(words)} ({effect})")
+        return "; ".join(parts) or "none of ASCII, Latin-1 and common punctuation"
 
     @property
     def health(self) -> str:
@@ -68,24 +122,16 @@ class Overview:
     @property
     def template_summary(self) -> str:
         """A one-line summary of the chat template: roles, tools, reasoning, and the token that ends an answer."""
-        traits = self.template_traits
-        if not traits:
-            return ", ".join(self.chat_templates) or "none"
-        if traits["roles"] is None:
-            return f"renders no chat: {traits['error']}"
-        parts = [f"roles {', '.join(traits['roles'])}", *(name for name in ("tools", "reasoning") if traits[name])]
-        if traits["turn_end"]:
-            parts.append(f"an answer ends with {quoted(traits['turn_end'])}")
-        if others := [name for name in self.chat_templates if name != traits["name"]]:
-            parts.append(f"other templates: {listed(others)}")
-        return "; ".join(parts)
+        return template_in_words(self.template_traits, self.chat_templates)
 
 
 def overview_of(model: Model, reader: Reader, check: Callable[[], Checked]) -> Overview:
     """Return the summary of `model` for `show`, calling `check` to run the rules only if no findings are stored."""
     model_files, tokenizer = model.model_files, model.tokenizer
     stored = catalogue.stored_check(reader, model_files.key) if model.stored and model.file is None else None
-    findings, templates = stored or check()
+    findings, handling = stored or check()
+    templates = handling["templates"] or []
+    effects, lost = handling.get("byte_effects"), handling.get("lost_characters")
     default = default_template(model_files.templates)
     return Overview(
         model=model.name,
@@ -123,7 +169,27 @@ def overview_of(model: Model, reader: Reader, check: Callable[[], Checked]) -> O
         lengths=dict(sorted(_counts(pc.binary_length(tokenizer.used_tokens["bytes"])).items())),
         findings=[{"severity": found["severity"], "rule": found["rule"]} for found in findings],
         template_traits=next((each for each in templates if default and each["name"] == default.name), None),
+        normalizer=normalizer_in_words(load_default(model).normalizing_tokenizer),
+        duplicate_kinds=dict(Counter(handling.get("duplicate_kinds") or ()).most_common()),
+        byte_effects=None if effects is None else _by_effect(tokenizer.missing_bytes, effects),
+        lost_characters=None if lost is None else _lost_by_effect(lost),
     )
+
+
+def _by_effect(values: Sequence[Value], effects: Sequence[str]) -> dict[str, list[Value]]:
+    groups: dict[str, list[Value]] = {}
+    for value, effect in zip(values, effects, strict=True):
+        groups.setdefault(effect, []).append(value)
+    return groups
+
+
+def _lost_by_effect(lost: Sequence[dict[str, str]]) -> dict[str, str]:
+    groups = _by_effect([row["character"] for row in lost], [row["effect"] for row in lost])
+    return {effect: "".join(characters) for effect, characters in groups.items()}
+
+
+def _in_hex(values: Sequence[int]) -> str:
+    return id_ranges(values, 6, "{:02X}")
 
 
 def _count_merges(model: Model, reader: Reader) -> int | None:

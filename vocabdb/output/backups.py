@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
@@ -42,20 +43,30 @@ def keep(file: Path, copy: Path) -> None:
         shutil.copy2(file, copy)
 
 
+def keep_replaced(old: Path, new: Path, writer: str, notify: Callable[[str], None]) -> None:
+    """Back up the file `old`, unless it is empty, equal to `new`, or what the same `writer` last wrote there."""
+    digest = digest_of(new)
+    if old.exists() and old.stat().st_size and writer_of(old) != writer and digest_of(old) != digest:
+        copy = new_backup(old.parent) / old.name
+        keep(old, copy)
+        notify(f"{old} is replaced; what it held is kept as {copy}")
+    _remember(old, writer, digest)
+
+
 def digest_of(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def remember_report(path: Path, writer: str, digest: str) -> None:
-    """Record that `writer`, a command and its option, wrote the file at `path` with this `digest`."""
+def _remember(path: Path, writer: str, digest: str) -> None:
+    """Record that `writer`, a command's name and a hash of its arguments, wrote `path` with this `digest`."""
     with suppress(OSError):  # without the record, the file is backed up when it is next replaced
         _record_of(path).parent.mkdir(parents=True, exist_ok=True)
         _record_of(path).write_text(f"{digest} {writer}", encoding="utf-8")
 
 
 def writer_of(path: Path) -> str | None:
-    """Return the command and option that wrote the file at `path`, or None if none did or it has changed since."""
+    """Return the command that wrote the file at `path`, or None if none did or the file has changed since."""
     with suppress(OSError, ValueError):
         digest, _, writer = _record_of(path).read_text(encoding="utf-8").partition(" ")
         if digest == digest_of(path):

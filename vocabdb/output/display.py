@@ -201,3 +201,8 @@ def command_line(*words: str) -> str:
     return " ".join(
         word if re.fullmatch(r"[\w.:/\\=-]+", word) else '"' + word.replace('"', '""') + '"' for word in words
     )
+
+
+def script_name(script: str | None) -> str:
+    """Return the everyday name of a value of the column `script`."""
+    return "digits and symbols" if script == "Common" else script or "partial UTF-8"

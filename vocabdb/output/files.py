@@ -28,7 +28,7 @@ def replacing(path: Path, mode: str = "w", before: BeforeReplacing | None = None
     """
     options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     if (path.exists() and not path.is_file()) or _STREAM.fullmatch(path.as_posix()):
-        with path.open(mode, **options) as stream:
+        with path.open(mode.replace("w", "a"), **options) as stream:
             yield stream
         return
     real = Path(os.path.realpath(path))

@@ -4,7 +4,6 @@ import csv
 import dataclasses
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, time
 from decimal import Decimal
@@ -33,6 +32,8 @@ def plain(value: Any) -> Any:
         return value.hex()
     if dataclasses.is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if hasattr(value, "__struct_fields__"):  # msgspec's kind of dataclass
+        return {name: plain(getattr(value, name)) for name in value.__struct_fields__}
     if isinstance(value, dict):
         return {str(plain(key)): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -87,12 +88,17 @@ def _write_csv(stream: IO[str], names: Sequence[str], rows: Iterable[Row], delim
     writer.writerows(map(cell, row) for row in rows)
 
 
-def _write_markdown(stream: IO[str], names: Sequence[str], rows: Iterable[Row]) -> None:
+def markdown_lines(names: Sequence[str | None], rows: Iterable[Row]) -> Iterator[str]:
     def line(cells: Row) -> str:
-        return "| " + " | ".join(markdown_text(cell_text(cell)) for cell in cells) + " |\n"
+        return "| " + " | ".join(markdown_text(cell_text(cell)) for cell in cells) + " |"
 
-    stream.write(line(names) + re.sub(r"[^|\n]+", "---", line([""] * len(names))))
-    stream.writelines(map(line, rows))
+    yield line(names)
+    yield "|" + "---|" * len(names)
+    yield from map(line, rows)
+
+
+def _write_markdown(stream: IO[str], names: Sequence[str], rows: Iterable[Row]) -> None:
+    stream.writelines(f"{line}\n" for line in markdown_lines(names, rows))
 
 
 def _write_table(stream: IO[str], names: Sequence[str], rows: Iterable[Row]) -> None:

@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from vocabdb.process.environment import for_own_python
+from vocabdb.process.environment import for_own_python, for_worker
 
 ANSWER_BYTES = 512 << 20
 _PIPE_BYTES = 1 << 20  # requests are megabytes, and the default would take hundreds of turns for each
@@ -231,10 +231,13 @@ class Forked:
 
 
 def _serve_in_copy(serve: Callable[[IO[bytes], IO[bytes]], None], requests: int, answers: int) -> NoReturn:
-    """Run `serve` in a forked child, cut off from the parent's files, locks and terminal, and exit with no clean-up."""
+    """Run `serve` in a forked child, cut off from the parent's files, keys and terminal, and exit with no clean-up."""
     try:
         gc.freeze()
         os.setsid()
+        kept = for_worker()
+        os.environ.clear()
+        os.environ.update(kept)
         nowhere = os.open(os.devnull, os.O_RDWR)
         for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {requests, answers, nowhere}:
             os.dup2(nowhere, descriptor)  # not closed, or a file object of the caller's could reach a new file

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from vocabdb.store.compaction import write_rows
-from vocabdb.store.manifest import DATA_FOLDER, DataFile
+from vocabdb.store.manifest import DATA_FOLDER, DamagedError, DataFile, require_intact
 from vocabdb.store.tables import TABLES
 from vocabdb_ingest import flat_bytes, leading_bytes
 
@@ -19,24 +19,34 @@ _COPIED = ["vocab_hash", "id", "token", "kind"]
 _BYTES_SORTED_AT_ONCE = 64 << 20
 
 
-def index_files(root: Path, packs: Sequence[DataFile], keys: Collection[str] | None = None) -> list[DataFile]:
-    """Write and return the `token_index` files for the vocabularies in `packs`, which are `vocab_tokens` files.
+def index_files(root: Path, packs: Sequence[DataFile], keys: Collection[str]) -> list[DataFile]:
+    """Write and return the `token_index` files for the vocabularies with the hashes `keys`.
 
-    With `keys`, only the vocabularies that have those hashes are indexed.
+    `packs` are the files of `vocab_tokens` in which to look for them.
     """
-    groups = _row_groups(root, packs)
-    if keys is not None:
-        groups = (rows.filter(pc.field("vocab_hash").isin(list(keys))) for rows in groups)
-    return [file for rows in _joined(groups) for file in write_rows(root, _TABLE, _in_order(rows))]
+    wanted = {pack: groups for pack in packs if (groups := _groups_with(root / DATA_FOLDER / pack.name, keys))}
+    require_intact(root, wanted)
+    tokens = (rows for pack, own in wanted.items() for rows in _row_groups(root / DATA_FOLDER / pack.name, own, keys))
+    return [file for rows in _joined(tokens) for file in write_rows(root, _TABLE, _in_order(rows))]
 
 
-def _row_groups(root: Path, packs: Sequence[DataFile]) -> Iterator[pa.Table]:
-    for pack in packs:
-        with pq.ParquetFile(root / DATA_FOLDER / pack.name, read_dictionary=["vocab_hash", "kind"]) as file:
-            for group in range(file.num_row_groups):
-                rows = file.read_row_group(group, ["raw", "text", *_COPIED], use_threads=False)
-                values = pc.coalesce(rows["raw"], rows["text"].cast(pa.binary()))
-                yield rows.select(_COPIED).add_column(0, "bytes", values)
+def _groups_with(path: Path, keys: Collection[str]) -> list[int]:
+    """Return the row groups of a `vocab_tokens` file that may hold one of the vocabularies `keys`."""
+    try:
+        metadata = pq.read_metadata(path)
+    except (pa.ArrowException, OSError):
+        raise DamagedError(f"{path} is missing or damaged; run `vocabdb verify`") from None
+    ranges = (metadata.row_group(group).column(0).statistics for group in range(metadata.num_row_groups))
+    return [n for n, each in enumerate(ranges) if not each or any(each.min <= key <= each.max for key in keys)]
+
+
+def _row_groups(path: Path, groups: Sequence[int], keys: Collection[str]) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path, read_dictionary=["vocab_hash", "kind"]) as file:
+        for group in groups:
+            rows = file.read_row_group(group, ["raw", "text", *_COPIED], use_threads=False)
+            rows = rows.filter(pc.field("vocab_hash").isin([*keys]))
+            values = pc.coalesce(rows["raw"], rows["text"].cast(pa.binary()))
+            yield rows.select(_COPIED).add_column(0, "bytes", values)
 
 
 def _joined(groups: Iterable[pa.Table]) -> Iterator[pa.Table]:

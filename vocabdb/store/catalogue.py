@@ -110,15 +110,16 @@ def oldest_reader(reader: Reader, key: str) -> int:
     return int(reader.column(query, [key])[0])
 
 
-def stored_check(reader: Reader, key: str) -> tuple[list[Row], list[Row]] | None:
-    """Return the stored findings and chat template properties of the model files with the hash `key`.
+def stored_check(reader: Reader, key: str) -> tuple[list[Row], Row] | None:
+    """Return the stored findings and the row of `handlings` of the model files with the hash `key`.
 
-    The result is None if no rule has run on those files.
+    The result is None if no rule has run on those files, or if an older release stored too little.
     """
-    query = """SELECT findings, templates FROM _stored_checks LEFT JOIN _stored_handlings USING (bundle_hash)
-        WHERE bundle_hash = ? AND len(rules) > 0"""
+    query = """SELECT findings, templates, duplicate_kinds, byte_effects, lost_characters
+        FROM _stored_checks JOIN _stored_handlings USING (bundle_hash)
+        WHERE bundle_hash = ? AND len(rules) > 0 AND duplicate_kinds IS NOT NULL"""
     row = reader.first(query, [key])
-    return None if row is None else (row["findings"], row["templates"] or [])
+    return None if row is None else (row["findings"], row)
 
 
 def count_merges(reader: Reader, merges_key: str) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from vocabdb.store.functions import FUNCTIONS, Tokenise, define
-from vocabdb.store.manifest import DATA_FOLDER, DataFile, Manifest
+from vocabdb.store.manifest import DATA_FOLDER, UNINDEXED, DataFile, Manifest
 from vocabdb.store.migrations.tables import FORMAT_VERSION, has_changed, migrated
 from vocabdb.store.search import sql_string
 from vocabdb.store.tables import TABLES, Table
@@ -57,10 +57,20 @@ def paths_sql(table: Table, paths: Sequence[Path], version: int = FORMAT_VERSION
 
 def live_rows_sql(root: Path, manifest: Manifest, table: Table) -> str:
     scan = scan_sql(root, table, manifest.files(table.name))
+    if table.name == "token_index" and (keys := manifest.state.get(UNINDEXED)):
+        tokens = scan_sql(root, TABLES["vocab_tokens"], manifest.files("vocab_tokens"))
+        return (
+            f"{scan} UNION ALL {as_index_sql(f'({tokens})')} WHERE vocab_hash IN ({', '.join(map(sql_string, keys))})"
+        )
     if not table.is_mutable or not manifest.files("retired"):
         return scan
     retired = scan_sql(root, TABLES["retired"], manifest.files("retired"))
     return f"SELECT * FROM ({scan}) ANTI JOIN ({retired}) USING (row_id)"
+
+
+def as_index_sql(tokens: str) -> str:
+    """Return the SQL that gives the rows of `tokens`, a source like `vocab_tokens`, the columns of `token_index`."""
+    return f"SELECT coalesce(raw, encode(text)) AS bytes, vocab_hash, id, token, kind FROM {tokens}"
 
 
 class DataView(NamedTuple):
@@ -125,6 +135,8 @@ def tables_read_by(query: str) -> set[str]:
     tables = {name.removeprefix(STORED_PREFIX) for name in _needed_by(query) if name.startswith(STORED_PREFIX)}
     if any(TABLES[name].is_mutable for name in tables):
         tables.add("retired")
+    if "token_index" in tables:
+        tables.add("vocab_tokens")
     return tables
 
 

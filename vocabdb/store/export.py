@@ -1,26 +1,27 @@
-"""The `export` command: writes the whole database, its tables and its views, as one DuckDB file."""
+"""The `export` command: writes the whole database as one DuckDB file, or as a Parquet file for each view."""
 
 import os
-import re
 import shutil
-from graphlib import TopologicalSorter
+from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
 
 from vocabdb.errors import StoreError, UsageError
+from vocabdb.output.backups import keep_replaced
 from vocabdb.output.display import listed
 from vocabdb.output.scratch import scratch_folder
 from vocabdb.store.connection import STORED_PREFIX, ctrl_c_as_interrupt, interruptible, live_rows_sql, open_duckdb
 from vocabdb.store.manifest import Manifest, require_intact
 from vocabdb.store.needs import NEEDED
 from vocabdb.store.search import sql_string
+from vocabdb.store.statements import INNER_SCHEMA, view_statements
 from vocabdb.store.tables import TABLES
-from vocabdb.views import View, load_views
+from vocabdb.views import load_views, public_views
 
 _OLDEST_READER = "v1.0.0"
-# A view finds its tables in its own file, but a macro looks in the caller's database, and is not told the name that
-# its file was attached under. DuckDB gives that name in one place: its hint for a view that it finds elsewhere.
+# A macro is not told the name that its file was attached under. DuckDB gives that name in one place: its hint for a
+# view that it finds elsewhere.
 _BEACON = "_vocabdb_export"
 _PREFIX = (
     rf"""regexp_extract(replace(json_serialize_plan('FROM {_BEACON}')::VARCHAR, '\"', '"'), """
@@ -79,7 +80,7 @@ def _require_replaceable(output: Path) -> None:
     except duckdb.Error:
         raise UsageError(f"{output} is open elsewhere, or is no export of vocabdb's; name another file") from None
     ours = {_BEACON, *load_views(), *(STORED_PREFIX + name for name in TABLES)}
-    if foreign := sorted(names - ours):
+    if foreign := sorted(name for name in names if name.removeprefix(f"{INNER_SCHEMA}.") not in ours):
         raise UsageError(f"{output} holds {listed(foreign)}, which an export would drop; name another file")
 
 
@@ -93,6 +94,7 @@ def _fill(connection: duckdb.DuckDBPyConnection, root: Path, manifest: Manifest)
         rows = live_rows_sql(root, manifest, TABLES[name])
         connection.execute(f"CREATE TABLE {STORED_PREFIX}{name} AS SELECT {columns} FROM ({rows}) WHERE {condition}")
 
+    connection.execute(f"CREATE SCHEMA {INNER_SCHEMA}; USE {INNER_SCHEMA}; CREATE VIEW {_BEACON} AS SELECT 1")
     for name in ("revisions", "runs", "failures", "retired"):
         copy(name)
     copy("repos", "state NOT IN ('stored', 'inherited') OR 'hub:' || repo IN (SELECT origin FROM _stored_revisions)")
@@ -101,32 +103,40 @@ def _fill(connection: duckdb.DuckDBPyConnection, root: Path, manifest: Manifest)
         for name in tables:
             is_of_model = " AND model IN (SELECT model FROM _stored_revisions)" if name == "weighings" else ""
             copy(name, f"{column} IN ({needed}){is_of_model}", _COLUMNS.get(name, "*"))
-    _create_views(connection)
+    connection.execute("USE main")
+    for statement in view_statements(_PREFIX):
+        connection.execute(statement)
+    for view in (view for view in public_views().values() if not view.parameters):
+        for column in connection.table(view.name).columns:
+            connection.execute(f'COMMENT ON COLUMN {view.name}."{column}" IS {sql_string(view.describe(column))}')
 
 
-def _create_views(connection: duckdb.DuckDBPyConnection) -> None:
-    views = load_views()
-    sources = {name: set(re.findall(r"(?:FROM|JOIN)\s+(\w+)", view.sql)) & views.keys() for name, view in views.items()}
-    connection.execute(f"CREATE VIEW {_BEACON} AS SELECT 1")
-    for name in TopologicalSorter(sources).static_order():
-        view = views[name]
-        if view.parameters:
-            connection.execute(f"CREATE MACRO {view.signature} AS TABLE {_portable(_inlined(view))}")
-        else:
-            connection.execute(view.sql)
-            connection.execute(f"COMMENT ON VIEW {name} IS {sql_string(view.description)}")
+def export_views(root: Path, manifest: Manifest, folder: Path, notify: Callable[[str], None]) -> None:
+    """Write each public view to `folder` as VIEW.parquet. A file that no earlier export wrote is backed up first."""
+    require_intact(root, manifest.all_files())
+    names = [name for name, view in public_views().items() if not view.parameters]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(folder) as scratch, ctrl_c_as_interrupt():
+            with open_duckdb(temp_directory=str(scratch), preserve_insertion_order=False) as connection:
+                interruptible(connection, lambda: _copy_views(connection, root, manifest, names, scratch))
+            for name in (f"{name}.parquet" for name in names):
+                keep_replaced(folder / name, scratch / name, f"export {root}", notify)
+                os.replace(scratch / name, folder / name)
+    except (OSError, duckdb.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise StoreError(f"cannot export to {folder}: {cause}; name a folder that can be written") from error
 
 
-def _inlined(macro: View) -> str:
-    """Return the query of a SQL table macro, with each call of another macro replaced by that macro's query."""
-
-    def expanded(call: re.Match[str]) -> str:
-        inner = load_views()[call[2]]
-        (parameter,) = inner.parameters
-        return f"{call[1]} (" + re.sub(rf"\b{parameter}\b", call[3], _inlined(inner)) + ")"
-
-    return re.sub(r"(FROM|JOIN) (\w+)\((\w+|\w+\(\w+\))\)", expanded, macro.sql.partition(" AS TABLE")[2])
-
-
-def _portable(query: str) -> str:
-    return re.sub(r"(FROM|JOIN) (_\w+)", lambda found: f"{found[1]} query_table({_PREFIX} || '{found[2]}')", query)
+def _copy_views(
+    connection: duckdb.DuckDBPyConnection, root: Path, manifest: Manifest, names: list[str], folder: Path
+) -> None:
+    connection.execute(f"CREATE SCHEMA {INNER_SCHEMA}")
+    for name, table in TABLES.items():
+        connection.execute(
+            f"CREATE VIEW {INNER_SCHEMA}.{STORED_PREFIX}{name} AS {live_rows_sql(root, manifest, table)}"
+        )
+    for statement in view_statements(sql_string(f"{INNER_SCHEMA}.")):
+        connection.execute(statement)
+    for name in names:
+        connection.execute(f"COPY (FROM {name}) TO {sql_string(str(folder / f'{name}.parquet'))} (COMPRESSION zstd)")

@@ -1,4 +1,4 @@
-"""Declares the SQL functions `encode`, `decode` and `token_count` to DuckDB. A callback does the tokenising."""
+"""Declares vocabdb's SQL functions, such as `encode`, to DuckDB. A callback does the tokenising."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ FUNCTIONS = {
         ("value", "value BLOB, mode VARCHAR"),
     ),
     "token_count": Function("text", "VARCHAR", "INTEGER", "The number of ids that `encode` gives."),
+    "normalize": Function("text", "VARCHAR", "VARCHAR", "A text as the model's normalizer leaves it."),
+    "parts": Function("id", "BIGINT", "INTEGER[]", "The two ids that BPE last joins to make a token; NULL if none."),
 }
 
 

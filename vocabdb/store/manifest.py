@@ -22,6 +22,7 @@ COPY_NAME = "vocabdb-manifest.bak"
 _DRAFT_NAME = "vocabdb-manifest.new"
 ASIDE_FOLDER = "vocabdb-damaged"
 DATA_FOLDER = "data"
+UNINDEXED = "unindexed"  # in the state: the size of each vocabulary that `token_index` lacks as yet, by its hash
 _DATA_FILE = re.compile(rf"({'|'.join(TABLES)})-[0-9a-f]{{16}}\.parquet")
 
 

@@ -22,7 +22,11 @@ NEEDED = {
         ("merges",),
         f"SELECT merges_hash FROM ({_TOKENIZERS}) UNION SELECT merges_hash FROM ({_READINGS})",
     ),
-    "charsmap_hash": (("charsmaps", "charsmap_rules"), f"SELECT unnest(charsmap_hashes) FROM ({_TOKENIZERS})"),
+    "charsmap_hash": (
+        ("charsmaps", "charsmap_rules"),
+        f"""SELECT unnest(charsmap_hashes) FROM ({_TOKENIZERS})
+        UNION SELECT derived_hash FROM _stored_handlings SEMI JOIN _stored_revisions USING (bundle_hash)""",
+    ),
     "template_hash": (
         ("templates",),
         f"SELECT template_hash FROM (SELECT unnest(templates, recursive := true) FROM ({_BUNDLES}))",

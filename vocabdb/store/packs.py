@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from vocabdb.store.parquet import arrow_schema, parquet_writer
 from vocabdb.store.tables import TABLES
-from vocabdb_ingest import TOKEN_SCHEMA, Packed, Part, Vocabulary, decompile
+from vocabdb_ingest import TOKEN_SCHEMA, Packed, Part, Vocabulary, rules_in
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def pack_new(parts: Iterable[Part]) -> None:
 
 
 def pack_rules(key: str, charsmap: bytes) -> Pack:
-    return _pack("charsmap_rules", key, decompile(charsmap))
+    return _pack("charsmap_rules", key, rules_in(charsmap))
 
 
 def _pack(name: str, key: str, rows: pa.Table) -> Pack:

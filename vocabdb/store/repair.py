@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from vocabdb.errors import StoreError
 from vocabdb.store import compaction, verify
 from vocabdb.store.byte_index import index_files
-from vocabdb.store.manifest import ASIDE_FOLDER, DATA_FOLDER, UNREADABLE
+from vocabdb.store.manifest import ASIDE_FOLDER, DATA_FOLDER, UNINDEXED, UNREADABLE
 from vocabdb.store.packs import Pack, pack_of
 from vocabdb.store.reader import Reader
 from vocabdb.store.repos import forget_watermarks, requeue_lost
@@ -33,7 +33,7 @@ def repair(writer: Writer, pack_rules: Callable[[str, bytes], Pack]) -> None:
     writer.manifest.tables = verify.without(writer.manifest, broken).tables
     for part in verify.salvage(writer.root, broken):
         writer.add_pack(pack_of(part))
-    writer.flush(indexes=False)  # `token_index` may still have the salvaged vocabularies
+    writer.manifest.state.pop(UNINDEXED, None)  # whatever `token_index` lacks is indexed below
     _derive_lost_tables(writer, pack_rules)
     dropped = _drop_incomplete(writer)
     _settle_latest(writer)
@@ -82,6 +82,9 @@ def _drop_incomplete(writer: Writer) -> list[str]:
     _keep(writer, ("vocabularies", "token_index"), "vocab_hash", reader.column(vocabularies))
     _keep(writer, ("bundles", "checks", "handlings"), "bundle_hash", loss.sound_bundles)
     _keep(writer, ("charsmap_rules",), "charsmap_hash", reader.column("SELECT charsmap_hash FROM _stored_charsmaps"))
+    without_rules = """SELECT row_id FROM _stored_handlings
+        ANTI JOIN _stored_charsmaps ON derived_hash = charsmap_hash WHERE derived_hash IS NOT NULL"""
+    writer.retire(_so_far(writer).column(without_rules))  # so that `recheck` derives them again
     _keep(writer, ("readings",), "content_key", _so_far(writer).column(_SOUND_READINGS))
     return [row["origin"] for row in loss.revisions]
 

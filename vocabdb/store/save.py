@@ -139,6 +139,8 @@ class Saver:
 
     def traits(self, key: str, traits: dict[str, Any]) -> None:
         if self._make_room("handlings", key):
+            if derived := traits.get("derived_map"):
+                self._charsmap(*derived)
             self._writer.add_row("handlings", traits | {"bundle_hash": key})
 
     def _make_room(self, table: str, key: str) -> bool:
@@ -187,6 +189,7 @@ class Saver:
             return
         self._writer.add_row("vocabularies", summary_row(vocabulary))
         self._writer.add_pack(pack_of(vocabulary))
+        self._writer.index_later(vocabulary.key, vocabulary.summary.size)
 
     def _merges(self, merges: Merges | None) -> str | None:
         if merges is not None and self._is_new("merges", "merges_hash", merges.key):

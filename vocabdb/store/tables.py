@@ -39,6 +39,11 @@ _DUPLICATES = "STRUCT(bytes BLOB, ids INTEGER[])[]"
 TEMPLATE_TRAITS = """STRUCT(name VARCHAR, template_hash VARCHAR, error VARCHAR, roles VARCHAR[], tools BOOLEAN,
     reasoning BOOLEAN, default_system_prompt VARCHAR, turn_end VARCHAR, loss_mask VARCHAR, prefix_stable BOOLEAN,
     failing_shapes VARCHAR[], crashing_shapes VARCHAR[], trigger_words VARCHAR[])[]"""
+# `duplicate_kinds` and `byte_effects` are in the order of the tokenizer's `duplicates` and `missing_bytes`.
+HANDLING_SINCE_4 = """white_space VARCHAR, leading_space VARCHAR, tokenizer_class VARCHAR, model_type VARCHAR,
+    max_length BIGINT, adds_bos BOOLEAN, adds_eos BOOLEAN, stop_ids INTEGER[], duplicate_kinds VARCHAR[],
+    byte_effects VARCHAR[], lost_characters STRUCT("character" VARCHAR, effect VARCHAR)[], derived_hash VARCHAR,
+    recipe VARCHAR"""
 
 _ALL = (
     Table(
@@ -125,6 +130,7 @@ _ALL = (
         row_group_rows=_PACK_ROWS,
         encodings={"rank": _RISING, "left_token": _STRINGS, "right_token": _STRINGS},
     ),
+    # The `content` of a derived map is the JSON of its normalizer.
     Table("charsmaps", "charsmap_hash VARCHAR, content BLOB", ("charsmap_hash",), row_group_rows=16),
     Table(
         "charsmap_rules",
@@ -146,7 +152,7 @@ _ALL = (
     Table(
         "handlings",
         f"""row_id BIGINT, bundle_hash VARCHAR, lowercases BOOLEAN, strips_accents BOOLEAN, unicode_form VARCHAR,
-        digits VARCHAR, templates {TEMPLATE_TRAITS}""",
+        digits VARCHAR, templates {TEMPLATE_TRAITS}, {HANDLING_SINCE_4}""",
         ("bundle_hash",),
         row_group_rows=16_384,
     ),

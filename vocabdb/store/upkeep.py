@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vocabdb.store import compaction
-from vocabdb.store.manifest import own_files, require_intact
+from vocabdb.store.manifest import UNINDEXED, own_files, require_intact
 from vocabdb.store.needs import NEEDED
 from vocabdb.store.parquet import FAST
 from vocabdb.store.tables import TABLES
@@ -57,6 +57,9 @@ def compact(writer: Writer, grace: float) -> Compaction:
         if any(set(writer.reader.column(stored.format(table))) - needed for table in tables):
             keep |= dict.fromkeys(tables, (column, needed))
     manifest = writer.manifest
+    if "vocab_tokens" in keep:
+        unindexed = manifest.state.get(UNINDEXED, {}).items()
+        manifest.state[UNINDEXED] = {key: size for key, size in unindexed if key in keep["vocab_tokens"][1]}
     if manifest.files("retired"):
         compaction.drop_retired(writer.root, manifest)
     for table in TABLES.values():

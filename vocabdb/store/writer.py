@@ -17,6 +17,8 @@ from vocabdb.store.lock import writer_lock
 from vocabdb.store.manifest import (
     DATA_FOLDER,
     MANIFEST_NAME,
+    UNINDEXED,
+    DamagedError,
     DataFile,
     own_files,
     read_manifest,
@@ -29,7 +31,7 @@ from vocabdb.store.reader import Reader
 from vocabdb.store.tables import TABLES
 
 GRACE_SECONDS = 3600.0
-_ROWS_INDEXED_AHEAD = 300_000
+UNINDEXED_ROWS = 2_000_000  # `find` scans so many tokens in about a tenth of a second
 # A writer copies rows of these tables into new rows, so it checks their files for damage first.
 _COPIED_TABLES = ("revisions", "bundles", "repos", "sightings", "retired")
 
@@ -50,8 +52,6 @@ class Writer:
         self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._packs: dict[str, list[DataFile]] = defaultdict(list)
         self._fresh: list[DataFile] = []
-        self._indexed: list[DataFile] = []  # the packs that `index_ahead` has covered
-        self._index: list[DataFile] = []
 
     def add_row(self, table: str, row: dict[str, Any]) -> int:
         """Buffer `row` for `table`, and return the `row_id` that it gets if the table's rows can be replaced."""
@@ -77,29 +77,33 @@ class Writer:
         for row_id in row_ids:
             self.add_row("retired", {"row_id": row_id})
 
-    def index_ahead(self) -> None:
-        """Index the uncommitted vocabularies by token bytes now, if they are large, so that the commit is quicker."""
-        packs = [pack for pack in self._packs.get("vocab_tokens", ()) if pack not in self._indexed]
-        if sum(pack.rows for pack in packs) >= _ROWS_INDEXED_AHEAD:
-            self._index += index_files(self.root, packs)
-            self._indexed += packs
+    def index_later(self, key: str, size: int) -> None:
+        """Note that the new vocabulary with the hash `key` is not in `token_index`, so that `find` scans it."""
+        self.manifest.state.setdefault(UNINDEXED, {})[key] = size
+
+    def index(self) -> None:
+        """Add every flushed vocabulary that `token_index` lacks. The caller must then commit."""
+        if keys := self.manifest.state.get(UNINDEXED):
+            self.add_files("token_index", index_files(self.root, self.manifest.files("vocab_tokens"), keys))
+        self.manifest.state.pop(UNINDEXED, None)
 
     def commit(self) -> None:
         """Make everything added so far visible to readers, then merge small Parquet files if they have piled up."""
         self.flush()
+        if sum(self.manifest.state.get(UNINDEXED, {}).values()) >= UNINDEXED_ROWS:
+            try:
+                self.index()
+            except DamagedError as error:
+                self._notify(str(error))
         self.publish()
         fresh, self._fresh = self._fresh, []
         if compaction.compact_tiers(self.root, self.manifest, fresh, self._notify):
             self.publish()
 
-    def flush(self, indexes: bool = True) -> None:
+    def flush(self) -> None:
         """Write the buffered rows to Parquet files, which readers do not see until the commit."""
         self._fresh += [file for files in self._packs.values() for file in files]
         written, self._packs = self._packs, defaultdict(list)
-        if indexes and "vocab_tokens" in written:
-            rest = [pack for pack in written["vocab_tokens"] if pack not in self._indexed]
-            written["token_index"] = self._index + (index_files(self.root, rest) if rest else [])
-        self._indexed, self._index = [], []
         for name, rows in self._rows.items():
             table = TABLES[name]
             in_order = pa.Table.from_pylist(rows, arrow_schema(table)).sort_by([(c, "ascending") for c in table.order])

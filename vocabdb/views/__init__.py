@@ -1,7 +1,8 @@
 """Loads the SQL views and table macros from the .sql files in this folder. A name that starts with `_` is internal.
 
 A file opens with comment lines: its description, then `column: description` for each column. A column with no
-description of its own takes the one in COMMON_COLUMNS.
+description of its own takes the one in COMMON_COLUMNS. `CHANGES_BETWEEN(...)` stands for changes.sql.in, so that
+every view counts changed tokens alike.
 """
 
 import re
@@ -42,7 +43,13 @@ class View:
     @property
     def sql(self) -> str:
         text = self.source.replace("RULES_VERSION", str(RULES_VERSION))
-        return text.replace("LANDMARKS", _landmark_rows()) if "LANDMARKS" in text else text
+        if "LANDMARKS" not in text:
+            return text
+        from vocabdb_data.landmarks import landmarks
+
+        rows = ", ".join(repr(tuple(landmark)) for landmark in landmarks())  # our own names, which hold no quote
+        names = "|".join(sorted({landmark.family.lower() for landmark in landmarks()}))
+        return text.replace("LANDMARKS", rows).replace("KNOWN_NAMES", names)
 
     @property
     def signature(self) -> str:
@@ -52,10 +59,10 @@ class View:
         return self.columns.get(column) or COMMON_COLUMNS[column]
 
 
-def _landmark_rows() -> str:
-    from vocabdb_data.landmarks import landmarks
-
-    return ", ".join(repr(tuple(landmark)) for landmark in landmarks())  # our own names, which hold no quote
+def _changes_between(sides: str) -> str:
+    """Return the query in changes.sql.in, over the tokens that the query `sides` gives."""
+    query = Path(__file__).with_name("changes.sql.in").read_text(encoding="utf-8")
+    return query[query.index("SELECT") :].replace("SIDES", f"({sides})")
 
 
 def _parse(path: Path) -> View:
@@ -63,6 +70,7 @@ def _parse(path: Path) -> View:
     lines = [line.removeprefix("-- ") for line in header.splitlines()]
     columns = dict(line.split(": ", 1) for line in lines if re.match(r"[a-z_0-9]+: ", line))
     description = " ".join(line for line in lines if line.partition(": ")[0] not in columns)
+    body = re.sub(r"(?s)CHANGES_BETWEEN\((.*?\n *)\)", lambda call: f"({_changes_between(call[1])})", body)
     macro = re.match(r"MACRO \w+\((.*?)\)", body)
     return View(
         path.stem,

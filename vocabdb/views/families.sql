@@ -1,6 +1,6 @@
 -- A row for each family: the models whose normal and byte tokens have the same bytes at the same ids, in any format.
 -- family: The family's key, which is `bytes_hash` in `vocabularies`.
--- base: The member with the fewest tokens. Of several, one that names no base, is no GGUF, and has the most downloads.
+-- base: The release that people know: a landmark, or else a member that names no base, that others name as theirs, that has the most downloads, or that is named after a well-known family. Of several, the one with the fewest tokens.
 -- models: How many members it has.
 -- tokenizers: How many different tokenizers they have.
 -- size: The number of tokens that all share.

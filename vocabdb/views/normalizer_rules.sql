@@ -1,16 +1,11 @@
--- What the normalizer rewrites: Replace rules and decompiled character maps.
+-- What the normalizer rewrites. `normalize(model, text)` runs it.
 -- source: The text, or regex, that is replaced.
 -- target: What takes its place.
--- type: string, regex or charsmap.
+-- type: `string` or `regex` for a Replace, Prepend or Strip stage, and `charsmap` for SentencePiece's map. `derived` is what the whole normalizer makes of a character, where it has a step such as NFC or lower-casing; an older store has those after `vocabdb recheck`.
 CREATE VIEW normalizer_rules AS
-SELECT model, coalesce(config ->> '$.pattern.String', config ->> '$.pattern.Regex') AS source,
-    config ->> 'content' AS target,
-    CASE WHEN (config ->> '$.pattern.Regex') IS NULL THEN 'string' ELSE 'regex' END AS type
-FROM pipeline
-WHERE stage = 'normalizer' AND pipeline.type = 'Replace'
+SELECT model, source, target, type FROM _stated_rules r JOIN (SELECT model, tokenizer_hash FROM _latest) USING (tokenizer_hash)
 UNION ALL
-SELECT m.model, r.source, r.target, 'charsmap'
+SELECT m.model, r.source, r.target, m.type
 FROM _stored_charsmap_rules r JOIN (
-    SELECT model, unnest(charsmap_hashes) AS charsmap_hash
-    FROM _latest JOIN _stored_tokenizers USING (tokenizer_hash)
+    SELECT model, charsmap_hash, type FROM _latest JOIN _maps USING (bundle_hash)
 ) m USING (charsmap_hash)

@@ -6,9 +6,10 @@
 -- previous: The release that it is compared with; NULL for the first that is stored.
 -- algorithm: BPE, Unigram or WordPiece.
 -- vocab_size: The number of ids in use.
--- added: How many byte strings have a token here, and had none before.
--- removed: How many had a token before, and have none here.
--- moved: How many have a token in both, with no id in common.
+-- added: How many tokens are new, as `diff` counts them.
+-- removed: How many are gone.
+-- moved: How many have another id.
+-- relabelled: How many ids have a new special or added token, or had one.
 -- changed: What else differs, such as pre_tokenizer, eos or template. `diff_settings` gives the values.
 -- previous_model: The model of the previous release, for `diff` and `diff_settings`.
 CREATE VIEW releases AS
@@ -16,14 +17,16 @@ SELECT family, position, release, month, model, previous, algorithm, vocab_size,
     if(previous IS NULL, NULL, coalesce(added, 0)) AS added,
     if(previous IS NULL, NULL, coalesce(removed, 0)) AS removed,
     if(previous IS NULL, NULL, coalesce(moved, 0)) AS moved,
-    if(previous IS NULL, NULL, coalesce(changed, [])) AS changed, previous_model
+    if(previous IS NULL, NULL, coalesce(changed, [])) AS changed, previous_model,
+    if(previous IS NULL, NULL, coalesce(relabelled, 0)) AS relabelled
 FROM _releases
 LEFT JOIN (
-    SELECT family, position, count(*) FILTER (earlier IS NULL) AS added, count(*) FILTER (later IS NULL) AS removed,
-        count(*) FILTER (NOT list_has_any(earlier, later)) AS moved
-    FROM (
-        SELECT family, position, list(id) FILTER (NOT is_after) AS earlier, list(id) FILTER (is_after) AS later
-        FROM _release_sides JOIN tokens USING (model) WHERE kind <> 'unused' GROUP BY family, position, bytes
+    SELECT pair.family, pair.position, count(*) FILTER (change = 'added') AS added,
+        count(*) FILTER (change = 'removed') AS removed, count(*) FILTER (change = 'moved') AS moved,
+        count(*) FILTER (change = 'relabelled') AS relabelled
+    FROM CHANGES_BETWEEN(
+        SELECT {family: family, position: position} AS pair, NOT is_after AS in_a, id, token, bytes, kind
+        FROM _release_sides JOIN tokens USING (model) WHERE NOT (kind = 'unused' AND token = '[PAD' || id || ']')
     ) GROUP BY ALL
 ) USING (family, position)
 LEFT JOIN (

@@ -1,11 +1,22 @@
-"""SentencePiece's precompiled character maps (`precompiled_charsmap`), which hold its normalization rules."""
+"""Character maps: SentencePiece's precompiled ones, and those derived from a normalizer of the tokenizers library."""
 
+import base64
 import hashlib
+import json
+from collections.abc import Callable
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vocabdb_ingest.model.digests import KEY_LENGTH
 from vocabdb_ingest.model.pipeline import Component
+
+_NORMALIZER = b'{"type":"Sequence"'
+# All of Unicode's characters, but for the two planes of private use.
+_CODE_POINTS = ((0, 0xD800), (0xE000, 0x323B0), (0xE0000, 0xE01F0))
+_SEPARATOR = "☃"  # no built-in step changes it, or joins it to a neighbour
+_LONGEST_TARGET = 64
 
 
 def precompiled_stage(blob: bytes, charsmaps: dict[str, bytes]) -> Component:
@@ -18,7 +29,54 @@ def precompiled_stage(blob: bytes, charsmaps: dict[str, bytes]) -> Component:
     return {"type": "Precompiled", "charsmap": key}
 
 
-def decompile(blob: bytes) -> pa.Table:
+def rules_in(content: bytes) -> pa.Table:
+    """Return the `source` and `target` of each rule of a precompiled map, or of a normalizer that is given as JSON."""
+    return _derived(content) if content.startswith(_NORMALIZER) else _decompiled(content)
+
+
+def _derived(content: bytes) -> pa.Table:
+    """Run a normalizer on every character, and on the sequences that it may join, and return those that change.
+
+    The result is empty if the library refuses the normalizer.
+    """
+    import tokenizers
+
+    model = b'{"type":"WordLevel","vocab":{},"unk_token":""}'
+    try:
+        library = tokenizers.Tokenizer.from_buffer(b'{"model":%b,"normalizer":%b}' % (model, content))
+        sources = _sources_for(json.loads(content)["normalizers"])
+        targets = _normalized(sources, library.normalizer.normalize_str)
+    except BaseException as error:  # a Rust panic is no Exception
+        if isinstance(error, KeyboardInterrupt):
+            raise
+        return _decompiled(b"")
+    return pa.table({"source": sources, "target": targets}).filter(pc.not_equal(sources, targets))
+
+
+def _sources_for(stages: list[Component]) -> pa.Array:
+    points = np.concatenate([np.arange(start, end, dtype="<u4") for start, end in _CODE_POINTS])
+    sources = [pa.array(points.tobytes().decode("utf-32-le"), pa.string())]
+    if any(stage["type"] in ("NFC", "NFKC") for stage in stages):
+        sources.append(pc.utf8_normalize(sources[0], "NFD"))
+    for stage in stages:
+        if stage["type"] == "Precompiled":
+            sources += _decompiled(base64.b64decode(stage["precompiled_charsmap"]))["source"].chunks
+    return pc.unique(pa.concat_arrays(sources))
+
+
+def _normalized(sources: pa.Array, normalize: Callable[[str], str]) -> pa.Array:
+    """Return what `normalize` makes of each of `sources`, in one call unless it changes the separator between them."""
+    texts = sources.to_pylist()
+    if normalize(f"{_SEPARATOR}a{_SEPARATOR}").count(_SEPARATOR) == 2:
+        place = texts.index(_SEPARATOR)
+        targets = normalize(_SEPARATOR.join(["", *texts[:place], *texts[place + 1 :], ""])).split(_SEPARATOR)[1:-1]
+        targets.insert(place, _SEPARATOR)
+        if len(targets) == len(texts):
+            return pa.array(targets, pa.string())
+    return pa.array((normalize(text)[:_LONGEST_TARGET] for text in texts), pa.string())
+
+
+def _decompiled(blob: bytes) -> pa.Table:
     """Return a charsmap's rules as a table of `source` and `target` strings, empty if SentencePiece rejects `blob`."""
     import sentencepiece
     from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec

@@ -118,6 +118,15 @@ class Vocabulary(Part):
     def __init__(self, key: str, source: pa.Table | Callable[[], pa.Table], summary: Summary) -> None:
         super().__init__(key, source)
         self.summary = summary
+        self.is_excerpt = False
+
+    @staticmethod
+    def excerpt(tokens: pa.Table) -> "Vocabulary":
+        """Return a vocabulary of only some `tokens` of another, with no summary. It serves only to encode."""
+        key = columns_key(tokens.select(["id", "token", "kind", "score"]))
+        vocabulary = Vocabulary(f"excerpt {key}", tokens, Summary("", len(tokens), (), (), ()))
+        vocabulary.is_excerpt = True
+        return vocabulary
 
     @staticmethod
     def from_entries(entries: pa.Table, without_ids: Collection[int] = ()) -> "Vocabulary":

@@ -163,6 +163,10 @@ class Tokenizer:
         own = self.layer_table.filter(pa.array([token.in_model for token in self.layer], pa.bool_()))
         return overlaid(self.vocabulary.table, own)
 
+    def is_whole(self, entries: pa.Table) -> bool:
+        """Return whether `entries` are all of the model's own tokens, and not an excerpt."""
+        return not self.vocabulary.is_excerpt and len(entries) == len(self.model_entries)
+
     def ids_of(self, names: Iterable[str]) -> dict[str, int]:
         """Map each token string in `names` to its id, leaving out the strings that are not tokens.
 

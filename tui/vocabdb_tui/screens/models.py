@@ -29,9 +29,10 @@ _MEMBERS_PREVIEWED = 200
 
 class ModelsScreen(Page):
     ABOUT = (
-        "Every stored model, the broken ones first. duplicates counts the byte strings that have several ids, and "
-        "missing the bytes that have no token. A search word is part of a name, or a field: errors>0, duplicates>0, "
-        "missing>0, size>100k, downloads>1m, author:meta, license:mit, format:gguf, rule:missing-bytes."
+        "Every stored model, the broken ones first. harmful dups counts the byte strings with several ids, but for the "
+        "twins of byte fallback, and lost chars the common characters that a model cannot keep. A search word is part "
+        "of a name, or a field: errors>0, harmful>0, lost>0, dropped>0 (bytes), duplicates>0 and missing>0 (harmless "
+        "ones too), size>100k, downloads>1m, author:meta, license:mit, format:gguf, status:broken, rule:missing-bytes."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("slash", "search", "search", "Filter the list as you type"),
@@ -47,7 +48,7 @@ class ModelsScreen(Page):
     def __init__(self) -> None:
         super().__init__("models")
         self.table = Table(self._columns(), id="models")
-        self.search = SearchBox(self.table, "a name, errors>0, duplicates>0, missing>0, rule:…")
+        self.search = SearchBox(self.table, "a name, errors>0, harmful>0, lost>0, rule:…")
         self.status = Words(classes="status")
         self.preview = Prose(id="preview")
         self.summary = Words(id="summary")
@@ -61,8 +62,10 @@ class ModelsScreen(Page):
             count_column("errors", tone="error"),
             count_column("warnings", tone="warning"),
             count_column("notes", needs=86),
-            count_column("duplicate_groups", "duplicates"),
-            count_column("missing_bytes", "missing"),
+            count_column("harmful_duplicates", "harmful dups", tone="warning"),
+            count_column("lost_characters", "lost chars", tone="warning"),
+            count_column("duplicate_groups", "duplicates", needs=144, tone="muted"),
+            count_column("missing_bytes", "missing", needs=154, tone="muted"),
             count_column("downloads", needs=114),
         ]
         return [
@@ -76,7 +79,8 @@ class ModelsScreen(Page):
     def _name_of(self, row: Row) -> str:
         mark = "● " if Side(row["model"]) in self.workspace.marks else ""
         others = row.get("sharing", 1) - 1
-        return mark + (f"▸ {row['model']} +{others:,}" if others else str(row["model"]))
+        status = f" (repo {row['status']})" if row.get("status") in ("broken", "removed") else ""
+        return mark + (f"▸ {row['model']} +{others:,}" if others else str(row["model"])) + status
 
     def _tone_of(self, row: Row) -> str | None:
         return "strong" if Side(row["model"]) in self.workspace.marks else None

@@ -29,63 +29,45 @@ _RUN_COLUMNS = (
     count_column("failed", tone="error"),
     Column("stopped", "stopped early", width=13, share=1, tone="warning"),
 )
-# For each heading of a run's report: a short tab label, the table's columns, and the nearest SQL equivalent.
+_MODEL = Column("model", width=20, share=1)
+_DOWNLOADS = count_column("downloads")
+# For each heading of a run's report: a short tab label, and the table's columns.
 _PARTS = {
+    "New models": ("New", [_MODEL, _DOWNLOADS, Column("kind"), Column("base", "base or nearest", width=16, share=1)]),
     "Changed tokenizers": (
         "Changed",
         [
             Column("model"),
-            count_column("downloads"),
-            Column("verdict", tone=lambda row: VERDICT_TONES.get(row["verdict"])),
+            _DOWNLOADS,
+            Column("verdict", tone=lambda row: VERDICT_TONES.get(row["verdict"], "warning")),
             Column("change", width=16, share=1),
         ],
-        "SELECT model, revision, vocab_size, title\nFROM revisions\nWHERE run = {run}\n"
-        "  AND model IN (SELECT model FROM revisions GROUP BY model HAVING count(*) > 1)",
     ),
-    "New findings": (
-        "Findings",
+    "New faults": (
+        "Faults",
         [
             Column("model"),
-            count_column("downloads"),
-            Column("rule", tone=lambda row: row["severity"]),
-            Column("message", width=16, share=1),
+            _DOWNLOADS,
+            Column("errors", width=16, share=1, tone="error"),
+            Column("warnings", width=16, share=1, tone="warning"),
         ],
-        "SELECT model, severity, rule, message\nFROM finding_history\n"
-        "WHERE run = {run} AND is_new AND severity <> 'note'",
     ),
     "Failures": (
         "Failures",
-        [
-            Column("source", width=16, share=1),
-            Column("reason", tone="error"),
-            Column("message", width=16, share=2),
-        ],
-        "SELECT source, file, reason, message\nFROM failures\nWHERE run = {run}",
+        [Column("source", width=16, share=1), Column("reason", tone="error"), Column("message", width=16, share=2)],
     ),
+    "Still broken": ("Broken", [_MODEL, _DOWNLOADS, Column("reason", tone="error"), Column("since", tone="muted")]),
     "Backlog": (
         "Backlog",
         [Column("waits_for", "waits for"), count_column("repos"), Column("example", width=16, share=1)],
-        "SELECT repo, state, reason, retry_at\nFROM repos\n"
-        "WHERE state IN ('queued', 'awaiting-base') OR retry_at IS NOT NULL",
-    ),
-    "New vocabularies": (
-        "Vocabs",
-        [
-            Column("example", width=20, share=1),
-            count_column("size"),
-            count_column("models"),
-            Column("vocab_hash"),
-        ],
-        "SELECT vocab_hash, list(DISTINCT model) AS models\nFROM revisions\n"
-        "GROUP BY vocab_hash\nHAVING min(run) = {run}",
     ),
 }
 
 
 class RunsScreen(NestedPage):
     ABOUT = (
-        "Every ingest and nightly sync, and the report of the one under the cursor: the tokenizers that "
-        "changed, new findings, what could not be read, what still waits, and new vocabularies."
+        "Every ingest and nightly sync, and the report of the one under the cursor: the new models, the tokenizers "
+        "that changed, new faults, what could not be read, what is still broken, and what still waits."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         *(quiet_key(str(number), f"part('{name}')", "A part of the report") for number, name in enumerate(_PARTS, 1)),
@@ -97,8 +79,8 @@ class RunsScreen(NestedPage):
         self.runs, self.items = Table(_RUN_COLUMNS, id="runs"), Table(id="report")
         super().__init__("runs", self.runs, self.items)
         self.headline = Words(id="headline")
-        labels = {name: label for name, (label, _, _) in _PARTS.items()}
-        self.parts = Choices(labels, next(iter(_PARTS)), id="parts", keys="12345")
+        labels = {name: label for name, (label, _) in _PARTS.items()}
+        self.parts = Choices(labels, next(iter(_PARTS)), id="parts", keys="123456")
         self.report: RunReport | None = None
 
     def compose_body(self) -> ComposeResult:
@@ -130,17 +112,17 @@ class RunsScreen(NestedPage):
     def _take(self, report: RunReport) -> None:
         self.report, tables = report, report.tables
         self.headline.show(lines([styled(report.title, "bold"), styled(report.headline, MUTED)]))
-        self.parts.relabel({name: f"{label} ({len(tables[name]):,})" for name, (label, _, _) in _PARTS.items()})
+        self.parts.relabel({name: f"{label} ({len(tables[name]):,})" for name, (label, _) in _PARTS.items()})
         chosen = self.parts.chosen or ""
         self.action_part(chosen if tables[chosen] else next((name for name in _PARTS if tables[name]), chosen))
 
     def action_part(self, name: str) -> None:
         self.parts.choose(name)
         if (report := self.report) is not None:
-            _, columns, query = _PARTS[name]
-            source = ListRows(lambda: report.tables[name], query.format(run=report.run))
+            _, columns = _PARTS[name]
+            source = ListRows(lambda: report.tables[name], report.query_for(name))
             source.columns = columns
-            self.items.show(source, f"No {name.lower()} in this run.")
+            self.items.show(source, f"{name}: none in this run.")
 
     def action_next_part(self, step: int) -> None:
         self.action_part(self.parts.neighbour(step))
@@ -152,12 +134,11 @@ class RunsScreen(NestedPage):
     @on(Table.Selected, "#report")
     def _open_item(self, event: Table.Selected) -> None:
         row = event.row
-        if "vocab_hash" in row:
-            self.workspace.open(OpenModel(row["example"]))
-        elif "model" in row:
-            self.workspace.open(OpenModel(row["model"], tab="findings" if "rule" in row else "history"))
+        tabs = {"New models": "overview", "Changed tokenizers": "history", "New faults": "findings"}
+        if self.parts.chosen in tabs:
+            self.workspace.open(OpenModel(row["model"], tab=tabs[self.parts.chosen]))
         else:
-            self.app.push_screen(record_dialog("A failure" if "reason" in row else "The backlog", row.items()))
+            self.app.push_screen(record_dialog(self.parts.chosen or "", row.items()))
 
     def action_runs(self) -> None:
         self.set_focus(self.runs)

@@ -22,6 +22,7 @@ from vocabdb.compare.behaviour import BOS_AND_EOS, Behaviour, Side, behaviour_of
 from vocabdb.compare.diff import diff_records, token_summary
 from vocabdb.compare.results import Change, Diff
 from vocabdb.compare.settings import is_conversion
+from vocabdb.compare.tokens import by_id
 from vocabdb.encode.behaviour import Difference
 from vocabdb.loaders.default import answer_ends, load_default
 from vocabdb.loaders.examples import contrast
@@ -84,7 +85,7 @@ def _ids(diff: Diff, base: Model, own: Model) -> Iterator[Finding]:
     is_harmful = diff.verdict == "incompatible" or diff.moved > 0
     changes = [
         change
-        for change in diff.tokens
+        for change in by_id(diff.tokens)
         if change.change in ("moved", "removed")
         and (is_harmful or is_conversion(base, own) or change.id_a not in renamed)
     ]

@@ -238,7 +238,8 @@ class Auditor:
         if self._has_media:
             yield Unexamined("truncation, and the tokens of images and sound", "the model's processor makes them")
         else:
-            yield f"truncation at {counted(limit, 'token')}" if limit else Unexamined("truncation", "--max-length")
+            unset = Unexamined("truncation, which trl does at 1,024 by default", "--max-length")
+            yield f"truncation at {counted(limit, 'token')}" if limit else unset
         yield "the weights' rows" if has_weights else Unexamined("untrained tokens", "--weights")
         yield Unexamined("the model's own faults", "vocabdb check --use training")
 

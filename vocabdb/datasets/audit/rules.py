@@ -77,6 +77,11 @@ RULES = {
         "A message has the weight 0 in {rows}. trl ignores that and trains on it, and it is counted so here.",
         "For trl, put the earlier turns into prompt and the last answer into completion.",
     ),
+    "trl-prefers-column": Rule(
+        "warning",
+        "A text or an input_ids column lies beside what is counted in {rows}, and changes what trl trains on.",
+        "Remove that column, or count it with --column text=text.",
+    ),
     "empty-answer": Rule(
         "warning", "An answer is empty in {rows}.", "Remove them, or the model learns to say nothing."
     ),
@@ -128,6 +133,11 @@ RULES = {
         "warning",
         "vocabdb's renderer cannot finish {rows}, so they are neither checked nor counted.",
         "`vocabdb prompt --with` asks transformers itself.",
+    ),
+    "trl-needs-conversion": Rule(
+        "note",
+        "The chat in {rows} is counted as it is meant. As it stands, trl drops such a row or stops at it.",
+        "For trl, make it a column of messages: a list, in which each has a role and a content.",
     ),
     "spaces-squeezed": Rule(
         "note", "A run of white space becomes one space in {rows}.", "If indents matter, take another tokenizer."

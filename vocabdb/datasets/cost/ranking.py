@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 from vocabdb.datasets.cost.counting import Column, column_of
 from vocabdb.datasets.cost.results import Cost
 from vocabdb.datasets.cost.texts import Text
+from vocabdb.datasets.losses import trials_of
 from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.errors import CannotEncodeError, InputError, UsageError
 from vocabdb.loaders.default import default_tokenizer
+from vocabdb.loaders.excerpted import excerpted
 from vocabdb.process.pool import usable_cores
 from vocabdb.progress import Progress
 from vocabdb.store.catalogue import models_by_tokenizer
@@ -24,6 +27,15 @@ _BUILDING = 1_000_000  # an encoder takes about as long to build as so many char
 _WORTH_SHOWING = 10_000_000  # characters, under all models together
 # Building an encoder uses one core, and counting uses all. So small texts go to workers, a tokenizer to each.
 _MOST_FOR_A_WORKER, _FEWEST_FOR_WORKERS = 20_000_000, 5  # bytes, and models
+_MOST_FOR_EXCERPTS = 10_000  # characters; no text so short is counted in pieces
+
+
+class _Loaded(NamedTuple):
+    """A model's name, the tokenizer that stands for it, and a `key` that is equal for tokenizers that encode alike."""
+
+    name: str
+    tokenizer: Tokenizer
+    key: str
 
 
 @dataclass(frozen=True)
@@ -34,18 +46,40 @@ class Priced:
     skipped if it cannot encode. One that the user named (`is_named`) is never skipped.
     """
 
-    load: Callable[[], Model | None]
+    load: Callable[[], _Loaded | None]
     is_named: bool
     also: Sequence[str] = ()
 
 
-def priced_models(targets: Sequence[Target], reader: Reader, resolver: Resolver) -> list[Priced]:
+def priced_models(targets: Sequence[Target], texts: Sequence[Text], reader: Reader, resolver: Resolver) -> list[Priced]:
     if targets:
-        return [Priced(partial(resolver.with_vocabulary, target), True) for target in dict.fromkeys(targets)]
-    stored = [Priced(partial(resolver.stored, name), False, rest) for name, *rest in models_by_tokenizer(reader)]
-    if not stored:
+        return [Priced(partial(_whole, resolver.with_vocabulary, target), True) for target in dict.fromkeys(targets)]
+    groups = models_by_tokenizer(reader)
+    if not groups:
         raise UsageError("no model is stored; name one with --model, or run `vocabdb demo`")
-    return stored
+    short = {}
+    if sum(text.characters.total() for text in texts) <= _MOST_FOR_EXCERPTS:
+        short = excerpted(reader, [name for name, *_ in groups], partial(_all_that_is_encoded, texts))
+    priced = []
+    for name, *others in groups:
+        if found := short.get(name):
+            priced.append(Priced(partial(_Loaded, name, found.default, found.recipe.behaviour_key), False, others))
+        else:
+            priced.append(Priced(partial(_whole, resolver.stored, name), False, others))
+    return priced
+
+
+def _whole(resolve: Callable[[Any], Model | None], target: Target) -> _Loaded | None:
+    if (model := resolve(target)) is None:
+        return None
+    tokenizer = default_tokenizer(model)
+    return _Loaded(model.name, tokenizer, behaviour_key(tokenizer))
+
+
+def _all_that_is_encoded(texts: Sequence[Text], letter: str) -> list[str]:
+    """Return short `texts` as they are counted, and the trials of their characters under a tokenizer with `letter`."""
+    characters = {character for text in texts for character in text.characters}
+    return [*(piece for text in texts for piece in text.whole), *trials_of(characters, letter)]
 
 
 @dataclass
@@ -96,15 +130,14 @@ class Counting:
             if (model := priced.load()) is None:
                 continue
             meter.start(position, model.name)
-            tokenizer = default_tokenizer(model)
-            if known := by_key.get(key := behaviour_key(tokenizer)):
+            if known := by_key.get(model.key):
                 (known.names if priced.is_named else known.also).extend([model.name, *priced.also])
                 continue
-            column = self._started(tokenizer, meter, is_spread)
-            yield by_key.setdefault(key, _Counted(column, [model.name], priced.is_named, [*priced.also]))
+            column = self._started(model.tokenizer, meter, is_spread)
+            yield by_key.setdefault(model.key, _Counted(column, [model.name], priced.is_named, [*priced.also]))
 
     def _started(self, tokenizer: Tokenizer, meter: "_Meter", is_spread: bool) -> Callable[[], Column]:
-        if is_spread:
+        if is_spread and not tokenizer.vocabulary.is_excerpt:
             running: Future[Column] = self.executor.submit(column_of, self.texts, tokenizer)
             return running.result
         return partial(column_of, self.texts, tokenizer, usable_cores(), meter.advance)

@@ -41,6 +41,11 @@ class Text:
     def size(self) -> int:
         return sum(len(character.encode()) * count for character, count in self.characters.items())
 
+    @cached_property
+    def whole(self) -> list[str]:
+        """A short file's text, or a short data set's messages and fields."""
+        return [text for batch in self.fields() for text in batch] if self.shapes else ["".join(self.blocks())]
+
     def blocks(self) -> Iterator[str]:
         """Yield a plain file's text in blocks, with its line ends unchanged and without a byte-order mark."""
         with self.file.opened() as (stream, _):

@@ -38,7 +38,7 @@ class Encoder(ABC):
     def __init__(self, tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> None:
         self.is_skeleton = is_skeleton
         self.tokenizer = tokenizer
-        self.is_whole = len(entries) == len(tokenizer.model_entries)
+        self.is_whole = tokenizer.is_whole(entries)
 
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         """Return the ids of `text`, with BOS and EOS only if `add_special_tokens` is set.

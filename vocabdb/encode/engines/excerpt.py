@@ -135,6 +135,15 @@ def _parts(words: Iterable[bytes], longest: int) -> set[bytes]:
     }
 
 
+def always_kept_ids(tokenizer: Tokenizer) -> list[int]:
+    """Return the ids that any excerpt needs besides byte pieces: the unknown token, and Unigram's extreme scores."""
+    entries = tokenizer.model_entries
+    ids = [*tokenizer.ids_of(filter(None, [tokenizer.unknown_token])).values()]
+    if tokenizer.algorithm == "Unigram":
+        ids += entries["id"].filter(_is_extreme(entries)).to_pylist()
+    return ids
+
+
 def _is_extreme(entries: pa.Table) -> pa.ChunkedArray:
     """Return a mask of the two tokens with the lowest and the highest score, which a cut-down Unigram must keep.
 

@@ -132,6 +132,13 @@ class HuggingFaceEncoder(Encoder):
         return str(_load_stages(normalizer=normalizer).normalizer.normalize_str(text))
 
 
+def normalizer_of(tokenizer: Tokenizer) -> Any:
+    """Return the tokenizer's normalizer as an object of the tokenizers library."""
+    return _load_stages(
+        normalizer=_sequence(tokenizer, "normalizer") or {"type": "Sequence", "normalizers": []}
+    ).normalizer
+
+
 def merges_make_every_token(tokenizer: Tokenizer) -> bool:
     """Return whether BPE's merges build each token of the vocabulary from its own text.
 
@@ -147,7 +154,7 @@ def merges_make_every_token(tokenizer: Tokenizer) -> bool:
 
 
 def _merges(tokenizer: Tokenizer, entries: pa.Table, is_skeleton: bool = False) -> list[tuple[str, str]]:
-    is_whole = len(entries) == len(tokenizer.model_entries)
+    is_whole = tokenizer.is_whole(entries)
     if order := tokenizer.settings.native.get("implied_merges"):
         merges = implied_merges(entries, order)
     elif tokenizer.merges is None or is_skeleton:

@@ -1,14 +1,18 @@
 """An encoder on the sentencepiece library, for SentencePiece models and GGUF tokenizers of type `llama` or `t5`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
+from threading import Lock
 from typing import Any
 
 import pyarrow as pa
+from cachetools import LRUCache, cached
 
 from vocabdb.encode.engines.added_splitter import AddedSplitter
-from vocabdb.encode.engines.base import Encoder, Step
-from vocabdb_ingest import ALGORITHMS, BYTE_TYPE, Tokenizer
+from vocabdb.encode.engines.base import Encoder, Step, library_errors
+from vocabdb_ingest import ALGORITHMS, BYTE_TYPE, LayerToken, Tokenizer
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _TYPE_BY_KIND = {"normal": _NORMAL, "byte": BYTE_TYPE, "unused": _UNUSED}
@@ -31,6 +35,20 @@ class SentencePieceEncoder(Encoder):
         self._splitter = AddedSplitter(
             token for token in tokenizer.added_tokens if token.declared_in != "sentencepiece"
         )
+
+    @staticmethod
+    @cached(LRUCache(8), attrgetter("key"), Lock())
+    def without_vocabulary(tokenizer: Tokenizer) -> "SentencePieceEncoder":
+        """Build an encoder with the tokenizer's settings and special tokens alone, which is enough to normalize."""
+        model = tokenizer.pipeline.model.component() | {"byte_fallback": False, "unk_id": None}
+        piece = LayerToken(0, "\ufffe", b"", "normal")  # the library wants one
+        layer = (piece, *(token for token in tokenizer.layer if token.kind != "byte"))
+        bare = replace(tokenizer, layer=layer, pipeline=tokenizer.pipeline.replacing(model=model))
+        with library_errors("sentencepiece", "refuses it"):
+            return SentencePieceEncoder(bare, bare.layer_table.filter([token.in_model for token in layer]), True)
+
+    def normalize(self, text: str) -> str:
+        return str(self._library.normalize(text))
 
     def _describe(self, entries: pa.Table) -> Any:
         from sentencepiece.sentencepiece_model_pb2 import ModelProto

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vocabdb.store.tables import TABLES, TEMPLATE_TRAITS, Table
+from vocabdb.store.tables import HANDLING_SINCE_4, TABLES, TEMPLATE_TRAITS, Table
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ _MIGRATIONS = (
             'crashed', 'timed-out'
         ), TIMESTAMP '2000-01-01', NULL)) AS retry_at)""",
     ),
+    # `recheck` fills these.
+    _Migration(4, "handlings", f"*, unnest(NULL::STRUCT({HANDLING_SINCE_4}))", f", {HANDLING_SINCE_4}"),
 )
 
 

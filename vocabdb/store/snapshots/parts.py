@@ -48,6 +48,8 @@ class PartTaker:
         bench = self._bench
         bench.view("_stored_revisions", "FROM arrived")
         for column, (tables, query) in NEEDED.items():
+            if column == "charsmap_hash":  # rows of `handlings` come later, also for the models that were here before
+                query += " UNION SELECT derived_hash FROM their_handlings SEMI JOIN own_bundles USING (bundle_hash)"
             bench.keep("needed", f"SELECT DISTINCT key FROM ({query}) needed(key) WHERE key IS NOT NULL")
             bench.keep("missing", f"FROM needed EXCEPT SELECT {column} FROM own_{tables[0]}")
             with_seen = self._is_lost(tables[0])

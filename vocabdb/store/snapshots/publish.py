@@ -17,7 +17,7 @@ import pyarrow as pa
 from vocabdb.errors import SnapshotError, UsageError
 from vocabdb.output.display import counted, listed
 from vocabdb.store.connection import paths_sql
-from vocabdb.store.manifest import COPY_NAME, DATA_FOLDER, DataFile, require_intact, sha256_of
+from vocabdb.store.manifest import COPY_NAME, DATA_FOLDER, UNINDEXED, DataFile, require_intact, sha256_of
 from vocabdb.store.migrations.tables import FORMAT_VERSION, has_changed
 from vocabdb.store.needs import KEY_OF
 from vocabdb.store.snapshots import selection
@@ -55,6 +55,9 @@ def publish(
         raise UsageError(f"{folder} is a database; publish into a folder of its own")
     earlier, publisher = _earlier_index(folder), _publisher(writer)
     before = _intact_entries(folder, earlier)
+    if writer.manifest.state.get(UNINDEXED):  # a snapshot's index is whole
+        writer.index()
+        writer.commit()
     with open_workbench(writer) as bench:
         require_intact(writer.root, (f for t in PUBLISHED_TABLES if t not in LARGE_TABLES for f in bench.files(t)))
         withheld = selection.select(bench, publisher, local, confirmed_since)

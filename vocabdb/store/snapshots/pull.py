@@ -39,7 +39,8 @@ _NEWER = {
             AND bundle_hash NOT IN ({_OWN_FILES})""",
     "handlings": """SELECT t.* REPLACE (o.row_id AS row_id) FROM their_handlings t
         LEFT JOIN own_handlings o USING (bundle_hash) SEMI JOIN own_revisions USING (bundle_hash)
-        WHERE o.row_id IS NULL OR o.templates IS NULL AND t.templates IS NOT NULL""",
+        WHERE o.row_id IS NULL OR o.templates IS NULL AND t.templates IS NOT NULL
+            OR o.duplicate_kinds IS NULL AND t.duplicate_kinds IS NOT NULL""",
     "weighings": """SELECT t.* REPLACE (o.row_id AS row_id) FROM (
             SELECT w.* REPLACE (coalesce(name, model) AS model) FROM their_weighings w LEFT JOIN names USING (model)
         ) t SEMI JOIN own_revisions USING (model, revision, bundle_hash)

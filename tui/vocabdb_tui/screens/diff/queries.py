@@ -6,13 +6,12 @@ from vocabdb_tui.rows import literal, literals
 _VIEWS = {
     "merges": ("merges", "left_token, right_token, rank"),
     "pipeline": ("pipeline", "stage, position, type, config"),
-    "normalizer_rules": ("normalizer_rules", "source, target"),
     "roles": ("special_tokens", "role, token, id"),
     "flags": ("added_tokens", "token, special, normalized, lstrip, rstrip, single_word"),
     "chat_templates": ("chat_templates", "name, template"),
     "findings": ("findings", "rule, severity"),
 }
-_TOKEN_SECTIONS = ("tokens", "shifts", "moved", "added", "removed")
+_TOKEN_SECTIONS = ("tokens", "shifts", "moved", "added", "removed", "relabelled", "merged")
 _ORDINARY = "('normal', 'byte')"
 
 
@@ -21,7 +20,8 @@ def section_query(section: str, a: Side, b: Side) -> str | None:
 
     Return None where no view holds the answer: for encoded texts, and for the settings of earlier revisions.
     """
-    if section == "relabelled":
+    has_file = a.file or b.file
+    if section == "relabelled" and has_file:
         conditions = (
             f"NOT (a.kind IN {_ORDINARY} AND b.kind IN {_ORDINARY})",
             f"a.bytes NOT IN (SELECT bytes {_tokens_of(b)})",
@@ -29,7 +29,9 @@ def section_query(section: str, a: Side, b: Side) -> str | None:
         )
         return _by_id(a, b, "JOIN", "".join(f"\n  AND {condition}" for condition in conditions))
     if section in _TOKEN_SECTIONS:
-        return _by_id(a, b, "FULL JOIN") if a.file or b.file else _by_bytes(section, a, b)
+        return _by_id(a, b, "FULL JOIN") if has_file else _by_bytes(section, a, b)
+    if section == "normalizer_rules" and not has_file:
+        return f"SELECT *\nFROM diff_rules({literals([a.name_in_sql, b.name_in_sql])})\nORDER BY source"
     if section not in _VIEWS or (a, b) != (Side(a.model), Side(b.model)):
         return None
     view, columns = _VIEWS[section]

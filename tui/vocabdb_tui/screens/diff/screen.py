@@ -95,8 +95,8 @@ class DiffScreen(Page):
         diff = self._comparison.diff
         badge = styled(f" {diff.verdict} ", f"bold reverse $text-{VERDICT_TONES[diff.verdict]}")
         counts = styled(f"{diff.shared:,} shared  ")
-        for name in ("moved", "added", "removed"):
-            counts += styled(*LOOKS[name]) + styled(f" {getattr(diff, name):,} {name}  ")
+        for name, count in diff.counts.items():
+            counts += (styled(*LOOKS[name]) + " " if name in LOOKS else "") + styled(f"{count:,} {name}  ")
         counts += styled(f"behaviour {diff.behaviour_verdict}", MUTED)
         bars = id_bars(self._comparison.runs, self.size.width - 2)
         self.verdict.show(lines([badge + " " + self._sides(), styled(diff.summary), bars, counts]))

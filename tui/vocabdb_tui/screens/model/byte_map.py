@@ -28,13 +28,20 @@ _LOOKS = {
     "present": ("·", "$text-success on $success 14%"),
     "duplicated": ("=", "$text-warning on $warning 22%"),
     "fallback only": ("~", "$text-primary on $primary 22%"),
+    "harmless": ("○", MUTED),
     "missing": ("✗", "bold $text-error on $error 30%"),
 }
-_QUERY = """SELECT byte, ids, spellings, effect, in_utf8,
-  CASE WHEN effect IS NOT NULL THEN 'missing' WHEN len(ids) > 1 THEN 'duplicated'
+_FATES = {
+    "dropped": "text that needs it loses it silently",
+    "unknown token": "text that needs it gets the unknown token",
+    "encoding fails": "text that needs it cannot be encoded",
+    None: "its effect is not known",
+}
+_QUERY = """SELECT byte, ids, spellings, effect,
+  CASE WHEN NOT is_loss THEN 'harmless' WHEN in_utf8 THEN 'missing' WHEN len(ids) > 1 THEN 'duplicated'
     WHEN is_fallback THEN 'fallback only' ELSE 'present' END AS state
 FROM range(256) AS every(byte)
-LEFT JOIN (SELECT byte, effect, in_utf8 FROM missing_bytes WHERE {is_own}) USING (byte)
+LEFT JOIN (SELECT byte, effect, in_utf8, is_loss FROM missing_bytes WHERE {is_own}) USING (byte)
 LEFT JOIN (
   SELECT ('0x' || hex(bytes))::INT AS byte, list(id ORDER BY id) AS ids,
     list(token ORDER BY id) AS spellings, bool_and(kind = 'byte') AS is_fallback
@@ -105,7 +112,8 @@ class ByteGrid(Widget, can_focus=True):
 class BytesPane(Pane):
     ABOUT = (
         "A cell for each byte. Present (·): one token holds it alone. Duplicated (=): several do. Fallback "
-        "only (~): just a <0xNN> piece does. Missing (✗): none does, so text that needs it is changed."
+        "only (~): just a <0xNN> piece does. Missing (✗): none does, and text is lost, or that is not known. "
+        "Harmless (○): none does, but no text is lost, as where the normalizer rewrites it."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "tokens", "tokens", "Show the tokens of this byte"),
@@ -150,7 +158,7 @@ class BytesPane(Pane):
         self.grid.cells = cells
         counts = Counter(cell["state"] for cell in cells)
         keys = (styled(f" {sign} ", style) + f" {counts[state]} {state}" for state, (sign, style) in _LOOKS.items())
-        self.legend.show(Content("  ").join(keys))
+        self.legend.show(Content(" ").join(keys))
         self.go_to(self.grid.cursor)
 
     def go_to(self, byte: int) -> None:
@@ -183,11 +191,10 @@ def _character_of(cell: Row) -> str:
 
 def _described(cell: Row) -> Content:
     title = styled(f"0x{cell['byte']:02X} {quoted(bytes([cell['byte']]))}  {cell['state']}: ", "bold")
-    if cell["state"] == "missing" and not cell["in_utf8"]:
-        return title + styled("harmless, since valid UTF-8 never holds it", MUTED)
+    if cell["state"] == "harmless":
+        return title + styled(f"no token holds it alone ({cell['effect']})", MUTED)
     if cell["state"] == "missing":
-        fate = "loses it silently" if cell["effect"] == "dropped" else f"gets the {cell['effect']}"
-        return title + styled(f"text that needs it {fate}")
+        return title + styled(_FATES[cell["effect"]])
     spellings = (spelling_of(token, bytes([cell["byte"]])) for token in cell["spellings"] or ())
     pairs = zip(cell["ids"] or (), spellings, strict=True)
     holders = [f"id {token_id} spelled {steady(quoted(spelling))}" for token_id, spelling in pairs]

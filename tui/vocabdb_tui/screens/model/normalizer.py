@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 
 from textual.app import ComposeResult
+from textual.content import Content
 
 from vocabdb.output.display import counted, quoted
-from vocabdb_tui.rows import Column, QueryRows, Row, literal, where
+from vocabdb_tui.rows import Column, QueryRows, Row, literal, stored_target, where
 from vocabdb_tui.screens.dialogs import TextDialog
 from vocabdb_tui.screens.model.pane import Pane
 from vocabdb_tui.screens.model.token_detail import code_points
@@ -15,10 +16,7 @@ from vocabdb_tui.widgets.prose import Words
 from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
 from vocabdb_tui.widgets.table import Table
 
-_NO_RULES = (
-    "This normalizer has no Replace rule and no character map. "
-    "Built-in steps such as NFC or Lowercase are in the overview's pipeline."
-)
+_NO_RULES = "No rule is stored: the model has no normalizer, or `vocabdb recheck` has still to run."
 
 
 def _with_points(key: str) -> Callable[[Row], str]:
@@ -39,8 +37,8 @@ _COLUMNS = (
 
 class NormalizerPane(Pane):
     ABOUT = (
-        "What the normalizer rewrites before a text is split: Replace rules, and the entries of a "
-        "SentencePiece character map. Search by a character, or by a code point such as U+FB01."
+        "What the normalizer rewrites before a text is split: Replace rules, the entries of a SentencePiece "
+        "character map, and what steps such as NFC do to each character. Search by a character, or as U+FB01."
     )
     search: SearchBox
 
@@ -49,8 +47,10 @@ class NormalizerPane(Pane):
         self.table = Table(_COLUMNS, id="rules")
         self.search = SearchBox(self.table, "text on either side, or a code point such as U+FB01")
         self.status = Words(classes="status")
+        self.summary = Words(id="normalizer-summary")
 
     def compose(self) -> ComposeResult:
+        yield self.summary
         yield self.search.in_bar(self.status)
         yield self.table
 
@@ -59,6 +59,11 @@ class NormalizerPane(Pane):
 
     def reload(self) -> None:
         self._load(self.table.place)
+        self.workspace.jobs.start(self, "summary", self._in_words, self.summary.show, lambda _: None)
+
+    def _in_words(self) -> Content:
+        self.db.require_stored(self.model)  # a model that was removed must not be sought on the Hub
+        return styled(self.db.overview(stored_target(self.db, self.model)).normalizer, "bold")
 
     def on_input_changed(self) -> None:
         self._load(delay=TYPING_PAUSE)

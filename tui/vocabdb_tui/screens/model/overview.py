@@ -28,7 +28,7 @@ from vocabdb_tui.widgets.prose import Scroller, Words
 if TYPE_CHECKING:
     from vocabdb import Overview
 
-_LABEL_WIDTH = 10
+_LABEL_WIDTH = 11
 _MARGINS = 4
 _LONGEST_CHARTED = 12
 
@@ -137,16 +137,15 @@ def _queries(model: str) -> dict[str, str]:
 def _facts(overview: "Overview", width: int) -> Iterator[Content]:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in overview.kinds.items())
     origin = f"{overview.source}, revision {(overview.revision or '')[:REVISION_DIGITS]}"
-    byte_notes = [
-        "exact" if overview.exact_bytes else "not exact (a space stands for a word boundary)",
-        f"{overview.duplicate_groups:,} duplicated",
-        f"{len(overview.missing_bytes)} of 256 missing",
-    ]
     texts = {
         "format": f"{overview.format}, {overview.algorithm} ({origin})",
         "tokens": f"{overview.vocab_size:,}: {kinds}",
         "rows": f"{overview.embedding_rows:,} in the embedding" if overview.embedding_rows else None,
-        "bytes": ", ".join(byte_notes),
+        "spaces": None if overview.exact_bytes else "tokens mark only word boundaries, which are shown as spaces",
+        "duplicates": overview.duplicates_summary,
+        "missing": f"bytes: {overview.missing_summary}",
+        "lost": f"characters: {overview.lost_summary}" if overview.lost_characters else None,
+        "normalizer": None if overview.normalizer == "none" else overview.normalizer,
         "base": overview.base_model,
         "template": overview.template_summary if overview.chat_templates else None,
     }

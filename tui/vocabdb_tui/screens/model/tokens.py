@@ -51,10 +51,12 @@ _GROUP_COLUMNS = (
     Column("bytes", "text", width=10, share=1, text=lambda row: quoted(row["bytes"], 100)),
     Column("ids", width=14, share=1, tone="muted", text=lambda row: " ".join(map(str, row["ids"]))),
     Column("spellings", width=12, share=2, text=_twins),
+    Column("why", "kind", width=14, tone=lambda row: "muted" if row["why"] == "byte fallback" else "warning"),
 )
 _GROUPS = """SELECT bytes, list(id ORDER BY id) AS ids, list(token ORDER BY id) AS spellings, min(id) AS id,
-  arg_min(token, id) AS token, arg_min(kind, id) AS kind, arg_min(score, id) AS score, any_value(script) AS script
-FROM tokens{duplicates}
+  arg_min(token, id) AS token, arg_min(kind, id) AS kind, arg_min(score, id) AS score, any_value(script) AS script,
+  any_value(why) AS why
+FROM tokens LEFT JOIN (SELECT bytes, kind AS why FROM duplicates WHERE {is_own}) USING (bytes){duplicates}
 GROUP BY bytes HAVING bool_or({search})"""
 
 
@@ -137,7 +139,7 @@ class TokensPane(Pane):
         conditions = self._conditions()
         search = [search_condition(self.search.value, self.modes.chosen or "text")] if self.search.value else []
         if self.filters.chosen == "duplicates":
-            select = _GROUPS.format(duplicates=where(conditions), search="".join(search) or "true")
+            select = _GROUPS.format(is_own=self.is_own, duplicates=where(conditions), search="".join(search) or "true")
         else:
             columns = "id, token, bytes, kind, octet_length(bytes) AS length, script, score"
             select = f"SELECT {columns}\nFROM tokens{where(conditions + search)}"

@@ -1,0 +1,15 @@
+-- The rules that each tokenizer's Replace, Prepend and Strip stages state.
+CREATE VIEW _stated_rules AS
+SELECT tokenizer_hash, rule.source, rule.target, rule.type FROM (
+    SELECT tokenizer_hash, unnest(CASE step.type
+        WHEN 'Replace' THEN [{
+            source: coalesce(step.config ->> '$.pattern.String', step.config ->> '$.pattern.Regex'),
+            target: step.config ->> 'content', type: if((step.config ->> '$.pattern.Regex') IS NULL, 'string', 'regex')
+        }]
+        WHEN 'Prepend' THEN [{source: '\A', target: step.config ->> 'prepend', type: 'regex'}]
+        WHEN 'Strip' THEN [
+            {source: if((step.config ->> 'strip_left') = 'true', '\A\s+', NULL), target: '', type: 'regex'},
+            {source: if((step.config ->> 'strip_right') = 'true', '\s+\z', NULL), target: '', type: 'regex'}
+        ] END) AS rule
+    FROM (SELECT tokenizer_hash, unnest(stages) AS step FROM _stored_tokenizers) WHERE step.stage = 'normalizer'
+) WHERE rule.source IS NOT NULL
