@@ -13,6 +13,7 @@ from vocabdb.process.pool import usable_cores
 
 GROUPS = {
     "speed": speed.figures,
+    "every-model": speed.every_model_figures,
     "explorer": speed.explorer_figures,
     "data": data.figures,
     "data-memory": data.memory_figures,

@@ -107,7 +107,14 @@ def _add_model(writer, saver, name, tokenizer, facts):
         "revisions",
         facts | row | {"ingested_at": now(), "inherited": False, "downloads": downloads},
     )
-    writer.add_row("handlings", {"bundle_hash": model_files.key, "lowercases": False, "digits": "learned"})
+    handling = {
+        "lowercases": False,
+        "digits": "learned",
+        "duplicate_kinds": [],
+        "byte_effects": [],
+        "lost_characters": [],
+    }
+    writer.add_row("handlings", {"bundle_hash": model_files.key} | handling)
     repo = {"repo": name, "downloads": downloads}
     writer.add_row("sightings", repo | {"access": "public", "license": "mit", "seen_at": now()})
     writer.add_row("repos", repo | {"sha": digest[:40], "state": "stored", "attempts": 0, "scopes": ["{}"]})

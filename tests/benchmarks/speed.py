@@ -32,6 +32,11 @@ import hashlib, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).glob("*/*"):
     hashlib.sha256(path.read_bytes()).hexdigest()
 """
+WITHOUT_EXCERPTS = """
+import vocabdb.cli, vocabdb.loaders.excerpted
+vocabdb.loaders.excerpted.FEWEST_MODELS = 10**9
+vocabdb.cli.main()
+"""
 EMPTY_APP = "import click; click.command()(lambda: None)()"
 LOADING_SCRIPT = "import sys; from transformers import AutoTokenizer; AutoTokenizer.from_pretrained(sys.argv[1])"
 
@@ -85,7 +90,7 @@ def figures(scratch, corpus):
     run(VOCABDB, "--db", database, "ingest", tree)
     sizes = size_of(database), sum(path.stat().st_size for path in tree.glob("*/tokenizer.json"))
     raw = f"{sizes[0] / 1e6:.1f} MB against {sizes[1] / 1e6:.1f} MB"
-    yield Figure("Their store, index included, against their files", sizes[0] / sizes[1], raw, at_most=2 / 3)
+    yield Figure("Their store against their files", sizes[0] / sizes[1], raw, at_most=2 / 3)
     yield _copies(scratch, tree, database)
     yield from _start_up(database)
     yield from _against_loading(scratch, corpus, database)
@@ -174,3 +179,14 @@ def explorer_figures(scratch, corpus):
     run(VOCABDB, "--db", scratch / "db", "ingest", corpus)
     for name, value, target, raw in tui.measure(scratch / "db"):
         yield Figure(name, value, raw, at_most=target, unit=" MB" if target > 100 else "x")
+
+
+def every_model_figures(scratch, corpus):
+    """Questions to all stored models at once, on the corpus and on a folder `wild` beside it."""
+    sources = [folder for folder in (corpus, corpus.with_name("wild")) if folder.is_dir()]
+    run(VOCABDB, "--db", scratch / "db", "ingest", *sources)
+    ask = partial(partial, run, VOCABDB, "--db", scratch / "db")
+    times = best_of(3, ask("sql", "how-split", "-p", "text=1234567"), ask("find", "--substring", "1234567"))
+    yield ratio("`sql how-split` against `find --substring`", *times, at_most=4)
+    whole = partial(run, sys.executable, "-c", WITHOUT_EXCERPTS, "--db", scratch / "db", "cost")
+    yield ratio("`cost` with each model loaded whole, against `cost`", *best_of(2, whole, ask("cost")), at_least=3)

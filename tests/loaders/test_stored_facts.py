@@ -143,7 +143,7 @@ def test_the_facts_are_those_of_sentencepiece(db, file):
 
 
 def test_many_models_at_once_get_the_ids_of_each_alone(corpus_db):
-    texts = ["1234567", " Hello,  wörld!\n\n\tdef f(x): 東京 🙂", "one</s>two<|endoftext|> ﬁ", ""]
+    texts = ["1234567", " Hello,  wörld!\n\n\tdef f(x): 東京 🙂", "one</s>two<|endoftext|> ﬁ", ">>fr<<Le chat", ""]
     query = "SELECT model, text, encode(model, text) AS ids FROM models, unnest(?) AS texts(text) ORDER BY model"
     rows = [row for row in corpus_db.rows(query, [texts]) if row["ids"] is not None]
     chosen = sampled(sorted({row["model"] for row in rows}), 12)

@@ -4,6 +4,7 @@ A recipe says what `encode` would build for the model, without the vocabulary. I
 out needs the whole vocabulary.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -12,11 +13,12 @@ import msgspec
 import pyarrow as pa
 
 from vocabdb.encode.engines.excerpt import always_kept_ids
-from vocabdb.encode.engines.hugging_face import words_of
+from vocabdb.encode.engines.hugging_face import base_letters, words_of
 from vocabdb.encode.engines.merge_faults import broken_merges
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
 from vocabdb.encode.missing import first_letter
 from vocabdb_ingest import (
+    METASPACE,
     TOKEN_SCHEMA,
     LayerToken,
     Merges,
@@ -31,6 +33,7 @@ from vocabdb_ingest import (
 )
 
 START_LENGTH = 8  # a token is fetched if so many of its first characters, or bytes, occur in the text
+_BYTE_PIECES = {f"<0x{byte:02X}>" for byte in range(256)}
 
 
 class TokenizerRecipe(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -91,10 +94,10 @@ def recipe_of(tokenizer: Tokenizer, model_files: ModelFiles) -> TokenizerRecipe 
 
 def _can_be_cut(tokenizer: Tokenizer) -> bool:
     settings = tokenizer.settings
-    if settings.cannot_encode or tokenizer.shadowed or settings.engine == "marian":
+    if settings.cannot_encode or tokenizer.shadowed:
         return False
     if tokenizer.algorithm == "WordPiece":
-        return tokenizer.format != "gguf" and "trims_tokens" not in settings.native
+        return "trims_tokens" not in settings.native
     if tokenizer.merges is None:
         return True
     return not tokenizer.scheme.continuing_prefix and not broken_merges(tokenizer)
@@ -132,8 +135,13 @@ class Outline:
         tokenizer = self._bare
         if tokenizer.scheme.raw:
             return frozenset(text.encode().decode("latin-1") for text in texts)
+        if tokenizer.settings.engine == "marian":  # it takes a language code, such as >>fr<<, off the front
+            parts = [*texts, *(text[found.end() :] for text in texts for found in re.finditer("<<", text))]
+            return frozenset([*texts, *SentencePieceEncoder.without_vocabulary(tokenizer).words(parts)])
         if tokenizer.settings.engine == "sentencepiece":
             return frozenset(SentencePieceEncoder.without_vocabulary(tokenizer).words(texts))
+        if tokenizer.settings.native.get("base_letters"):
+            texts = [*map(base_letters, texts)]
         return frozenset(word for words in words_of(tokenizer, texts) for word in words if isinstance(word, str))
 
     def filled(self, tokens: pa.Table, merges: pa.Table | None) -> Tokenizer | None:
@@ -156,6 +164,9 @@ class Outline:
         )
         if tokenizer.algorithm == "BPE" and tokenizer.unknown_token is None and not tokenizer.scheme.raw:
             letters = {*"".join(self._words)}
+            has_fallback = tokenizer.pipeline.model.config.get("byte_fallback")
+            if has_fallback and len(tokenizer.ids_of(_BYTE_PIECES)) == len(_BYTE_PIECES):
+                return tokenizer
             if len(tokenizer.ids_of(letters)) < len(letters):
                 return None
         return tokenizer
@@ -170,9 +181,9 @@ def _may_match(token: LayerToken, text: str, is_unigram: bool) -> bool:
 
 def _starts_in(words: Collection[str], tokenizer: Tokenizer) -> frozenset[str]:
     model = tokenizer.pipeline.model.config
-    return _starts(
-        frozenset(words), model.get("continuing_subword_prefix") or "", model.get("end_of_word_suffix") or ""
-    )
+    is_spaced = tokenizer.format == "gguf" and tokenizer.algorithm == "WordPiece"  # which marks a word's start instead
+    prefix = METASPACE if is_spaced else model.get("continuing_subword_prefix") or ""
+    return _starts(frozenset(words), prefix, model.get("end_of_word_suffix") or "")
 
 
 @lru_cache(64)  # many models cut a text into the same words

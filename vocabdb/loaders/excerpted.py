@@ -1,6 +1,7 @@
 """Many stored models at once, each cut down to the tokens and merges that some short texts can use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -70,14 +71,28 @@ def excerpted(reader: Reader, models: Sequence[str], texts: Texts) -> dict[str, 
     layers = excerpts.layers_of(reader, {row["tokenizer_hash"] for row in rows})
     maps = {key for recipe in recipes.values() for each in recipe.tokenizers for key in each.charsmap_hashes}
     charsmaps = excerpts.charsmaps_of(reader, maps)
-    outlines: dict[str, list[Outline]] = {}
-    for row in (row for row in rows if row["model"] in recipes):
-        layer = layers[row["tokenizer_hash"]]
-        with suppress(CannotEncodeError, InputError, KeyError):  # loading it whole then says what is wrong
-            own = recipes[row["model"]].tokenizers
-            outlines[row["model"]] = [Outline(each, layer, charsmaps, texts(each.letter)) for each in own]
-    fill = _filler(reader, [outline for own in outlines.values() for outline in own])
-    filled = {model: [*map(fill, own)] for model, own in outlines.items()}
+    layer_of = {row["model"]: layers[row["tokenizer_hash"]] for row in rows}
+
+    def outlines_of(is_raw: bool) -> Iterator[tuple[tuple[str, int], Outline]]:
+        for model, recipe in recipes.items():
+            for position, each in enumerate(recipe.tokenizers):
+                with suppress(CannotEncodeError, InputError, KeyError):  # loading it whole then says what is wrong
+                    if each.scheme.raw == is_raw:
+                        yield (model, position), Outline(each, layer_of[model], charsmaps, texts(each.letter))
+
+    filled: dict[str, list[Tokenizer | None]] = {
+        model: [None] * len(each.tokenizers) for model, each in recipes.items()
+    }
+    with ThreadPoolExecutor(1) as pool:  # the query for one kind runs while the other kind is worked on
+        kinds = []
+        for is_raw in (True, False):
+            outlines = dict(outlines_of(is_raw))
+            kinds.append((outlines, pool.submit(_fetch, reader, [*outlines.values()], is_raw)))
+        for outlines, fetching in kinds:
+            tokens, merges = fetching.result()
+            for (model, position), outline in outlines.items():
+                own = outline.recipe
+                filled[model][position] = outline.filled(tokens[own.vocab_hash], merges.get(own.merges_hash or ""))
     return {model: Excerpted(recipes[model], [*filter(None, own)]) for model, own in filled.items() if all(own)}
 
 
@@ -95,21 +110,15 @@ def _decoded(text: str) -> Recipe | None:
     return None
 
 
-def _filler(reader: Reader, outlines: Sequence[Outline]) -> Callable[[Outline], Tokenizer | None]:
-    """Fetch the tokens and merges for all of `outlines`, and return the function that gives one of them its own."""
-    tokens = {}
-    merges: dict[str, pa.Table] = {}
-    for is_raw in (False, True):
-        alike = [outline for outline in outlines if outline.recipe.scheme.raw == is_raw]
-        starts = frozenset[str]().union(*{outline.starts for outline in alike})
-        ids = {token_id for outline in alike for token_id in outline.recipe.kept_ids}
-        keys = {outline.recipe.vocab_hash for outline in alike}
-        tokens[is_raw] = excerpts.tokens_starting(reader, keys, starts, START_LENGTH, ids, is_raw)
-        keys = {outline.recipe.merges_hash for outline in alike if outline.recipe.merges_hash}
-        merges |= excerpts.merges_starting(reader, keys, starts, START_LENGTH)
-
-    def fill(outline: Outline) -> Tokenizer | None:
-        recipe = outline.recipe
-        return outline.filled(tokens[recipe.scheme.raw][recipe.vocab_hash], merges.get(recipe.merges_hash or ""))
-
-    return fill
+def _fetch(
+    reader: Reader, outlines: Sequence[Outline], is_raw: bool
+) -> tuple[dict[str, pa.Table], dict[str, pa.Table]]:
+    """Return the tokens and the merges that any of `outlines` can use, by the keys of their stored parts."""
+    starts = frozenset[str]().union(*{outline.starts for outline in outlines})
+    ids = {token_id for outline in outlines for token_id in outline.recipe.kept_ids}
+    vocabularies = {outline.recipe.vocab_hash for outline in outlines}
+    merge_lists = {outline.recipe.merges_hash for outline in outlines if outline.recipe.merges_hash}
+    return (
+        excerpts.tokens_starting(reader, vocabularies, starts, START_LENGTH, ids, is_raw),
+        excerpts.merges_starting(reader, merge_lists, starts, START_LENGTH),
+    )

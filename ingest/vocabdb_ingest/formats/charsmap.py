@@ -55,7 +55,9 @@ def _derived(content: bytes) -> pa.Table:
 
 def _sources_for(stages: list[Component]) -> pa.Array:
     points = np.concatenate([np.arange(start, end, dtype="<u4") for start, end in _CODE_POINTS])
-    sources = [pa.array(points.tobytes().decode("utf-32-le"), pa.string())]
+    text = points.tobytes().decode("utf-32-le").encode()
+    starts = np.flatnonzero(np.frombuffer(text + b" ", np.uint8) & 0xC0 != 0x80).astype(np.int32)
+    sources = [pa.StringArray.from_buffers(len(points), pa.py_buffer(starts), pa.py_buffer(text))]
     if any(stage["type"] in ("NFC", "NFKC") for stage in stages):
         sources.append(pc.utf8_normalize(sources[0], "NFD"))
     for stage in stages:
@@ -66,14 +68,14 @@ def _sources_for(stages: list[Component]) -> pa.Array:
 
 def _normalized(sources: pa.Array, normalize: Callable[[str], str]) -> pa.Array:
     """Return what `normalize` makes of each of `sources`, in one call unless it changes the separator between them."""
-    texts = sources.to_pylist()
     if normalize(f"{_SEPARATOR}a{_SEPARATOR}").count(_SEPARATOR) == 2:
-        place = texts.index(_SEPARATOR)
-        targets = normalize(_SEPARATOR.join(["", *texts[:place], *texts[place + 1 :], ""])).split(_SEPARATOR)[1:-1]
-        targets.insert(place, _SEPARATOR)
-        if len(targets) == len(texts):
-            return pa.array(targets, pa.string())
-    return pa.array((normalize(text)[:_LONGEST_TARGET] for text in texts), pa.string())
+        is_separator = pc.equal(sources, _SEPARATOR)
+        texts = pa.ListArray.from_arrays([0, len(sources)], pc.if_else(is_separator, "", sources))
+        joined = normalize(f"{_SEPARATOR}{pc.binary_join(texts, _SEPARATOR)[0].as_py()}{_SEPARATOR}")
+        targets = pc.split_pattern(pa.array([joined]), _SEPARATOR).flatten()[1:-1]
+        if len(targets) == len(sources):
+            return pc.if_else(is_separator, _SEPARATOR, targets)
+    return pa.array((normalize(text)[:_LONGEST_TARGET] for text in sources.to_pylist()), pa.string())
 
 
 def _decompiled(blob: bytes) -> pa.Table:

@@ -26,7 +26,7 @@ TOLERANCE = 0.001  # a model that fails to keep so small a share of a text still
 _BUILDING = 1_000_000  # an encoder takes about as long to build as so many characters to count
 _WORTH_SHOWING = 10_000_000  # characters, under all models together
 # Building an encoder uses one core, and counting uses all. So small texts go to workers, a tokenizer to each.
-_MOST_FOR_A_WORKER, _FEWEST_FOR_WORKERS = 20_000_000, 5  # bytes, and models
+_MOST_FOR_A_WORKER, _FEWEST_FOR_WORKERS = 20_000_000, 6  # bytes, and models
 _MOST_FOR_EXCERPTS = 10_000  # characters; no text so short is counted in pieces
 
 
@@ -49,6 +49,7 @@ class Priced:
     load: Callable[[], _Loaded | None]
     is_named: bool
     also: Sequence[str] = ()
+    is_excerpt: bool = False
 
 
 def priced_models(targets: Sequence[Target], texts: Sequence[Text], reader: Reader, resolver: Resolver) -> list[Priced]:
@@ -63,7 +64,8 @@ def priced_models(targets: Sequence[Target], texts: Sequence[Text], reader: Read
     priced = []
     for name, *others in groups:
         if found := short.get(name):
-            priced.append(Priced(partial(_Loaded, name, found.default, found.recipe.behaviour_key), False, others))
+            load = partial(_Loaded, name, found.default, found.recipe.behaviour_key)
+            priced.append(Priced(load, False, others, is_excerpt=True))
         else:
             priced.append(Priced(partial(_whole, resolver.stored, name), False, others))
     return priced
@@ -108,7 +110,8 @@ class Counting:
         A model that loses less of the text ranks higher, whatever its token count.
         """
         meter = _Meter(sum(text.characters.total() for text in self.texts), len(models), self.progress)
-        is_spread = len(models) >= _FEWEST_FOR_WORKERS and sum(t.size for t in self.texts) <= _MOST_FOR_A_WORKER
+        whole = sum(not model.is_excerpt for model in models)
+        is_spread = whole >= _FEWEST_FOR_WORKERS and sum(t.size for t in self.texts) <= _MOST_FOR_A_WORKER
         waiting: deque[_Counted] = deque()
         finished = []
         for counted in self._distinct(models, meter, is_spread):

@@ -93,7 +93,7 @@ class HuggingFaceEncoder(Encoder):
 
     def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
         if self.tokenizer.settings.native.get("base_letters"):
-            texts = ["".join(unicodedata.normalize("NFD", character)[0] for character in text) for text in texts]
+            texts = [*map(base_letters, texts)]
         if len(texts) == 1:
             encodings = [self._library.encode(texts[0], add_special_tokens=False)]
         else:
@@ -186,6 +186,11 @@ def word_piece_names(entries: pa.Table) -> list[str]:
         name if kind != "normal" else name[1:] if name.startswith(METASPACE) else f"##{name}"
         for name, kind in zip(entries["token"].to_pylist(), entries["kind"].to_pylist(), strict=True)
     ]
+
+
+def base_letters(text: str) -> str:
+    """Return `text` with each character replaced by the first of its decomposition, as llama.cpp's WordPiece does."""
+    return "".join(unicodedata.normalize("NFD", character)[0] for character in text)
 
 
 def words_of(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[str | int]]:
