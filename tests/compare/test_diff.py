@@ -79,9 +79,7 @@ def test_normalizer_rules_are_listed(corpus_db):
 def test_the_sql_macro_agrees(corpus_db, pair):
     diff = corpus_db.diff(*pair)
     counts = Counter(corpus_db.sql("SELECT change FROM diff(?, ?)", pair)["change"].to_pylist())
-    listed = Counter(change.change for change in diff.tokens)  # the macro has a renamed id as removed and added
-    added, removed = diff.added + listed["relabelled"], diff.removed + listed["relabelled"] + listed["merged"]
-    assert counts == Counter(moved=diff.moved, added=added, removed=removed)
+    assert counts == Counter(diff.counts) == Counter(change.change for change in diff.tokens)
 
 
 def test_two_files_of_one_model(demo_db, db, tmp_path):

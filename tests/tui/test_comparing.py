@@ -46,7 +46,7 @@ def test_the_sql_behind_relabelled_ids_leaves_out_ordinary_tokens(demo_db):
     sides = Side("example/base"), Side("example/byte-level")
     (section,) = (each for each in sections_of(demo_db.diff(*map(str, sides))) if each.name == "relabelled")
     listed = [change.id_a for change in section.items]
-    assert [row["id"] for row in demo_db.rows(section_query("relabelled", *sides))] == listed
+    assert [row["id_a"] for row in demo_db.rows(section_query("relabelled", *sides))] == listed
 
 
 async def test_the_bars_show_where_ids_were_put_in(explore, corpus_db):
@@ -80,9 +80,9 @@ async def test_the_morning_report(explore, hub, hub_db):
     hub_db.sync()
     async with explore(hub_db) as user:
         await user.press("r")
-        assert values(user.screen.items, "example") == ["org/edited"]
+        assert values(user.screen.items, "model") == ["org/edited"]
         await user.press("enter", "v")
-        assert values(user.screen.table, "2") == [["org/edited"]]
+        assert values(user.screen.table, "1") == ["org/edited"]
         await user.press("escape", "escape")
         hub.push("org/edited", {"tokenizer.json": with_added(example_json("base"), "<x>")})
         hub.push("org/faulty", example_files("no-spaces"))
@@ -91,14 +91,32 @@ async def test_the_morning_report(explore, hub, hub_db):
         await user.until(lambda: "Run 2: sync" in user.text)
         await user.press("enter")
         for part, column, value in (
-            ("1", "verdict", "extended"),
-            ("2", "rule", "leading-space-mismatch"),
-            ("3", "reason", "cut-off"),
+            ("2", "verdict", "extended"),
+            ("3", "errors", "files-disagree, leading-space-mismatch"),
+            ("4", "reason", "cut-off"),
         ):
             await user.press(part)
             assert value in values(user.screen.items, column)
             await user.press("v")
             assert user.screen.table.total > 0
             await user.press("escape")
-        await user.press("1", "enter")
+        await user.press("2", "enter")
         assert (user.screen.model, user.pane.table.total) == ("org/edited", 2)
+
+
+async def test_renamed_ids_are_not_drawn_as_added(explore, db, tmp_path):
+    for name in ("x", "y"):
+        db.ingest(write(tmp_path / name, {"tokenizer.json": with_added(example_json(), f"<{name}>", special=True)}))
+    async with explore(db) as user:
+        await user.press("space", "j", "d")
+        assert "0 added" in user.text and "~ 1 relabelled" in user.text and "added at" not in user.text
+
+
+async def test_a_model_whose_repo_broke_is_not_counted_as_sound(explore, hub, hub_db):
+    hub.push("org/m", {"tokenizer.json": example_json()})
+    hub_db.sync()
+    hub.push("org/m", {"tokenizer.json": "{"})
+    hub_db.sync()
+    async with explore(hub_db) as user:
+        await user.until(lambda: "1 with errors" in user.text)
+        assert "org/m (repo broken)" in user.text

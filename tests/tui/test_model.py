@@ -64,7 +64,7 @@ async def test_tokens_are_searched_in_each_mode(explore, demo_db):
 async def test_each_filter_narrows_the_tokens(explore, demo_db):
     async with explore(demo_db) as user:
         await user.open("example/added-words", "2", "f")
-        assert user.pane.table.total == 95 and "35 417 <0x20> ▁" in user.text
+        assert user.pane.table.total == 95 and "35 417 <0x20> ▁ fallback" in user.text
         await user.press("f")
         assert ids(user) == [0, 1, 2]
         await user.press("f")
@@ -119,7 +119,7 @@ def test_a_merge_tree_ends_in_its_token(varied_db, model):
     tree = varied_db.merge_tree(model, token["id"])
     leaves = [piece.strip("'") for _, piece, label in tree.lines if not label]
     assert sum(not branch for branch, _, _ in tree.lines) == 1 and len(leaves) > 2
-    assert leaves == list(token["text"] if model == "ranks" else token["token"])
+    assert leaves == list(token["text"])
 
 
 def test_a_list_of_ids_selects_just_those(demo_db):
@@ -140,7 +140,7 @@ async def test_the_byte_map_reads_without_colour(explore, demo_db):
         assert "0x41 'A' duplicated" in user.text
         await user.press("escape")
         await user.open("example/dropped-bytes", "5", "enter")
-        assert "160 missing" in user.text and "00✗" in user.text and " A· B· " in user.text
+        assert "13 harmless ✗ 147 missing" in user.text and "00✗" in user.text and " A· B· " in user.text
         assert "loses it silently" in user.text
         await user.press("n")
         assert "present" in user.pane.detail.shown.plain
@@ -152,7 +152,7 @@ async def test_normalizer_rules_are_searched(explore, demo_db):
         await user.search("zzz")
         assert "No rule matches" in user.text
         await user.search("u+2581")
-        assert values(user.pane.table, "source") == [" "]
+        assert values(user.pane.table, "source") == [" ", r"\A"]
         await user.press("enter")
         assert "LOWER ONE EIGHTH BLOCK" in user.text
 
@@ -199,7 +199,7 @@ async def test_each_tab_opens_as_the_sql_behind_it(explore, demo_db):
         await user.press("v")
         assert user.screen.table.total == 1
         await user.press("escape", "enter", "2", "f")
-        for tab, total in {"2": 95, "3": 256, "4": 1, "5": 4, "6": 1}.items():
+        for tab, total in {"2": 95, "3": 256, "4": 2, "5": 4, "6": 1}.items():
             await user.press(tab, "v")
             assert user.screen.table.total == total, user.screen.editor.text
             await user.press("escape")

@@ -188,7 +188,7 @@ print(*heavy & set(sys.modules))
 async def test_broken_models_come_first_and_an_empty_column_is_hidden(explore, demo_db):
     async with explore(demo_db, size=WIDE) as user:
         assert names(user)[:2] == ["no-spaces", "wrong-weights"]
-        assert "duplicates" in user.text and "downloads" not in user.text
+        assert "lost chars" in user.text and "harmful dups" not in user.text and "downloads" not in user.text
 
 
 @pytest.mark.parametrize(("field", "view"), [("duplicates", "duplicates"), ("missing", "missing_bytes")])

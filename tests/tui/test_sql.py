@@ -31,8 +31,8 @@ async def choose(user, label):
 async def test_a_query_is_completed_highlighted_run_sorted_and_copied(explore, demo_db):
     async with explore(demo_db) as user:
         await user.type(":from m")
-        assert user.screen.editor.offers == ["merges", "missing_bytes", "models"]
-        await user.press("ctrl+n", "ctrl+n", "tab")
+        assert user.screen.editor.offers == ["merges", "missing_bytes", "missing_characters", "models"]
+        await user.press("ctrl+n", "ctrl+n", "ctrl+n", "tab")
         await user.type(" select model, vocab_s")
         await user.press("tab")
         await user.type("; -- all")

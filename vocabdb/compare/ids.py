@@ -44,7 +44,7 @@ def id_map(a: Model, b: Model) -> pa.Table:
 class IdRun:
     """A range of consecutive token ids that all changed in the same way between two models.
 
-    `change` is same, moved, added or removed. An id that has no token counts as same.
+    `change` is same, or that of a `TokenChange`. An id that has no token counts as same.
     """
 
     change: str
@@ -57,16 +57,9 @@ class IdRun:
 
 
 def id_runs(diff: Diff) -> tuple[list[IdRun], list[IdRun]]:
-    """Split the ids of each model in `diff` into ranges that changed alike, and return (ranges of a, ranges of b).
-
-    A relabelled id (same id, other token) counts as removed in a and as added in b.
-    """
-    in_a = {c.id_a: c.change if c.change == "moved" else "removed" for c in diff.tokens if c.id_a is not None}
-    in_b = {
-        c.id_b: c.change if c.change == "moved" else "added"
-        for c in diff.tokens
-        if c.id_b is not None and c.change != "merged"
-    }
+    """Split the ids of each model in `diff` into ranges that changed alike, and return (ranges of a, ranges of b)."""
+    in_a = {c.id_a: c.change for c in diff.tokens if c.id_a is not None}
+    in_b = {c.id_b: c.change for c in diff.tokens if c.id_b is not None and c.change != "merged"}
     first, second = (_runs(side, diff.shared + sum(each != "moved" for each in side.values())) for side in (in_a, in_b))
     return first, second
 

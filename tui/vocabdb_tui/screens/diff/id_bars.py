@@ -13,6 +13,8 @@ LOOKS = {
     "moved": ("»", "$text-warning on $warning 20%"),
     "added": ("+", "bold $text-success on $success 35%"),
     "removed": ("-", "bold $text-error on $error 35%"),
+    "relabelled": ("~", "bold $text-primary on $primary 35%"),
+    "merged": ("=", "$text-error on $error 20%"),
 }
 _RUNS_MARKED = 3
 _MARGINS = 12
@@ -31,7 +33,7 @@ def id_bars(sides: tuple[Sequence[IdRun], Sequence[IdRun]], width: int) -> Conte
 
 
 def _cells(runs: Sequence[IdRun], per_cell: float) -> list[str]:
-    """Return "same", "moved", "added" or "removed" for each character of an id bar, at `per_cell` ids a character.
+    """Return a key of LOOKS for each character of an id bar, at `per_cell` ids a character.
 
     A character shows what happened to most of its ids, but the largest runs of each kind of change show however small
     they are.
@@ -45,7 +47,7 @@ def _cells(runs: Sequence[IdRun], per_cell: float) -> list[str]:
                 min(run.last + 1, (cell + 1) * per_cell) - max(run.first, cell * per_cell)
             )
     cells = [share.most_common(1)[0][0] if share else "same" for share in shares]
-    for change in ("moved", "removed", "added"):
+    for change in ("moved", "merged", "relabelled", "removed", "added"):
         for run in _largest(runs, change)[:_RUNS_MARKED]:
             cells[min(len(cells) - 1, int(run.first / per_cell))] = change
     return cells

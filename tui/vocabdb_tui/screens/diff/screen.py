@@ -33,8 +33,8 @@ class DiffScreen(Page):
     ABOUT = (
         "The verdict speaks of ids. Same: every id has the same bytes. Extended or reduced: one side only "
         "has more. Relabelled: only special or added ids differ. Incompatible: ordinary ids differ. "
-        "The bars are the ids of a and b: █ the same, » moved, + added, - removed. Enter goes into a kind of change, "
-        "and from there to the token, or to the playground with the text or a chat."
+        "The bars are the ids of a and b: █ the same, » moved, + added, - removed, ~ relabelled, = merged. "
+        "Enter goes into a kind of change, and from there to the token, or to the playground with the text or a chat."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("slash", "search", "search", "Search the changes of this kind"),
@@ -96,7 +96,7 @@ class DiffScreen(Page):
         badge = styled(f" {diff.verdict} ", f"bold reverse $text-{VERDICT_TONES[diff.verdict]}")
         counts = styled(f"{diff.shared:,} shared  ")
         for name, count in diff.counts.items():
-            counts += (styled(*LOOKS[name]) + " " if name in LOOKS else "") + styled(f"{count:,} {name}  ")
+            counts += styled(*LOOKS[name]) + styled(f" {count:,} {name}  ")
         counts += styled(f"behaviour {diff.behaviour_verdict}", MUTED)
         bars = id_bars(self._comparison.runs, self.size.width - 2)
         self.verdict.show(lines([badge + " " + self._sides(), styled(diff.summary), bars, counts]))

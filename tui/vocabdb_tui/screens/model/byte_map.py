@@ -157,8 +157,12 @@ class BytesPane(Pane):
     def _take(self, cells: list[Row]) -> None:
         self.grid.cells = cells
         counts = Counter(cell["state"] for cell in cells)
-        keys = (styled(f" {sign} ", style) + f" {counts[state]} {state}" for state, (sign, style) in _LOOKS.items())
-        self.legend.show(Content(" ").join(keys))
+        keys = (
+            styled(f" {sign} ", style) + f" {counts[state]} {state}"
+            for state, (sign, style) in _LOOKS.items()
+            if counts[state]
+        )
+        self.legend.show(Content("  ").join(keys))
         self.go_to(self.grid.cursor)
 
     def go_to(self, byte: int) -> None:

@@ -47,11 +47,18 @@ _COLUMNS = (
     Column("script", width=10, needs=80, tone="muted"),
     Column("score", width=10, needs=96, is_number=True, largest_first=True, tone="muted"),
 )
+_WHY = {"byte fallback": "fallback", "added token": "added", "repeated token": "repeated", "other spelling": "spelling"}
 _GROUP_COLUMNS = (
-    Column("bytes", "text", width=10, share=1, text=lambda row: quoted(row["bytes"], 100)),
-    Column("ids", width=14, share=1, tone="muted", text=lambda row: " ".join(map(str, row["ids"]))),
-    Column("spellings", width=12, share=2, text=_twins),
-    Column("why", "kind", width=14, tone=lambda row: "muted" if row["why"] == "byte fallback" else "warning"),
+    Column("bytes", "text", width=8, share=1, text=lambda row: quoted(row["bytes"], 100)),
+    Column("ids", width=12, share=1, tone="muted", text=lambda row: " ".join(map(str, row["ids"]))),
+    Column("spellings", width=10, share=2, text=_twins),
+    Column(
+        "why",
+        "kind",
+        width=8,
+        text=lambda row: _WHY.get(row["why"], ""),
+        tone=lambda row: "muted" if row["why"] == "byte fallback" else "warning",
+    ),
 )
 _GROUPS = """SELECT bytes, list(id ORDER BY id) AS ids, list(token ORDER BY id) AS spellings, min(id) AS id,
   arg_min(token, id) AS token, arg_min(kind, id) AS kind, arg_min(score, id) AS score, any_value(script) AS script,
