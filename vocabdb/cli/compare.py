@@ -148,7 +148,14 @@ def _verdicts(result: "Diff") -> Iterator[tuple[str, str, str]]:
         yield "Tokens", "unchanged", details
     elif result.verdict != "unknown":
         yield "Verdict", result.verdict, details
-    yield "Behaviour", result.behaviour_verdict, " (in how texts encode, chats render and generation stops)"
+    aspects = {
+        "texts encode": result.behaviour or result.inexpressible,
+        "chats render": result.prompts,
+        "generation stops": result.lost_stops,
+    }
+    differing = [name for name, changes in aspects.items() if changes and result.behaviour_verdict == "differs"]
+    *first, last = differing or aspects
+    yield "Behaviour", result.behaviour_verdict, f" (in how {', '.join(first)}{' and ' if first else ''}{last})"
 
 
 def _diff_lines(result: "Diff", limit: int | None) -> Iterator[str]:

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from vocabdb.database import Database
     from vocabdb.store.catalogue import Column
 
+# The views and columns that `recheck` renews or fills.
+_RENEWED = (
+    r"(?i)\b(findings|errors|warnings|notes|missing_\w+|\w+_rules|\w*duplicates|text_handling|adds_\w+|stop_ids"
+    r"|tokenizer_class|model_type|max_length|dropped_bytes|lost_characters)\b"
+)
+
 
 @click.command()
 @click.argument("query", required=False)
@@ -64,7 +70,7 @@ def sql(
         return
     text = _query_text(query, file, saved)
     database = open_database()
-    if re.search(r"(?i)\b(findings|errors|warnings|notes)\b", text):
+    if re.search(_RENEWED, text):
         warn_of_stale_findings(database)
     if not output.query(database, text, _parameters(params, text), data):
         _point_out_unknown_models(database, text)

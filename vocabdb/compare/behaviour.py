@@ -12,7 +12,7 @@ from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.templates import conversation_of, default_template
 from vocabdb.compare.chats import ChatChanges, template_changes
 from vocabdb.compare.results import BehaviourVerdict, Change
-from vocabdb.compare.settings import is_conversion, records_templates
+from vocabdb.compare.settings import is_conversion, records_templates, roles_of
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.compare import compare, prompt_text
 from vocabdb.loaders.default import DefaultLoader, chat_loader, default_stops
@@ -158,7 +158,10 @@ def _is_for_its_first_space(change: Change, first: Side, second: Side) -> bool:
 def _lost_stops(a: Side, b: Side) -> list[int]:
     """Return the ids at which model `a` stops generating and model `b` does not."""
     first, second = a.stop_ids(), b.stop_ids()
-    return [] if first is None or second is None else [token_id for token_id in first if token_id not in second]
+    if first is None or second is None:  # no file says where `generate()` stops, but b may have no EOS at all
+        old, new = (roles_of(side.model).get("eos") for side in (a, b))
+        return [old["id"]] if old and new and old["id"] is not None and new["id"] is None else []
+    return [token_id for token_id in first if token_id not in second]
 
 
 def _with_added_tokens(a: Model, b: Model, prompt: str) -> list[str]:
@@ -228,7 +231,14 @@ def _probes(a: Model, b: Model, prompt: str, shares_ids: bool) -> list[str]:
     ]
     shared = [name for name, own in flags[0].items() if name in flags[1] and own[0] == flags[1][name][0]]
     around = texts_around(sorted(shared, key=lambda name: flags[0][name] == flags[1][name]))
-    return [*texts, *around, *filter(None, [prompt])]
+    return [*texts, *around, *_matched_by_one(first, second), *filter(None, [prompt])]
+
+
+def _matched_by_one(first: Tokenizer, second: Tokenizer) -> list[str]:
+    """Return some tokens that both have at one id, and that only one of the two matches whole in a text."""
+    layers = [{(token.id, token.token) for token in side.layer} for side in (first, second)]
+    added = [{(token.id, token.token) for token in side.added_tokens} for side in (first, second)]
+    return [token for _, token in sorted((added[0] ^ added[1]) & layers[0] & layers[1])[:_SAMPLED]]
 
 
 def _is_recordable(text: str, source: Tokenizer) -> bool:

@@ -9,7 +9,7 @@ from vocabdb.chat.templates import default_template
 from vocabdb.chat.traits import template_in_words, template_traits
 from vocabdb.compare.behaviour import Side
 from vocabdb.compare.results import Change, Diff
-from vocabdb.compare.settings import recorded_stages, roles_of
+from vocabdb.compare.settings import recorded_stages
 from vocabdb.encode.normalizers import normalizer_in_words
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.default import load_default
@@ -110,10 +110,9 @@ def _algorithm(model: Model) -> str:
 
 def _special_tokens(model: Model) -> str:
     kinds = Counter(token.kind for token in model.tokenizer.layer)
-    roles = roles_of(model)
-    named = [
-        f"{role} {quoted(roles[role]['token'], 30)}" for role in ("bos", "eos") if roles.get(role, {}).get("token")
-    ]
+    claims = [claim for claim in model.model_files.claims if not claim.by_id or model.tokenizer.format == "gguf"]
+    roles = {claim.role: claim.token for claim in reversed(claims)}
+    named = [f"{role} {quoted(token, 30)}" for role in ("bos", "eos") if (token := roles.get(role))]
     return ", ".join([f"{kinds['special'] + kinds['unknown']:,}", *named])
 
 

@@ -5,6 +5,7 @@ Each comparison returns a list of changes, or raises NotRecordedError if one mod
 
 import difflib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from vocabdb.compare.results import Change
 from vocabdb.encode.engines.splitting import patterns_of, split_by
 from vocabdb.encode.normalizers import maps_of, stated_rules
+from vocabdb.loaders.default import stop_ids_of
 from vocabdb.targets import Model
 from vocabdb_data.families import split_patterns
 from vocabdb_data.probes import PROBES
@@ -170,7 +172,10 @@ def role_changes(a: Model, b: Model) -> list[Change]:
     for roles, other in ((first, second), (second, first)):
         if "stop ids" in other and "eos" in roles:
             roles.setdefault("stop ids", [roles["eos"]["id"]])
-    return [change for change in changed(first, second) if can_lack or (change.a and change.b)]
+    changes = [change for change in changed(first, second) if can_lack or (change.a and change.b)]
+    if stop_ids_of(a) == stop_ids_of(b):  # the file that changed is not the one that `generate()` reads
+        return [replace(each, name="eos in any file") if each.name == "stop ids" else each for each in changes]
+    return changes
 
 
 def _has_config(model: Model) -> bool:

@@ -157,7 +157,9 @@ def _rule(change: Change) -> str:
 
 def _role(change: Change) -> str:
     def holder(side: Any) -> str:
-        return f"{quoted(side['token'] or '')} ({side['id']})" if isinstance(side, dict) else cell_text(side or "none")
+        if not isinstance(side, dict):
+            return cell_text(side or "none")
+        return f"{quoted(side['token'] or '')} ({'no id' if side['id'] is None else side['id']})"
 
     return f"{visible(change.name)}: {holder(change.a)} → {holder(change.b)}"
 

@@ -39,6 +39,8 @@ def views_of(data: Mapping[str, str | os.PathLike[str]]) -> dict[str, DataView]:
 
 def _require_whole(file: DataFile) -> None:
     """Raise if `file` is cut off, or repeats a name in its header. DuckDB would read on without a word."""
+    if not file.path.stat().st_size:
+        raise UnreadableError("it is empty; fetch or save it again")
     if file.format == "CSV":
         next(records_of(file, ()), None)
     if file.format == "JSON" and any(record.problem == CUT_OFF for record in records_of(file, ())):
@@ -56,7 +58,7 @@ def _query(file: DataFile, path: str) -> str:
         return f"FROM read_parquet({path}, hive_partitioning = false)"
     if file.format == "CSV":
         dialect = f"{_CSV}, delim = {sql_string(file.delimiter)}"
-        return f"FROM read_csv({path}, {dialect}, max_line_size = {_LONGEST_ROW // 16}, {options})"
+        return _readable(f"FROM read_csv({path}, {dialect}, max_line_size = {_LONGEST_ROW // 16}, {options})")
     if file.format == "text" and file.is_gzip:
         raise UsageError(f"{file.name} is gzipped plain text, which DuckDB cannot read; unpack it first")
     if file.format == "text":
@@ -68,6 +70,19 @@ def _query(file: DataFile, path: str) -> str:
         is_array = file.format == "JSON" and text.read(4096).lstrip().startswith("[")
     layout = "array" if is_array else "unstructured" if file.format == "JSON" else "newline_delimited"
     return _json_query(file, f"{path}, maximum_object_size = {_LONGEST_ROW}, {options}, format = '{layout}'")
+
+
+def _readable(csv_query: str) -> str:
+    """Return `csv_query`, or raise if DuckDB finds no table at the start of its file."""
+    import duckdb
+
+    with open_duckdb(temp_directory="") as connection:
+        try:
+            interruptible(connection, lambda: connection.sql(csv_query))
+        except duckdb.Error:
+            causes = "a row has another number of fields than the header, a quote is left open, or line ends are mixed"
+            raise UnreadableError(f"it is no regular CSV in UTF-8: {causes}; save it again") from None
+    return csv_query
 
 
 def _json_query(file: DataFile, arguments: str) -> str:

@@ -90,13 +90,15 @@ def _effects(tokenizer: Tokenizer, characters: Sequence[str]) -> dict[str, str]:
     nothing, *within = trial.spellings([f"{letter}{each}{letter}" for each in ("", *characters)])
     frame = letter or "a"
     plain, *results = normalized(tokenizer, [f"{frame}{each}{frame}" for each in ("", *characters)])
+    rows = tokenizer.rows_at(tokenizer.ids_of(characters).values()).values()
+    delimiters = {row["token"] for row in rows if row["bytes"] == b" "}  # such as wav2vec2's `|`
     effects = {}
     for character, first, second, result in zip(characters, alone, within, results, strict=True):
         if isinstance(first, str):
             effects[character] = first
         elif isinstance(second, str):
             effects[character] = second
-        elif character.isspace() and (second != nothing or not letter):
+        elif character in delimiters or (character.isspace() and (second != nothing or not letter)):
             effects[character] = SEPARATOR
         else:
             effects[character] = _effect(character, _between(result, plain), _gain(second, nothing))

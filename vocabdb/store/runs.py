@@ -31,7 +31,7 @@ WINDOW alike AS (PARTITION BY bytes_hash, layer)
 QUALIFY row_number() OVER (alike ORDER BY is_new, inherited, downloads DESC NULLS LAST, length(model), model) = 1
 ORDER BY size, bytes_hash, is_new, if(is_new, vocab_size, -models), downloads DESC NULLS LAST, model"""
 _NEAR = """
-SELECT bytes_hash, model, size, sketch, r AS stored, run < $run AS is_known
+SELECT bytes_hash, model, size, sketch, r AS stored
 FROM _stored_vocabularies JOIN _stored_revisions r USING (vocab_hash)
 WHERE run <= $run AND list_has_any(sketch, $sketch::UINTEGER[])
 QUALIFY 1 = row_number() OVER (

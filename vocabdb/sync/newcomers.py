@@ -37,8 +37,7 @@ class Newcomers:
 
 def newcomers_of(reader: Reader, resolver: Resolver, run: int) -> Newcomers:
     found = Newcomers()
-    placed: set[str] = set()
-    for key, members in groupby(runs.token_sets(reader, run), lambda row: row["bytes_hash"]):
+    for _, members in groupby(runs.token_sets(reader, run), lambda row: row["bytes_hash"]):
         family = [*members]
         for position, token_set in enumerate(family):
             if token_set["is_known"]:
@@ -49,11 +48,10 @@ def newcomers_of(reader: Reader, resolver: Resolver, run: int) -> Newcomers:
                     _add_extension(found, reader, token_set, family[: min(position, _BASES_TRIED)]),
                 )
             else:
-                kind, base = _add_vocabulary(found, resolver, token_set, _relatives(reader, token_set, run, placed))
+                kind, base = _add_vocabulary(found, resolver, token_set, _relatives(reader, token_set, run))
             for model in token_set["new_models"]:
                 is_first = model["model"] == token_set["model"]
                 found.models.append(model | ({"kind": kind, "base": base} if is_first else _copy_of(token_set)))
-        placed.add(key)
     found.models.sort(key=lambda row: (-(row["downloads"] or 0), row["model"]))
     ranks = {row["model"]: rank for rank, row in enumerate(found.models)}
     for rows in (found.vocabularies, found.extensions):
@@ -83,11 +81,12 @@ def _extension(own: Row, base: Row, added: list[bytes], lost: int) -> Row:
     return {"model": own["model"], "base": base["model"], "added": len(added), "lost": lost, "tokens": tokens}
 
 
-def _relatives(reader: Reader, own: Row, run: int, placed: set[str]) -> list[Row]:
-    """Return the vocabularies that resemble `own` and came before it, each with its `overlap`, the nearest first."""
-    rows = runs.vocabularies_near(reader, own["sketch"], run)
-    earlier = [row for row in rows if row["is_known"] or row["bytes_hash"] in placed]
-    relatives = [row | {"overlap": resemblance(own["sketch"], row["sketch"])} for row in earlier]
+def _relatives(reader: Reader, own: Row, run: int) -> list[Row]:
+    """Return the vocabularies that resemble `own`, each with its `overlap`, the nearest first."""
+    others = [
+        row for row in runs.vocabularies_near(reader, own["sketch"], run) if row["bytes_hash"] != own["bytes_hash"]
+    ]
+    relatives = [row | {"overlap": resemblance(own["sketch"], row["sketch"])} for row in others]
     return sorted(
         (row for row in relatives if row["overlap"] >= _NEAR), key=lambda row: (-row["overlap"], row["model"])
     )
@@ -95,9 +94,9 @@ def _relatives(reader: Reader, own: Row, run: int, placed: set[str]) -> list[Row
 
 def _add_vocabulary(found: Newcomers, resolver: Resolver, own: Row, relatives: list[Row]) -> tuple[str, str | None]:
     """Record a family's first model as an extension of one of `relatives`, or as new. Return its kind and its base."""
-    for base in relatives[:3]:
+    for base in [row for row in relatives if row["size"] < own["size"]][:3]:
         shared = base["overlap"] * (own["size"] + base["size"]) / (1 + base["overlap"])
-        if base["size"] < own["size"] and shared >= _CONTAINED * base["size"]:
+        if shared >= _CONTAINED * base["size"]:
             added = _added_to(*(resolver.model_at(side["stored"], side["model"]) for side in (base, own)))
             if added is not None:
                 found.extensions.append(_extension(own, base, *added))

@@ -1,4 +1,4 @@
--- The normalizer's rules that differ between two stored models, each given as `NAME` or `NAME@REVISION`.
+-- The normalizer's rules that differ between two stored models, each given as `NAME` or `NAME@REVISION`. An older store needs `vocabdb recheck` for the rules of built-in steps.
 -- source: The text, or regex, that one of them rewrites.
 -- before: What a makes of it; NULL if it has no such rule.
 -- after: What b makes of it; NULL if it has no such rule.
