@@ -193,22 +193,15 @@ def test_a_query_saved_in_the_explorer_runs_from_the_command_line(cli, tmp_path,
 
 
 def test_a_word_delimiter_is_a_separator(db, tmp_path):
-    config = {"tokenizer_class": "Wav2Vec2CTCTokenizer", "word_delimiter_token": "|"}
-    vocab = {token: n for n, token in enumerate(["<pad>", "<s>", "</s>", "<unk>", "|", "A", "B"])}
-    db.ingest(write(tmp_path / "m", {"vocab.json": vocab, "tokenizer_config.json": config}))
+    config = {"tokenizer_class": "Wav2Vec2CTCTokenizer"}
+    vocab = {token: n for n, token in enumerate(["<pad>", "<s>", "</s>", "<unk>", "|", *"ABCDEFGHIJKLMNOPQRSTUVWXYZ"])}
+    assert db.ingest(write(tmp_path / "m", {"vocab.json": vocab, "tokenizer_config.json": config})).stored == ["m"]
     assert column(db, "SELECT effect FROM missing_bytes WHERE byte = ascii('|')") == ["separator"]
 
 
 def test_the_base_of_a_family_is_not_a_fine_tune_or_a_fixture(db, tmp_path):
     store(db, tmp_path, **dict.fromkeys(["a", "gpt2-ft", "olmo-fixture", "qwen2.5-base"], example_json()))
     assert column(db, "SELECT base FROM families") == ["qwen2.5-base"]
-
-
-def test_a_control_piece_that_is_now_matched_in_text_is_no_same_behaviour(corpus_db):
-    diff = corpus_db.diff("mistral-v3", "mistral-v7")
-    assert {change.name: (change.a, change.b) for change in diff.behaviour}["[REF]"] == (
-        *([1501, 15097, 29561], [29473, 750]),  # as sentencepiece encodes it
-    )
 
 
 def test_an_eos_that_names_no_token_is_a_lost_stop(corpus_db):

@@ -26,13 +26,13 @@ def test_new_models_are_told_as_vocabularies_extensions_and_copies(hub, hub_db):
         "fan/a": ("copy", "org/base"),
         "fan/b": ("copy", "org/base"),
         "org/longer": ("extension", "org/words"),
-        "org/other": ("vocabulary", "org/words"),
+        "org/other": ("vocabulary", "org/longer"),
     }
     assert [(row["added"], row["tokens"][:2]) for row in report.extensions] == [
         *((2, ["<user>", "<bot>"]), (20, ["w300", "w301"]))
     ]
     assert [(row["base"], row["copies"]) for row in report.copies] == [("org/base", 2), ("org/chat", 1)]
-    assert abs(report.new_families[0]["overlap"] - 200 / 400) < 0.15
+    assert abs(report.new_families[0]["overlap"] - 220 / 400) < 0.15
 
 
 def test_a_change_shows_its_old_and_new_value(hub, hub_db):

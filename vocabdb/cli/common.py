@@ -112,9 +112,8 @@ def checked_output(path: "Path", option: str, but: Sequence[str] = ()) -> "Path"
 
 def warn_of_stale_findings(database: "Database") -> None:
     if count := database.count_stale():
-        notice(
-            f"an older release made the findings of {counted(count, 'model')}; `vocabdb recheck` renews them, and fills new columns"
-        )
+        cure = "`vocabdb recheck` renews them, and fills new columns"
+        notice(f"an older release made the findings of {counted(count, 'model')}; {cure}")
 
 
 def on_terminal() -> bool:

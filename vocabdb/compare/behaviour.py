@@ -231,14 +231,7 @@ def _probes(a: Model, b: Model, prompt: str, shares_ids: bool) -> list[str]:
     ]
     shared = [name for name, own in flags[0].items() if name in flags[1] and own[0] == flags[1][name][0]]
     around = texts_around(sorted(shared, key=lambda name: flags[0][name] == flags[1][name]))
-    return [*texts, *around, *_matched_by_one(first, second), *filter(None, [prompt])]
-
-
-def _matched_by_one(first: Tokenizer, second: Tokenizer) -> list[str]:
-    """Return some tokens that both have at one id, and that only one of the two matches whole in a text."""
-    layers = [{(token.id, token.token) for token in side.layer} for side in (first, second)]
-    added = [{(token.id, token.token) for token in side.added_tokens} for side in (first, second)]
-    return [token for _, token in sorted((added[0] ^ added[1]) & layers[0] & layers[1])[:_SAMPLED]]
+    return [*texts, *around, *filter(None, [prompt])]
 
 
 def _is_recordable(text: str, source: Tokenizer) -> bool:

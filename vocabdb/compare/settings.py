@@ -166,8 +166,8 @@ def role_changes(a: Model, b: Model) -> list[Change]:
     if is_conversion(a, b):  # a converter may take a role from any of the source's files, and keeps one stop id
         source, own = (b, first) if a.tokenizer.format == "gguf" else (a, second)
         stated = {(claim.role, claim.id) for claim in source.model_files.claims}
-        changes = (change for change in changed(first, second) if change.a and change.b and change.name != "stop ids")
-        return [change for change in changes if (change.name, own[change.name]["id"]) not in stated]
+        shared = (change for change in changed(first, second) if change.a and change.b and change.name != "stop ids")
+        return [change for change in shared if (change.name, own[change.name]["id"]) not in stated]
     can_lack = _has_config(a) and _has_config(b)
     for roles, other in ((first, second), (second, first)):
         if "stop ids" in other and "eos" in roles:
