@@ -17,6 +17,7 @@ from vocabdb.views import load_views
 
 _LONGEST_ROW = 64_000_000  # bytes
 _CSV = """header = true, skip = 0, quote = '"', escape = '"', comment = '', all_varchar = true"""
+_NOT_UTF_8 = "(?i)invalid (unicode|utf-8)"  # in DuckDB's messages
 _NOT_STRINGS = ("boolean", "bigint", "ubigint", "hugeint", "uhugeint", "double")
 
 
@@ -79,9 +80,11 @@ def _readable(csv_query: str) -> str:
     with open_duckdb(temp_directory="") as connection:
         try:
             interruptible(connection, lambda: connection.sql(csv_query))
-        except duckdb.Error:
+        except duckdb.Error as error:
+            if re.search(_NOT_UTF_8, str(error)):
+                raise UnreadableError("it is not UTF-8; save it as that") from None
             causes = "a row has another number of fields than the header, a quote is left open, or line ends are mixed"
-            raise UnreadableError(f"it is no regular CSV in UTF-8: {causes}; save it again") from None
+            raise UnreadableError(f"it is no regular CSV: {causes}; save it again") from None
     return csv_query
 
 
@@ -98,9 +101,7 @@ def _json_query(file: DataFile, arguments: str) -> str:
             rows = interruptible(connection, lambda: connection.sql(inferring))
             types = dict(zip(rows.columns, map(_with_strings_kept, rows.types), strict=True))
         except duckdb.Error as error:
-            cause = (
-                "it is not UTF-8" if re.search("(?i)invalid (unicode|utf-8)", str(error)) else "it is malformed JSON"
-            )
+            cause = "it is not UTF-8" if re.search(_NOT_UTF_8, str(error)) else "it is malformed JSON"
             raise UnreadableError(f"{cause}; `vocabdb audit` lists its bad rows") from None
     keys = {
         key for record in islice(records_of(file, ()), 100) if isinstance(record.value, dict) for key in record.value

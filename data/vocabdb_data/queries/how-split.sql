@@ -1,5 +1,5 @@
 -- How does each tokenizer split a text, such as a number? Parameter: text.
-WITH pieces AS MATERIALIZED (
+WITH encoded AS MATERIALIZED (
     SELECT model, unnest(ids) AS id, generate_subscripts(ids, 1) AS position
     FROM (
         -- In one list, the models reach `encode` together, and it fetches their tokens at once.
@@ -8,5 +8,5 @@ WITH pieces AS MATERIALIZED (
     )
 )
 SELECT model, list(coalesce(text, token) ORDER BY position) AS pieces
-FROM pieces JOIN (FROM tokens WHERE id IN (SELECT id FROM pieces)) USING (model, id)
+FROM encoded JOIN (FROM tokens WHERE id IN (SELECT id FROM encoded)) USING (model, id)
 GROUP BY model ORDER BY len(pieces), model
