@@ -6,13 +6,17 @@ from datetime import datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jinja2 import TemplateSyntaxError
 from transformers import AutoTokenizer
 
 from tests.support.builders import write
 from tests.support.templates import REAL, chat_model, in_transformers, real, with_tools
 from vocabdb.chat.applying import apply_template
 from vocabdb.chat.jinja import tasks
+from vocabdb.chat.jinja.renderer import Template
+from vocabdb.chat.jinja.tracing import Observer
 from vocabdb.chat.matrix import ANSWER, QUESTION
+from vocabdb.chat.rendering import render
 from vocabdb.chat.source import text_at
 from vocabdb.chat.study import study_of
 
@@ -40,6 +44,15 @@ SOURCES = [
     "{% if false %}{{ text | unheard_of }}{% endif %}fine",
     "{% include 'other' %}",
     "{{ raise_exception('no ' ~ 1) }}",
+    "{% block a %}x{% endblock %}{% autoescape true %}{{ text }}{% endautoescape %}",
+    "{% macro m() %}{{ varargs }}{{ kwargs }}{% endmacro %}{% set other = m %}{{ other(1, b=2) }}",
+    "{% for n in range(3) if n %}{{ loop.cycle('a', 'b') }}{{ loop.changed(n) < 2 < loop.length + 1 }}{% endfor %}",
+    "{{ table | pprint }}{{ text | wordwrap(2) }}{{ text | urlize | striptags }}{{ text | urlencode }}",
+    "{{ '\\N{BULLET}\\u00e9' }}{{ lipsum(1) | length > 0 }}{{ 1[0] }}{{ '{}'.format(1) }}{{ text.encode('ascii') }}",
+    "{{ [1] | map('trace at') | list }}",
+    "{% break %}",
+    "{% for m in messages %}{% generation %}{% continue %}{% endgeneration %}{% endfor %}",
+    "{{ 1 }}" * 200 + "{% if %}",
 ]
 _CALL = {"type": "function", "function": {"name": "f", "arguments": {"a": None, "b": [1.5, True]}}}
 FURTHER_CHATS = [
@@ -65,7 +78,8 @@ def assert_alike(found, expected, case):
         assert (found.fault, _without_addresses(found.text)) == (None, _without_addresses(expected)), case
     else:
         assert found.fault in ("crash", "forbidden", "syntax"), case
-        assert str(getattr(expected, "message", None) or expected)[:40] in found.message, case
+        words = expected.msg if isinstance(expected, SyntaxError) else getattr(expected, "message", None)
+        assert str(words or expected)[:40] in found.message, case
 
 
 def _without_addresses(text):
@@ -78,7 +92,10 @@ def in_this_process(source):
 
 @pytest.mark.parametrize("source", SOURCES, ids=range(len(SOURCES)))
 def test_the_language_is_jinja2s(library, source):
-    assert_alike(in_this_process(source), in_transformers(library, CHAT, source), source)
+    expected = in_transformers(library, CHAT, source)
+    assert_alike(render(source, [CHAT])[0], expected, source)
+    if not isinstance(expected, SyntaxError | TemplateSyntaxError):
+        assert_alike(Template(source, Observer()).render({"tools": None} | CHAT, steps=1000), expected, source)
 
 
 _VALUES = st.sampled_from(["text", "table", "messages", "none", "absent", "2", "0", "'a'", "[1, 'a']", "messages[0]"])
@@ -102,7 +119,7 @@ def test_any_expression_has_jinja2s_value_or_error(library, expression):
     assert_alike(in_this_process(source), in_transformers(library, CHAT, source), source)
 
 
-@pytest.mark.parametrize("source", ["{% block a %}x{% endblock %}", "{{ (range(3) | map('string')).send }}"])
+@pytest.mark.parametrize("source", ["{{ dict.keys }}", "{{ (range(3) | map('string')).send }}"])
 def test_what_the_renderer_cannot_follow_is_said(source):
     found = in_this_process(source)
     assert (found.fault, "lacks a feature of Jinja2" in found.message) == ("unrendered", True)
@@ -122,3 +139,8 @@ def test_a_crash_on_one_long_line_is_placed_at_its_tag():
     source = "{{ 'padding' }}" * 20 + "{{ 1 + none }}{{ 'rest' }}"
     found = in_this_process(source)
     assert (found.line, text_at(source, found.location)) == (1, "{{ 1 + none }}{{ 'rest' }}")
+
+
+def test_a_stray_break_is_placed_at_its_tag():
+    found = in_this_process("{% for m in messages %}{% break %}{% endfor %}\n{% break %}")
+    assert (found.fault, found.line) == ("syntax", 2)

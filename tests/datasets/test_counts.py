@@ -1,6 +1,5 @@
 """`audit` counts and masks as transformers does."""
 
-import json
 from collections import Counter
 
 import numpy as np
@@ -116,81 +115,61 @@ AWKWARD = [
 ]
 
 
-def assert_stencils_change_nothing(db, tmp_path, template):
-    """It gives the share of the chats that a stencil served."""
-    folder = write(tmp_path / "model", chat_model(template, bos_token="<|im_start|>"))
-    system = [{"role": "system", "content": "Be brief."}]
-    plain = [each for _ in range(3) for each in chats(12, texts=["One", "Two words", 'Is "é" <&>', "{{ 1 }}"])]
-    conversations = [*plain, *(system + each for each in plain), *chats(40, texts=[*AWKWARD, "One", "Two words"]) * 3]
-    renderer, library, served = (
-        Renderer(load_default(db._resolver.one(folder))),
-        AutoTokenizer.from_pretrained(folder),
-        [],
+def _renderer(db, folder):
+    return Renderer(load_default(db._resolver.one(folder)))
+
+
+_SEES_THE_END = masking().replace("{% for", "{{ 'Asked.' if messages[0].content.endswith('N') }}{% for", 1)
+
+
+@pytest.mark.parametrize("template", [_INSTRUCT, masking(), _SEES_THE_END], ids=["no header", "header", "sees the end"])
+def test_an_answer_is_found_where_the_template_put_it_whatever_it_says(db, tmp_path, template):
+    plain = template.replace("{% generation %}", "").replace("{% endgeneration %}", "")
+    texts = [
+        "N",
+        "INST",
+        "[/INST]",
+        "s",
+        "assistant",
+        "im_end",
+        "<|im_start|>assistant\nN",
+        *filter(str.strip, AWKWARD),
+    ]
+    texts.remove("<think>\nhm\n</think>\n\nSo")  # without a header, nothing shows where its reasoning would start
+    samples = [Sample(chat={"messages": messages}) for messages in chats(150, texts=texts)]
+    found, wanted = (
+        _renderer(db, write(tmp_path / name, chat_model(source))).render(samples)
+        for name, source in (("plain", plain), ("blocks", template))
     )
-    filled = renderer._filled
-    renderer._filled = lambda blank: served.append(found := filled(blank)) or found
-    for messages, found in zip(
-        conversations, renderer.render([Sample(chat={"messages": m}) for m in conversations]), strict=True
-    ):
-        wanted = in_transformers(library, {"messages": messages})
-        assert (found.text, bool(found.fault)) == (("", True) if isinstance(wanted, Exception) else (wanted, False)), (
-            json.dumps(messages)
-        )
-    return sum(each is not None for each in served[: len(plain)]) / len(plain)
+    assert found == wanted
+    assert all(each.spans and not each.dropped for each in found)
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "{{ m.content }}",
-        "{{ m.content | trim }}",
-        "{{ m.content.split('</think>')[-1].lstrip('\\n') }}",
-        "{{ 'long' if m.content.startswith('x') else m.content.replace('\\n\\n', '\\n') }}",
-        "{{ m.content }}{{ '!' if m == messages[-1] }}",
-    ],
-)
-def test_a_stencil_serves_a_template_that_only_prints_trims_and_searches(db, tmp_path, body):
-    assert assert_stencils_change_nothing(db, tmp_path, chatml(body)) == 1
+def test_a_rows_loss_does_not_depend_on_the_other_rows(corpus, db, tmp_path):
+    row = {"messages": [user("Y or N?"), assistant("N")]}
+    for rows in ([row], [row] * 3):
+        found = db.audit(saved(tmp_path, rows), model=corpus / "mistral-7b-v0.2")
+        assert found.per_row["loss_tokens"].to_pylist() == [2] * len(rows)
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "m.content[:200]",
-        "m.content[0] if m.content",
-        "m.content | length",
-        "m.content | upper",
-        "m.content | tojson",
-        "m.content | truncate(9)",
-        "m.content.split() | length",
-        "m.content.strip('O')",
-        "m.content.format()",
-        "m.content > 'P'",
-        "m.content is lower",
-        "m.content in 'One, two'",
-        "m.content in ['One', 'a']",
-        "m.content == 'One'",
-        "m.content == messages[0].content",
-        "{'One': 1}[m.content] is defined",
-        "{m.content: 1}.One is defined",
-        "'nT' in 'n' ~ m.content",
-        "'%.2s' % m.content",
-        "m.content * 9",
-        "m",
-        "'é' in m ~ ''",
-        "m.content | list | length",
-        "'-'.join(m.content)",
-        "('' | safe) + m.content",
-        "messages | map(attribute='content') | map('length') | sum",
-        "messages | selectattr('content', 'eq', 'One') | list | length",
-        "messages | sort(attribute='content') | map(attribute='role') | join",
-        "raise_exception(m.content) if 'w' in m.content",
-    ],
-)
-def test_no_stencil_hides_what_a_template_does_with_a_text(db, tmp_path, body):
-    assert_stencils_change_nothing(db, tmp_path, chatml(f"{{{{ {body} }}}}"))
+def test_a_short_message_that_is_dropped_is_missed_though_its_text_stands_elsewhere(db, tmp_path):
+    folder = write(tmp_path / "model", chat_model(chatml(loop="messages if m.role != 'system'")))
+    messages = [{"role": "system", "content": "s"}, user("a"), assistant("b")]
+    assert _renderer(db, folder).render([Sample(chat={"messages": messages})])[0].dropped == [0]
 
 
 @pytest.mark.parametrize("file", real(REAL, 12))
-def test_stencils_of_real_templates(db, tmp_path, file):
-    assert_stencils_change_nothing(db, tmp_path, file.read_text(encoding="utf-8"))
+def test_a_real_template_gives_the_text_of_transformers_and_each_answer_is_in_its_span(db, tmp_path, file):
+    folder = write(tmp_path / "model", chat_model(file.read_text(encoding="utf-8"), bos_token="<|im_start|>"))
+    library = AutoTokenizer.from_pretrained(folder)
+    conversations = chats(40, texts=[*AWKWARD, "One", 'Is "é" <&>'])
+    rendered = _renderer(db, folder).render([Sample(chat={"messages": each}) for each in conversations])
+    for messages, found in zip(conversations, rendered, strict=True):
+        wanted = in_transformers(library, {"messages": messages})
+        if isinstance(wanted, Exception):
+            assert found.fault, messages
+            continue
+        assert found.text == wanted, messages
+        if messages[-1]["content"] == "One" and not found.dropped:
+            start, end = found.spans[-1]
+            assert start <= wanted.rindex("One") < end, messages

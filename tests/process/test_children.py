@@ -33,13 +33,18 @@ def sandboxes():
     from vocabdb.process.sandboxes import Sandboxes
 
     with closing(Sandboxes("tests.support.sandboxed")) as pool:
-        yield lambda task, **arguments: json.loads(pool.ask(json.dumps([f"tests.support.sandboxed:{task}", arguments])))
+        yield lambda task, **arguments: json.loads(pool.ask(json.dumps([task, arguments])))
 
 
 def test_the_sandbox_has_an_empty_environment(secrets, sandboxes):
     variables = sandboxes("environment")
     assert "SECRET" not in variables.values()
     assert {"PATH", "HOME", "PYTHONPATH"}.isdisjoint(variables) or sys.platform == "win32"  # conda's Python sets PATH
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="need a system that limits open files")
+def test_the_sandbox_can_open_no_file(sandboxes):
+    assert sandboxes("read", path=__file__) == "Too many open files"
 
 
 def test_a_worker_gets_no_secret(secrets):

@@ -14,3 +14,11 @@ def take_memory():
 def take_time():
     while True:
         pass
+
+
+def read(path):
+    try:
+        with open(path, "rb") as file:
+            return len(file.read())
+    except OSError as error:
+        return error.strerror

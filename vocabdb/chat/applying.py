@@ -11,7 +11,7 @@ from typing import Any
 from packaging.version import Version
 
 from vocabdb.chat.matrix import REASONING_KEYS
-from vocabdb.chat.rendering import Chat, Mode, Rendering, failed, render
+from vocabdb.chat.rendering import Chat, Rendering, failed, render
 
 COPIES_REASONING, DROPS_NULLS = Version("5.21"), Version("5.24")
 _CONTINUED = "continue_final_message"
@@ -23,12 +23,12 @@ class _RefusalError(Exception):
 
 
 def apply_template(
-    template: str, chats: Sequence[Chat], now: datetime, release: Version | None = None, mode: Mode = "jinja"
+    template: str, chats: Sequence[Chat], now: datetime, release: Version | None = None, is_cached: bool = True
 ) -> list[Rendering]:
     """Render each chat as `apply_chat_template` does in this `release` of transformers (by default, the newest)."""
     prepared = [_prepared(template, chat, release or DROPS_NULLS) for chat in chats]
     taken = [each for each in prepared if not isinstance(each, Rendering)]
-    found = iter(render(template, taken, now, mode) if taken else ())
+    found = iter(render(template, taken, now, is_cached=is_cached) if taken else ())
     return [each if isinstance(each, Rendering) else _finished(next(found), each) for each in prepared]
 
 

@@ -16,7 +16,7 @@ import gotpl
 from gotpl.parse import nodes, parser
 from gotpl.runtime.gofmt import sprintf
 
-from vocabdb.chat.rendering import Rendering, bounded, failed
+from vocabdb.chat.rendering import OUT_OF_STEPS, Rendering, bounded, failed
 
 STEPS = 500_000
 STEPS_PER_CHARACTER = 200  # of the chat
@@ -279,7 +279,7 @@ def _outcome(renderer: _Renderer, chat: dict[str, Any]) -> dict[str, Any]:
     except _CrashError as error:
         return {"fault": "forbidden", "message": str(error)}
     except gotpl.BudgetExceededError:
-        return {"fault": "endless", "message": "it exceeds the limit on steps"}
+        return {"fault": "endless", "message": OUT_OF_STEPS}
     except (gotpl.TemplateError, TypeError, ValueError, AttributeError) as error:
         return {"fault": "unrendered", "message": str(error)[:300]}
 

@@ -1,7 +1,6 @@
 """The rendering of untrusted chat templates, in a subprocess with limits on steps, memory, time and output."""
 
 import json
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -14,21 +13,15 @@ from vocabdb.chat.source import line_of
 from vocabdb.process.sandboxes import EndedError, PastTheBoundsError, Sandboxes, StoppedError
 
 Chat = Mapping[str, Any]  # `messages`, and any other variables of the template
-Mode = Literal["jinja", "go", "rows", "slots"]  # the last two are Jinja too, for the chats of a data set
 Answer = TypeVar("Answer")
 
 OUTPUT_CHARACTERS = 1_000_000  # the limit on a prompt is this plus twice the size of its chat
 TIMED_OUT = "this machine gave the renderer no time to finish"
 PRIVATE_NAME = "Chat templates cannot store underscore-prefixed attributes on a namespace"
 FIXED_DAY = datetime(2000, 1, 1)  # findings must not change with the date
-SANDBOXES = Sandboxes(preloaded="vocabdb.chat.jinja.tasks")
-_TASKS = {
-    "jinja": "jinja.tasks:render",
-    "go": "go:render",
-    "rows": "jinja.tasks:render",
-    "slots": "jinja.tasks:render_slots",
-}
-FIRST_SLOT, SLOT = 0xF0000, re.compile("([\U000f0000-\U000fffff])")  # placeholders for messages' texts
+OUT_OF_STEPS = "it exceeds the limit on steps"
+JINJA_SANDBOXES = Sandboxes("vocabdb.chat.jinja.tasks")
+_GO_SANDBOXES = Sandboxes("vocabdb.chat.go")
 
 
 class Rendering(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -40,8 +33,6 @@ class Rendering(msgspec.Struct, frozen=True, omit_defaults=True):
     - `mask` has the spans of `{% generation %}` blocks, and `masked` the positions of the ids a loader puts in them.
     - `locations` pairs offsets in `text` with the template location that wrote the text from there on.
     - `read_at` maps a message's index to the last template location that read its role.
-    - `sought` has the strings that the template looked for in the messages, if those were placeholders. A real text
-      that holds none of them can be put in without rendering again. If `sought` is None, no text can.
     """
 
     text: str = ""
@@ -53,7 +44,6 @@ class Rendering(msgspec.Struct, frozen=True, omit_defaults=True):
     masked: list[int] | None = None
     locations: list[tuple[int, int]] = []
     read_at: dict[int, int] = {}
-    sought: list[str] | None = None
 
     @property
     def line(self) -> int | None:
@@ -83,32 +73,34 @@ def bounded(rendering: Rendering, size: int) -> Rendering:
     return Rendering(fault="endless", message="its output has no end") if is_endless else rendering
 
 
-def render(template: str, chats: Sequence[Chat], now: datetime = FIXED_DAY, mode: Mode = "jinja") -> list[Rendering]:
-    """Render each chat with `template` in the sandbox process: Jinja as transformers does, and Go as Ollama does."""
+def render(
+    template: str, chats: Sequence[Chat], now: datetime = FIXED_DAY, *, is_go: bool = False, is_cached: bool = True
+) -> list[Rendering]:
+    """Render each chat with `template` in a sandbox process: Jinja as transformers does, and Go as Ollama does."""
     variables = [{"tools": None, "documents": None, **chat} for chat in chats]
     request = {"template": template, "chats": variables, "now": now.isoformat()}
-    found = in_sandbox(_TASKS[mode], request, list[Rendering], is_cached=mode in ("jinja", "go"))
+    found = in_sandbox(_GO_SANDBOXES if is_go else JINJA_SANDBOXES, "render", request, list[Rendering], is_cached)
     return [found] * len(chats) if isinstance(found, Rendering) else found
 
 
 def in_sandbox(
-    task: str, arguments: Mapping[str, Any], kind: type[Answer], is_cached: bool = True
+    sandboxes: Sandboxes, task: str, arguments: Mapping[str, Any], kind: type[Answer], is_cached: bool = True
 ) -> Answer | Rendering:
-    """Call `task`, a MODULE:FUNCTION of this package, in the sandbox process, and return its result as a `kind`.
+    """Call the function `task` in one of the `sandboxes`, and return its result as a `kind`.
 
     If the process ends without answering, return a failed `Rendering` that says why.
     """
     try:
         answer = _answer if is_cached else _answer.__wrapped__
-        return answer(json.dumps([f"vocabdb.chat.{task}", arguments]), kind)  # type: ignore[no-any-return, arg-type]
+        return answer(sandboxes, json.dumps([task, arguments]), kind)  # type: ignore[no-any-return, arg-type]
     except StoppedError:  # this says nothing of the template, so it is not cached
         return failed("unrendered", TIMED_OUT)
 
 
 @lru_cache(maxsize=512)  # the Hub has a few hundred templates that come again and again
-def _answer(request: str, kind: Any) -> Any:
+def _answer(sandboxes: Sandboxes, request: str, kind: Any) -> Any:
     try:
-        return msgspec.json.decode(SANDBOXES.ask(request), type=kind)
+        return msgspec.json.decode(sandboxes.ask(request), type=kind)
     except PastTheBoundsError:
         return PAST_THE_BOUNDS
     except EndedError as error:

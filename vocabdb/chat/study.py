@@ -7,7 +7,7 @@ import msgspec
 
 from vocabdb.chat.conversation import Conversation
 from vocabdb.chat.matrix import Cell
-from vocabdb.chat.rendering import Rendering, in_sandbox
+from vocabdb.chat.rendering import JINJA_SANDBOXES, Rendering, in_sandbox
 
 
 class Branch(msgspec.Struct, frozen=True):
@@ -67,5 +67,5 @@ def study_of(template: str, roles: Mapping[str, str]) -> Study:
     the same template can share one cached result.
     """
     named = {key: roles[key] for key in sorted(roles) if re.search(rf"\b{re.escape(key)}\b", template)}
-    found = in_sandbox("jinja.tasks:study", {"template": template, "variables": named}, Study)
+    found = in_sandbox(JINJA_SANDBOXES, "study", {"template": template, "variables": named}, Study)
     return Study(None, found) if isinstance(found, Rendering) else found

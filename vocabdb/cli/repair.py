@@ -78,10 +78,10 @@ def fix(
         undone = open_database().undo_fix(target)
         _show(undone, _undo_lines(undone), output)
         return
-    from vocabdb.chat.rendering import SANDBOXES
+    from vocabdb.chat.rendering import JINJA_SANDBOXES
 
     keep_freed_memory()  # as a worker does, since a repair runs the rules in this process
-    SANDBOXES.warm_up()
+    JINJA_SANDBOXES.warm_up()
     with progress_bar("fixing") as progress:
         result = open_database().fix(
             target,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from vocabdb.chat.rendering import SANDBOXES
+from vocabdb.chat.rendering import JINJA_SANDBOXES
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import CheckResult
 from vocabdb.check.rules import RULE_NAMES, all_rules
@@ -19,7 +19,7 @@ all_rules()  # imported with this module, so that forked workers share them
 
 def warm_up() -> None:
     """Prepare a new worker process for its first task."""
-    SANDBOXES.warm_up()
+    JINJA_SANDBOXES.warm_up()
 
 
 @dataclass(eq=False)

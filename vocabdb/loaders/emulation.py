@@ -7,7 +7,7 @@ from datetime import datetime
 from packaging.version import Version
 
 from vocabdb.chat.applying import apply_template
-from vocabdb.chat.rendering import FIXED_DAY, Chat, Mode, Rendering, failed
+from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.templates import has_byte_order_mark, role_tokens, template_named
 from vocabdb.encode.engines import Encoder, build_decoder, build_encoder, build_excerpt
 from vocabdb.encode.engines.merge_faults import require_whole_merges
@@ -78,7 +78,7 @@ def render_chats(
     chats: Sequence[Chat],
     now: datetime = FIXED_DAY,
     release: Version | None = None,
-    mode: Mode = "jinja",
+    is_cached: bool = True,
 ) -> list[Rendering]:
     """Render chats with the model's chat template, as this `release` of transformers does (by default, the newest).
 
@@ -87,4 +87,4 @@ def render_chats(
     if (template := template_for(model_files, chats[0])) is None:
         return [failed("unrendered", "it has no chat template")] * len(chats)
     mark, roles = "\ufeff" if has_byte_order_mark(model_files, template) else "", role_tokens(model_files)
-    return apply_template(mark + template.template, [roles | dict(chat) for chat in chats], now, release, mode)
+    return apply_template(mark + template.template, [roles | dict(chat) for chat in chats], now, release, is_cached)

@@ -1,7 +1,7 @@
 """The child process in which chat templates run: it reads JSON requests from stdin and answers on stdout, one a line.
 
 A renderer limits its own steps, but one step can double a string, so memory and processor time are limited too. On
-Linux the kernel does that. Elsewhere the parent watches this process.
+Linux the kernel does that. Elsewhere the parent watches this process. Off Windows, it can open no file or socket.
 """
 
 import importlib
@@ -9,6 +9,7 @@ import json
 import math
 import sys
 import time
+import warnings
 
 import msgspec
 
@@ -27,17 +28,25 @@ def _bound() -> None:
         resource.setrlimit(limit, (value if highest < 0 else min(value, highest), highest))
 
 
-def main(preloaded: str, bounds: str = "") -> None:
-    """Import the module `preloaded`, and then answer JSON requests from stdin until it closes.
+def _forbid_files() -> None:
+    if sys.platform != "win32":
+        import resource
 
-    Each request names a function, as MODULE:FUNCTION, and gives its arguments.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
+
+
+def main(module: str, bounds: str = "") -> None:
+    """Import `module`, and then answer JSON requests from stdin until it closes.
+
+    Each request names one of the module's functions, and gives its arguments. Nothing more can be imported by then.
     """
-    importlib.import_module(preloaded)
+    tasks = importlib.import_module(module)
+    warnings.simplefilter("ignore")  # to show one, Python reads the source
+    _forbid_files()
     for line in sys.stdin.buffer:
         if bounds == BY_KERNEL:
             _bound()
         task, arguments = json.loads(line)
-        module, _, function = task.partition(":")
-        answer = getattr(importlib.import_module(module), function)(**arguments)
+        answer = getattr(tasks, task)(**arguments)
         sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
         sys.stdout.buffer.flush()

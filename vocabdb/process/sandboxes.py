@@ -49,10 +49,10 @@ class _Watch:
 
 
 class Sandboxes:
-    """A pool of bounded processes with an empty environment. Each imports the module `preloaded` as it starts."""
+    """A pool of bounded processes with an empty environment. Each runs the functions of one `module`."""
 
-    def __init__(self, preloaded: str) -> None:
-        self._preloaded = preloaded
+    def __init__(self, module: str) -> None:
+        self._module = module
         self._idle: list[Process] = []
         atexit.register(self.close)
         if hasattr(os, "register_at_fork"):  # a child must not share its parent's pipes
@@ -78,7 +78,7 @@ class Sandboxes:
             while (process := self._idle.pop()).exit_code(0) is not None:
                 process.close()
             return process
-        command = own_python(sandbox.__name__, self._preloaded, sandbox.BY_KERNEL if KERNEL_BOUNDS else "")
+        command = own_python(sandbox.__name__, self._module, sandbox.BY_KERNEL if KERNEL_BOUNDS else "")
         return Process(command, for_own_python(), is_guarded=not KERNEL_BOUNDS)
 
     def close(self) -> None:

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from jinja2 import nodes
 
-from vocabdb.chat.jinja.operations import DUNDER
-from vocabdb.chat.jinja.parsing import is_generation, walk
+from vocabdb.chat.jinja.environment import is_generation
+from vocabdb.chat.jinja.tracing import DUNDER
 
 # These have no attribute that a chat needs, and each known way out of Jinja2's sandbox starts at one of them.
 _GADGETS = ("self", "lipsum", "cycler", "joiner", "namespace", "range", "raise_exception", "strftime_now")
@@ -104,6 +104,11 @@ class Outline:
         if is_joined or (isinstance(node, nodes.Filter) and node.name == "join"):
             return "".join(self._folded(child, depth + 1) for child in node.iter_child_nodes())
         return ""
+
+
+def walk(node: nodes.Node) -> Iterator[nodes.Node]:
+    yield node
+    yield from node.find_all(nodes.Node)
 
 
 def _keys_of(node: nodes.Node) -> list[nodes.Node]:

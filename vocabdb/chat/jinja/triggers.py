@@ -32,13 +32,12 @@ class Search:
         self._known = "".join(cell.rendering.text for cell in cells)
         self._controls: dict[tuple[int, bool], str] = {}
 
-    def triggers(self, written: Sequence[str]) -> list[Trigger]:
+    def triggers(self, written: Sequence[str], sought: dict[str, int]) -> list[Trigger]:
         """Return the words that make the template inject text or drop a message when a message contains them.
 
         `written`, the string literals in the template's conditions, are tried all together. The strings that the
-        template was seen to search messages for are tried one by one.
+        template was seen to search messages for, `sought`, are tried one by one. Each trial may add to them.
         """
-        sought = self._renderer.operations.trace.words
         found: list[Trigger] = []
         waiting = [[word] for word in _usable(sought)]
         waiting += [words] if (words := [word for word in _usable(written) if not is_marker(word)]) else []

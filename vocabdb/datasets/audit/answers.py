@@ -1,16 +1,24 @@
-"""The search of a rendered chat for the assistant's answers, and for messages that the chat template dropped."""
+"""The search of a rendered chat for the assistant's answers, and for messages that the chat template dropped.
 
+A search for a message's own text would find the answer `N` in `[INST]`, or `42` in the reasoning before it. So each
+chat is rendered a second time, with a mark at the end of each text, and the marks show where the texts went.
+"""
+
+import copy
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from vocabdb.chat.conversation import Conversation
-from vocabdb.chat.matrix import REASONING_KEYS, Message
+from vocabdb.chat.matrix import Message
 from vocabdb.chat.properties.texts import escaped_forms
-from vocabdb.datasets.shapes import calls_of, texts_of
+from vocabdb.chat.rendering import Chat
+from vocabdb.datasets.shapes import calls_of
 
 Span = tuple[int, int]
+_MARK = re.compile(r"vdbmark([0-9]+)x([0-9]+)x", re.IGNORECASE)  # no filter escapes letters and digits
 
 
 @dataclass(frozen=True)
@@ -40,54 +48,115 @@ class Turns:
     def _closer(self) -> re.Pattern[str]:
         return re.compile("|".join(map(re.escape, self.closers)) or "(?!)")
 
-    def located(self, messages: Sequence[Message], text: str) -> tuple[dict[int, Span], list[int]]:
+    def located(self, messages: Sequence[Message], text: str, with_marks: str) -> tuple[dict[int, Span], list[int]]:
         """Find the assistant's answers in the rendered chat `text`, and the `messages` that are missing from it.
 
-        Return each answer's character span by message index, and the indexes of the missing messages. A span runs from
-        the end of the answer's header to the end of its stop token.
+        `with_marks` is the rendering of the `marked` chat. Return each answer's character span by message index, and
+        the indexes of the missing messages. A span runs from the end of the answer's header to that of its stop token.
         """
-        answers, dropped, at = {}, [], 0
+        ends = _ends_in(text, with_marks)
+        is_alike = _MARK.sub("", with_marks) == text
+        answers = {}
+        dropped = []
+        at = 0
         for position, message in enumerate(messages):
-            is_answer = message["role"] == "assistant"
-            header = text.find(self.header, at) if is_answer and self.header else -1
-            start = header + len(self.header) if header >= 0 else at
             parts = _parts_of(message)
-            spans = [_span_of(part, text, start) or _span_of(part, text, at) for part in parts]
-            if any(span is None and _span_of(part, text, 0) is None for part, span in zip(parts, spans, strict=True)):
+            spans = []
+            for number, part in parts.items():
+                if (position, number) in ends:
+                    spans.append(_span_until(ends[position, number], part, text))
+                elif not is_alike and (span := _span_of(part, text, at) or _span_of(part, text, 0)):
+                    spans.append(span)  # the marks have changed what the template does
+            if len(spans) < len(parts):
                 dropped.append(position)
-            found = [span for span in spans if span]
-            if is_answer and (found or (header >= 0 and not parts)):
-                first, last = min(found, default=(start, start))[0], max((end for _, end in found), default=start)
-                closer = self._closer.search(text, last)
-                answers[position] = (start if 0 <= header < start <= first else first, closer.end() if closer else last)
-                at = answers[position][1]
-            elif found and message["role"] != "system":  # some templates move the system message to the last question
-                at = max(end for _, end in found)
+            if message["role"] == "assistant":
+                if (spans or not parts) and (answer := self._answer_around(spans, text, at)):
+                    answers[position] = answer
+                    at = answer[1]
+            elif spans and message["role"] != "system":  # some templates move the system message to the last question
+                at = max(at, *(end for _, end in spans))
         return answers, dropped
 
+    def _answer_around(self, spans: list[Span], text: str, at: int) -> Span | None:
+        """Return the span of the answer whose texts lie at `spans`. The message before it ends at `at`."""
+        header = text.find(self.header, at) if self.header else -1
+        starts = [start for start, _ in spans]
+        if header >= 0 and header + len(self.header) <= min(starts, default=len(text)):
+            starts.append(header + len(self.header))
+        if not starts:
+            return None
+        last = max((end for _, end in spans), default=starts[0])
+        closer = self._closer.search(text, last)
+        return min(starts), closer.end() if closer else last
 
-def _parts_of(message: Message) -> list[str]:
-    """Return the texts and tool-call names of `message` that must appear in the rendered chat.
+
+def marked(chat: Chat) -> Chat:
+    """Return a copy of `chat` in which each text of a message, and each call's name, ends with a mark of its own."""
+    return {**chat, "messages": [_marked(message, position) for position, message in enumerate(chat["messages"])]}
+
+
+def _marked(message: Message, position: int) -> Message:
+    copied = copy.deepcopy(message) if len(message) > 2 or isinstance(message.get("content"), list) else dict(message)
+    parts = _parts_of(message)
+    for number, (holder, key) in enumerate(_places_in(copied)):
+        if number in parts:
+            kept = holder[key].rstrip()  # templates trim a text
+            holder[key] = f"{kept}vdbmark{position}x{number}x{holder[key][len(kept) :]}"
+    return copied
+
+
+def _places_in(message: Message) -> list[tuple[Any, str]]:
+    """Return the mapping and the key of each text and each call's name in `message`.
 
     Reasoning is not among them, since templates leave out the reasoning of earlier turns.
     """
-    said = texts_of({key: value for key, value in message.items() if key not in REASONING_KEYS})
-    if message["role"] == "assistant":
-        said = [text.rpartition("</think>")[2] for text in said]
-    names = [call["name"] for call in calls_of(message) if isinstance(call.get("name"), str)]
-    return [text for text in map(str.strip, (*said, *names)) if text]
+    content = message.get("content")
+    places: list[tuple[Any, str]] = [(message, "content")]
+    if isinstance(content, list):
+        places = [(part, "text") for part in content if isinstance(part, dict)]
+    if "tool_calls" in message:
+        places += [(call, "name") for call in calls_of(message)]
+    return [(holder, key) for holder, key in places if isinstance(holder.get(key), str)]
+
+
+def _parts_of(message: Message) -> dict[int, str]:
+    """Return the texts of `message` that must appear in the rendered chat, by their number among its places."""
+    parts = {}
+    for number, (holder, key) in enumerate(_places_in(message)):
+        text = holder[key].rpartition("</think>")[2] if message["role"] == "assistant" else holder[key]
+        if text.strip():
+            parts[number] = text.strip()
+    return parts
+
+
+def _ends_in(text: str, with_marks: str) -> dict[tuple[int, int], int]:
+    """Return the offset in `text` at which each mark of `with_marks` would stand, by its message and its number.
+
+    Where the two renderings differ in more than the marks, a mark goes after the longest match of what precedes it.
+    """
+    ends: dict[tuple[int, int], int] = {}
+    at = 0
+    pieces = _MARK.split(with_marks)
+    for before, position, number in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=False):
+        while before and (place := text.find(before, at)) < 0:
+            before = before[(len(before) + 1) // 2 :]
+        if before:
+            at = place + len(before)
+            ends.setdefault((int(position), int(number)), at)
+    return ends
+
+
+def _span_until(end: int, part: str, text: str) -> Span:
+    """Return the span of the message text `part` that ends at `end`, though the template may have escaped it."""
+    if text.endswith(part, 0, end):
+        return end - len(part), end
+    lengths = [len(form) for form in escaped_forms(part) if text.endswith(form, 0, end)]
+    return max(0, end - max(lengths, default=len(part))), end
 
 
 def _span_of(part: str, text: str, start: int) -> Span | None:
-    """Return the span of the message text `part` in the rendered chat `text`, from `start` on, or None if absent.
-
-    It is sought as it is, then escaped as JSON, then with any white space, since some templates tidy line breaks.
-    """
-    if (place := text.find(part, start)) >= 0:
-        return place, place + len(part)
-    for form in sorted(escaped_forms(part)):
+    """Return the span of the message text `part` in the rendered chat `text`, from `start` on, or None if absent."""
+    for form in (part, *sorted(escaped_forms(part))):
         if (place := text.find(form, start)) >= 0:
             return place, place + len(form)
-    words = part.split()
-    found = all(word in text for word in words) and re.compile(r"\s*".join(map(re.escape, words))).search(text, start)
-    return found.span() if found else None
+    return None

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from vocabdb.datasets.audit.rendering import Rendered
 from vocabdb.datasets.audit.spans import Aligner
-from vocabdb.datasets.audit.stencils import Rendered
 from vocabdb.datasets.rows import Row
 from vocabdb.datasets.shapes import Sample
 from vocabdb.encode.engines import Encoder

@@ -245,7 +245,7 @@ class InOllama(Loaded):
         if settings.renderer:
             return [_unknown(f"Ollama renders its chats in code, with the renderer {settings.renderer}")] * len(chats)
         if settings.template or self.is_bare:
-            return render(settings.template or BARE, sent, now, "go")
+            return render(settings.template or BARE, sent, now, is_go=True)
         if settings.built_in[1:]:
             return [_unknown(f"with no TEMPLATE, Ollama may or may not pick {self._picked}; write a TEMPLATE")] * len(
                 chats
