@@ -70,7 +70,8 @@ def test_known_counts(corpus_db, view, model, count):
 
 def test_stored_duplicates_equal_a_recount(corpus_db):
     recount = "SELECT model, bytes, list(id ORDER BY id) FROM tokens GROUP BY ALL HAVING count(*) > 1"
-    assert corpus_db.rows(f"(FROM duplicates EXCEPT {recount}) UNION ALL ({recount} EXCEPT FROM duplicates)") == []
+    stored = "SELECT model, bytes, ids FROM duplicates"
+    assert corpus_db.rows(f"({stored} EXCEPT {recount}) UNION ALL ({recount} EXCEPT {stored})") == []
 
 
 def test_a_character_map_is_decompiled(corpus_db):

@@ -2,14 +2,11 @@
 
 import contextlib
 import itertools
-import json
 import os
-import re
 import signal
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 import httpx2
 
@@ -30,16 +27,6 @@ def wait_for(url, process):
             pass
         time.sleep(0.05)
     return False
-
-
-def known_templates(program):
-    """The Jinja templates for which this Ollama has a Go template, by that one's name."""
-    content = Path(program).read_bytes()
-    start = re.search(rb'\[\s*\{\s*"template": "', content).start()
-    found = {}
-    for entry in json.JSONDecoder().raw_decode(content[start : start + 200_000].decode(errors="replace"))[0]:
-        found.setdefault(entry["name"], []).append(entry["template"])
-    return found
 
 
 class Ollama:

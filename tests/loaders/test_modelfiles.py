@@ -1,11 +1,10 @@
 """Modelfiles and Go templates, with the values that test_ollama.py confirms in the real Ollama."""
 
-import json
-
 import msgspec
 import pytest
 
-from tests.support.builders import write
+from tests.support import families
+from tests.support.builders import with_added, write
 from tests.support.go_templates import CHATML_GO, TEMPLATES
 from tests.support.ollama_models import END, go, model
 from vocabdb.errors import CannotEncodeError
@@ -37,16 +36,49 @@ def test_a_dropped_system_message_is_a_warning_where_the_modelfile_sets_one(db, 
     assert all(message.endswith("drops the system message.") for _, message in found)
 
 
-def test_fix_lists_the_commands_that_it_changed(cli, tmp_path):
-    foreign = go("<|user|>{{ .Prompt }}<|eot_id|>{{ .Response }}") + "PARAMETER stop <|eot_id|>\nPARAMETER top_k 1\n"
-    folder = model(tmp_path / "model", foreign, "qwen3", pre="qwen2", add_bos_token=False)
-    lines = " ".join(cli("fix", folder, "--in-place").out.split()).split("Modelfile: ")[1:]
-    assert [line.partition(" → ")[0] for line in lines] == [
-        'TEMPLATE: "<|user|>{{ .Prompt }}<|eot_id|>{{ .Response }}"',
-        'PARAMETER stop: "<|eot_id|>"',
-    ]
-    assert '→ "<|im_end|>"' in lines[1]
-    assert STOP.replace("<|im_end|>", '"<|im_end|>"') in (folder / "Modelfile").read_text()
+def test_fix_adds_a_stop_word_and_leaves_the_template(cli, tmp_path):
+    files = families.chat()
+    files["tokenizer.json"] = with_added(files["tokenizer.json"], "<|done|>", special=True)
+    template, modelfile = (text.replace("<|im_end|>", "<|done|>") for text in (families.CHATML, go(CHATML_GO)))
+    folder = model(tmp_path / "model", modelfile, template=template, files=files, pre="qwen2", add_bos_token=False)
+    before = (folder / "Modelfile").read_text()
+    assert 'PARAMETER stop: (absent) → "<|done|>"' in " ".join(cli("fix", folder, "--in-place").out.split())
+    assert (folder / "Modelfile").read_text() == before + 'PARAMETER stop "<|done|>"\n'
+
+
+def test_another_familys_template_is_named_and_none_is_written(db, tmp_path):
+    folder = model(tmp_path / "model", go("<|user|>{{ .Prompt }}<|eot_id|>{{ .Response }}"), pre="qwen2")
+    (found,) = db.check(folder, select=["template-marker-split", "prompt-differs"])
+    assert (found.severity, found.repair, "remove it" in found.fix) == ("warning", "none", True)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+@pytest.mark.parametrize("lines", ["", "DRAFT ./small.gguf\nPARAMETER top_k 1"])
+def test_a_modelfile_with_no_template_changes_nothing_of_the_gguf(db, tmp_path, architecture, lines):
+    folder = model(tmp_path / "model", lines, architecture, pre="qwen2")
+    alone = model(tmp_path / "alone", "", architecture, pre="qwen2")
+    (alone / "Modelfile").unlink()
+    findings = [[(found.severity, found.message) for found in db.check(each)] for each in (folder, alone)]
+    assert findings[0] == findings[1]
+    found = db.prompt(folder, CHAT)
+    assert (found.text, found.ids, found.stops["Ollama"]) == (
+        SENT,
+        db.prompt(alone, CHAT).ids,
+        found.stops["llama.cpp"],
+    )
+    assert db.diff(alone, folder).behaviour_verdict == "same"
+
+
+def test_what_the_old_release_does_in_its_own_way_is_unknown(cli, tmp_path):
+    folder = write(tmp_path / "folder", families.chat())
+    own_engine = model(tmp_path / "qwen3", go(CHATML_GO), "qwen3")
+    no_template = model(tmp_path / "llama")
+    for command in (("encode", "a", folder), ("encode", "a", own_engine), ("prompt", no_template)):
+        ran = cli(*command, "--for", "ollama==0.24.0")
+        assert (ran.code, "--with http://127.0.0.1:11434" in ran.err) == (2, True)
+        assert "--with http://127.0.0.1:11434" in " ".join(
+            cli("check", command[-1], "--for", "ollama==0.24.0").out.split()
+        )
 
 
 def test_windows_line_ends_in_a_template_are_named(db, tmp_path):
@@ -65,10 +97,12 @@ def test_diff_compares_what_ollama_sends_and_where_it_stops(cli, db, tmp_path):
         "c": go(NO_SYSTEM) + STOP,
         "d": go(CHATML_GO),
     }
+    lines["a"] += "PARAMETER stop <|im_start|>\n"
+    lines["b"] += "PARAMETER stop <|im_start|>\n"
     a, b, c, d = (model(tmp_path / name, text, "qwen3") for name, text in lines.items())
     assert [db.diff(a, other).behaviour_verdict for other in (b, c, d)] == ["same", "differs", "differs"]
     assert [db.diff(a, other).differs for other in (b, c, d)] == [False, True, True]
-    assert f"no longer stops at {END}" in db.diff(a, d).summary
+    assert f"no longer stops at {END - 1}" in db.diff(a, d).summary
 
 
 @pytest.mark.parametrize(
@@ -86,11 +120,10 @@ def test_a_go_template_without_end_or_reaching_outside_is_refused(db, tmp_path, 
     assert db.prompt(model(tmp_path / "next", go(CHATML_GO)), CHAT).text == SENT
 
 
-def test_a_gguf_that_an_older_release_stored_has_a_prompt_and_no_guessed_stops(db, tmp_path, monkeypatch):
+def test_a_gguf_that_an_older_release_stored_has_a_prompt_and_no_guessed_engine(db, tmp_path, monkeypatch):
     monkeypatch.setattr("vocabdb.store.load.migrated_details", _as_of_reader_2)
     db.ingest(model(tmp_path / "model", go(CHATML_GO), "qwen3"))
-    found = db.prompt("model", CHAT)
-    assert (found.text, found.stops["Ollama"], "ingest it again" in json.dumps(found.notes)) == (SENT, None, True)
+    assert db.prompt("model", CHAT).text == SENT
     with pytest.raises(CannotEncodeError, match="ingest it again"):
         db.encode("model", "a", library="ollama==0.24.0")
 
@@ -101,7 +134,7 @@ def _as_of_reader_2(details, format, _):
 
 def test_a_modelfile_that_is_not_read_is_never_passed_over_in_silence(cli, db, tmp_path, links):
     folder = write(model(tmp_path / "model"), {"Modelfile": "", "qwen.Modelfile": "FROM ./model.gguf"})
-    apart = write(tmp_path / "apart", {"Modelfile": "FROM ../model/model.gguf"})
+    apart = write(tmp_path / "apart", {"Modelfile": "FROM ../model/model.gguf\n" + go(NO_SYSTEM)})
     for target in (folder, folder / "model.gguf"):
         assert [found.message for found in db.check(target, select=["stub-file"])] == ["Modelfile: the file is empty."]
     assert "only under the name Modelfile" in cli("prompt", folder / "qwen.Modelfile").err

@@ -68,7 +68,7 @@ def test_the_line_of_a_syntax_error_is_given(finding):
 def test_a_forbidden_chat_is_no_fault_and_what_only_our_renderer_lacks_is_not_checked(db, folder_of):
     for template in (
         "{{ raise_exception('system first') }}",
-        "{% block chat %}{{ messages[0].content }}{% endblock %}",
+        "{{ dict.fromkeys(messages | map(attribute='content')) | join }}",
     ):
         found = db.check(folder_of(configured(families.chat(), chat_template=template)))
         assert [each.rule for each in found] == ["not-checked"]

@@ -109,6 +109,7 @@ def test_a_lost_manifest_is_named_and_recovered(store, loss):
 
 @pytest.mark.parametrize("table", ["checks", "token_index", "vocabularies"])
 def test_what_can_be_derived_costs_no_model(store, table):
+    store.publish(store.path.with_name("snapshot"), local=True)  # which indexes a small store too
     before = contents(store)
     flip(file_of(store, table))
     assert [damage.models for damage in store.verify(repair=True)] == [{}]

@@ -97,7 +97,8 @@ _HARMLESS = ("readings", "runs", "vocabularies", "token_index", "checks", "weigh
 
 @pytest.mark.slow
 @pytest.mark.parametrize("table", _DAMAGEABLE)
-def test_verify_names_the_models_and_repair_lets_them_be_ingested_again(db, tmp_path, table):
+def test_verify_names_the_models_and_repair_lets_them_be_ingested_again(db, tmp_path, monkeypatch, table):
+    monkeypatch.setattr("vocabdb.store.writer.UNINDEXED_ROWS", 0)
     db.ingest(EXAMPLES / "byte-level")
     db.ingest(EXAMPLES / "base")
     db.weights("base", weights=write(tmp_path, {"rows": safetensors_bytes(512)}) / "rows")

@@ -136,7 +136,12 @@ def test_the_report_leads_with_the_news_most_downloaded_first(hub, hub_db):
     hub.push("org/gated", {"tokenizer.json": example_json()}, gated=True, downloads=3)
     hub.push("org/later", example_files("base"))
     report = hub_db.report(hub_db.sync(limit=4).run)
-    assert list(report.tables)[:4] == ["Changed tokenizers", "New findings", "Failures by reason", "Backlog"]
+    assert [part.heading.partition(" (")[0] for part in report.parts] == [
+        "Changed tokenizers",
+        "New faults",
+        "Failures",
+        "Backlog",
+    ]
     assert [change["model"] for change in report.changed_tokenizers] == ["org/large", "org/small"]
     assert list(dict.fromkeys(finding["model"] for finding in report.new_findings)) == ["org/large", "org/small"]
     assert [(row["reason"], row["sources"]) for row in report.failures_by_reason] == [("gated", 1)]

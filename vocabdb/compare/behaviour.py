@@ -197,7 +197,7 @@ def _compare_prompts(a: Side, b: Side, found: Behaviour) -> str:
     renderers, changes = (partial(_prompts, a, b), partial(_prompts, b, a)), ChatChanges()
     if has_own:
         changes.compare(OPEN_CHATS, *renderers)
-    is_jinja = all(templates) and not any(isinstance(side.chats, InOllama) for side in (a, b))
+    is_jinja = all(templates) and not any(isinstance(side.chats, InOllama) and side.has_own_chats for side in (a, b))
     if is_jinja and not changes.prompts:  # a loader is given few chats, so the rest are rendered here
         rest = template_changes(a.model.model_files, b.model.model_files, None if has_own else renderers)
         changes = replace(rest, unknown=changes.unknown or rest.unknown)

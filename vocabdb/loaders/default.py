@@ -180,14 +180,12 @@ def own_conversation(loaded: Outcome | None) -> Conversation | None:
 def answer_ends(model: Model, loaded: Loaded | None = None) -> list[LayerToken]:
     """Return the tokens that end an assistant's turn in the model's chat template, such as `<|im_end|>`.
 
-    A loader's own template, such as a Modelfile's, wins over the Jinja template, unless the loader only guessed it.
+    A loader's own template, such as a Modelfile's, wins over the Jinja template.
     """
     loader = None if loaded else chat_loader(model)
     found = loader.load(model) if loader else loaded
-    own, jinja = (
-        turn_ends(each, model.tokenizer) for each in (own_conversation(found), conversation_of(model.model_files))
-    )
-    return (jinja or own) if isinstance(found, Loaded) and found.guesses_template else (own or jinja)
+    own = turn_ends(own_conversation(found), model.tokenizer)
+    return own or turn_ends(conversation_of(model.model_files), model.tokenizer)
 
 
 def references(loaded: Loaded) -> list[Loaded]:

@@ -152,11 +152,6 @@ class Loaded(Outcome):
         """
         return None
 
-    @property
-    def guesses_template(self) -> bool:
-        """Whether the loader picked the chat template itself, so that it says nothing of how the model was trained."""
-        return False
-
     def require(self, model: Model) -> "Loaded":
         return self
 

@@ -16,6 +16,7 @@ from vocabdb.store.manifest import (
     ASIDE_FOLDER,
     COPY_NAME,
     MANIFEST_NAME,
+    UNINDEXED,
     DataFile,
     Manifest,
     ManifestLostError,
@@ -28,6 +29,10 @@ from vocabdb.store.manifest import (
 from vocabdb.store.migrations.tables import version_of_file
 from vocabdb.store.reader import Reader
 from vocabdb.store.tables import TABLES, Table
+
+_NOT_INDEXED = """
+    SELECT vocab_hash, count(*) AS size FROM _stored_vocab_tokens
+    WHERE vocab_hash NOT IN (SELECT vocab_hash FROM _stored_token_index) GROUP BY ALL"""
 
 
 def recover_manifest(root: Path, wait: float, notify: Callable[[str], None]) -> None:
@@ -81,6 +86,7 @@ def _from_files(root: Path) -> Manifest:
         )
         manifest.tables[name] = compaction.write_rows(root, table, batches)
     reader = Reader(root, manifest)
+    manifest.state[UNINDEXED] = {row["vocab_hash"]: row["size"] for row in reader.dicts(_NOT_INDEXED)}
     with_ids = [name for name, table in TABLES.items() if table.columns.startswith("row_id")]
     manifest.next_row_id = 1 + max(_highest(reader, name, "row_id") for name in with_ids)
     manifest.next_run = 1 + _highest(reader, "runs", "run")

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from vocabdb_ingest.errors import InputError
 
-_NAMES = ("from", "license", "template", "system", "adapter", "renderer", "parser", "parameter", "message", "requires")
+_NAMES = (
+    *("from", "license", "template", "system", "adapter", "draft"),
+    *("renderer", "parser", "parameter", "message", "requires"),
+)
 _ROLES = ("system", "user", "assistant")
 _GAP = re.compile(r"(?:[ \t\r\n]|#[^\r\n]*)*")
 _HEAD = re.compile(r"(?i)(?:(parameter)[ \t](\w+)|(message)[ \t]([a-z]+)|([a-z]+))[ \t]", re.ASCII)
@@ -17,14 +20,12 @@ _LINE = re.compile(r"[^\r\n]*")
 class Command:
     """One command of an Ollama Modelfile, such as `PARAMETER stop "</s>"`.
 
-    `name` is in lower case. `key` is a parameter's name or a message's role. `span` is the command's start and end in
-    the file's text.
+    `name` is in lower case. `key` is a parameter's name or a message's role.
     """
 
     name: str
     value: str
     key: str = ""
-    span: tuple[int, int] = (0, 0)
 
     def __str__(self) -> str:
         quote = '"""' if re.search(r'["\r\n]', self.value) else '"' if re.search(r"[\s<#]|^$", self.value) else ""
@@ -53,7 +54,7 @@ def _commands(text: str) -> Iterator[Command]:
         if head is None or name not in _NAMES or not is_keyed:
             raise InputError("malformed", f"line {text.count(chr(10), 0, start) + 1} is no command that Ollama knows")
         value, end = _value(text, head.end())
-        yield Command(name, "".join(c for c in value if c.isprintable() or c in "\t\r\n"), key, (start, end))
+        yield Command(name, "".join(c for c in value if c.isprintable() or c in "\t\r\n"), key)
 
 
 def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:

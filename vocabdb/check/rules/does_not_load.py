@@ -2,9 +2,9 @@
 
 The tokenizers and sentencepiece libraries are asked directly. The refusals of transformers and llama.cpp are predicted
 from known causes: a class that the release lacks, a class whose file is absent, a config key with a method's name, a
-byte-order mark, UTF-16, a GGUF with no merges, an unknown `pre` or a key of the wrong type. So are those of `ollama
-create`, and a `vocab_size` that the weights do not have. It is a warning where only some releases or builds refuse, and
-an error if `--for` or `--with` names one of them.
+byte-order mark, UTF-16, a GGUF with no merges, an unknown `pre` or a key of the wrong type. So are a Modelfile that
+does not parse, and a `vocab_size` that the weights do not have. It is a warning where only some releases or builds
+refuse, and an error if `--for` or `--with` names one of them.
 
 Healthy look-alike: a class that is the model's own code, and a bare vocabulary file with no config for transformers.
 """

@@ -2,8 +2,7 @@
 
 The loader that `--with` names is run on built-in test texts, texts around the added tokens and a rendered chat. Its ids
 are compared with those of `vocabdb encode` and of the vocabulary file. The finding reports what really happened; where
-another rule knows the cause, its finding is listed too. Ollama is also judged without being run. It is an error if a
-plain sentence changes.
+another rule knows the cause, its finding is listed too. It is an error if a plain sentence changes.
 
 Healthy look-alike: a loader that follows the file where transformers overrules it, or the other way round.
 """
@@ -15,7 +14,7 @@ from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.loaders.compare import Comparison, compare
 from vocabdb.loaders.default import references
 from vocabdb.loaders.examples import contrast
-from vocabdb.loaders.probes import added_texts, texts_of
+from vocabdb.loaders.probes import texts_of
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.loaders.transformers.installed import InTransformers
 from vocabdb.output.display import listed
@@ -37,10 +36,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
         if isinstance(loaded, InTransformers):
             yield from _other_settings(loaded)
         if loaded.loader.is_real or loaded.remarks:
-            # A converter may take in added tokens that the files' own loader passes over.
-            own = added_texts(context.tokenizer, loaded.built) if loaded.remarks and loaded.built else []
-            texts = [*dict.fromkeys([*texts_of(context.model_files), *own])]
-            yield from _other_ids(loaded, compare(loaded, references(loaded), texts))
+            yield from _other_ids(loaded, compare(loaded, references(loaded), texts_of(context.model_files)))
     if reason := next((reason for loaded in context.loaded for reason in loaded.unexamined), None):
         raise NotCheckedError(reason)
 
@@ -48,8 +44,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
 def _severity(found: Comparison, loaded: Loaded) -> Severity:
     """Return how severe it is that a loader gives other ids than the model's files, by which test texts differ.
 
-    No GGUF gives every unusual text the ids of its source model. So if the loader was only predicted and not run, a
-    difference on unusual texts alone is a note.
+    If the loader was only predicted and not run, a difference on unusual texts alone is a note.
     """
     texts, added = (
         {each.text for each in found.differences},
@@ -68,8 +63,6 @@ def _other_ids(loaded: Loaded, found: Comparison) -> Iterator[Finding]:
     fix = "Correct what the other findings name. If none does, use a release that agrees, and report this one."
     if loader.is_real and not loader.needs_files:
         fix = "Check that the server has this model, and its newest files. `vocabdb diff` compares them with these."
-    elif loaded.remarks and own.format != "gguf":
-        fix = "Convert the model with llama.cpp's converter, and give Ollama that GGUF."
     yield finding(
         _severity(found, loaded),
         f"{loader} {'was run, and departs' if loader.is_real else 'departs'} from the files {found.extent}: "

@@ -1,8 +1,8 @@
 """A loader builds another prompt than the model's chat template does.
 
-llama-server has a Jinja engine of its own, which refuses some templates and turns thinking on. Ollama ignores the Jinja
-template: it takes the Modelfile's Go template, or else a built-in one, or else sends the bare messages. A running
-server may have been started with another template. Two short chats are compared, one of them with a system message.
+llama-server has a Jinja engine of its own, which refuses some templates and turns thinking on. Ollama takes the Go
+template of the Modelfile, if that has one. A running server may have been started with another template. Two short
+chats are compared, one of them with a system message.
 
 Healthy look-alike: a Go template that has the same special tokens but different words, such as no default system text,
 or that has no place for a system message while the Modelfile sets none. That is a note, unless `--for` or `--with`
@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from vocabdb.chat.conversation import OPEN_CHATS
-from vocabdb.chat.layout import layout_of
 from vocabdb.chat.matrix import SYSTEM, in_parts
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering
 from vocabdb.chat.templates import default_template
@@ -25,8 +24,6 @@ from vocabdb.loaders.file import File
 from vocabdb.loaders.ollama.emulated import InOllama
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.output.display import quoted
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.modelfile import set_go_template
 
 ERROR_TEXTS = ("chat template parsing error", "works in transformers but not in ollama", "ollama gibberish", "no-jinja")
 SYMPTOMS = (
@@ -36,7 +33,8 @@ SYMPTOMS = (
     "wrong TEMPLATE in the Modelfile",
 )
 NEEDS_OPTION = "--with LOADER"
-NO_REPAIR = "The loader itself renders this template differently, or no plain Go template gives the same prompts."
+NO_REPAIR = "The loader itself renders this template differently, or the Modelfile has a template of its own."
+REMOVE_TEMPLATE = "Correct the Modelfile's TEMPLATE, or remove it: from 0.30, Ollama then uses the GGUF's own."
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -78,7 +76,6 @@ def _failure(loaded: Loaded, failed: Rendering, context: RuleContext) -> Finding
         hurts=f"Everyone who chats through {loaded.loader}.",
         fix="Correct that part of the template, or give the loader a plainer one.",
         evidence={"file": _file_of(loaded, context), "loader": str(loaded.loader), "error": failed.message},
-        edit=go_template_edit(loaded, context),
     )
 
 
@@ -100,9 +97,9 @@ def _difference(
     has_other_markers = sum(_markers(a, context) != _markers(b, context) for _, a, b in differing) == compared
     severity: Severity = "warning" if loaded.loader in context.loaders or has_other_markers else "note"
     cause, fix = "", "Give the loader the model's own template, or report the difference to its makers."
-    edit = go_template_edit(loaded, context)
     if isinstance(loaded, InOllama):
-        cause, fix = _ollama_cause(loaded, own), "Put a TEMPLATE into the Modelfile that gives the model's own prompts."
+        cause = _ollama_cause(loaded, own)
+        fix = REMOVE_TEMPLATE
         severity = "warning" if cause or (dropping and loaded.settings.system) else severity
         cause = cause or (" Its template drops the system message." if dropping else "")
     elif habit := _habit_of(loaded, files, differing, now):
@@ -117,8 +114,6 @@ def _difference(
         fix=fix,
         evidence={"file": _file_of(loaded, context), "loader": str(loaded.loader), "messages": list(chat["messages"])}
         | {"prompts": {"template": wanted, "loader": own}},
-        edit=None if isinstance(loaded, InOllama) and loaded.settings.template and not loaded.is_bare else edit,
-        by_trust={source.file: edit} if edit and source else None,
     )
 
 
@@ -158,10 +153,8 @@ def _markers(prompt: str, context: RuleContext) -> list[str]:
 
 
 def _ollama_cause(loaded: InOllama, prompt: str) -> str:
-    if loaded.is_bare:
-        return " It has no Go template for the model, so it sends the bare messages."
-    if not loaded.settings.template:
-        return f" With no TEMPLATE, it picks its built-in {loaded.settings.built_in[0]}."
+    if loaded.settings.template == "{{ .Prompt }}":
+        return " Its Go template sends the bare messages."
     return " The template has Windows line ends, which Ollama keeps." if "\r\n" in prompt else ""
 
 
@@ -169,12 +162,3 @@ def _file_of(loaded: Loaded, context: RuleContext) -> str:
     names = [file.name for file in context.model_files.files]
     template = default_template(context.model_files.templates)
     return str(loaded.own_template) if loaded.own_template in names else template.file if template else names[0]
-
-
-def go_template_edit(loaded: Loaded, context: RuleContext) -> Edit | None:
-    """Return the edit that gives Ollama a Go template with the same prompts as the model's Jinja template.
-
-    The result is None if `loaded` is not Ollama, or if no plain Go template can give those prompts.
-    """
-    layout = layout_of(File().load(context.model).render) if isinstance(loaded, InOllama) else None
-    return set_go_template(layout) if layout else None

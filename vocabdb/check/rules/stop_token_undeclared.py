@@ -2,8 +2,8 @@
 
 The model finishes its answer, nothing stops it, and it goes on to write the user's next turn. Each loader has its own
 set: `generate()` reads generation_config.json alone, or else config.json, and never asks the tokenizer. llama.cpp adds
-the tokens that it knows by name, such as `<|im_end|>`. Ollama adds its stop words to those of the engine that runs the
-model, and its own engine knows no such names and ignores the EOT id. With no config, the tokenizer's EOS is judged.
+the tokens that it knows by name, such as `<|im_end|>`. Ollama adds the Modelfile's stop words to those. With no
+config, the tokenizer's EOS is judged.
 
 A turn ends at its last marker (a special token), and not at one that also closes the reasoning. With no closing marker,
 it ends at the next role's header. A tool call may end at a marker of its own.
@@ -29,7 +29,7 @@ from vocabdb.loaders.transformers.stops import TOKENIZER, TRANSFORMERS
 from vocabdb.output.display import listed, quoted
 from vocabdb.repair.edits.configs import add_stops
 from vocabdb.repair.edits.modelfile import add_stop_word
-from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, OLLAMA_STOP, SENTENCE_MODULES, LayerToken
+from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, SENTENCE_MODULES, LayerToken
 
 ERROR_TEXTS = (
     "never stops",
@@ -65,12 +65,12 @@ def check(context: RuleContext) -> Iterator[Finding]:
         if is_running_on and (stops.ids is None or stops.doubt):
             doubts += [stops.doubt or stops.source] if loaded or stops is judged[0][0] else []
         elif is_running_on:
-            is_meant = loaded or stops.loader != OLLAMA  # a GGUF may never be given to Ollama
-            yield _runs_on(_severity(ends[-1], context) if is_meant else "note", ends[-1], stops, context)
+            yield _runs_on(_severity(ends[-1], context), ends[-1], stops, context)
             return
     stops = judged[0][0]
-    if stops.loader == LLAMA_CPP and (ends := context.turn_ends):
-        yield from _only_by_name(ends, context)
+    native = context.stops[0]
+    if native.loader == LLAMA_CPP and any(end.id in (native.ids or ()) for end in context.turn_ends):
+        yield from _only_by_name(context.turn_ends, context)
     elif stops.ids == [] and stops.loader == TRANSFORMERS and context.generates:
         yield from _never_stops(stops, context)
     if stops.ids and not stops.doubt:
@@ -136,8 +136,6 @@ def _is_base_model(end: LayerToken, context: RuleContext) -> bool:
 def _runs_on(severity: Severity, marker: LayerToken, stops: Stops, context: RuleContext) -> Finding:
     names = [quoted(name) for token_id in stops.ids or () if (name := context.tokenizer.name_at(token_id))]
     files = [stops.source] if stops.source in [file.name for file in context.model_files.files] else []
-    # A GGUF that stands alone is repaired in its keys, since a Modelfile for it may lie anywhere.
-    has_modelfile = stops.loader == OLLAMA and (context.tokenizer.format != "gguf" or chat_loader(context.model))
     return finding(
         severity,
         f"The template ends an assistant's turn with {token_list([marker])}, which is not a stop token, so generation "
@@ -147,7 +145,7 @@ def _runs_on(severity: Severity, marker: LayerToken, stops: Stops, context: Rule
         fix=stops.remedy.format(id=marker.id, token=marker.token),
         evidence={"ids": [marker.id], "tokens": [marker.token], "files": files}
         | {"loader": stops.loader, "stop_ids": stops.ids},
-        edit=add_stop_word(marker.token) if has_modelfile else add_stops([*(stops.ids or ()), marker.id]),
+        edit=add_stop_word(marker.token) if stops.loader == OLLAMA else add_stops([*(stops.ids or ()), marker.id]),
     )
 
 
@@ -185,7 +183,7 @@ def _has_turn_marker(context: RuleContext) -> bool:
 
 
 def _only_by_name(ends: list[LayerToken], context: RuleContext) -> Iterator[Finding]:
-    stated = {claim.id for claim in context.model_files.claims if claim.role in ("eos", "eot", "eom", OLLAMA_STOP)}
+    stated = {claim.id for claim in context.model_files.claims if claim.role in ("eos", "eot", "eom")}
     if stated.isdisjoint(token.id for token in ends):
         yield finding(
             "note",

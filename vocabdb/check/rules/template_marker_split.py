@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from vocabdb.chat.templates import default_template
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.check.rules.prompt_differs import go_template_edit
+from vocabdb.check.rules.prompt_differs import REMOVE_TEMPLATE
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.ollama.emulated import InOllama
 from vocabdb.output.display import counted, listed, quoted
@@ -61,14 +61,16 @@ def check(context: RuleContext) -> Iterator[Finding]:
     suspects = [marker for marker in dict.fromkeys([*_MARKER.findall(text), *known]) if marker not in whole]
     pieces = _encoded(suspects[:_MARKERS_TRIED], context)
     if absent := {marker: ids for marker, ids in pieces.items() if marker not in known}:
-        can_stop = context.turn_ends and _with_go_template(context) is None and _are_headers(absent)
+        ollama = _with_go_template(context)
+        can_stop = context.turn_ends and ollama is None and _are_headers(absent)
         yield finding(
             "note" if can_stop else "warning",
             f"The template in {file} uses markers that are not tokens: {_examples(absent)}.",
             hurts="Chat users and fine-tuners, unless the model was trained on the pieces.",
-            fix="Use the model's own template, or add the markers as special tokens and train them.",
+            fix=REMOVE_TEMPLATE
+            if ollama
+            else "Use the model's own template, or add the markers as special tokens and train them.",
             evidence={"file": file, "tokens": list(absent), "encoded_as": absent},
-            edit=go_template_edit(ollama, context) if (ollama := _with_go_template(context)) else None,
             explains=("prompt-differs",) if ollama else (),
         )
     if untyped := {
@@ -107,7 +109,7 @@ def _template_text(context: RuleContext) -> tuple[str, str]:
     those of other branches. For a GGUF with no template, it is the well-known chat tags in the vocabulary.
     """
     if ollama := _with_go_template(context):
-        return ollama.own_template, ollama.settings.template or ""
+        return str(ollama.own_template), ollama.settings.template or ""
     template = default_template(context.model_files.templates)
     if template is None:  # a GGUF's markers count all the same
         names = context.tokenizer.vocabulary.table["token"] if context.tokenizer.format == "gguf" else None

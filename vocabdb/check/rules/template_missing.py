@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.compare.settings import records_templates
-from vocabdb.loaders.default import chat_loader
 from vocabdb.output.display import quoted
 from vocabdb_ingest import SENTENCE_MODULES
 
@@ -48,7 +47,8 @@ def check(context: RuleContext) -> Iterator[Finding]:
     if files.templates or is_embedder or files.config.has_custom_code or not records_templates(context.model):
         return
     is_lost = context.base and context.base.model_files.templates  # which `differs-from-base` reports
-    if chat_loader(context.model) or is_lost or any(file.format == "tekken" for file in files.files):
+    has_go_template = any(each.own_template and not each.loader.is_real for each in context.loaded)
+    if has_go_template or is_lost or any(file.format == "tekken" for file in files.files):
         return
     ends = [claim for claim in files.claims if claim.role == "eos" and claim.token in _TURN_ENDS]
     if ends or _CHAT_NAME.search(files.primary.name):

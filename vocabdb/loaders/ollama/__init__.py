@@ -1,7 +1,4 @@
-"""The loaders for Ollama: emulated, or running as a server.
-
-Ollama has two engines (llama.cpp and its own), Go chat templates, and its own converter to GGUF.
-"""
+"""The loaders for Ollama: what a Modelfile says, one emulated release, or a running server."""
 
 from vocabdb.loaders.ollama.emulated import EmulatedOllama, chat_loader, stops_of
 from vocabdb.loaders.ollama.served import installed, serving

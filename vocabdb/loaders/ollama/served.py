@@ -3,6 +3,7 @@
 Ollama has no call that only tokenizes, so the ids come from a generation request that is stopped at once.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,7 +13,6 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from vocabdb.chat.layout import go_string
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.errors import CannotEncodeError, LoaderError
 from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome, Refused, Setup
@@ -83,7 +83,7 @@ class InOllamaServer(Loaded):
 
         `context` would hold the answer's ids too, so the answer is stopped before it starts.
         """
-        template = "{{ range .Messages }}{{ end }}{{ " + go_string(text) + " }}"
+        template = "{{ range .Messages }}{{ end }}{{ " + _go_string(text) + " }}"
         reply = self._call("generate", prompt="-", template=template, options=_NO_ANSWER)
         if reply.error or any((reply.body or {}).get(key) for key in ("response", "thinking")):
             raise CannotEncodeError(reply.error or "its ids cannot be told apart from those of its answer")
@@ -130,3 +130,8 @@ class InOllamaServer(Loaded):
         return Rendering(
             str(self.loader.server.value_in(reply, "_debug_info", dict[str, Any]).get("rendered_template", ""))
         )
+
+
+def _go_string(text: str) -> str:
+    escaped = (json.dumps(c)[1:-1] if ord(c) < 0x10000 else f"\\U{ord(c):08x}" for c in text)
+    return f'"{"".join(escaped)}"'

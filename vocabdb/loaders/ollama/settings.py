@@ -1,19 +1,16 @@
 """The settings that Ollama keeps beside a model's GGUF, such as its Go template, system prompt and stop words.
 
-They are read from Ollama's store, or from a Modelfile together with the defaults that `ollama create` adds.
+They are read from Ollama's store, or from a Modelfile.
 """
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from vocabdb.chat.layout import Layout
 from vocabdb.errors import InputError
-from vocabdb.loaders.ollama.built_in import candidates
 from vocabdb.loaders.protocol import RefusalError
-from vocabdb_data.ollama import built_in_templates, ollama
 from vocabdb_ingest import (
     MODELFILE,
     OLLAMA_CONFIG,
@@ -24,36 +21,23 @@ from vocabdb_ingest import (
     OLLAMA_TEMPLATE,
     Command,
     ModelFiles,
-    ParsedFile,
     SideFiles,
     commands_in,
 )
 
-BARE = "{{ .Prompt }}"  # the template of a model that has none
 _QUANTISATION = re.compile(r"(?i)[._-](i?q\d\w*|b?f(p)?(16|32))(?=\.gguf$)")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A model's Go template, system prompt, stop words and other settings, from a Modelfile or Ollama's store.
-
-    `template` is the one that `file` states. Without one, `built_in` names the built-in templates that Ollama may pick.
-    `stop_words` is None where they depend on that pick.
-    """
+    """A model's Go template, system prompt, stop words and other settings, as `file` states them."""
 
     file: str | None = None
     template: str | None = None
     system: str = ""
     messages: tuple[dict[str, str], ...] = ()
-    stop_words: tuple[str, ...] | None = ()
+    stop_words: tuple[str, ...] = ()
     renderer: str = ""
-    built_in: tuple[str | None, ...] = (None,)
-
-    @property
-    def layout(self) -> Layout | None:
-        """The strings that Ollama's built-in template puts between messages, or None if its pick is not certain."""
-        texts = built_in_templates()[self.built_in[0]].layout if self.built_in[0] and not self.built_in[1:] else None
-        return Layout(*texts) if texts else None
 
 
 def is_stored(model_files: ModelFiles) -> bool:
@@ -78,22 +62,10 @@ def modelfile_for(model_files: ModelFiles) -> list[Command] | None:
     return commands if is_for_it else None
 
 
-def settings_of(model_files: ModelFiles, gguf: ParsedFile) -> Settings:
-    """Return the template, system prompt and stop words that Ollama would use for a model.
-
-    `gguf` is the model's own GGUF, or the one that `ollama create` makes of its folder.
-    """
+def settings_of(model_files: ModelFiles) -> Settings:
     if is_stored(model_files):
         return _of_store(SideFiles(model_files.files))
-    stated = _of_modelfile(modelfile_for(model_files) or [])
-    jinja = next((each.template for each in gguf.details.templates if each.name == "default"), None)
-    names = candidates(jinja) if jinja else (None,)
-    choices = {tuple(built_in_templates()[name].stops) if name else () for name in names}
-    words = stated.stop_words or (choices.pop() if len(choices) == 1 else None)
-    renderer = stated.renderer or (
-        gguf.details.architecture if gguf.details.architecture in ollama().with_renderer else ""
-    )
-    return replace(stated, built_in=names, stop_words=words, renderer=renderer or "")
+    return _of_modelfile(modelfile_for(model_files) or [])
 
 
 def _of_modelfile(commands: list[Command]) -> Settings:
@@ -126,13 +98,17 @@ def _of_store(sides: SideFiles) -> Settings:
 def commands_of_store(model_files: ModelFiles) -> Iterator[Command]:
     """Yield the commands of a Modelfile that would recreate a model from Ollama's store."""
     sides = SideFiles(model_files.files)
-    settings, parser = _of_store(sides), str(sides.document(OLLAMA_CONFIG).get("parser") or "")
-    texts = {"from": f"./{model_files.primary.name}", "template": settings.template or BARE, "system": settings.system}
-    yield from (
-        Command(name, text)
-        for name, text in (texts | {"renderer": settings.renderer, "parser": parser}).items()
-        if text
-    )
+    settings = _of_store(sides)
+    texts = {
+        "from": f"./{model_files.primary.name}",
+        "template": settings.template,
+        "system": settings.system,
+        "renderer": settings.renderer,
+        "parser": str(sides.document(OLLAMA_CONFIG).get("parser") or ""),
+    }
+    for name, text in texts.items():
+        if text:
+            yield Command(name, text)
     for key, value in sides.document(OLLAMA_PARAMS).items():
         for each in value if isinstance(value, list) else [value]:
             yield Command("parameter", each if isinstance(each, str) else json.dumps(each), key)

@@ -10,7 +10,6 @@ from vocabdb.repair.writers.gguf import role_key
 from vocabdb.repair.writers.side_files import class_settings
 from vocabdb.targets import Model
 from vocabdb_data.classes import newest
-from vocabdb_data.ollama import ollama
 from vocabdb_ingest import (
     CLASS_DEFAULT,
     GENERATION_CONFIG,
@@ -95,10 +94,7 @@ def add_stops(draft: Draft, ids: Sequence[int]) -> None:
     if primary.format == "gguf":
         keys = draft.keys(primary.name)
         free = [key for key in map(role_key, ("eos", "eot", "eom")) if key not in keys] or [role_key("eot")]
-        change: dict[str, Any] = {free[0]: ids[-1]}
-        if primary.details.architecture in ollama().own_engine and free[0] != role_key("eos"):  # which reads no EOT
-            change["ggml.eos_token_ids"] = list(dict.fromkeys([*keys.get("ggml.eos_token_ids", ()), ids[-1]]))
-        draft.set_keys(primary.name, change)
+        draft.set_keys(primary.name, {free[0]: ids[-1]})
         return
     sides, is_new = SideFiles(draft.model_files.files), GENERATION_CONFIG not in draft.contents
     config = sides.text_config | {
