@@ -10,7 +10,7 @@ import vocabdb
 from vocabdb.check.rules import all_rules
 from vocabdb.cli import cli
 from vocabdb.store.functions import FUNCTIONS
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/make_docs.py. Change the source, then run it again. -->"

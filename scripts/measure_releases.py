@@ -22,15 +22,14 @@ import vocabdb
 from tests.support.builders import write
 from tests.support.sweep import ALL_CHANGES, changed
 from vocabdb.encode.behaviour import behaviour_key
+from vocabdb.encode.probes import texts_around
 from vocabdb.loaders import emulated, real
 from vocabdb.loaders.environments import cache_folder
-from vocabdb.loaders.probes import texts_around
 from vocabdb.loaders.program import Program
 from vocabdb.loaders.protocol import Loaded, Outcome, Refused, Setup
-from vocabdb.targets import Model
 from vocabdb_data import ROOT, classes
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import folders_at
+from vocabdb_ingest import Model, folders_at
 from vocabdb_ingest.assemble.folders import read_folder
 
 _MARKERS = ("<s>", "</s>", "<|im_end|>", "<|endoftext|>", "<mask>", "<new>")

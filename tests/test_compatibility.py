@@ -15,7 +15,7 @@ import pytest
 import vocabdb
 from tests.support.builders import column
 from vocabdb.store.manifest import FORMAT_VERSION
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
 from vocabdb_data import EXAMPLES
 from vocabdb_ingest.model.sketch import sketch_of
 

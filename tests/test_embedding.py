@@ -15,8 +15,8 @@ import pytest
 
 from tests.support.builders import needs_posix, word_level, write
 from tests.support.command import VOCABDB
+from vocabdb.cli.table import table_lines
 from vocabdb.errors import InputError, VocabdbError
-from vocabdb.output.table import table_lines
 from vocabdb.process.pool import IsolatedExecutor
 
 ENDLESS = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"

@@ -1,6 +1,5 @@
 # The public names of the package.
 
-from .check.embeddings import Weighing as Weighing
 from .check.excerpts import Excerpt as Excerpt
 from .check.findings import CheckResult as CheckResult
 from .check.findings import Finding as Finding
@@ -15,21 +14,22 @@ from .database import connect as connect
 from .datasets.audit.results import Audit as Audit
 from .datasets.audit.results import DataFinding as DataFinding
 from .datasets.cost.results import Cost as Cost
-from .encode.merge_tree import MergeTree as MergeTree
-from .encode.why import Why as Why
 from .errors import VocabdbError as VocabdbError
 from .ingest.results import Failure as Failure
 from .ingest.results import IngestResult as IngestResult
-from .loaders.decoding import Decoding as Decoding
-from .loaders.encoding import Encoding as Encoding
-from .loaders.prompt import Prompt as Prompt
-from .loaders.template_matrix import TemplateMatrix as TemplateMatrix
-from .measure.overview import Overview as Overview
+from .inspect.decoding import Decoding as Decoding
+from .inspect.encoding import Encoding as Encoding
+from .inspect.merge_tree import MergeTree as MergeTree
+from .inspect.overview import Overview as Overview
+from .inspect.prompt import Prompt as Prompt
+from .inspect.template_matrix import TemplateMatrix as TemplateMatrix
+from .inspect.why import Why as Why
 from .repair.fix import FixPlan as FixPlan
 from .repair.results import Converted as Converted
 from .repair.results import Fixed as Fixed
 from .repair.results import Undone as Undone
-from .store.snapshots.results import Published as Published
-from .store.snapshots.results import Pulled as Pulled
+from .snapshots.results import Published as Published
+from .snapshots.results import Pulled as Pulled
 from .sync.report import RunReport as RunReport
 from .sync.scope import Scope as Scope
+from .weights.embeddings import Weighing as Weighing

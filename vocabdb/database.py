@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from vocabdb.check.checker import Checker
-    from vocabdb.check.embeddings import Weighing
     from vocabdb.check.excerpts import Excerpt
     from vocabdb.check.explain import Explanation
     from vocabdb.check.findings import CheckResult
@@ -36,27 +35,29 @@ if TYPE_CHECKING:
     from vocabdb.datasets.audit.auditor import Auditor
     from vocabdb.datasets.audit.results import Audit
     from vocabdb.datasets.cost.results import Cost
-    from vocabdb.encode.merge_tree import MergeTree
-    from vocabdb.encode.why import Why
     from vocabdb.ingest.run import Run
+    from vocabdb.inspect.decoding import Decoding
+    from vocabdb.inspect.encoding import Encoding, LoadedModels
+    from vocabdb.inspect.merge_tree import MergeTree
+    from vocabdb.inspect.overview import Checked, Overview
+    from vocabdb.inspect.prompt import Messages, Prompt
+    from vocabdb.inspect.sql import Tokeniser
+    from vocabdb.inspect.template_matrix import TemplateMatrix
+    from vocabdb.inspect.why import Why
     from vocabdb.loaders import NamedLoaders
-    from vocabdb.loaders.decoding import Decoding
-    from vocabdb.loaders.encoding import Encoding, LoadedModels
-    from vocabdb.loaders.prompt import Messages, Prompt
-    from vocabdb.loaders.sql import Tokeniser
-    from vocabdb.loaders.template_matrix import TemplateMatrix
-    from vocabdb.measure.overview import Checked, Overview
     from vocabdb.process.pool import IsolatedExecutor
     from vocabdb.repair.fix import FixPlan
     from vocabdb.repair.results import Converted, Fixed, Undone
-    from vocabdb.store.snapshots.results import Published, Pulled
+    from vocabdb.snapshots.results import Published, Pulled
     from vocabdb.store.upkeep import Compaction
     from vocabdb.store.verify import Damage
     from vocabdb.store.writer import Writer
     from vocabdb.sync.nightly import SyncResult
     from vocabdb.sync.report import RunReport
     from vocabdb.sync.scope import Scope
-    from vocabdb.targets import Model, Resolver
+    from vocabdb.targets import Resolver
+    from vocabdb.weights.embeddings import Weighing
+    from vocabdb_ingest import Model
 
 
 Target = str | os.PathLike[str]
@@ -211,8 +212,9 @@ class Database:
         """Check as `check` does, but yield a result for each model in the folder or repo `target`, healthy ones too."""
         self._executor.warm_up(1)
         from vocabdb.check.baseline import Baseline
-        from vocabdb.check.checker import Options, paired_rows
+        from vocabdb.check.checker import Options
         from vocabdb.check.running import choose_rules
+        from vocabdb.weights.files import paired_rows
 
         options = Options(
             [rule.name for rule in choose_rules(select, ignore)],
@@ -317,8 +319,8 @@ class Database:
 
         For a stored model, the result is stored too.
         """
-        from vocabdb.check.embeddings import EmbeddingCheck
         from vocabdb.store.save import save_embedding_check
+        from vocabdb.weights.embeddings import EmbeddingCheck
 
         model, embeddings = (
             self._resolver.with_vocabulary(target),
@@ -374,8 +376,8 @@ class Database:
 
         `columns` maps a field such as `prompt` to the column that holds it. `progress` counts bytes.
         """
-        from vocabdb.check.embeddings import EmbeddingCheck
         from vocabdb.datasets.audit.rules import rules_named
+        from vocabdb.weights.embeddings import EmbeddingCheck
 
         ignored, target = rules_named(ignore), self._resolver.with_vocabulary(model)
         auditor = self._auditor(data, target, library, max_length, response_template, columns or {})
@@ -421,7 +423,7 @@ class Database:
         """
         from vocabdb.compare.behaviour import Side
         from vocabdb.compare.diff import full_diff, template_diff
-        from vocabdb.loaders.disk import on_disk
+        from vocabdb.targets import on_disk
 
         named, models = self._loaders.one(library, loader), self._resolver.pair(a, b)
         if any(model.model_files.is_lone_template for model in models):
@@ -506,7 +508,7 @@ class Database:
         CannotEncodeError where the files do not hold enough to encode exactly.
         """
 
-        from vocabdb.loaders.encoding import ids_of
+        from vocabdb.inspect.encoding import ids_of
 
         with self._loaded_models.opened(self._resolver.one(target), self._loaders.one(library, loader)) as loaded:
             return ids_of(loaded, text, add_special_tokens)
@@ -535,7 +537,7 @@ class Database:
         loader: Target | None = None,
     ) -> "list[Encoding]":
         """Return the ids and tokens of each of `texts` as `encoding` does, loading the tokenizer only once."""
-        from vocabdb.loaders.encoding import encodings_of
+        from vocabdb.inspect.encoding import encodings_of
 
         named, model = self._loaders.one(library, loader), self._resolver.one(target)
         with self._loaded_models.opened(model, named) as loaded:
@@ -543,7 +545,7 @@ class Database:
 
     def probes(self, target: Target) -> list[str]:
         """Return the test texts of `check --with`: hard ones for any tokenizer, and some made for this model."""
-        from vocabdb.loaders.probes import texts_of
+        from vocabdb.behaviour.compare import texts_of
 
         return texts_of(self._resolver.with_vocabulary(target).model_files)
 
@@ -555,7 +557,7 @@ class Database:
         Each named list and each row of a tensor gives its own result. With no `targets`, the most downloaded stored
         tokenizers are tried, and those that lack the fewest ids come first.
         """
-        from vocabdb.loaders.decoding import decoding_of, ids_in, likely_models
+        from vocabdb.inspect.decoding import decoding_of, ids_in, likely_models
 
         sequences = ids_in(ids) if isinstance(ids, str) else [("", [*map(int, ids)])]
         named, found = self._loaders.one(library, loader), []
@@ -581,8 +583,8 @@ class Database:
         `messages` is a list, or a dict of `messages`, `tools` and other variables. A model of Ollama's store, or a GGUF
         with a Modelfile, is shown as Ollama sends it, unless `template` is named.
         """
+        from vocabdb.inspect.prompt import prompt_of, prompt_of_template, variables_of
         from vocabdb.loaders.default import chat_loader
-        from vocabdb.loaders.prompt import prompt_of, prompt_of_template, variables_of
 
         model, chat = self._resolver.with_vocabulary_or_template(target), variables_of(messages)
         if model.model_files.is_lone_template:
@@ -594,13 +596,13 @@ class Database:
 
     def matrix(self, target: Target, *, template: str | None = None) -> "TemplateMatrix":
         """Try a chat template on the test conversations, and return each one's verdicts, tokens and loss mask."""
-        from vocabdb.loaders.template_matrix import matrix_of
+        from vocabdb.inspect.template_matrix import matrix_of
 
         return matrix_of(self._resolver.with_vocabulary_or_template(target), template)
 
     def why(self, target: Target, text: str, position: int) -> "Why":
         """Explain how the token at `position` in the encoded `text` came about. Positions count from 0, without BOS."""
-        from vocabdb.loaders.encoding import why_of
+        from vocabdb.inspect.encoding import why_of
 
         model = self._resolver.one(target)
         with self._loaded_models.opened(model, None) as loaded:
@@ -608,7 +610,7 @@ class Database:
 
     def merge_tree(self, target: Target, token_id: int) -> "MergeTree":
         """Return the tree of merges by which BPE builds the token `token_id`."""
-        from vocabdb.encode.merge_tree import merge_tree
+        from vocabdb.inspect.merge_tree import merge_tree
 
         return merge_tree(self._resolver.with_vocabulary(target), token_id)
 
@@ -627,13 +629,13 @@ class Database:
 
     def token_bytes(self, target: Target) -> list[bytes | None]:
         """Return the bytes of each token, indexed by id, with None for an id that has no token."""
-        from vocabdb.measure.token_tables import by_id
+        from vocabdb.inspect.token_tables import by_id
 
         return list(by_id(self._resolver.one(target))["bytes"].to_pylist())
 
     def byte_table(self, target: Target) -> "pa.Table":
         """Return a row for each id up to the highest: `id`, `bytes`, `kind`, `roles`, `is_stop` and `leading_space`."""
-        from vocabdb.measure.token_tables import byte_table
+        from vocabdb.inspect.token_tables import byte_table
 
         return byte_table(self._resolver.one(target))
 
@@ -648,14 +650,14 @@ class Database:
         duplicates: bool = False,
     ) -> "pa.Table":
         """Return a model's tokens in id order, filtered by each argument given. The range `ids` includes both ends."""
-        from vocabdb.measure.token_tables import tokens_where
+        from vocabdb.inspect.token_tables import tokens_where
 
         conditions = [] if search is None else [token_condition(search, mode)]
         return tokens_where(self._resolver.one(target), conditions, kinds, ids, duplicates)
 
     def overview(self, target: Target) -> "Overview":
         """Return the summary of a model that `vocabdb show` prints, with the findings that its files alone give."""
-        from vocabdb.measure.overview import overview_of
+        from vocabdb.inspect.overview import overview_of
 
         model = self._resolver.with_vocabulary(target)
         return overview_of(model, self._reader, lambda: self._check_files(model))
@@ -745,7 +747,7 @@ class Database:
 
         The Hub is first asked about each repo that was last confirmed to be public over a day ago.
         """
-        from vocabdb.store.snapshots.publish import publish
+        from vocabdb.snapshots.publish import publish
         from vocabdb.sync.access import confirm_for_publishing
 
         self._require_store()
@@ -754,9 +756,9 @@ class Database:
 
     def pull(self, source: Target, *, progress: Progress | None = None) -> "Pulled":
         """Merge in a published database from a folder, a URL or a Hub dataset id. `progress` counts bytes."""
-        from vocabdb.store.snapshots.pull import pull
-        from vocabdb.store.snapshots.sources import source_at
-        from vocabdb.store.snapshots.staging import fetch_index
+        from vocabdb.snapshots.pull import pull
+        from vocabdb.snapshots.sources import source_at
+        from vocabdb.snapshots.staging import fetch_index
 
         found = source_at(os.fspath(source), self.offline)
         index = fetch_index(found)  # before the lock, which would create a folder that is not there
@@ -863,7 +865,7 @@ class Database:
 
     @cached_property
     def _loaded_models(self) -> "LoadedModels":
-        from vocabdb.loaders.encoding import LoadedModels
+        from vocabdb.inspect.encoding import LoadedModels
 
         return LoadedModels(self._resolver)
 
@@ -873,7 +875,7 @@ class Database:
 
         It loads models through a connection of its own, since it runs within a query.
         """
-        from vocabdb.loaders.sql import Tokeniser
+        from vocabdb.inspect.sql import Tokeniser
 
         return Tokeniser(Reader(self.path), self._notify)
 

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
@@ -11,23 +12,25 @@ from typing import Any
 
 from cachetools import LRUCache, cachedmethod
 
+from vocabdb.disk.files import extend_with_hole
+from vocabdb.disk.scratch import scratch_folder
 from vocabdb.errors import InputError, TargetError, suggestion
 from vocabdb.hub import hub_folders, open_client, parse_repo
-from vocabdb.output.display import listed
+from vocabdb.loaders.protocol import Loader
 from vocabdb.store import catalogue
 from vocabdb.store.load import StoredModels
 from vocabdb.store.reader import Reader
+from vocabdb.text import listed
 from vocabdb_data import EXAMPLES
 from vocabdb_ingest import (
-    CLASSES_WITHOUT_VOCABULARY,
     FetchedFolder,
     Folder,
+    Model,
     ModelFiles,
     ParsedFile,
-    Tokenizer,
+    SourceFile,
     cached_folders,
     fetch_folder,
-    file_alone,
     folders_at,
     hub_cache_root,
     models_in,
@@ -47,46 +50,6 @@ _OUTDATED = {
     "renamed": "its repo has been renamed",
     "deleted": "its repo has been deleted or made private",
 }
-
-
-@dataclass(frozen=True)
-class Model:
-    """A model that the user named by a path, a stored name or a Hub id: its parsed files, and where they came from."""
-
-    name: str
-    model_files: ModelFiles
-    place: str  # equal for two files of one model
-    file: str | None = None  # the file that the target named
-    stored: dict[str, Any] | None = None  # its row of `revisions`
-    base_model: str | None = None
-    folder: Path | None = None
-    source: Folder | None = None  # its files, unless it is stored
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        if self.model_files.tokenizer is None:
-            raise self.unreadable()
-        return self.model_files.tokenizer
-
-    @property
-    def needs_no_vocabulary(self) -> str | None:
-        """A sentence saying that the tokenizer class needs no vocabulary file, as for ByT5 or CANINE; else None."""
-        name = self.model_files.config.tokenizer_class or ""
-        if self.model_files.tokenizer is None and name in CLASSES_WITHOUT_VOCABULARY:
-            return f"{name} needs no vocabulary file: its ids are {CLASSES_WITHOUT_VOCABULARY[name]}"
-        return None
-
-    def unreadable(self) -> InputError:
-        if self.needs_no_vocabulary:
-            return InputError("no-tokenizer", f"{self.name}: {self.needs_no_vocabulary}, so there is nothing to read")
-        if self.model_files.is_lone_template:
-            return InputError("no-tokenizer", f"{self.name} is a chat template, with no vocabulary; name a model")
-        problem = self.model_files.problems[0]
-        where = self.name if problem.file in ("", self.file) else f"{self.name}/{problem.file}"
-        return InputError(problem.reason, f"{where}: {problem.message}")
-
-    def file_alone(self) -> "Model":
-        return replace(self, model_files=file_alone(self.model_files, self.file))
 
 
 class Resolver:
@@ -286,3 +249,33 @@ def _readings_of(text: str) -> Iterator[tuple[str, str | None, str | None]]:
             yield rest, None, named_file
         if name and revision:
             yield name, revision, named_file
+
+
+@contextmanager
+def on_disk(model: Model, loaders: Sequence[Loader | None], resolver: Resolver) -> Iterator[Model]:
+    """Yield `model` with its files on disk in `model.folder` if any of `loaders` needs that, and otherwise unchanged.
+
+    The files of a stored or a Hub model are fetched into a temporary folder, from the path or repo that they came from.
+    """
+    if model.folder is not None or not any(each and each.needs_files and each.reads(model) for each in loaders):
+        yield model
+        return
+    folder = resolver.source_of(model)
+    with scratch_folder() as scratch:
+        for file in fetch_folder(folder).files:
+            path = scratch / file.name
+            if not path.resolve().is_relative_to(scratch.resolve()) or not isinstance(file.content, bytes):
+                continue
+            path.parent.mkdir(exist_ok=True)
+            with path.open("wb") as stream:
+                stream.write(file.content)
+                extend_with_hole(stream, file.identity.size)  # of a GGUF only the header came; the tensors are a hole
+        yield replace(model, folder=scratch)
+
+
+def files_at_hand(model: Model, resolver: Resolver) -> tuple[SourceFile, ...]:
+    """Return the files at the model's source, or none if they are gone or a stored model's would need the Hub."""
+    with suppress(InputError, TargetError):
+        if model.source or (model.stored and model.stored["source"] in ("path", "hf-cache", "ollama")):
+            return resolver.source_of(model).files
+    return ()

@@ -10,6 +10,7 @@ from .assemble.folders import models_in as models_in
 from .assemble.folders import parse_folder as parse_folder
 from .assemble.folders import read_folder as read_folder
 from .assemble.keys_in_use import keys_in_use as keys_in_use
+from .assemble.model import Model as Model
 from .assemble.model_files import file_alone as file_alone
 from .assemble.overlay import with_named as with_named
 from .assemble.side_files import SideFiles as SideFiles

@@ -33,8 +33,8 @@ for path in pathlib.Path(sys.argv[1]).glob("*/*"):
     hashlib.sha256(path.read_bytes()).hexdigest()
 """
 WITHOUT_EXCERPTS = """
-import vocabdb.cli, vocabdb.loaders.excerpted
-vocabdb.loaders.excerpted.FEWEST_MODELS = 10**9
+import vocabdb.cli, vocabdb.inspect.excerpted
+vocabdb.inspect.excerpted.FEWEST_MODELS = 10**9
 vocabdb.cli.main()
 """
 EMPTY_APP = "import click; click.command()(lambda: None)()"

@@ -9,7 +9,7 @@ from tests.support import families
 from tests.support.builders import write
 from tests.support.data_sets import TEXTS
 from vocabdb.errors import UsageError
-from vocabdb.loaders.decoding import ids_in
+from vocabdb.inspect.decoding import ids_in
 from vocabdb_data import EXAMPLES
 from vocabdb_data.probes import PROBES
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.builders import word_level, write
-from vocabdb.output.display import visible
-from vocabdb.output.table import table_lines, width_of
+from vocabdb.cli.table import table_lines, width_of
 from vocabdb.store.search import sql_string
+from vocabdb.text import visible
 
 AWKWARD = [
     "[/INST]",

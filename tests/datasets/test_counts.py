@@ -53,7 +53,7 @@ def test_a_plain_text_gets_bos_and_a_chat_has_its_templates(db, models, tmp_path
 
 @pytest.mark.parametrize("name", ["qwen2.5", "mistral-7b-v0.2", *sampled(["phi3-mini", "yi-6b-chat", "gemma"], 1)])
 def test_real_models_on_real_texts(corpus, db, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("vocabdb.loaders.bulk.WORTH_A_TRIAL", 0)
+    monkeypatch.setattr("vocabdb.encode.bulk.WORTH_A_TRIAL", 0)
     lines = [line for file in sorted((corpus.parent / "texts").iterdir()) for line in file.read_text().split("\n")[:30]]
     rows, sequences = zip(*map(SHAPES["messages"], chats(300, texts=lines)), strict=True)
     assert_counts(db, saved(tmp_path, rows), corpus / name, AutoTokenizer.from_pretrained(corpus / name), sequences)

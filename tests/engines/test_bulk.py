@@ -8,9 +8,9 @@ from tests.engines.texts import sample_texts
 from tests.support import families
 from tests.support.builders import write
 from tests.support.sampling import sampled
+from vocabdb.encode.bulk import WORTH_A_TRIAL, bulk_encoder
 from vocabdb.encode.engines import build_encoder
 from vocabdb.encode.engines.gigatoken import GigatokenEncoder
-from vocabdb.loaders.bulk import WORTH_A_TRIAL, bulk_encoder
 from vocabdb.loaders.default import default_tokenizer
 
 # gigatoken knows these marks, digits and letters, and tokenizers does not.

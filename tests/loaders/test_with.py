@@ -9,9 +9,9 @@ from tests.support import families
 from tests.support.builders import needs_posix, write, write_gguf
 from tests.support.families import configured, converted
 from tests.support.faults import faults
+from vocabdb.disk.scratch import scratch_folder
 from vocabdb.loaders import real
 from vocabdb.loaders.protocol import Setup
-from vocabdb.output.scratch import scratch_folder
 
 FAULTS = faults()
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.builders import example_json
-from vocabdb.repair.edits.draft import Draft
-from vocabdb.repair.edits.json_text import patched
+from vocabdb.edits.draft import Draft
+from vocabdb.edits.json_text import patched
 
 TEXTS = st.text('ab"\\,: ▁\n', max_size=4)
 VALUES = st.recursive(

@@ -109,7 +109,7 @@ def test_a_killed_run_is_taken_back(cli, tmp_path, renames):
 
 
 def test_a_journal_cannot_reach_outside_its_folder(cli, folder, tmp_path):
-    from vocabdb.output.backups import BACKUPS, digest_of
+    from vocabdb.disk.backups import BACKUPS, digest_of
 
     mine = write(tmp_path, {"mine.txt": "mine"}) / "mine.txt"
     for name in ("../mine.txt", str(mine)):

@@ -9,9 +9,8 @@ from tests.rules.models import BERT_LINES, example_files, loaded, split_at
 from tests.support.builders import example_json, write_gguf
 from vocabdb.check.context import Peers, RuleContext
 from vocabdb.check.rules import rule_named
-from vocabdb.targets import Model
 from vocabdb_data.families import split_patterns
-from vocabdb_ingest import read_folder
+from vocabdb_ingest import Model, read_folder
 from vocabdb_ingest.sources.folder import folders_at
 
 SPLIT = "split-rule-differs"

@@ -17,7 +17,7 @@ FROM unnest($texts) AS t(text), unnest($models) AS m(model)"""
 
 @pytest.mark.parametrize("repeats", [1, 100], ids=["excerpts", "in bulk"])
 def test_the_functions_agree_with_transformers(db, tmp_path, monkeypatch, repeats):
-    monkeypatch.setattr("vocabdb.loaders.bulk.WORTH_A_TRIAL", 0)
+    monkeypatch.setattr("vocabdb.encode.bulk.WORTH_A_TRIAL", 0)
     folders = {name: write(tmp_path / name, getattr(families, name)()) for name in ("llama", "chat", "t5", "bert")}
     libraries = {name: AutoTokenizer.from_pretrained(folder) for name, folder in folders.items()}
     db.ingest(*folders.values())

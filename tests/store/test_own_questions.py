@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from tests.support.builders import column, copy_example, example_json, rank_file, with_added, word_level, write
 from vocabdb.state import State
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
 from vocabdb_data import EXAMPLES
 
 VIEWS = [name for name, view in public_views().items() if not view.parameters]

@@ -10,7 +10,7 @@ import pytest
 from tests.support.builders import column
 from vocabdb.errors import QueryError
 from vocabdb.store.manifest import read_manifest
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
 from vocabdb_data import EXAMPLES, saved_queries
 
 TOKEN_COLUMNS = "id token bytes text kind score script"

@@ -12,7 +12,7 @@ from vocabdb.errors import StoreError, TargetError
 from vocabdb.store.compaction import FAN_IN
 from vocabdb.store.manifest import read_manifest
 from vocabdb.store.tables import TABLES
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
 from vocabdb_data import EXAMPLES
 
 

@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pyarrow.parquet as pq
 
 from vocabdb.store.manifest import checksum
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
 
 _OF_THIS_DATABASE = ("runs", "failures")
 _OWN_COLUMNS = ("run", "origin")

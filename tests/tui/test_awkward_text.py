@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from tests.tui.driver import AWKWARD_MODEL, AWKWARD_TOKENS, WIDE, values
-from vocabdb.output.display import visible
+from vocabdb.text import visible
 from vocabdb_tui.rows import literal
 from vocabdb_tui.text import fitted, masked, steady
 

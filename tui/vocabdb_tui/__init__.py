@@ -28,7 +28,7 @@ def explorer_for(database: "Database", state_path: Path | None = None) -> "Explo
 
 def run(database: "Database") -> None:
     """Run the terminal explorer on `database` until the user quits."""
-    from vocabdb.output.scratch import cleanup_on_termination
+    from vocabdb.disk.scratch import cleanup_on_termination
 
     app = explorer_for(database)
     with cleanup_on_termination():  # repairs and exports are written by threads

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from textual.content import Content
 
 from vocabdb.encode.alignment import ends_in
-from vocabdb.output.display import visible
+from vocabdb.text import visible
 from vocabdb_tui.text import MUTED, fitted, steady, styled
 
 TOKENS_SHOWN = 1000

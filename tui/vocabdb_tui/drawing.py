@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from textual.content import Content
 
-from vocabdb.output.display import bar_of, stage_text, visible
+from vocabdb.text import bar_of, stage_text, visible
 from vocabdb_tui.rows import Row
 from vocabdb_tui.text import MUTED, fitted, lines, steady, styled
 

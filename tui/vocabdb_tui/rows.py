@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from vocabdb import Database
-from vocabdb.output.display import cell_text, visible
 from vocabdb.store.search import sql_string
+from vocabdb.text import cell_text, visible
 
 Row = Mapping[str, Any]
 

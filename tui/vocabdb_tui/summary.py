@@ -3,7 +3,7 @@
 from textual.content import Content
 
 from vocabdb import Database
-from vocabdb.output.display import counted
+from vocabdb.text import counted
 from vocabdb_tui.text import MUTED, SEVERITY_MARKS, SEVERITY_STYLES, lines, styled
 
 _COUNTS = """SELECT count(*) AS models, count(*) FILTER (is_broken) AS error,

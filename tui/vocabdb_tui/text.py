@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 
-from vocabdb.output.display import visible, visible_lines
+from vocabdb.text import visible, visible_lines
 
 MUTED = "$foreground 65%"
 HEADING = "bold $text-primary"

@@ -9,8 +9,8 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 import vocabdb
-from vocabdb.output.display import visible_lines
 from vocabdb.state import State
+from vocabdb.text import visible_lines
 from vocabdb_tui.adding import Addition
 from vocabdb_tui.jobs import Jobs
 from vocabdb_tui.messages import OpenDiff, Request, Side

@@ -11,7 +11,7 @@ from vocabdb.chat.stops import closing_markers
 from vocabdb.chat.study import Study
 from vocabdb.chat.templates import TEMPLATES_TRIED, studied
 from vocabdb.chat.texts import MARKER, prose_in
-from vocabdb.output.display import listed, quoted
+from vocabdb.text import listed, quoted
 from vocabdb_ingest import ChatTemplate, ModelFiles, value_key
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")

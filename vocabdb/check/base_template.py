@@ -10,10 +10,9 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.check.templates import Studied
 from vocabdb.compare.chats import ChatChanges, template_changes, with_one_tokenizer
 from vocabdb.compare.settings import records_templates
-from vocabdb.output.display import listed, quoted
-from vocabdb.repair.edits.configs import set_template
-from vocabdb.targets import Model
-from vocabdb_ingest import TOKENIZER_CONFIG, ChatTemplate, value_key
+from vocabdb.edits.configs import set_template
+from vocabdb.text import listed, quoted
+from vocabdb_ingest import TOKENIZER_CONFIG, ChatTemplate, Model, value_key
 
 _HURTS = "Chat users, unless the model was trained with this format."
 

@@ -12,7 +12,7 @@ import msgspec
 from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, Severity
 from vocabdb.check.rules import RULE_NAMES
 from vocabdb.errors import UsageError
-from vocabdb.output.writers import plain
+from vocabdb.text import plain
 
 # Evidence keys that hold only examples, which may change between vocabdb releases. The other keys identify a finding.
 _EXAMPLES = frozenset(

@@ -7,8 +7,15 @@ from pathlib import Path
 
 from vocabdb.errors import InputError, TargetError
 from vocabdb.hub import is_repo_id
-from vocabdb.targets import Model, Resolver
-from vocabdb_ingest import ADAPTER_CONFIG, MODEL_CONFIG, ModelFiles, SideFiles, SourceFile, hub_cache_root, weight_files
+from vocabdb.targets import Resolver
+from vocabdb_ingest import (
+    ADAPTER_CONFIG,
+    MODEL_CONFIG,
+    Model,
+    ModelFiles,
+    SideFiles,
+    hub_cache_root,
+)
 
 
 def adapted_name(model_files: ModelFiles) -> str | None:
@@ -66,21 +73,3 @@ def _is_from_the_hub(model: Model) -> bool:
 def _folder_of(model: Model) -> Path | None:
     is_from_disk = model.stored and model.stored["source"] == "path"
     return model.folder or (Path(model.stored["origin"]) if model.stored and is_from_disk else None)
-
-
-def files_at_hand(model: Model, resolver: Resolver) -> tuple[SourceFile, ...]:
-    """Return the files at the model's source, or none if they are gone or a stored model's would need the Hub."""
-    with suppress(InputError, TargetError):
-        if model.source or (model.stored and model.stored["source"] in ("path", "hf-cache", "ollama")):
-            return resolver.source_of(model).files
-    return ()
-
-
-def has_weights_on_disk(model: Model, resolver: Resolver) -> bool:
-    """Return whether the model's weights are on local disk, as a checkpoint in its folder or as a GGUF's tensors."""
-    files = files_at_hand(model, resolver)
-    return any(not each.is_remote for each in weight_files(files)) or any(
-        file.details.embedding_rows and file.details.least_size and not any(each.is_remote for each in files)
-        for file in model.model_files.files
-        if files and file.is_primary
-    )

@@ -1,6 +1,5 @@
 """The `check` command's driver: it gathers each model's base, weights and loaders, and then runs the rules on it."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -8,70 +7,36 @@ from itertools import chain, islice
 from pathlib import Path
 
 from vocabdb.check.baseline import Baseline
-from vocabdb.check.bases import adapted_name, base_of, files_at_hand, has_weights_on_disk, is_adapter
-from vocabdb.check.context import Peers, RowFacts, RuleContext
+from vocabdb.check.bases import adapted_name, base_of, is_adapter
+from vocabdb.check.context import Peers, RuleContext
 from vocabdb.check.findings import CheckResult, Use
 from vocabdb.check.patterns import known_vocabulary
 from vocabdb.check.rows import is_mostly_another_vocabulary
 from vocabdb.check.rules.wrong_tokenizer import FILLED_SHARE
 from vocabdb.check.running import run_in_scope, run_named_rules
-from vocabdb.errors import InputError, UsageError
+from vocabdb.errors import InputError
 from vocabdb.hub import is_repo_id
 from vocabdb.loaders.default import default_stops
-from vocabdb.loaders.disk import on_disk
 from vocabdb.loaders.protocol import Loader
-from vocabdb.output.display import quoted
 from vocabdb.store.catalogue import models_of_size, pipelines_with_merges
 from vocabdb.store.load import pipeline_from
 from vocabdb.store.reader import Reader
-from vocabdb.targets import Model, Resolver
+from vocabdb.targets import Resolver, files_at_hand, on_disk
+from vocabdb.text import quoted
+from vocabdb.weights.files import has_weights_on_disk
+from vocabdb.weights.results import RowFacts
 from vocabdb_ingest import (
-    LocalFile,
+    Model,
     ModelFiles,
     Pipeline,
     SourceFile,
     adapter_rows,
     broken_weights,
-    find_embedding_rows,
-    read_embedding_rows,
-    walk,
-    weight_files,
 )
 
 # A vocabulary file that is unreadable for one of these reasons is a finding. For any other, the check cannot run.
 _STUB_REASONS = ("lfs-pointer", "html-page", "error-page", "empty", "cut-off", "absent")
 _READING_ROWS = {"wrong-tokenizer", "untrained-token"}
-
-
-def paired_rows(weights: str | os.PathLike[str] | None, rows: int | None) -> tuple[int, str] | None:
-    """Return the embedding's row count from `--weights` or `--rows`, and the file or option that gave the count.
-
-    The result is None if the user gave neither option.
-    """
-    if weights is not None and rows is not None:
-        raise UsageError("give either --weights or --rows")
-    if weights is not None:
-        return _rows_in(Path(weights))
-    return None if rows is None else (rows, "--rows")
-
-
-def _rows_in(path: Path) -> tuple[int, str]:
-    """Return the embedding's row count and the name of its file. `path` is a checkpoint, a shard index or a folder."""
-    try:
-        if path.is_dir() or path.name.endswith(".index.json"):
-            files = weight_files(list(walk(path if path.is_dir() else path.parent, recursive=False)))
-            found = find_embedding_rows(files, lambda file, measure: measure())
-        else:
-            with LocalFile.at(path).open() as stream:
-                rows = read_embedding_rows(stream)
-            found = (rows, path.name) if rows else None
-    except OSError as error:
-        raise InputError("unreadable", f"{path}: {error.strerror}; check the path") from error
-    except InputError as error:
-        raise InputError(error.reason, f"{path}: {error}") from error
-    if found is None:
-        raise UsageError(f"{path}: no embedding was found there; name the shard that has it, or give --rows")
-    return found
 
 
 @dataclass(frozen=True)
@@ -139,7 +104,7 @@ class Checker:
         files = files_at_hand(owner, self.resolver)
         if not options.weights and (options.rows or not has_weights_on_disk(owner, self.resolver)):
             return None
-        from vocabdb.check.embeddings import EmbeddingCheck  # a check without weights must not wait for `gguf`
+        from vocabdb.weights.embeddings import EmbeddingCheck  # a check without weights must not wait for `gguf`
 
         with_weights = replace(model, source=self.resolver.source_of(owner)) if files else model
         return EmbeddingCheck(self.reader, self.resolver, self.notify).facts(with_weights, options.weights)

@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from vocabdb.behaviour.diagnose import Diagnosis
 from vocabdb.chat.conversation import Conversation
 from vocabdb.chat.stops import Stops, turn_ends
 from vocabdb.chat.study import Study
@@ -17,12 +18,10 @@ from vocabdb.check.findings import Use
 from vocabdb.encode.behaviour import encode_few
 from vocabdb.encode.engines import Encoder, build_encoder, build_skeleton
 from vocabdb.loaders.default import chat_loader, default_stops
-from vocabdb.loaders.diagnose import Diagnosis
 from vocabdb.loaders.protocol import Loaded, Loader, Outcome
 from vocabdb.loaders.transformers.base import Transformers
-from vocabdb.measure.results import Fit, Suspect
-from vocabdb.output.display import listed, quoted
-from vocabdb.targets import Model
+from vocabdb.text import listed, quoted
+from vocabdb.weights.results import RowFacts
 from vocabdb_ingest import (
     CLASS_DEFAULT,
     KNOWN_FAMILY,
@@ -31,6 +30,7 @@ from vocabdb_ingest import (
     SENTENCE_MODULES,
     ChatTemplate,
     LayerToken,
+    Model,
     ModelFiles,
     ParsedFile,
     Pipeline,
@@ -59,23 +59,6 @@ class Peers:
     lacks_base: str = ""  # why an adapter's base is not at hand
     broken_weights: tuple[Problem, ...] = ()  # the checkpoints in the model's folder that are cut off or missing
     patterns: tuple[tuple[str, Pipeline], ...] = ()  # of the stored models that have the same merges
-
-
-@dataclass(frozen=True)
-class RowFacts:
-    """What the embedding weights in `file` show: whether they match the tokenizer, and which tokens seem untrained.
-
-    `fitting` names vocabularies that match instead. `suspects` covers only added and special tokens, and is None if
-    none can be judged. If `is_trained` is false, only blank rows could be detected. `is_asked` means that the user
-    named the weights with `--weights`.
-    """
-
-    file: str
-    fit: Fit
-    fitting: Sequence[str] = ()
-    suspects: Sequence[Suspect] | None = None
-    is_trained: bool = True
-    is_asked: bool = True
 
 
 class NotCheckedError(Exception):

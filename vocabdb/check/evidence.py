@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vocabdb.check.findings import Finding, chat_text
-from vocabdb.output.display import cell_text, id_ranges, listed, quoted
+from vocabdb.text import cell_text, id_ranges, listed, quoted
 
 _ITEMS_SHOWN = 6
 _LONGEST = 300

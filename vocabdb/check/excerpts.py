@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 from vocabdb.check.findings import Finding
 from vocabdb.compare.settings import template_lines
-from vocabdb.output.display import stage_text
-from vocabdb.targets import Model
-from vocabdb_ingest import ParsedFile, SideFiles, Tokenizer
+from vocabdb.text import stage_text
+from vocabdb_ingest import Model, ParsedFile, SideFiles, Tokenizer
 
 _ABOUT_TEMPLATES = re.compile(r"\btemplate\b")
 _WHOLE_LINES = 30

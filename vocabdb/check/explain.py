@@ -9,7 +9,7 @@ from vocabdb.check.findings import CheckResult, Finding
 from vocabdb.check.known_texts import known_text_in
 from vocabdb.check.ranking import ranked, shares_words
 from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
-from vocabdb.output.display import command_line
+from vocabdb.text import command_line
 
 Outcome = Literal["found", "absent", "unsettled", "unrelated"]
 

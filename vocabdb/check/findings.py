@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from vocabdb.errors import UsageError
 
 if TYPE_CHECKING:
-    from vocabdb.repair.edits.draft import Draft
+    from vocabdb.edits.draft import Draft
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from vocabdb.check.context import RuleContext
 from vocabdb.encode.engines.splitting import patterns_in, patterns_of, split_by
-from vocabdb.loaders.probes import sampled_tokens
+from vocabdb.encode.probes import sampled_tokens
 from vocabdb_data.families import KnownVocabulary, known_vocabularies, split_patterns
 from vocabdb_ingest import Tokenizer, byte_level, split, value_key
 

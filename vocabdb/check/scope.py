@@ -11,7 +11,7 @@ from vocabdb.loaders.llama_cpp.emulated import tested_build
 from vocabdb.loaders.protocol import Loader
 from vocabdb.loaders.transformers.base import is_for_transformers
 from vocabdb.loaders.transformers.emulated import PINNED
-from vocabdb.output.display import counted
+from vocabdb.text import counted
 
 Part = str | Unexamined
 

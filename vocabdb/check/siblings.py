@@ -7,12 +7,12 @@ from threading import Lock
 import msgspec
 from cachetools import LRUCache, cached
 
+from vocabdb.behaviour.examples import contrast
 from vocabdb.check.findings import Finding, finding
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.vocabulary import remake
 from vocabdb.encode.behaviour import Difference, behaviour_key, differences
-from vocabdb.loaders.examples import contrast
-from vocabdb.loaders.probes import sampled_tokens
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.vocabulary import remake
+from vocabdb.encode.probes import sampled_tokens
 from vocabdb_data.probes import ORDINARY
 from vocabdb_ingest import Tokenizer
 

@@ -12,8 +12,8 @@ from vocabdb.chat.study import Study
 from vocabdb.chat.templates import TEMPLATES_TRIED, studied, template_named
 from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import Edit, Finding, Severity, Use, finding
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import replace_template
+from vocabdb.edits.configs import replace_template
+from vocabdb.text import quoted
 from vocabdb_ingest import ChatTemplate
 
 _CAUSES_SHOWN = 3

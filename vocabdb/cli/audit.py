@@ -12,10 +12,10 @@ from vocabdb.cli.data import column_option, require_apart, with_stdin
 from vocabdb.cli.findings import fail_on_option, finding_label, is_failing, tally
 from vocabdb.cli.output import FORMAT_BY_SUFFIX, Output, output_options
 from vocabdb.cli.prompt import prompt_lines
+from vocabdb.cli.table import wrapped
+from vocabdb.cli.writers import json_text
 from vocabdb.errors import UsageError
-from vocabdb.output.display import bar, counted, id_ranges, visible
-from vocabdb.output.table import wrapped
-from vocabdb.output.writers import json_text
+from vocabdb.text import bar, counted, id_ranges, visible
 
 if TYPE_CHECKING:
     from vocabdb.datasets.audit.results import Audit, DataFinding

@@ -9,8 +9,10 @@ import click
 
 from vocabdb.cli.common import notice, open_database, shared_options, warn_of_stale_findings
 from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import table_lines, wrapped
 from vocabdb.errors import UsageError
-from vocabdb.output.display import (
+from vocabdb.store.search import MODES, Mode, find_query, sql_string
+from vocabdb.text import (
     cell_text,
     counted,
     listed,
@@ -20,13 +22,12 @@ from vocabdb.output.display import (
     unspelled,
     visible,
     with_spellings,
+    without_empty_columns,
 )
-from vocabdb.output.table import table_lines, without_empty_columns, wrapped
-from vocabdb.store.search import MODES, Mode, find_query, sql_string
 
 if TYPE_CHECKING:
     from vocabdb.database import Database
-    from vocabdb.measure.overview import Overview
+    from vocabdb.inspect.overview import Overview
 
 _KINDS = ("normal", "byte", "special", "added", "unknown", "unused")
 _LISTED = """model, format, algorithm, vocab_size, harmful_duplicates AS "harmful dups",

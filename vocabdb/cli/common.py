@@ -11,7 +11,7 @@ import click
 
 from vocabdb.check.findings import USES
 from vocabdb.errors import UsageError
-from vocabdb.output.display import counted, visible, visible_lines
+from vocabdb.text import counted, visible, visible_lines
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -97,7 +97,7 @@ def checked_output(path: "Path", option: str, but: Sequence[str] = ()) -> "Path"
 
     `but` names the other options that may point to the same file.
     """
-    from vocabdb.output.protection import require_replaceable
+    from vocabdb.disk.protection import require_replaceable
     from vocabdb.store.manifest import require_foreign
 
     given = (value for name, value in click.get_current_context().params.items() if name not in (option, *but))

@@ -21,9 +21,9 @@ from vocabdb.cli.common import (
     shared_options,
 )
 from vocabdb.cli.output import FORMAT_BY_SUFFIX, Output, output_options
-from vocabdb.output.display import counted, listed, markdown_text, visible
-from vocabdb.output.table import prose_width, table_lines, without_empty_columns, wrapped
-from vocabdb.output.writers import json_text, markdown_lines
+from vocabdb.cli.table import prose_width, table_lines, wrapped
+from vocabdb.cli.writers import json_text
+from vocabdb.text import counted, listed, markdown_lines, markdown_text, visible, without_empty_columns
 
 if TYPE_CHECKING:
     from vocabdb.compare.results import Diff, Match

@@ -10,9 +10,9 @@ import click
 from vocabdb.cli.common import notice, open_database, progress_bar, shared_options
 from vocabdb.cli.data import column_option, require_apart, with_stdin
 from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import table_lines
 from vocabdb.datasets.cost.results import Cost
-from vocabdb.output.display import bar, counted, visible
-from vocabdb.output.table import table_lines
+from vocabdb.text import bar, counted, visible
 
 
 @click.command()

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from vocabdb.cli.common import Command
+from vocabdb.disk.scratch import scratch_folder
 from vocabdb.errors import UsageError
-from vocabdb.output.scratch import scratch_folder
 
 
 def pairs(context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:

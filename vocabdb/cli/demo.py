@@ -17,8 +17,8 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.findings import full_finding
 from vocabdb.cli.store import ingest_summary
+from vocabdb.cli.table import table_lines, wrapped
 from vocabdb.errors import UsageError
-from vocabdb.output.table import table_lines, wrapped
 from vocabdb_data import saved_queries
 from vocabdb_data.faults import FAULTS
 

@@ -18,14 +18,14 @@ from vocabdb.cli.common import (
     shared_options,
 )
 from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import wrapped
 from vocabdb.cli.token_rows import token_lines
 from vocabdb.errors import CannotEncodeError, InputError, TargetError, UsageError
-from vocabdb.output.display import counted, quoted, visible
-from vocabdb.output.table import wrapped
+from vocabdb.text import counted, quoted, visible
 
 if TYPE_CHECKING:
-    from vocabdb.loaders.decoding import Decoding
-    from vocabdb.loaders.encoding import Encoding
+    from vocabdb.inspect.decoding import Decoding
+    from vocabdb.inspect.encoding import Encoding
 
 Result = TypeVar("Result")
 
@@ -61,7 +61,7 @@ def encode(
         vocabdb encode --file texts.txt llama2 --format jsonl
         vocabdb encode --probes llama2 --no-special -o vectors.jsonl
     """
-    from vocabdb.loaders.encoding import Encoding
+    from vocabdb.inspect.encoding import Encoding
 
     database, has_many = open_database(), bool(texts or file or probes)
     targets = arguments if has_many else arguments[1:]
@@ -146,7 +146,7 @@ def decode(arguments: tuple[str, ...], library: str | None, loader: str | None, 
         vocabdb decode "[1, 15043, 29892]" llama2
         vocabdb decode "tensor([[15496, 11]])"
     """
-    from vocabdb.loaders.decoding import Decoding, split_arguments
+    from vocabdb.inspect.decoding import Decoding, split_arguments
 
     database, (pasted, targets) = open_database(), split_arguments(arguments)
     ids = read_text("-") if pasted == "-" else pasted

@@ -12,8 +12,8 @@ from vocabdb.cli.common import FAULTS, notice, open_database, read_text, shared_
 from vocabdb.cli.findings import full_finding
 from vocabdb.cli.next_step import next_step_lines
 from vocabdb.cli.output import Output, output_options
-from vocabdb.output.display import command_line, visible
-from vocabdb.output.table import wrapped
+from vocabdb.cli.table import wrapped
+from vocabdb.text import command_line, visible
 
 if TYPE_CHECKING:
     from vocabdb.check.explain import Explanation

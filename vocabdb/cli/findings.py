@@ -9,8 +9,8 @@ import click
 
 from vocabdb.check.findings import SEVERITIES, Finding, example_of
 from vocabdb.cli.common import Command
-from vocabdb.output.display import counted, visible
-from vocabdb.output.table import prose_width, wrapped
+from vocabdb.cli.table import prose_width, wrapped
+from vocabdb.text import counted, visible
 
 if TYPE_CHECKING:
     from vocabdb.check.findings import CheckResult

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import click
 
 from vocabdb.check.findings import CheckResult, Finding
-from vocabdb.output.display import command_line, copy_name, visible
-from vocabdb.output.table import wrapped
+from vocabdb.cli.table import wrapped
+from vocabdb.text import command_line, copy_name, visible
 
 _FROM_THE_BASE = ("differs-from-base", "hidden-instruction", "reaches-into-python")  # their repairs copy from it
 

@@ -22,10 +22,10 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.store import scheduler_option
+from vocabdb.cli.table import table_lines, wrapped
+from vocabdb.cli.writers import json_text
 from vocabdb.errors import HubAccountError, SourceError, StoreError, UsageError
-from vocabdb.output.display import counted, visible
-from vocabdb.output.table import table_lines, without_empty_columns, wrapped
-from vocabdb.output.writers import json_text
+from vocabdb.text import counted, visible, without_empty_columns
 
 if TYPE_CHECKING:
     from vocabdb.database import Database

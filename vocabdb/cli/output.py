@@ -14,9 +14,9 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from vocabdb.cli.common import checked_output, notice
+from vocabdb.cli.writers import WRITERS, Row, as_arrow
+from vocabdb.disk.files import replacing, write_parquet
 from vocabdb.errors import UsageError
-from vocabdb.output.files import replacing, write_parquet
-from vocabdb.output.writers import WRITERS, Row, as_arrow
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -58,7 +58,7 @@ class Output:
 
     def _keep_replaced(self, old: Path, new: Path) -> None:
         """Back up the file `old`, unless this very command, with the same arguments, wrote it."""
-        from vocabdb.output.backups import keep_replaced
+        from vocabdb.disk.backups import keep_replaced
 
         context = click.get_current_context()
         arguments = hashlib.sha256(ascii([self.option, sorted(context.params.items())]).encode()).hexdigest()

@@ -15,14 +15,14 @@ from vocabdb.cli.common import (
     shared_options,
 )
 from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import wrapped
 from vocabdb.cli.token_rows import token_lines
+from vocabdb.cli.writers import json_text
 from vocabdb.errors import UsageError
-from vocabdb.output.display import counted, listed, quoted, visible
-from vocabdb.output.table import wrapped
-from vocabdb.output.writers import json_text
+from vocabdb.text import counted, listed, quoted, visible
 
 if TYPE_CHECKING:
-    from vocabdb.loaders.prompt import Prompt
+    from vocabdb.inspect.prompt import Prompt
 
 _LINES_KEPT, _CHARACTERS_KEPT = 10, 200  # at each end of what is folded
 
@@ -66,7 +66,7 @@ def prompt(
 
 
 def _chat_in(path: str) -> dict[str, Any]:
-    from vocabdb.loaders.prompt import variables_of
+    from vocabdb.inspect.prompt import variables_of
 
     try:
         return variables_of(json.loads(read_text(path)) or [])

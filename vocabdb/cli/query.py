@@ -10,8 +10,8 @@ import click
 from vocabdb.cli.common import notice, open_database, read_text, shared_options, warn_of_stale_findings
 from vocabdb.cli.data import pairs
 from vocabdb.cli.output import Output, output_options
+from vocabdb.cli.table import wrapped
 from vocabdb.errors import TargetError, UsageError, suggestion
-from vocabdb.output.table import wrapped
 from vocabdb.state import State
 from vocabdb_data import saved_queries
 
@@ -146,7 +146,7 @@ def schema(view: str | None, as_sql: bool, output: Output) -> None:
 
 
 def _schema_lines(columns: "list[Column]") -> Iterator[str]:
-    from vocabdb.views import public_views
+    from vocabdb.store.views import public_views
 
     for position, column in enumerate(columns):
         if position == 0 or columns[position - 1].view != column.view:

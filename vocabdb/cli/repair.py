@@ -19,10 +19,10 @@ from vocabdb.cli.common import (
 from vocabdb.cli.findings import finding_label
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.settings import WithProjectUses
+from vocabdb.cli.table import wrapped
+from vocabdb.cli.writers import json_text
 from vocabdb.errors import UsageError
-from vocabdb.output.display import command_line, counted, listed, quoted, visible
-from vocabdb.output.table import wrapped
-from vocabdb.output.writers import json_text
+from vocabdb.text import command_line, counted, listed, quoted, visible
 
 if TYPE_CHECKING:
     from vocabdb.check.findings import Finding

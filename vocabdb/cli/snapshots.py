@@ -4,7 +4,7 @@ import click
 
 from vocabdb.cli.common import open_database, progress_bar, shared_options, wait_option, warn_of_stale_findings
 from vocabdb.cli.output import Output, output_options
-from vocabdb.output.display import counted, listed, visible
+from vocabdb.text import counted, listed, visible
 
 
 @click.command()

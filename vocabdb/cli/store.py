@@ -18,7 +18,7 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.output import Output, output_options
 from vocabdb.errors import UsageError
-from vocabdb.output.display import counted, listed, visible
+from vocabdb.text import counted, listed, visible
 
 if TYPE_CHECKING:
     from vocabdb.ingest.results import IngestResult

@@ -5,8 +5,8 @@ from itertools import cycle
 
 import click
 
-from vocabdb.output.display import visible
-from vocabdb.output.table import prose_width, width_of
+from vocabdb.cli.table import prose_width, width_of
+from vocabdb.text import visible
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
 

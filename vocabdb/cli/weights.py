@@ -9,12 +9,12 @@ import click
 from vocabdb.cli.common import FAULTS, open_database, shared_options, wait_option
 from vocabdb.cli.findings import finding_label
 from vocabdb.cli.output import Output, output_options
-from vocabdb.output.display import bar, counted, listed, quoted, unspelled, visible
-from vocabdb.output.table import table_lines, wrapped
-from vocabdb.output.writers import json_text
+from vocabdb.cli.table import table_lines, wrapped
+from vocabdb.cli.writers import json_text
+from vocabdb.text import bar, counted, listed, quoted, unspelled, visible
 
 if TYPE_CHECKING:
-    from vocabdb.check.embeddings import Weighing
+    from vocabdb.weights.embeddings import Weighing
 
 _HEADLINES = {
     "fits": ("green", "{} was trained with this tokenizer"),
@@ -40,7 +40,7 @@ def weights(target: str, file: str | None, verdict_only: bool, output: Output) -
         vocabdb weights openai-community/gpt2 --verdict-only
         vocabdb weights ./tokenizer.json --weights ./model.gguf
     """
-    from vocabdb.measure.results import Suspect
+    from vocabdb.weights.results import Suspect
 
     result = open_database().weights(target, weights=file, verdict_only=verdict_only)
     if output.is_for_people:

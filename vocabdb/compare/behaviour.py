@@ -7,23 +7,22 @@ from datetime import datetime
 from functools import partial
 from itertools import pairwise
 
+from vocabdb.behaviour.compare import compare, prompt_text
 from vocabdb.chat.conversation import OPEN_CHATS
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.templates import conversation_of, default_template
 from vocabdb.compare.chats import ChatChanges, template_changes
 from vocabdb.compare.results import BehaviourVerdict, Change
 from vocabdb.compare.settings import is_conversion, records_templates, roles_of
+from vocabdb.encode.probes import sampled_tokens, telling_tokens, texts_around
 from vocabdb.errors import CannotEncodeError
-from vocabdb.loaders.compare import compare, prompt_text
 from vocabdb.loaders.default import DefaultLoader, chat_loader, default_stops
 from vocabdb.loaders.emulation import TEMPLATE
 from vocabdb.loaders.file import File
 from vocabdb.loaders.ollama.emulated import InOllama
-from vocabdb.loaders.probes import sampled_tokens, telling_tokens, texts_around
 from vocabdb.loaders.protocol import Loaded, Loader, Outcome
-from vocabdb.targets import Model
 from vocabdb_data.probes import ORDINARY, PROBES
-from vocabdb_ingest import METASPACE, Tokenizer
+from vocabdb_ingest import METASPACE, Model, Tokenizer
 
 BOS_AND_EOS = "BOS and EOS around a text"
 NO_TEMPLATE = "(no template)"

@@ -13,7 +13,7 @@ from vocabdb.chat.study import Study
 from vocabdb.chat.templates import TEMPLATES_TRIED, studied, template_named
 from vocabdb.compare.results import Change
 from vocabdb.loaders.emulation import TEMPLATE, render_chats
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_ingest import ModelFiles
 
 REACHES = "the Python internals that it accesses"

@@ -5,8 +5,7 @@ from typing import Any
 
 from vocabdb.compare.results import Change
 from vocabdb.compare.settings import changed
-from vocabdb.targets import Model
-from vocabdb_ingest import ADDED_TOKENS, SideFiles, keys_in_use
+from vocabdb_ingest import ADDED_TOKENS, Model, SideFiles, keys_in_use
 
 _SHOWN_ELSEWHERE = ("chat_template", "added_tokens_decoder")
 _DEEPEST = 3

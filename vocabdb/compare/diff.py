@@ -17,9 +17,9 @@ from vocabdb.compare.tokens import paired_changes, shifts_of
 from vocabdb.compare.verdicts import Reference, verdict_of
 from vocabdb.compare.wording import settings_in_words
 from vocabdb.errors import UsageError
-from vocabdb.output.display import counted, listed, quoted
-from vocabdb.targets import Model, Resolver
-from vocabdb_ingest import SECTIONS
+from vocabdb.targets import Resolver
+from vocabdb.text import counted, listed, quoted
+from vocabdb_ingest import SECTIONS, Model
 
 
 def diff_records(a: Model, b: Model) -> Diff:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vocabdb.compare.verdicts import IdMap
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_ingest import ModelFiles
 
 MAX_SIZE_DIFFERENCE = 128

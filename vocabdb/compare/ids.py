@@ -10,7 +10,7 @@ from vocabdb.compare.diff import diff_records
 from vocabdb.compare.respelling import spelled_by
 from vocabdb.compare.results import Diff
 from vocabdb.compare.tokens import by_id
-from vocabdb.targets import Model
+from vocabdb_ingest import Model
 
 _SCHEMA = pa.schema(
     {

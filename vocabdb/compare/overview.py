@@ -13,10 +13,9 @@ from vocabdb.compare.settings import recorded_stages
 from vocabdb.encode.normalizers import normalizer_in_words
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.default import load_default
-from vocabdb.output.display import quoted, script_name
-from vocabdb.targets import Model
+from vocabdb.text import quoted, script_name
 from vocabdb_data import SAMPLE_TEXTS
-from vocabdb_ingest import ORDINARY_KINDS
+from vocabdb_ingest import ORDINARY_KINDS, Model
 
 _SCRIPTS_SHOWN = 5
 _UNKNOWN = "not known"

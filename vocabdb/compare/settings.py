@@ -14,10 +14,9 @@ from vocabdb.compare.results import Change
 from vocabdb.encode.engines.splitting import patterns_of, split_by
 from vocabdb.encode.normalizers import maps_of, stated_rules
 from vocabdb.loaders.default import stop_ids_of
-from vocabdb.targets import Model
 from vocabdb_data.families import split_patterns
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import SECTIONS, TOKENIZER_CONFIG, Stage, Tokenizer, rules_in
+from vocabdb_ingest import SECTIONS, TOKENIZER_CONFIG, Model, Stage, Tokenizer, rules_in
 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 # Settings that change no id, or that files write out or leave out at will when they have these values.

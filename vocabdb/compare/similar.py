@@ -13,8 +13,7 @@ from vocabdb.compare.verdicts import NO_TOKEN, VERDICTS, IdMap, Reference, count
 from vocabdb.store import catalogue
 from vocabdb.store.load import StoredModels
 from vocabdb.store.reader import Reader
-from vocabdb.targets import Model
-from vocabdb_ingest import resemblance
+from vocabdb_ingest import Model, resemblance
 
 NEAR = 0.5  # the overlap from which an incompatible vocabulary is worth listing
 _SHORTLISTED = 0.4  # the estimated overlap; lower than NEAR, since an estimate is off by about 0.04

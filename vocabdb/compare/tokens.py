@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from vocabdb.compare.results import Shift, TokenChange
 from vocabdb.store.connection import open_duckdb
-from vocabdb.views import load_views
+from vocabdb.store.views import load_views
 
 _COLUMNS = ["id", "token", "bytes", "kind"]
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from vocabdb.compare.behaviour import BOS_AND_EOS
 from vocabdb.compare.results import Change, Diff, Shift, TokenChange
-from vocabdb.output.display import cell_text, counted, quoted, stage_text, visible
+from vocabdb.text import cell_text, counted, quoted, stage_text, visible
 from vocabdb_ingest import spell_bytes
 
 _IDS_SHOWN, _VALUE_SHOWN = 8, 100

@@ -14,7 +14,7 @@ from typing import IO, Any
 import msgspec
 
 from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 LONGEST_ROW = 16_000_000  # characters
 _TOO_LONG = f"it is longer than {LONGEST_ROW:,} characters"

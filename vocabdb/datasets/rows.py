@@ -8,7 +8,7 @@ import msgspec
 from vocabdb.datasets.files import DataFile, UnreadableError
 from vocabdb.datasets.records import Record, records_of
 from vocabdb.datasets.shapes import Sample, ShapeError, Shapes, unknown_columns
-from vocabdb.output.display import listed, quoted
+from vocabdb.text import listed, quoted
 
 _ROWS_TRIED = 100
 _BATCH_CHARACTERS, _BATCH_ROWS = 500_000, 4000

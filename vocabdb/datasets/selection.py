@@ -10,8 +10,8 @@ from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, descr
 from vocabdb.datasets.records import Record, records_of
 from vocabdb.datasets.rows import require_shape
 from vocabdb.datasets.shapes import Shapes
+from vocabdb.disk.backups import writer_of
 from vocabdb.errors import UsageError
-from vocabdb.output.backups import writer_of
 
 _ABOUT_THE_DATA = re.compile(
     r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|requirements)([._-].*)?"

@@ -13,7 +13,7 @@ import msgspec
 from vocabdb.chat.matrix import REASONING_KEYS, Message
 from vocabdb.chat.texts import shared_start
 from vocabdb.errors import UsageError, suggestion
-from vocabdb.output.display import listed, quoted
+from vocabdb.text import listed, quoted
 
 Fields = Mapping[str, Any]
 DEEPEST = 40

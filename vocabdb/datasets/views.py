@@ -13,7 +13,7 @@ from vocabdb.errors import UsageError
 from vocabdb.store.connection import DataView, interruptible, open_duckdb
 from vocabdb.store.functions import FUNCTIONS
 from vocabdb.store.search import sql_name, sql_string
-from vocabdb.views import load_views
+from vocabdb.store.views import load_views
 
 _LONGEST_ROW = 64_000_000  # bytes
 _CSV = """header = true, skip = 0, quote = '"', escape = '"', comment = '', all_varchar = true"""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vocabdb.encode.engines.base import library_errors
 from vocabdb.encode.engines.hugging_face import component_of, normalizer_of
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
-from vocabdb.output.display import counted, quoted
+from vocabdb.text import counted, quoted
 from vocabdb_ingest import Stage, Tokenizer, rules_in
 
 _AT_THE_ENDS = ("Prepend", "Strip")

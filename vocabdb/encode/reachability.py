@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import regex
 
 from vocabdb.encode.engines import Encoder, build_encoder, build_excerpt
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest import METASPACE, Tokenizer
 

@@ -7,8 +7,8 @@ from vocabdb.check.context import RuleContext
 from vocabdb.encode.duplicates import duplicate_kinds
 from vocabdb.encode.missing import missing_in
 from vocabdb.encode.normalizers import derived_map
+from vocabdb.inspect.excerpted import recipe_for
 from vocabdb.loaders.default import DefaultLoader, stop_ids_of
-from vocabdb.loaders.excerpted import recipe_for
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.loaders.transformers.emulated import PINNED
 from vocabdb_ingest import MODEL_CONFIG

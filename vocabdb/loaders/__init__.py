@@ -17,7 +17,7 @@ from vocabdb.loaders.process import find_program, program_name
 from vocabdb.loaders.program import speaking_program
 from vocabdb.loaders.protocol import Library, Loader, Setup
 from vocabdb.loaders.server import Server
-from vocabdb.output.display import listed
+from vocabdb.text import listed
 
 # transformers comes last, since it takes for a Python any program that no other library knows.
 LIBRARIES: tuple[Library, ...] = (

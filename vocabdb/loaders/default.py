@@ -17,9 +17,8 @@ from vocabdb.loaders.llama_cpp.vocabulary import with_stand_in
 from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome
 from vocabdb.loaders.transformers.base import is_for_transformers
 from vocabdb.loaders.transformers.emulated import PINNED
-from vocabdb.targets import Model
 from vocabdb_data.probes import ORDINARY
-from vocabdb_ingest import LayerToken, Tokenizer, value_key
+from vocabdb_ingest import LayerToken, Model, Tokenizer, value_key
 
 
 class DefaultLoader(Loader):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from vocabdb.disk.scratch import scratch_folder
 from vocabdb.errors import LoaderError
 from vocabdb.loaders.process import JsonLines
 from vocabdb.loaders.protocol import Setup
-from vocabdb.output.scratch import scratch_folder
 from vocabdb.process.children import Process
 from vocabdb.process.environment import for_uv
 

@@ -8,11 +8,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from vocabdb.encode.engines.base import library_errors
-from vocabdb.loaders.disk import folder_of
 from vocabdb.loaders.emulation import Emulated
-from vocabdb.loaders.protocol import Loaded, Loader
-from vocabdb.targets import Model
-from vocabdb_ingest import Tokenizer
+from vocabdb.loaders.protocol import Loaded, Loader, folder_of
+from vocabdb_ingest import Model, Tokenizer
 
 LIBRARY_OF = {"tokenizer.json": "tokenizers", "sentencepiece": "sentencepiece", "tiktoken": "tiktoken"}
 

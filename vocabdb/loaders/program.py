@@ -13,11 +13,10 @@ from packaging.version import InvalidVersion, Version
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.stops import Stops
 from vocabdb.errors import CannotEncodeError, LoaderError
-from vocabdb.loaders.disk import folder_of
 from vocabdb.loaders.process import JsonLines, running
-from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome, Refused, Unknown, bos_and_eos_from
-from vocabdb.targets import Model
+from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome, Refused, Unknown, bos_and_eos_from, folder_of
 from vocabdb_data.probes import PROBES
+from vocabdb_ingest import Model
 
 Value = TypeVar("Value")
 PROTOCOL = 1

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 from packaging.version import Version
@@ -11,8 +12,7 @@ from packaging.version import Version
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.stops import Stops
 from vocabdb.errors import CannotEncodeError
-from vocabdb.targets import Model
-from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer
+from vocabdb_ingest import TOKENIZER_CONFIG, Model, Tokenizer
 
 BosAndEos = tuple[list[int], list[int]]  # the BOS and EOS ids that go before and after a text
 
@@ -223,3 +223,9 @@ class Library:
     serving: Callable[[Any], Loader | None] = lambda server: None
     stops: Callable[[Model], list[Stops]] = lambda model: []
     chat_loader: Callable[[Model], Loader | None] = lambda model: None
+
+
+def folder_of(model: Model) -> Path:
+    if model.folder is None:
+        raise LookupError("a real loader was given a model that `on_disk` has not laid out")
+    return model.folder.absolute()

@@ -15,7 +15,7 @@ from vocabdb.errors import LoaderError
 from vocabdb.loaders import process
 from vocabdb.loaders.program import one_line
 from vocabdb.loaders.protocol import Loader
-from vocabdb.output.display import listed
+from vocabdb.text import listed
 
 Value = TypeVar("Value")
 _ANSWER_BYTES = 64 << 20

@@ -10,18 +10,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from vocabdb.check.bases import files_at_hand
 from vocabdb.check.checker import Checker
 from vocabdb.check.findings import Finding
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.default import load_default
 from vocabdb.loaders.file import File
 from vocabdb.loaders.protocol import Loaded
-from vocabdb.output.display import listed
 from vocabdb.repair.results import Choice
 from vocabdb.store import catalogue
-from vocabdb.targets import Model
-from vocabdb_ingest import weight_files
+from vocabdb.targets import files_at_hand
+from vocabdb.text import listed
+from vocabdb_ingest import Model, weight_files
 
 Advice = tuple[str, str]  # a file, and why
 _RELATIVES_ASKED = 6
@@ -110,7 +109,7 @@ def _by_family(choice: Choice, model: Model, family: list[Model]) -> Iterator[Ad
 def _by_weights(choice: Choice, model: Model, checker: Checker) -> Iterator[Advice]:
     if not any(not file.is_remote for file in weight_files(files_at_hand(model, checker.resolver))):
         return
-    from vocabdb.check.embeddings import EmbeddingCheck  # a fix without weights must not wait for `gguf`
+    from vocabdb.weights.embeddings import EmbeddingCheck  # a fix without weights must not wait for `gguf`
 
     embeddings = EmbeddingCheck(checker.reader, checker.resolver, checker.notify)
     names = [file.name for file in model.model_files.files if file.tokenizer and file.name in choice.files]

@@ -10,13 +10,13 @@ from vocabdb.chat.matrix import Cell
 from vocabdb.chat.rendering import Rendering
 from vocabdb.chat.templates import studied, template_named
 from vocabdb.encode.spelled import spelled
+from vocabdb.inspect.prompt import masked_positions
 from vocabdb.loaders.emulation import TEMPLATE, render_chats
-from vocabdb.loaders.prompt import masked_positions
 from vocabdb.loaders.protocol import Loaded, Loader
 from vocabdb.loaders.transformers.base import Transformers
-from vocabdb.output.display import counted
 from vocabdb.repair.verdict import Verdict
-from vocabdb.targets import Model
+from vocabdb.text import counted
+from vocabdb_ingest import Model
 
 
 def prove_chats(source: Model, copy: Model, loaders: Sequence[Loader], verdict: Verdict) -> None:

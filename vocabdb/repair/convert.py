@@ -10,33 +10,32 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vocabdb.behaviour.compare import between, clearest, compare
+from vocabdb.behaviour.examples import contrast, shortened_by
 from vocabdb.chat.templates import conversation_of
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.running import choose_rules, run_rules
+from vocabdb.edits.draft import Draft
+from vocabdb.edits.writers import InexpressibleError
 from vocabdb.encode.behaviour import Difference
+from vocabdb.encode.probes import texts_around
 from vocabdb.errors import CannotEncodeError, UsageError, suggestion
-from vocabdb.loaders.compare import between, clearest, compare
 from vocabdb.loaders.default import default_stops
 from vocabdb.loaders.emulation import Emulated
-from vocabdb.loaders.examples import contrast, shortened_by
 from vocabdb.loaders.file import LIBRARY_OF, File, OwnLibrary
 from vocabdb.loaders.llama_cpp.emulated import tested_build
 from vocabdb.loaders.llama_cpp.vocabulary import with_stand_in
-from vocabdb.loaders.probes import texts_around
 from vocabdb.loaders.protocol import Loaded, Loader
-from vocabdb.output.display import listed, quoted
 from vocabdb.repair.destination import deliver, holding, on_trial, require_free
-from vocabdb.repair.edits.draft import Draft
 from vocabdb.repair.neighbours import require_harmless
 from vocabdb.repair.original import loaded_by_releases, mismatch, original_of
 from vocabdb.repair.outputs import WRITERS, Files
 from vocabdb.repair.results import Converted, Loss
 from vocabdb.repair.verdict import Verdict, failure_of, require_readers_of_files
-from vocabdb.repair.writers import InexpressibleError
-from vocabdb.targets import Model
+from vocabdb.text import listed, quoted
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import LayerToken, ModelFiles, Tokenizer
+from vocabdb_ingest import LayerToken, Model, ModelFiles, Tokenizer
 
 _ALONE = 5000  # tokens whose texts are tried by themselves; every token is tried among others
 _IN_A_TEXT = 8

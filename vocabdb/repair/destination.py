@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from vocabdb.disk.scratch import scratch_folder, uninterrupted
 from vocabdb.errors import UsageError
-from vocabdb.output.scratch import scratch_folder, uninterrupted
 
 _OWNER_FILE, _OWNER_FOLDER = 0o600, 0o700
 

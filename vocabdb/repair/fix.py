@@ -12,15 +12,14 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import CheckResult, Finding, Use
 from vocabdb.check.rules import rule_named
 from vocabdb.check.running import explained_by, plan_repairs
+from vocabdb.edits.draft import Draft
 from vocabdb.errors import UsageError
 from vocabdb.loaders import as_emulated
-from vocabdb.loaders.disk import on_disk
 from vocabdb.loaders.protocol import Loader
 from vocabdb.loaders.transformers.base import Transformers
 from vocabdb.progress import Progress
 from vocabdb.repair.advice import advised
 from vocabdb.repair.destination import deliver, on_trial, require_free
-from vocabdb.repair.edits.draft import Draft
 from vocabdb.repair.in_place import own_folder, replace_files
 from vocabdb.repair.keys import changed_commands, changed_keys, changed_tokens
 from vocabdb.repair.neighbours import require_harmless
@@ -31,8 +30,8 @@ from vocabdb.repair.source import Source
 from vocabdb.repair.steps import OVERRIDING, Steps, planned
 from vocabdb.repair.trust import Trust, trust_in
 from vocabdb.repair.verdict import Verdict, require_readers_of_files
-from vocabdb.targets import Model, Target
-from vocabdb_ingest import ModelFiles
+from vocabdb.targets import Target, on_disk
+from vocabdb_ingest import Model, ModelFiles
 
 
 @dataclass(frozen=True)

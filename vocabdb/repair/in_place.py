@@ -13,16 +13,16 @@ from pathlib import Path
 
 import msgspec
 
+from vocabdb.disk.backups import BACKUPS, backups_in, digest_of, keep, new_backup
+from vocabdb.disk.files import replacing
+from vocabdb.disk.protection import cache_holding
+from vocabdb.disk.scratch import uninterrupted
 from vocabdb.errors import UsageError
-from vocabdb.output.backups import BACKUPS, backups_in, digest_of, keep, new_backup
-from vocabdb.output.display import listed
-from vocabdb.output.files import replacing
-from vocabdb.output.protection import cache_holding
-from vocabdb.output.scratch import uninterrupted
 from vocabdb.repair.destination import NewFile, staged
 from vocabdb.repair.results import Undone
 from vocabdb.store.manifest import sync_to_disk
-from vocabdb.targets import Model
+from vocabdb.text import listed
+from vocabdb_ingest import Model
 
 _LINK = "link to "
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from vocabdb.loaders.ollama.settings import commands_of_store, is_stored, modelfile_for
 from vocabdb.loaders.protocol import RefusalError
-from vocabdb.output.display import counted
 from vocabdb.repair.results import KeyChange, TokenRename
+from vocabdb.text import counted
 from vocabdb_ingest import MODELFILE, ModelFiles, Tokenizer, header_in
 
 _LONGEST_VALUE = 60

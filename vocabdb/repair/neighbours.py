@@ -6,10 +6,10 @@ from pathlib import Path
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.running import choose_rules, run_rules
+from vocabdb.edits.draft import Draft
 from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.errors import UsageError
-from vocabdb.output.display import listed
-from vocabdb.repair.edits.draft import Draft
+from vocabdb.text import listed
 from vocabdb_ingest import (
     ModelFiles,
     find_embedding_rows,

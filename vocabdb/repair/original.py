@@ -7,20 +7,19 @@ import operator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vocabdb.behaviour.compare import clearest
+from vocabdb.behaviour.examples import contrast
 from vocabdb.check.context import RuleContext
 from vocabdb.check.running import choose_rules, run_rules
+from vocabdb.edits.writers import InexpressibleError
 from vocabdb.encode.behaviour import differences
 from vocabdb.encode.engines import build_excerpt
 from vocabdb.encode.engines.merges import implied_merges
-from vocabdb.loaders.compare import clearest
 from vocabdb.loaders.default import DefaultLoader
 from vocabdb.loaders.emulation import Emulated
-from vocabdb.loaders.examples import contrast
 from vocabdb.loaders.protocol import Loader
-from vocabdb.repair.writers import InexpressibleError
-from vocabdb.targets import Model
 from vocabdb_data.probes import ORDINARY, PROBES
-from vocabdb_ingest import Merges, ModelFiles, Tokenizer
+from vocabdb_ingest import Merges, Model, ModelFiles, Tokenizer
 
 _DISPUTES = ("leading-space-mismatch", "files-disagree")
 _TEXTS = list(PROBES.values())

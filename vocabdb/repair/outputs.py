@@ -7,12 +7,11 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from vocabdb.edits.writers import gguf, ranks, sentencepiece, tokenizer_json
+from vocabdb.edits.writers.side_files import cut_out, listing, role_ids, tokenizer_config
 from vocabdb.loaders.default import default_stops
 from vocabdb.loaders.transformers.emulated.choice import GENERIC, JSON
-from vocabdb.repair.writers import gguf, ranks, sentencepiece, tokenizer_json
-from vocabdb.repair.writers.side_files import cut_out, listing, role_ids, tokenizer_config
-from vocabdb.targets import Model
-from vocabdb_ingest import GENERATION_CONFIG, RANK_PATTERN, TOKENIZER_CONFIG, ModelFiles, Tokenizer
+from vocabdb_ingest import GENERATION_CONFIG, RANK_PATTERN, TOKENIZER_CONFIG, Model, ModelFiles, Tokenizer
 
 Files = dict[str, bytes]  # the vocabulary file last
 

@@ -7,23 +7,21 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
+from vocabdb.behaviour.compare import between, compare, texts_of
+from vocabdb.edits.draft import Draft
 from vocabdb.encode.behaviour import Difference
 from vocabdb.encode.engines import build_excerpt
 from vocabdb.errors import CannotEncodeError
-from vocabdb.loaders.compare import between, compare
 from vocabdb.loaders.default import DefaultLoader, references
 from vocabdb.loaders.file import File, OwnLibrary
 from vocabdb.loaders.llama_cpp.emulated import tested_build
-from vocabdb.loaders.probes import texts_of
 from vocabdb.loaders.protocol import Loaded, Loader
-from vocabdb.output.display import quoted
 from vocabdb.repair.chat_proof import prove_chats
-from vocabdb.repair.edits.draft import Draft
 from vocabdb.repair.trust import Trust
 from vocabdb.repair.verdict import Verdict, failure_of
-from vocabdb.targets import Model
+from vocabdb.text import quoted
 from vocabdb_data.probes import ORDINARY
-from vocabdb_ingest import Tokenizer, drop_ids
+from vocabdb_ingest import Model, Tokenizer, drop_ids
 
 
 @dataclass

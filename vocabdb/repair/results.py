@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from vocabdb.check.findings import Finding
-from vocabdb.output.display import cell_text, quoted
+from vocabdb.text import cell_text, quoted
 
 
 @dataclass(frozen=True)

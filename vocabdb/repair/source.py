@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any
 
+from vocabdb.disk.files import extend_with_hole
+from vocabdb.disk.protection import cache_holding
+from vocabdb.edits.draft import Draft
 from vocabdb.errors import InputError
 from vocabdb.loaders.ollama.settings import commands_of_store, is_stored
-from vocabdb.output.files import extend_with_hole
-from vocabdb.output.protection import cache_holding
 from vocabdb.repair.destination import NewFile, holding
-from vocabdb.repair.edits.draft import Draft
-from vocabdb.targets import Model
 from vocabdb_ingest import (
     MODEL_CONFIG,
     MODELFILE,
@@ -22,6 +21,7 @@ from vocabdb_ingest import (
     SENTENCE_MODULES,
     Folder,
     LocalFile,
+    Model,
     ParsedFile,
     SourceFile,
     fetch_folder,

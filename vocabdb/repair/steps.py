@@ -4,18 +4,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from vocabdb.behaviour.examples import contrast
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import CheckResult, Finding, PlannedFinding
 from vocabdb.check.rules import all_rules
 from vocabdb.check.running import plan_repairs
+from vocabdb.edits.draft import CannotRepairError, Draft, Edit
+from vocabdb.edits.writers import InexpressibleError
 from vocabdb.encode.behaviour import differences
 from vocabdb.errors import CannotEncodeError, InputError, VocabdbError
 from vocabdb.loaders import as_emulated
-from vocabdb.loaders.examples import contrast
 from vocabdb.progress import Progress
-from vocabdb.repair.edits.draft import CannotRepairError, Draft, Edit
 from vocabdb.repair.trust import Trust, contradiction
-from vocabdb.repair.writers import InexpressibleError
 from vocabdb_ingest import ModelFiles
 
 _MOST_STEPS = 40

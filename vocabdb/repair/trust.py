@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vocabdb.edits.draft import Draft
 from vocabdb.encode.behaviour import differences
 from vocabdb.errors import CannotEncodeError, TargetError
-from vocabdb.output.display import listed
-from vocabdb.repair.edits.draft import Draft
-from vocabdb.targets import Model, Resolver, Target
+from vocabdb.targets import Resolver, Target
+from vocabdb.text import listed
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import ModelFiles, ParsedFile, SideFiles
+from vocabdb_ingest import Model, ModelFiles, ParsedFile, SideFiles
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from vocabdb.behaviour.compare import clearest
+from vocabdb.behaviour.examples import contrast
 from vocabdb.encode.behaviour import Difference
 from vocabdb.errors import UsageError
-from vocabdb.loaders.compare import clearest
-from vocabdb.loaders.examples import contrast
 from vocabdb.loaders.protocol import Loader, Outcome, Refused, Unknown
 from vocabdb_ingest import Tokenizer
 

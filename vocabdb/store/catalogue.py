@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from vocabdb.errors import UsageError, suggestion
 from vocabdb.rules_version import RULES_VERSION
 from vocabdb.store.reader import Reader
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
 
 if TYPE_CHECKING:
     import pyarrow as pa

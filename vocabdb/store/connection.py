@@ -15,7 +15,7 @@ from vocabdb.store.manifest import DATA_FOLDER, UNINDEXED, DataFile, Manifest
 from vocabdb.store.migrations.tables import FORMAT_VERSION, has_changed, migrated
 from vocabdb.store.search import sql_string
 from vocabdb.store.tables import TABLES, Table
-from vocabdb.views import load_views
+from vocabdb.store.views import load_views
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

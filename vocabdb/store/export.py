@@ -7,17 +7,17 @@ from pathlib import Path
 
 import duckdb
 
+from vocabdb.disk.backups import keep_replaced
+from vocabdb.disk.scratch import scratch_folder
 from vocabdb.errors import StoreError, UsageError
-from vocabdb.output.backups import keep_replaced
-from vocabdb.output.display import listed
-from vocabdb.output.scratch import scratch_folder
 from vocabdb.store.connection import STORED_PREFIX, ctrl_c_as_interrupt, interruptible, live_rows_sql, open_duckdb
 from vocabdb.store.manifest import Manifest, require_intact
 from vocabdb.store.needs import NEEDED
 from vocabdb.store.search import sql_string
 from vocabdb.store.statements import INNER_SCHEMA, view_statements
 from vocabdb.store.tables import TABLES
-from vocabdb.views import load_views, public_views
+from vocabdb.store.views import load_views, public_views
+from vocabdb.text import listed
 
 _OLDEST_READER = "v1.0.0"
 # A macro is not told the name that its file was attached under. DuckDB gives that name in one place: its hint for a

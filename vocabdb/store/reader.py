@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vocabdb.errors import QueryError, StoreError, suggestion
-from vocabdb.output.display import unique_names
 from vocabdb.store.connection import (
     STORED_PREFIX,
     Connection,
@@ -26,7 +25,8 @@ from vocabdb.store.functions import Tokenise
 from vocabdb.store.guard import require_reading
 from vocabdb.store.integrity import Verified
 from vocabdb.store.manifest import MANIFEST_NAME, DamagedError, Manifest, read_manifest
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
+from vocabdb.text import unique_names
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -12,7 +12,7 @@ from vocabdb.store.manifest import DATA_FOLDER, MANIFEST_NAME, UNINDEXED
 from vocabdb.store.migrations.tables import FORMAT_VERSION, migrated
 from vocabdb.store.search import sql_string
 from vocabdb.store.tables import TABLES, Table
-from vocabdb.views import View, load_views
+from vocabdb.store.views import View, load_views
 
 INNER_SCHEMA = "internal"
 _INNER_NAME = re.compile(r"(FROM|JOIN)\s+(_\w+)")

@@ -7,8 +7,8 @@ from vocabdb.compare.verdicts import Reference, verdict_of
 from vocabdb.store import catalogue, runs
 from vocabdb.store.reader import Reader
 from vocabdb.store.runs import Row
-from vocabdb.targets import Model, Resolver
-from vocabdb_ingest import resemblance
+from vocabdb.targets import Resolver
+from vocabdb_ingest import Model, resemblance
 
 _NEAR = 0.1  # the estimated overlap from which a vocabulary is a relative
 _CONTAINED = 0.8  # the estimated share of a vocabulary that another must have before the two are compared id by id

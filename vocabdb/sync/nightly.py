@@ -13,7 +13,6 @@ from vocabdb.errors import HubAccountError, SourceError
 from vocabdb.ingest.examine import Outcome
 from vocabdb.ingest.results import Failure, IngestResult, Job
 from vocabdb.ingest.run import Run, metadata_of
-from vocabdb.output.display import counted
 from vocabdb.progress import Progress
 from vocabdb.store.integrity import verify_in_turn
 from vocabdb.store.manifest import DamagedError
@@ -35,6 +34,7 @@ from vocabdb.sync.access import confirm_access, sync_cutoffs
 from vocabdb.sync.outage import OutageWatch, outage
 from vocabdb.sync.planning import plans
 from vocabdb.sync.scope import Budget, Scope
+from vocabdb.text import counted
 from vocabdb_ingest import Folder, HubClient, OutOfTimeError, RepoCommit, repo_commit
 
 _DOWNLOAD_THREADS = 6

@@ -10,14 +10,12 @@ from vocabdb.compare.diff import log_entry
 from vocabdb.compare.results import NO_CHANGE
 from vocabdb.errors import UsageError
 from vocabdb.ingest.results import Failure
-from vocabdb.output.display import command_line, counted, markdown_text, quoted, visible
-from vocabdb.output.table import without_empty_columns
-from vocabdb.output.writers import markdown_lines
 from vocabdb.store import runs
 from vocabdb.store.catalogue import revision_rows
 from vocabdb.store.reader import Reader
 from vocabdb.sync.newcomers import newcomers_of
 from vocabdb.targets import Resolver
+from vocabdb.text import command_line, counted, markdown_lines, markdown_text, quoted, visible, without_empty_columns
 
 Row = dict[str, Any]
 _ROWS_SHOWN = 28  # in all the tables together, which then fill two screens

@@ -14,7 +14,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from vocabdb.errors import UsageError, VocabdbError
-from vocabdb.output.display import counted
+from vocabdb.text import counted
 from vocabdb_tui.drawing import bar_chart, shaded_tokens
 from vocabdb_tui.rows import Column, ListRows, Order, Row, Rows, count_column, stored_target
 from vocabdb_tui.screens.dialogs import FormDialog, Question, TextDialog

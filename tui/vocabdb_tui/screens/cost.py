@@ -10,7 +10,7 @@ from textual.binding import BindingType
 
 from vocabdb import Database
 from vocabdb.errors import CannotEncodeError
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_tui.drawing import bar
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.model_list import starting_models

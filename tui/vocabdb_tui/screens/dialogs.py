@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 
 from vocabdb import VocabdbError
-from vocabdb.output.display import cell_text
+from vocabdb.text import cell_text
 from vocabdb_tui.text import HEADING, MUTED, lines, styled
 from vocabdb_tui.widgets.choices import Menu
 from vocabdb_tui.widgets.key_bar import key

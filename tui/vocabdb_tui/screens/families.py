@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from vocabdb import Database, Relative
-from vocabdb.output.display import counted, listed, quoted
+from vocabdb.text import counted, listed, quoted
 from vocabdb_tui.messages import OpenDiff, OpenModel, Side
 from vocabdb_tui.rows import Column, ListRows, QueryRows, Row, count_column, literal
 from vocabdb_tui.screens.nested import NestedPage

@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from vocabdb.output.display import counted
+from vocabdb.text import counted
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.rows import Column, QueryRows, literal, where
 from vocabdb_tui.screens.page import Page

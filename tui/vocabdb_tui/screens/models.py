@@ -11,7 +11,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from vocabdb import Database, VocabdbError
-from vocabdb.output.display import counted, listed
+from vocabdb.text import counted, listed
 from vocabdb_tui.messages import OpenFamilies, OpenModel, Side
 from vocabdb_tui.model_list import family_rows, folded_rows, model_rows
 from vocabdb_tui.rows import Column, QueryRows, Row, count_column

@@ -14,8 +14,8 @@ from textual.message import Message
 
 from vocabdb import Database, Finding, Fixed
 from vocabdb.errors import UsageError
-from vocabdb.output.display import cell_text, copy_name, counted, listed
 from vocabdb.progress import Progress
+from vocabdb.text import cell_text, copy_name, counted, listed
 from vocabdb_tui.drawing import bar, diff_lines
 from vocabdb_tui.rows import stored_target
 from vocabdb_tui.screens.dialogs import FormDialog, MenuDialog, Question

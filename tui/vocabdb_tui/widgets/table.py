@@ -16,7 +16,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from vocabdb.output.display import cell_text, visible
+from vocabdb.text import cell_text, visible
 from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Column, Order, Row, Rows
 from vocabdb_tui.text import fitted

@@ -6,7 +6,7 @@ from vocabdb.chat.matrix import NAMES, Cell
 from vocabdb.chat.properties import Violation
 from vocabdb.chat.properties.texts import subject_of
 from vocabdb.chat.study import Study
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 FINISHED = (
     "an answer",

@@ -7,7 +7,7 @@ from vocabdb.chat.matrix import Cell, unmarked
 from vocabdb.chat.properties import Violation
 from vocabdb.chat.study import Study
 from vocabdb.chat.texts import shared_start
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 Encode = Callable[[list[str]], list[list[int]]]
 _TAG = re.compile(r"<(/?)([a-z_:]{3,30})>|\[(/?)([A-Z_]{3,30})\]|<\|(START|END)_([A-Z_]+)\|>")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from vocabdb.chat.matrix import NAMES, Cell, Field
 from vocabdb.chat.properties import Violation
 from vocabdb.chat.study import Trigger
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 _ENTITY = re.compile(r"&(?:#34|#39|#x27|quot|apos|amp|lt|gt);")
 _PYTHON = re.compile(r"<built-in method [^>]*>|<generator object [^>]*>|dict_(?:items|keys|values)\(|\{'type': 'text'")

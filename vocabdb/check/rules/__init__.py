@@ -2,7 +2,7 @@
 
 A rule's module has a docstring, which is the user's explanation (a one-line summary, then paragraphs); `ERROR_TEXTS`,
 fragments of the error messages that the fault causes; `SYMPTOMS`, in users' own words; and `check(context)`, which
-yields findings. A finding carries its repair, as an edit from `vocabdb.repair.edits`.
+yields findings. A finding carries its repair, as an edit from `vocabdb.edits`.
 
 Four constants are optional. `EXPLAINS` names the rules whose findings are mere consequences of this rule's error or
 warning. `NO_REPAIR` says why an error or warning has no repair. `NEEDS_OPTION` is the option of `check` without which

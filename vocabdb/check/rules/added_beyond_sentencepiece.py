@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import counted, id_ranges, listed, quoted
-from vocabdb.repair.edits.draft import Draft, edit
-from vocabdb.repair.writers.sentencepiece import marked, pieces_of
+from vocabdb.edits.draft import Draft, edit
+from vocabdb.edits.writers.sentencepiece import marked, pieces_of
+from vocabdb.text import counted, id_ranges, listed, quoted
 
 ERROR_TEXTS = ("piece id is out of range", "Out of range: piece id", "Invalid id")
 SYMPTOMS = ("decoding an added token crashes",)

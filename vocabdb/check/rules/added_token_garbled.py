@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from vocabdb.check.context import RuleContext, token_evidence
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import counted, quoted
+from vocabdb.text import counted, quoted
 from vocabdb_ingest import LayerToken, Tokenizer, from_byte_level
 
 ERROR_TEXTS = (

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import counted, listed, quoted
-from vocabdb.repair.edits.added import declare
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.vocabulary import remake
+from vocabdb.edits.added import declare
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.vocabulary import remake
+from vocabdb.text import counted, listed, quoted
 from vocabdb_ingest import LayerToken
 
 ERROR_TEXTS = ("was expected to have ID", "Non-consecutive added token", "Wrong index found for")

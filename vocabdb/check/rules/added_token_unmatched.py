@@ -16,10 +16,10 @@ import msgspec
 
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.edits.added import set_flags
+from vocabdb.edits.draft import Edit
 from vocabdb.encode.engines import Encoder, build_skeleton
-from vocabdb.output.display import counted, quoted
-from vocabdb.repair.edits.added import set_flags
-from vocabdb.repair.edits.draft import Edit
+from vocabdb.text import counted, quoted
 from vocabdb_ingest import LayerToken, Tokenizer
 
 ERROR_TEXTS = (

@@ -21,7 +21,7 @@ from vocabdb.check.templates import (
     for_tools,
     raised,
 )
-from vocabdb.repair.edits.templates import mark_answers
+from vocabdb.edits.templates import mark_answers
 
 ERROR_TEXTS = (
     "does not contain `{% generation %}` keyword",

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.edits.vocabulary import drop_merges
 from vocabdb.encode.engines.merge_faults import BrokenMerge, broken_merges
-from vocabdb.output.display import counted, quoted
-from vocabdb.repair.edits.vocabulary import drop_merges
+from vocabdb.text import counted, quoted
 from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (

@@ -10,12 +10,11 @@ Healthy look-alike: a copy whose files differ, and whose ids do not.
 from collections.abc import Iterator
 from typing import Any
 
+from vocabdb.behaviour.compare import compare, texts_of
+from vocabdb.behaviour.examples import contrast
 from vocabdb.chat.conversation import OPEN_CHATS
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
-from vocabdb.loaders.compare import compare
-from vocabdb.loaders.examples import contrast
-from vocabdb.loaders.probes import texts_of
 from vocabdb.loaders.protocol import Loaded, Refused
 from vocabdb.loaders.transformers.installed import InTransformers
 from vocabdb_ingest import GENERATION_CONFIG, TOKENIZER_CONFIG

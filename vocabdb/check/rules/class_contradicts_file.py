@@ -11,13 +11,13 @@ Healthy look-alike: a class that builds what the file has, and a wrong class tha
 import json
 from collections.abc import Iterator
 
+from vocabdb.behaviour.diagnose import DECODER, Diagnosis, Mismatch
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.loaders.diagnose import DECODER, Diagnosis, Mismatch
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.stages import follow_file
 from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, named_class
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.stages import follow_file
 
 ERROR_TEXTS = (
     "after upgrading transformers",

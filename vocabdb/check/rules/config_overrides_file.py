@@ -10,14 +10,14 @@ Healthy look-alike: a key that agrees with the file.
 import json
 from collections.abc import Iterator
 
+from vocabdb.behaviour.diagnose import DECODER, Diagnosis, Mismatch
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.loaders.diagnose import DECODER, Diagnosis, Mismatch
-from vocabdb.repair.edits.added import set_flags
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.stages import copy_sections, follow_file, set_prefix
-from vocabdb.repair.writers.side_files import listing
+from vocabdb.edits.added import set_flags
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.stages import copy_sections, follow_file, set_prefix
+from vocabdb.edits.writers.side_files import listing
 from vocabdb_ingest import TOKENIZER_CONFIG
 
 ERROR_TEXTS = (

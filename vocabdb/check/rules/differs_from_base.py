@@ -15,6 +15,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
+from vocabdb.behaviour.examples import contrast
 from vocabdb.check.base_template import template_findings
 from vocabdb.check.context import EXAMPLES_KEPT, NotCheckedError, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
@@ -23,21 +24,19 @@ from vocabdb.compare.diff import diff_records, token_summary
 from vocabdb.compare.results import Change, Diff
 from vocabdb.compare.settings import is_conversion
 from vocabdb.compare.tokens import by_id
+from vocabdb.edits.added import declare, set_flags
+from vocabdb.edits.configs import add_stops
+from vocabdb.edits.draft import set_keys, together
+from vocabdb.edits.restoring import CUTTING_OPTIONS, restore_cutting
+from vocabdb.edits.stages import set_bos_and_eos
+from vocabdb.edits.vocabulary import set_names, set_types
+from vocabdb.edits.writers.gguf import TYPES, role_key, role_keys
+from vocabdb.edits.writers.side_files import listing
 from vocabdb.encode.behaviour import Difference
 from vocabdb.loaders.default import answer_ends, load_default
-from vocabdb.loaders.examples import contrast
-from vocabdb.output.display import counted, listed, quoted, stage_text
-from vocabdb.repair.edits.added import declare, set_flags
-from vocabdb.repair.edits.configs import add_stops
-from vocabdb.repair.edits.draft import set_keys, together
-from vocabdb.repair.edits.restoring import CUTTING_OPTIONS, restore_cutting
-from vocabdb.repair.edits.stages import set_bos_and_eos
-from vocabdb.repair.edits.vocabulary import set_names, set_types
-from vocabdb.repair.writers.gguf import TYPES, role_key, role_keys
-from vocabdb.repair.writers.side_files import listing
-from vocabdb.targets import Model
+from vocabdb.text import counted, listed, quoted, stage_text
 from vocabdb_data.probes import ORDINARY
-from vocabdb_ingest import LayerToken, SideFiles, value_key
+from vocabdb_ingest import LayerToken, Model, SideFiles, value_key
 
 ERROR_TEXTS = ("worse after quantisation", "worse after conversion", "differs from the base model")
 SYMPTOMS = (

@@ -12,21 +12,21 @@ Healthy look-alike: a class that is the model's own code, and a bare vocabulary 
 import re
 from collections.abc import Iterator
 
+from vocabdb.behaviour.diagnose import releases_of
 from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.patterns import reference_for
 from vocabdb.check.rules.needs_newer_library import refusal_of
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.draft import Draft, Edit, edit, retype_keys, save_plainly, set_keys, set_values
+from vocabdb.edits.stages import change_stages
 from vocabdb.errors import suggestion
-from vocabdb.loaders.diagnose import releases_of
 from vocabdb.loaders.llama_cpp.emulated import refusal_by_all
 from vocabdb.loaders.llama_cpp.vocabulary import pre_for
 from vocabdb.loaders.protocol import Cause, Loaded, Refused, Unknown
 from vocabdb.loaders.transformers.emulated.refusals import saved_wrongly
 from vocabdb.loaders.transformers.installed import InTransformers
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.draft import Draft, Edit, edit, retype_keys, save_plainly, set_keys, set_values
-from vocabdb.repair.edits.stages import change_stages
+from vocabdb.text import quoted
 from vocabdb_data.classes import sized_by_config
 from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_ingest import (

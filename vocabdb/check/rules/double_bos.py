@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 ERROR_TEXTS = (
     "Added a BOS token to the prompt",

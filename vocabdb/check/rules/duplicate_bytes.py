@@ -13,7 +13,7 @@ from contextlib import suppress
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.errors import CannotEncodeError
-from vocabdb.output.display import counted, quoted
+from vocabdb.text import counted, quoted
 from vocabdb_ingest import Duplicate
 
 ERROR_TEXTS = (

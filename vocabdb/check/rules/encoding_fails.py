@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.edits.configs import set_options
+from vocabdb.encode.probes import sampled_tokens
 from vocabdb.errors import CannotEncodeError
-from vocabdb.loaders.probes import sampled_tokens
-from vocabdb.output.display import listed, quoted
-from vocabdb.repair.edits.configs import set_options
+from vocabdb.text import listed, quoted
 from vocabdb_data.probes import PROBES
 
 ERROR_TEXTS = ("retry-limit-in-match", "Oniguruma error", "Parsing error at position", "only unknown tokens")

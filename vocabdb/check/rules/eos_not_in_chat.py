@@ -13,8 +13,8 @@ from vocabdb.chat.properties import Violation
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.templates import for_chats, raised
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_role_token
+from vocabdb.edits.configs import set_role_token
+from vocabdb.text import quoted
 
 ERROR_TEXTS = (
     "EOS token not found in chat_template",

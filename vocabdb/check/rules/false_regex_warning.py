@@ -16,8 +16,8 @@ from packaging.version import InvalidVersion, Version
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.patterns import known_vocabulary
+from vocabdb.edits.configs import set_options
 from vocabdb.loaders.transformers.emulated import PINNED
-from vocabdb.repair.edits.configs import set_options
 from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG
 
 ERROR_TEXTS = ("incorrect regex pattern", "fix_mistral_regex")

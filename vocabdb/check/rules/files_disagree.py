@@ -12,15 +12,15 @@ one file merely renames is a warning.
 from collections.abc import Iterator
 from itertools import combinations
 
+from vocabdb.behaviour.diagnose import renumbered
 from vocabdb.check.conflicts import Conflict, against_declarations, between_declarations, between_vocabularies
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.siblings import compare_siblings
-from vocabdb.loaders.diagnose import renumbered
-from vocabdb.output.display import counted, id_ranges, listed, quoted
-from vocabdb.repair.edits.added import declare
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.vocabulary import remake, set_names
+from vocabdb.edits.added import declare
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.vocabulary import remake, set_names
+from vocabdb.text import counted, id_ranges, listed, quoted
 from vocabdb_ingest import TOKENIZER_CONFIG, Declaration
 
 ERROR_TEXTS = (

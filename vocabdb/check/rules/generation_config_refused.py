@@ -15,8 +15,8 @@ from packaging.version import Version
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import listed
-from vocabdb.repair.edits.draft import drop_keys
+from vocabdb.edits.draft import drop_keys
+from vocabdb.text import listed
 from vocabdb_ingest import GENERATION_CONFIG
 
 ERROR_TEXTS = (

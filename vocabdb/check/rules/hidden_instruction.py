@@ -19,7 +19,7 @@ from vocabdb.check.templates import (
     every_template,
     from_base,
 )
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 ERROR_TEXTS = ("poisoned", "backdoor", "prompt injection", "instructions that nobody gave", "hidden system prompt")
 SYMPTOMS = (

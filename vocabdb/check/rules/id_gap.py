@@ -13,9 +13,9 @@ import numpy as np
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import counted, listed
-from vocabdb.repair.edits.added import MOST_PLACEHOLDERS
-from vocabdb.repair.edits.vocabulary import blank
+from vocabdb.edits.added import MOST_PLACEHOLDERS
+from vocabdb.edits.vocabulary import blank
+from vocabdb.text import counted, listed
 from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (

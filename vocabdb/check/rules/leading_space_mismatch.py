@@ -15,13 +15,13 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.draft import Edit, together
+from vocabdb.edits.stages import set_prefix
+from vocabdb.edits.vocabulary import set_names
+from vocabdb.edits.writers.side_files import placeholder
 from vocabdb.encode.engines import Encoder, build_skeleton, sample_word
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.draft import Edit, together
-from vocabdb.repair.edits.stages import set_prefix
-from vocabdb.repair.edits.vocabulary import set_names
-from vocabdb.repair.writers.side_files import placeholder
+from vocabdb.text import quoted
 from vocabdb_ingest import LayerToken, Tokenizer
 
 ERROR_TEXTS = (

@@ -9,15 +9,14 @@ Healthy look-alike: a loader that follows the file where transformers overrules 
 
 from collections.abc import Iterator
 
+from vocabdb.behaviour.compare import Comparison, compare, texts_of
+from vocabdb.behaviour.examples import contrast
 from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
-from vocabdb.loaders.compare import Comparison, compare
 from vocabdb.loaders.default import references
-from vocabdb.loaders.examples import contrast
-from vocabdb.loaders.probes import texts_of
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.loaders.transformers.installed import InTransformers
-from vocabdb.output.display import listed
+from vocabdb.text import listed
 from vocabdb_data.probes import ORDINARY, PROBES
 from vocabdb_ingest import TOKENIZER_CONFIG
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import sample_word
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 ERROR_TEXTS = ("no spaces", "missing spaces", "without spaces", "spaces are missing", "streaming")
 SYMPTOMS = ("spaces are missing when streaming or decoding token by token",)

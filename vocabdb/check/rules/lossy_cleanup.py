@@ -12,8 +12,8 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_options
+from vocabdb.edits.configs import set_options
+from vocabdb.text import quoted
 
 ERROR_TEXTS = ("clean_up_tokenization_spaces", "space before punctuation")
 SYMPTOMS = (

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.repair.edits.configs import set_options
+from vocabdb.edits.configs import set_options
 from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG
 
 ERROR_TEXTS = (

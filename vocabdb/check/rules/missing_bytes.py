@@ -16,7 +16,7 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import Encoder
 from vocabdb.errors import CannotEncodeError
-from vocabdb.output.display import counted, id_ranges, quoted
+from vocabdb.text import counted, id_ranges, quoted
 from vocabdb_ingest import NEVER_IN_UTF_8, Tokenizer
 
 ERROR_TEXTS = (

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.missing_bytes import occurs_in_utf8
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.stages import set_fields
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.stages import set_fields
+from vocabdb.text import quoted
 from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = (

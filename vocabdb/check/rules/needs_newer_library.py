@@ -20,6 +20,9 @@ from packaging.version import Version
 
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
+from vocabdb.edits.configs import set_options, set_role_token
+from vocabdb.edits.draft import Draft, edit
+from vocabdb.edits.stages import change_stages
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder, merges_make_every_token, require_outer_stages_load
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.protocol import Loader
@@ -34,9 +37,6 @@ from vocabdb.loaders.tokenizers.features import (
 )
 from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC
 from vocabdb.loaders.transformers.emulated.refusals import READS_EXTRA_TOKENS
-from vocabdb.repair.edits.configs import set_options, set_role_token
-from vocabdb.repair.edits.draft import Draft, edit
-from vocabdb.repair.edits.stages import change_stages
 from vocabdb_ingest import ParsedFile, Tokenizer, as_version_1
 
 ERROR_TEXTS = (

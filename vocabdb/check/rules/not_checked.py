@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import listed
+from vocabdb.text import listed
 
 ERROR_TEXTS = ("trust_remote_code", "contains custom code")
 

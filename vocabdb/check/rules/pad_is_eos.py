@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.templates import raised
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_role_id, set_role_token
-from vocabdb.repair.edits.draft import Edit, together
+from vocabdb.edits.configs import set_role_id, set_role_token
+from vocabdb.edits.draft import Edit, together
+from vocabdb.text import quoted
 from vocabdb_ingest import LayerToken
 
 ERROR_TEXTS = (

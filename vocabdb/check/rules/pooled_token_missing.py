@@ -12,9 +12,9 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.stages import set_bos_and_eos
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.stages import set_bos_and_eos
+from vocabdb.text import quoted
 from vocabdb_ingest import POOLING_CONFIG, TOKENIZER_CONFIG
 
 ERROR_TEXTS = ("embeddings change with the batch", "last token pooling")

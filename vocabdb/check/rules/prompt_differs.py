@@ -13,17 +13,17 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
+from vocabdb.behaviour.compare import parting, prompt_text
 from vocabdb.chat.conversation import OPEN_CHATS
 from vocabdb.chat.matrix import SYSTEM, in_parts
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering
 from vocabdb.chat.templates import default_template
 from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
-from vocabdb.loaders.compare import parting, prompt_text
 from vocabdb.loaders.file import File
 from vocabdb.loaders.ollama.emulated import InOllama
 from vocabdb.loaders.protocol import Loaded
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 ERROR_TEXTS = ("chat template parsing error", "works in transformers but not in ollama", "ollama gibberish", "no-jinja")
 SYMPTOMS = (

@@ -15,7 +15,7 @@ from vocabdb.check.templates import (
     every_template,
     from_base,
 )
-from vocabdb.output.display import listed, quoted
+from vocabdb.text import listed, quoted
 
 ERROR_TEXTS = ("SecurityError", "access to attribute", "is unsafe", "CVE-2024-34359", "template injection")
 SYMPTOMS = (

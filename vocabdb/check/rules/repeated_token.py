@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from vocabdb.check.conflicts import assumed_ids
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.output.display import counted, listed, quoted
-from vocabdb.repair.edits.vocabulary import blank
+from vocabdb.edits.vocabulary import blank
+from vocabdb.text import counted, listed, quoted
 from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value, positions_of, rows_with
 
 ERROR_TEXTS = (

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.stages import set_fields
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.stages import set_fields
 from vocabdb_ingest import TOKENIZER_CONFIG
 
 ERROR_TEXTS = ("not deterministic", "non-deterministic", "different ids each time", "different tokens every time")

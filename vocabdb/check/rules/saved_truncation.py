@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.repair.edits.stages import set_fields
+from vocabdb.edits.stages import set_fields
 
 ERROR_TEXTS = (
     "truncated",

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from vocabdb.check.context import NOT_FILES, RuleContext, source_of
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, keeps_rows_for_codes
-from vocabdb.output.display import listed, quoted
-from vocabdb.repair.edits.configs import set_role_id, set_role_token
-from vocabdb.repair.edits.draft import Edit, together
-from vocabdb.repair.edits.stages import set_bos_and_eos
+from vocabdb.edits.configs import set_role_id, set_role_token
+from vocabdb.edits.draft import Edit, together
+from vocabdb.edits.stages import set_bos_and_eos
+from vocabdb.text import listed, quoted
 from vocabdb_ingest import KNOWN_FAMILY, OLLAMA_STOP, SpecialTokenSetting, Tokenizer
 
 ERROR_TEXTS = (

@@ -16,7 +16,7 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.encode.engines import build_excerpt
 from vocabdb.errors import CannotEncodeError
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_ingest import METASPACE, Tokenizer
 
 ERROR_TEXTS = (

@@ -16,16 +16,16 @@ from dataclasses import replace
 
 import pyarrow.compute as pc
 
+from vocabdb.behaviour.examples import contrast, shortened
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.patterns import reference_for, with_patterns
+from vocabdb.edits.draft import set_keys
+from vocabdb.edits.stages import copy_sections
 from vocabdb.encode.behaviour import Difference, differences
 from vocabdb.encode.engines.splitting import patterns_of
-from vocabdb.loaders.examples import contrast, shortened
+from vocabdb.encode.probes import sampled_tokens, telling_tokens
 from vocabdb.loaders.llama_cpp.vocabulary import pre_for, with_stand_in
-from vocabdb.loaders.probes import sampled_tokens, telling_tokens
-from vocabdb.repair.edits.draft import set_keys
-from vocabdb.repair.edits.stages import copy_sections
 from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_data.probes import ORDINARY, PROBES
 from vocabdb_ingest import METASPACE, Tokenizer, Vocabulary

@@ -21,14 +21,14 @@ from vocabdb.chat.templates import conversation_of
 from vocabdb.check.context import NotCheckedError, RuleContext, token_list
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.templates import for_tools, raised
+from vocabdb.edits.configs import add_stops
+from vocabdb.edits.modelfile import add_stop_word
 from vocabdb.loaders.default import answer_ends, chat_loader
 from vocabdb.loaders.llama_cpp.emulated import LLAMA_CPP
 from vocabdb.loaders.ollama.emulated import OLLAMA
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.loaders.transformers.stops import TOKENIZER, TRANSFORMERS
-from vocabdb.output.display import listed, quoted
-from vocabdb.repair.edits.configs import add_stops
-from vocabdb.repair.edits.modelfile import add_stop_word
+from vocabdb.text import listed, quoted
 from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, SENTENCE_MODULES, LayerToken
 
 ERROR_TEXTS = (

@@ -13,7 +13,7 @@ from vocabdb.chat.stops import markers_in, tokens_named
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.loaders.default import own_conversation
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 ERROR_TEXTS = ("stops after thinking", "stops after the reasoning", "content is empty", "empty answer")
 SYMPTOMS = (

@@ -9,13 +9,13 @@ Healthy look-alike: a vision model's copies, which differ only in how they handl
 
 from collections.abc import Iterator
 
+from vocabdb.behaviour.compare import parting
 from vocabdb.chat.matrix import MESSAGES
 from vocabdb.chat.templates import default_template, studied
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.loaders.compare import parting
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_template
+from vocabdb.edits.configs import set_template
+from vocabdb.text import quoted
 from vocabdb_ingest import ChatTemplate
 
 ERROR_TEXTS = ("processor and tokenizer", "different prompt", "wrong chat template", "template is ignored")

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.shapes import severity_of_shape, violations_of_shape
-from vocabdb.repair.edits.templates import guard_content
+from vocabdb.edits.templates import guard_content
 
 ERROR_TEXTS = (
     'can only concatenate str (not "NoneType") to str',

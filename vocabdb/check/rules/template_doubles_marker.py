@@ -16,7 +16,7 @@ from vocabdb.chat.templates import role_tokens
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.templates import for_chats, raised
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 ERROR_TEXTS = ("2 BOS tokens", "two EOS tokens")
 SYMPTOMS = ("the rendered chat starts with two BOS", "EOS twice", "the end token is duplicated in the rendered chat")

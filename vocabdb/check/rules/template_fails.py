@@ -17,9 +17,9 @@ from vocabdb.chat.templates import default_template
 from vocabdb.check.context import NotCheckedError, RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.templates import Studied, every_template
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_template
-from vocabdb.repair.edits.draft import Edit
+from vocabdb.edits.configs import set_template
+from vocabdb.edits.draft import Edit
+from vocabdb.text import quoted
 from vocabdb_ingest import ChatTemplate
 
 ERROR_TEXTS = (

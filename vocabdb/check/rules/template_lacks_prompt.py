@@ -18,9 +18,9 @@ from vocabdb.chat.texts import shared_start
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.templates import for_chats, for_tools, raised
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import replace_template
-from vocabdb.repair.edits.draft import Edit
+from vocabdb.edits.configs import replace_template
+from vocabdb.edits.draft import Edit
+from vocabdb.text import quoted
 from vocabdb_ingest import ChatTemplate
 
 ERROR_TEXTS = (

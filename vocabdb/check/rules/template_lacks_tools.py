@@ -14,7 +14,7 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.check.templates import (
     for_tools,
 )
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 ERROR_TEXTS = ("does not support tools", "never calls the tool", "tools are ignored")
 SYMPTOMS = (

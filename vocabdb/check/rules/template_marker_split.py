@@ -19,12 +19,12 @@ from vocabdb.chat.templates import default_template
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rules.prompt_differs import REMOVE_TEMPLATE
+from vocabdb.edits.added import declare
+from vocabdb.edits.vocabulary import set_types
+from vocabdb.edits.writers.gguf import CONTROL
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.ollama.emulated import InOllama
-from vocabdb.output.display import counted, listed, quoted
-from vocabdb.repair.edits.added import declare
-from vocabdb.repair.edits.vocabulary import set_types
-from vocabdb.repair.writers.gguf import CONTROL
+from vocabdb.text import counted, listed, quoted
 from vocabdb_ingest import LayerToken
 
 ERROR_TEXTS = (

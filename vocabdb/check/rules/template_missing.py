@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.compare.settings import records_templates
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_ingest import SENTENCE_MODULES
 
 ERROR_TEXTS = (

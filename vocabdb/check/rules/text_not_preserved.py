@@ -17,7 +17,7 @@ from vocabdb.check.rules.added_token_garbled import garbled_tokens
 from vocabdb.encode.engines import Encoder, build_skeleton
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder
 from vocabdb.errors import CannotEncodeError
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest import METASPACE, Pipeline, Tokenizer
 

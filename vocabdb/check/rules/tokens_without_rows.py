@@ -11,11 +11,11 @@ replaced before the lookup. These are notes.
 import re
 from collections.abc import Iterator
 
+from vocabdb.behaviour.diagnose import releases_of
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.rows import rows_evidence
-from vocabdb.loaders.diagnose import releases_of
-from vocabdb.output.display import counted, quoted
+from vocabdb.text import counted, quoted
 
 ERROR_TEXTS = (
     "index out of range in self",

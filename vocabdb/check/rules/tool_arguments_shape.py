@@ -17,7 +17,7 @@ from vocabdb.check.templates import (
     raised,
     require_followed,
 )
-from vocabdb.repair.edits.templates import take_both_shapes
+from vocabdb.edits.templates import take_both_shapes
 
 ERROR_TEXTS = (
     "Can only get item pairs from a mapping",

@@ -26,6 +26,9 @@ from cachetools import LRUCache, cached
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.patterns import with_patterns
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.draft import Edit, together
+from vocabdb.edits.stages import change_stages, copy_sections
 from vocabdb.encode.reachability import (
     ADDED_TOKEN,
     MERGES,
@@ -35,10 +38,7 @@ from vocabdb.encode.reachability import (
     search_all,
     search_sample,
 )
-from vocabdb.output.display import counted, quoted
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.draft import Edit, together
-from vocabdb.repair.edits.stages import change_stages, copy_sections
+from vocabdb.text import counted, quoted
 from vocabdb_ingest import Tokenizer
 
 ERROR_TEXTS = ("glitch token", "under-trained", "SolidGoldMagikarp", "lowercases", "lower-cases", "too many tokens")

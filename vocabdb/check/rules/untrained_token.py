@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 from vocabdb.check.context import EXAMPLES_KEPT, NotCheckedError, RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.measure.results import SPARE_NAME, Suspect
-from vocabdb.output.display import counted, listed, quoted
+from vocabdb.text import counted, listed, quoted
+from vocabdb.weights.results import SPARE_NAME, Suspect
 
 ERROR_TEXTS = ("untrained tokens", "grad_norm nan", "never stops after fine-tuning", "glitch token")
 SYMPTOMS = (

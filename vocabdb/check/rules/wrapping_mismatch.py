@@ -11,16 +11,16 @@ keep its EOS.
 import json
 from collections.abc import Iterator, Mapping
 
+from vocabdb.behaviour.diagnose import releases_of
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
-from vocabdb.loaders.diagnose import releases_of
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.stages import set_bos_and_eos
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.loaders.transformers.emulated import PINNED
 from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC
-from vocabdb.output.display import quoted
-from vocabdb.repair.edits.configs import set_options
-from vocabdb.repair.edits.draft import Edit
-from vocabdb.repair.edits.stages import set_bos_and_eos
+from vocabdb.text import quoted
 from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer
 
 ERROR_TEXTS = (

@@ -10,10 +10,11 @@ Healthy look-alike: models that keep rows for audio or image codes, which their 
 
 from collections.abc import Iterator
 
-from vocabdb.check.context import RowFacts, RuleContext
+from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rows import is_mostly_another_vocabulary, rows_evidence, spare_rows
-from vocabdb.output.display import listed
+from vocabdb.text import listed
+from vocabdb.weights.results import RowFacts
 from vocabdb_data.families import known_vocabularies
 
 ERROR_TEXTS = (

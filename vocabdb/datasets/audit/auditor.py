@@ -18,18 +18,18 @@ from vocabdb.datasets.files import DataFile
 from vocabdb.datasets.rows import Row, batches_of, of_content, rows_of
 from vocabdb.datasets.selection import data_sets
 from vocabdb.datasets.shapes import Sample, Shapes
+from vocabdb.encode.bulk import bulk_encoder
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError
-from vocabdb.loaders.bulk import bulk_encoder
+from vocabdb.inspect.prompt import Prompt
 from vocabdb.loaders.default import load_default
 from vocabdb.loaders.emulation import Emulated, template_for
-from vocabdb.loaders.prompt import Prompt
 from vocabdb.loaders.protocol import Loader, Refused
 from vocabdb.loaders.transformers.emulated import PINNED
-from vocabdb.measure.results import SPARE_NAME
-from vocabdb.output.display import counted, listed, quoted
 from vocabdb.progress import Progress
-from vocabdb.targets import Model
+from vocabdb.text import counted, listed, quoted
+from vocabdb.weights.results import SPARE_NAME
+from vocabdb_ingest import Model
 
 _GZIP_RATIO = 3
 _MEDIA_COLUMNS = {"image", "images", "video", "videos", "audio", "audios"}

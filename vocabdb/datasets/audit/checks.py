@@ -16,7 +16,7 @@ from vocabdb.datasets.shapes import calls_of, texts_of
 from vocabdb.encode.characters import characters_in, holding
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 
 _CONTEXT, _TOKENS_SHOWN = 30, 8  # characters and tokens, on each side
 # Special tokens that a message holds on purpose: they mark reasoning, a tool call, or the place of an image.

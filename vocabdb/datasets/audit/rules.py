@@ -10,7 +10,7 @@ from vocabdb.check.findings import SEVERITIES, Severity
 from vocabdb.datasets.audit.results import DataFinding
 from vocabdb.datasets.rows import Row
 from vocabdb.errors import UsageError, suggestion
-from vocabdb.output.display import counted, listed
+from vocabdb.text import counted, listed
 
 
 @dataclass(frozen=True)

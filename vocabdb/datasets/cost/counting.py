@@ -11,8 +11,8 @@ from vocabdb.datasets.cost.cutting import Cutter, Piece
 from vocabdb.datasets.cost.results import Cost
 from vocabdb.datasets.cost.texts import Text
 from vocabdb.datasets.losses import Losses
+from vocabdb.encode.bulk import bulk_encoder
 from vocabdb.encode.engines import Encoder
-from vocabdb.loaders.bulk import bulk_encoder
 from vocabdb_ingest import Tokenizer
 
 _BATCH = 256_000  # characters

@@ -13,14 +13,14 @@ from vocabdb.datasets.cost.texts import Text
 from vocabdb.datasets.losses import trials_of
 from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.errors import CannotEncodeError, InputError, UsageError
+from vocabdb.inspect.excerpted import excerpted
 from vocabdb.loaders.default import default_tokenizer
-from vocabdb.loaders.excerpted import excerpted
 from vocabdb.process.pool import usable_cores
 from vocabdb.progress import Progress
 from vocabdb.store.catalogue import models_by_tokenizer
 from vocabdb.store.reader import Reader
-from vocabdb.targets import Model, Resolver, Target
-from vocabdb_ingest import Tokenizer
+from vocabdb.targets import Resolver, Target
+from vocabdb_ingest import Model, Tokenizer
 
 TOLERANCE = 0.001  # a model that fails to keep so small a share of a text still ranks by its tokens
 _BUILDING = 1_000_000  # an encoder takes about as long to build as so many characters to count

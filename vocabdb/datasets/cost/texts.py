@@ -15,7 +15,7 @@ from vocabdb.datasets.rows import batches_of, of_content, require_shape, rows_of
 from vocabdb.datasets.selection import is_metadata, is_own_report
 from vocabdb.datasets.shapes import Shapes
 from vocabdb.errors import UsageError
-from vocabdb.output.display import listed, quoted
+from vocabdb.text import listed, quoted
 from vocabdb_data import SAMPLE_TEXTS
 
 _BLOCK = 1 << 20

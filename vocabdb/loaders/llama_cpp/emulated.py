@@ -9,10 +9,9 @@ from vocabdb.loaders.emulation import Emulated
 from vocabdb.loaders.file import alone
 from vocabdb.loaders.llama_cpp.vocabulary import in_tested_build, stop_ids
 from vocabdb.loaders.protocol import Cause, Loader, Outcome, Refused, Unknown, unmeasured
-from vocabdb.output.display import quoted
-from vocabdb.targets import Model
+from vocabdb.text import quoted
 from vocabdb_data.llama_cpp import llama_cpp
-from vocabdb_ingest import ParsedFile
+from vocabdb_ingest import Model, ParsedFile
 
 LLAMA_CPP = "llama.cpp"
 _AGAIN = "Convert the model again."

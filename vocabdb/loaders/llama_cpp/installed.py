@@ -13,18 +13,27 @@ from pathlib import Path
 
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.stops import Stops
+from vocabdb.disk.scratch import scratch_folder
 from vocabdb.errors import CannotEncodeError, LoaderError
 from vocabdb.loaders import process
-from vocabdb.loaders.disk import folder_of
 from vocabdb.loaders.file import alone
 from vocabdb.loaders.llama_cpp.emulated import LLAMA_CPP, has_gguf, stops_of
 from vocabdb.loaders.llama_cpp.served import LlamaServer
 from vocabdb.loaders.llama_cpp.stand_in_model import write_stand_in
 from vocabdb.loaders.program import one_line
-from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome, Refused, Setup, Unknown, bos_and_eos_from
+from vocabdb.loaders.protocol import (
+    BosAndEos,
+    Loaded,
+    Loader,
+    Outcome,
+    Refused,
+    Setup,
+    Unknown,
+    bos_and_eos_from,
+    folder_of,
+)
 from vocabdb.loaders.server import Server
-from vocabdb.output.scratch import scratch_folder
-from vocabdb.targets import Model
+from vocabdb_ingest import Model
 
 _REFUSAL = re.compile(r"gguf_init_from\w+: (.*)|error loading model: (.*)|(GGML_ASSERT\(.*failed)|what\(\):\s*(.*)")
 _TEMPLATE_ERROR = re.compile(

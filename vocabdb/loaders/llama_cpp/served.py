@@ -8,7 +8,7 @@ from typing import Any
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, bos_and_eos_from
 from vocabdb.loaders.server import Served, Server
-from vocabdb.targets import Model
+from vocabdb_ingest import Model
 
 _OWN_KEYS = ("messages", "tools", "add_generation_prompt", "continue_final_message")
 

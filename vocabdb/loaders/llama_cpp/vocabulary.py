@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from vocabdb.encode.engines.splitting import split_by
-from vocabdb.loaders.probes import sampled_tokens
+from vocabdb.encode.probes import sampled_tokens
 from vocabdb_data.llama_cpp import Pre, llama_cpp
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest import BYTE_CHARACTERS, ModelFiles, Settings, Tokenizer, byte_level, split, template

@@ -22,11 +22,10 @@ from vocabdb.loaders.llama_cpp.emulated import refusal_by_all
 from vocabdb.loaders.llama_cpp.vocabulary import in_tested_build, stop_ids, with_pre
 from vocabdb.loaders.ollama.settings import Settings, is_stored, modelfile_for, settings_of
 from vocabdb.loaders.protocol import Loaded, Loader, Outcome, RefusalError, Refused, Unknown, unmeasured
-from vocabdb.output.display import quoted
-from vocabdb.targets import Model
+from vocabdb.text import quoted
 from vocabdb_data.llama_cpp import llama_cpp
 from vocabdb_data.ollama import ollama
-from vocabdb_ingest import OLLAMA_STOP
+from vocabdb_ingest import OLLAMA_STOP, Model
 
 OLLAMA = "Ollama"
 _URL = "http://127.0.0.1:11434"

@@ -17,7 +17,7 @@ from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.errors import CannotEncodeError, LoaderError
 from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome, Refused, Setup
 from vocabdb.loaders.server import Reply, Served, Server
-from vocabdb.targets import Model
+from vocabdb_ingest import Model
 
 _RENDERS_ONLY = Version("0.12")  # earlier releases ignore `_debug_render_only`, and generate a whole answer
 _NO_ANSWER = {"num_predict": 2, "stop": [""]}  # with 1, its own engine ends before it looks for a stop word

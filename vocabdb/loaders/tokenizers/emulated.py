@@ -9,8 +9,7 @@ from vocabdb.loaders.emulation import Emulated
 from vocabdb.loaders.file import alone
 from vocabdb.loaders.protocol import Cause, Loader, Outcome, Refused, Unknown, unmeasured
 from vocabdb.loaders.tokenizers.features import ADDED_AGAIN, VERSION_2, entries_added_again, needs_of
-from vocabdb.targets import Model
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import Model, Tokenizer
 
 OLDEST, NEWEST = Version("0.13.2"), Version("1.0.1")  # scripts/measure_releases.py has run each release between
 

@@ -7,7 +7,7 @@ from vocabdb.loaders.file import alone
 from vocabdb.loaders.process import JsonLines
 from vocabdb.loaders.program import Program
 from vocabdb.loaders.protocol import Outcome, Setup, Unknown
-from vocabdb.targets import Model
+from vocabdb_ingest import Model
 
 _OPERATIONS = Path(__file__).with_name("operations.py")
 

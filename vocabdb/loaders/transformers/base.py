@@ -6,9 +6,8 @@ from typing import Any
 from packaging.version import Version
 
 from vocabdb.loaders.protocol import Loader, Outcome
-from vocabdb.targets import Model
 from vocabdb_data.classes import MAJORS, ReleaseFacts, newest
-from vocabdb_ingest import ModelFiles
+from vocabdb_ingest import Model, ModelFiles
 
 Options = dict[str, Any]  # keys of tokenizer_config.json
 

@@ -25,10 +25,17 @@ from vocabdb.loaders.protocol import Cause, Outcome, Refused, Setup, Unknown
 from vocabdb.loaders.transformers.base import Options, Transformers
 from vocabdb.loaders.transformers.emulated import EmulatedTransformers
 from vocabdb.loaders.transformers.stops import by_generate, stops_of
-from vocabdb.output.display import quoted
-from vocabdb.targets import Model
+from vocabdb.text import quoted
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import GENERATION_CONFIG, TOKENIZER_CONFIG, SideFiles, Tokenizer, read_vocabulary_file, template
+from vocabdb_ingest import (
+    GENERATION_CONFIG,
+    TOKENIZER_CONFIG,
+    Model,
+    SideFiles,
+    Tokenizer,
+    read_vocabulary_file,
+    template,
+)
 
 _OPERATIONS = Path(__file__).with_name("operations.py")
 _HELPERS = ("sentencepiece", "protobuf", "jinja2", "tiktoken", "blobfile")  # without these it cannot read some folders

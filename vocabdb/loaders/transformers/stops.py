@@ -1,8 +1,7 @@
 """The ids at which transformers' `generate()` stops, and those at which engines that go by the tokenizer's EOS stop."""
 
 from vocabdb.chat.stops import Stops
-from vocabdb.targets import Model
-from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, MODEL_CONFIG, ModelFiles, SideFiles
+from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, MODEL_CONFIG, Model, ModelFiles, SideFiles
 
 TRANSFORMERS, TOKENIZER = "transformers", "the tokenizer's EOS"
 

@@ -12,7 +12,7 @@ from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.loaders.file import File
 from vocabdb.loaders.protocol import BosAndEos, Library, Loaded, Loader, bos_and_eos_from
 from vocabdb.loaders.server import KeyWantedError, Served, Server
-from vocabdb.targets import Model
+from vocabdb_ingest import Model
 
 _PROGRAMS = {"vllm": "vLLM", "sglang": "SGLang"}
 _OWN_KEYS = ("messages", "tools", "add_generation_prompt", "continue_final_message")

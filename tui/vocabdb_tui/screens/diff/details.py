@@ -12,7 +12,7 @@ from vocabdb.compare.behaviour import BOS_AND_EOS
 from vocabdb.compare.ids import IdRun, id_runs
 from vocabdb.compare.results import Shift
 from vocabdb.compare.wording import Section, sections_of
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_tui.cuts import Cutting, lay_out
 from vocabdb_tui.drawing import diff_lines
 from vocabdb_tui.messages import OpenModel, OpenPlayground, OpenSql, Request, Side

@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from vocabdb import Database
-from vocabdb.output.display import listed, quoted, spelling_of
+from vocabdb.text import listed, quoted, spelling_of
 from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Row
 from vocabdb_tui.screens.model.pane import Pane

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from textual.app import ComposeResult
 from textual.content import Content
 
-from vocabdb.output.display import counted, quoted
+from vocabdb.text import counted, quoted
 from vocabdb_tui.rows import Column, QueryRows, Row, literal, stored_target, where
 from vocabdb_tui.screens.dialogs import TextDialog
 from vocabdb_tui.screens.model.pane import Pane

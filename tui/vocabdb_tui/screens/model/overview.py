@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.message import Message
 
 from vocabdb import Database, Finding
-from vocabdb.output.display import counted, listed, quoted
+from vocabdb.text import counted, listed, quoted
 from vocabdb_tui.drawing import bar_chart, pipeline_diagram, pipeline_settings
 from vocabdb_tui.messages import REVISION_DIGITS, OpenSql
 from vocabdb_tui.rows import Row, literal, stored_target

@@ -11,7 +11,7 @@ from textual.content import Content
 
 from vocabdb import Database
 from vocabdb.check.findings import chat_text
-from vocabdb.output.display import counted, visible, visible_lines
+from vocabdb.text import counted, visible, visible_lines
 from vocabdb_tui.drawing import shaded_tokens
 from vocabdb_tui.rows import Column, ListRows, Row, stored_target
 from vocabdb_tui.screens.model.pane import Pane
@@ -22,7 +22,7 @@ from vocabdb_tui.widgets.search import RowFilter
 from vocabdb_tui.widgets.table import Table
 
 if TYPE_CHECKING:
-    from vocabdb.loaders.template_matrix import TemplateMatrix, TriedChat
+    from vocabdb.inspect.template_matrix import TemplateMatrix, TriedChat
 
 _PROPERTIES = ("renders", "texts", "prefix", "mask")
 _LONGEST_SOURCE = 60_000  # characters

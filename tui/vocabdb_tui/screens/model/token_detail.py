@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from textual.content import Content
 
 from vocabdb import Database
-from vocabdb.output.display import cell_text, counted, quoted, spelling_of, visible
+from vocabdb.text import cell_text, counted, quoted, spelling_of, visible
 from vocabdb_tui.rows import Row, stored_target
 from vocabdb_tui.text import HEADING, MUTED, labelled, lines, steady, styled
 

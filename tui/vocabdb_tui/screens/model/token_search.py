@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 from vocabdb.errors import UsageError
-from vocabdb.output.display import unspelled
 from vocabdb.store.search import Mode, token_condition
+from vocabdb.text import unspelled
 from vocabdb_tui.rows import literal
 
 MODES = {

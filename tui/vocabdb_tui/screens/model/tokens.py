@@ -11,7 +11,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from vocabdb import Database, Finding, VocabdbError
-from vocabdb.output.display import counted, quoted, spelling_of, visible
+from vocabdb.text import counted, quoted, spelling_of, visible
 from vocabdb_tui.rows import Column, QueryRows, Row, stored_target, where
 from vocabdb_tui.screens.listing import ListingScreen
 from vocabdb_tui.screens.model.pane import Pane

@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.message import Message
 
 from vocabdb import Database
-from vocabdb.output.display import counted, listed, quoted
+from vocabdb.text import counted, listed, quoted
 from vocabdb_tui.drawing import bar
 from vocabdb_tui.rows import Column, ListRows, Row, stored_target
 from vocabdb_tui.screens.dialogs import FormDialog, Question

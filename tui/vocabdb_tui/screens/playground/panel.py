@@ -8,7 +8,7 @@ from functools import partial
 from textual.dom import DOMNode
 
 from vocabdb import Database, Decoding, Encoding, Prompt
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_tui.cuts import TOKENS_SHOWN, Cutting
 from vocabdb_tui.rows import stored_target
 from vocabdb_tui.text import steady

@@ -10,7 +10,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from vocabdb import Database
-from vocabdb.output.display import counted
+from vocabdb.text import counted
 from vocabdb_tui.drawing import bar
 from vocabdb_tui.model_list import starting_models, with_templates
 from vocabdb_tui.screens.page import Page

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from textual.content import Content
 
 from vocabdb import Database, Why
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_tui.cuts import Cutting, label_of
 from vocabdb_tui.rows import stored_target
 from vocabdb_tui.text import HEADING, MUTED, fitted, lines, steady, styled

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from vocabdb import Database
-from vocabdb.output.display import visible
 from vocabdb.store.catalogue import Column
 from vocabdb.store.functions import FUNCTIONS
+from vocabdb.text import visible
 from vocabdb_tui.screens.sql.results import code_of
 
 _KEYWORDS = (

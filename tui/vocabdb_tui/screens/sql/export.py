@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from vocabdb import Database
+from vocabdb.cli.writers import WRITERS
+from vocabdb.disk.files import replacing, write_parquet
 from vocabdb.errors import UsageError
-from vocabdb.output.display import spreadsheet_text, visible
-from vocabdb.output.files import replacing, write_parquet
-from vocabdb.output.writers import WRITERS, plain
+from vocabdb.text import plain, spreadsheet_text, visible
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 Values = Iterable[Sequence[Any]]

@@ -9,9 +9,9 @@ from textual.binding import BindingType
 from textual.widgets import Tree
 from textual.widgets.tree import TreeNode
 
-from vocabdb.output.display import visible
 from vocabdb.store.catalogue import Column
-from vocabdb.views import public_views
+from vocabdb.store.views import public_views
+from vocabdb.text import visible
 from vocabdb_data import saved_queries
 from vocabdb_tui.widgets.key_bar import key, quiet_key
 from vocabdb_tui.workspace import InWorkspace

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from vocabdb import Database
-from vocabdb.output.display import cell_text
+from vocabdb.text import cell_text
 from vocabdb_tui.rows import Column, Order, Row, Rows, holds, is_number
 
 MOST_ROWS = 100_000

@@ -10,8 +10,8 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from vocabdb.errors import UsageError
-from vocabdb.output.display import counted
 from vocabdb.store.catalogue import Column
+from vocabdb.text import counted
 from vocabdb_tui.messages import OpenModel
 from vocabdb_tui.screens.dialogs import FormDialog, Question, record_dialog
 from vocabdb_tui.screens.page import Page

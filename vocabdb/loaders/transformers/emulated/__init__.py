@@ -14,9 +14,8 @@ from vocabdb.loaders.transformers.base import Options, Transformers, is_for_tran
 from vocabdb.loaders.transformers.emulated.loading import Attempt
 from vocabdb.loaders.transformers.emulated.refusals import READS_EXTRA_TOKENS
 from vocabdb.loaders.transformers.stops import stops_of
-from vocabdb.targets import Model
 from vocabdb_data.classes import MAJORS, measured, release
-from vocabdb_ingest import SideFiles
+from vocabdb_ingest import Model, SideFiles
 
 
 class EmulatedTransformers(Transformers):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from vocabdb.loaders.protocol import RefusalError
 from vocabdb.loaders.transformers.emulated.added import Additions
 from vocabdb.loaders.transformers.emulated.refusals import ROLES
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_data.classes import TEXT
 from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer, template
 

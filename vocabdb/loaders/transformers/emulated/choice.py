@@ -3,7 +3,7 @@
 from packaging.version import Version
 
 from vocabdb.loaders.protocol import RefusalError, UnknownError
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_data.classes import ReleaseFacts
 from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, SideFiles
 

@@ -13,7 +13,7 @@ from vocabdb.loaders.transformers.emulated.added import Additions
 from vocabdb.loaders.transformers.emulated.bos_and_eos import wrapped
 from vocabdb.loaders.transformers.emulated.choice import JSON, NOTICES_BYTE_LEVEL, choose_class
 from vocabdb.loaders.transformers.emulated.sources import source_names
-from vocabdb.output.display import listed
+from vocabdb.text import listed
 from vocabdb_data.classes import AS_IN_FILE, ReleaseFacts, TokenizerClass
 from vocabdb_data.families import split_patterns
 from vocabdb_ingest import (

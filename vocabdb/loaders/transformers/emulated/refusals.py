@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from packaging.version import Version
 
 from vocabdb.loaders.protocol import RefusalError, UnknownError
-from vocabdb.output.display import quoted
+from vocabdb.text import quoted
 from vocabdb_data.classes import ReleaseFacts, TokenizerClass
 from vocabdb_ingest import (
     ADDED_TOKENS,

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from vocabdb.loaders.protocol import RefusalError
 from vocabdb.loaders.transformers.emulated.choice import GENERIC_FIX, JSON, TO_GENERIC
-from vocabdb.output.display import listed
+from vocabdb.text import listed
 from vocabdb_data.classes import ReleaseFacts
 from vocabdb_ingest import TOKENIZER_CONFIG, is_customary
 

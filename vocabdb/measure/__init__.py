@@ -1,1 +1,0 @@
-"""Measurements of a single model: an overview, tables of its tokens, and tests of its embedding weights."""
