@@ -3,6 +3,7 @@
 from .check.excerpts import Excerpt as Excerpt
 from .check.findings import CheckResult as CheckResult
 from .check.findings import Finding as Finding
+from .check.weights import Weighing as Weighing
 from .compare.family import Relative as Relative
 from .compare.results import Change as Change
 from .compare.results import Diff as Diff
@@ -32,4 +33,3 @@ from .snapshots.results import Published as Published
 from .snapshots.results import Pulled as Pulled
 from .sync.report import RunReport as RunReport
 from .sync.scope import Scope as Scope
-from .weights.embeddings import Weighing as Weighing

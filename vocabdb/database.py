@@ -7,14 +7,12 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict, replace
-from functools import cache, cached_property
-from itertools import chain
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from vocabdb.check.findings import Finding, uses_named
-from vocabdb.errors import StoreError, TargetError, UsageError, VocabdbError
+from vocabdb.check.findings import Finding, findings_of, uses_named
+from vocabdb.errors import StoreError
 from vocabdb.hub import open_client
 from vocabdb.ingest.results import IngestResult
 from vocabdb.progress import Progress
@@ -30,6 +28,7 @@ if TYPE_CHECKING:
     from vocabdb.check.excerpts import Excerpt
     from vocabdb.check.explain import Explanation
     from vocabdb.check.findings import CheckResult
+    from vocabdb.check.weights import Weighing
     from vocabdb.compare.family import Relative
     from vocabdb.compare.results import Diff, LogEntry, Match
     from vocabdb.datasets.audit.auditor import Auditor
@@ -56,7 +55,7 @@ if TYPE_CHECKING:
     from vocabdb.sync.report import RunReport
     from vocabdb.sync.scope import Scope
     from vocabdb.targets import Resolver
-    from vocabdb.weights.embeddings import Weighing
+    from vocabdb.weights.embeddings import EmbeddingCheck
     from vocabdb_ingest import Model
 
 
@@ -64,7 +63,6 @@ Target = str | os.PathLike[str]
 Data = Mapping[str, Target] | None
 Result = TypeVar("Result")
 SIMILAR_VOCABULARIES = 12
-_REJECTIONS_SHOWN = 5
 DEFAULT_WAIT_SECONDS = 60.0
 WORKER_TASKS = "vocabdb.ingest.tasks"
 
@@ -185,14 +183,7 @@ class Database:
             uses=uses,
             deep=deep,
         )
-        findings: list[Finding] = []
-        for model in models:
-            if model.error is not None:
-                raise TargetError(model.error)
-            if model.crashed:
-                raise VocabdbError(f"{model.model}: {model.crash_message}")
-            findings += model.findings
-        return findings
+        return findings_of(models)
 
     def check_each(
         self,
@@ -212,39 +203,33 @@ class Database:
         """Check as `check` does, but yield a result for each model in the folder or repo `target`, healthy ones too."""
         self._executor.warm_up(1)
         from vocabdb.check.baseline import Baseline
-        from vocabdb.check.checker import Options
+        from vocabdb.check.checker import Request
+        from vocabdb.check.context import CheckOptions
         from vocabdb.check.running import choose_rules
         from vocabdb.weights.files import paired_rows
 
-        options = Options(
-            [rule.name for rule in choose_rules(select, ignore)],
-            paired_rows(weights, rows),
-            self._loaders.named(libraries, loaders),
-            None if against is None else self._resolver.with_vocabulary_or_template(against),
-            None if baseline is None else Baseline.read(Path(baseline)),
-            None if weights is None else Path(weights),
-            uses_named(uses),
-            is_deep=deep or bool(select),
+        request = Request(
+            rules=[rule.name for rule in choose_rules(select, ignore)],
+            rows=paired_rows(weights, rows),
+            options=CheckOptions(
+                loaders=self._loaders.named(libraries, loaders),
+                base=None if against is None else self._resolver.with_vocabulary_or_template(against),
+                uses=uses_named(uses),
+                is_deep=deep or bool(select),
+            ),
+            weights=_path(weights),
+            baseline=None if baseline is None else Baseline.read(Path(baseline)),
         )
-        return self._checker.check(self._resolver.all(target), options)
+        return self._checker.check(self._resolver.all(target), request)
 
     def explain(self, text: str, target: Target | None = None) -> "list[Explanation]":
         """Return the rules that could explain `text`, an error message or a symptom, the likeliest first.
 
         With a `target` model, each result says whether that model has the fault.
         """
-        from vocabdb.check.checker import Options
-        from vocabdb.check.explain import explain, settled, uses_for
-        from vocabdb.check.rules import RULE_NAMES
+        from vocabdb.check.explain import explain, explain_for
 
-        candidates = explain(text)
-        if target is None:
-            return candidates
-        options = Options(RULE_NAMES, uses=uses_named(uses_for(candidates)))
-        (result,) = self._checker.check(iter([self._resolver.one(target)]), options)
-        if result.error is not None:
-            raise TargetError(result.error)
-        return settled(text, candidates, result)
+        return explain(text) if target is None else explain_for(text, self._resolver.one(target), self._checker)
 
     def fix(
         self,
@@ -264,13 +249,18 @@ class Database:
 
         `trust` is the file or the other model to follow where files disagree. `uses` are as in `check`.
         """
-        from vocabdb.repair.fix import Request, plan_fix
+        from vocabdb.repair.fix import Request, destination_of, plan_fix
 
-        if bool(into) == in_place and (in_place or not dry_run):
-            raise UsageError("give either --into, for a copy, or --in-place; --dry-run only shows the edit")
-        named = self._loaders.named(libraries, loaders)
-        folder = None if in_place else Path(into or "")
-        request = Request(folder, trust, named, select, dry_run, uses_named(uses), progress)
+        folder = destination_of(into, in_place, dry_run)
+        request = Request(
+            into=folder,
+            trust=trust,
+            loaders=self._loaders.named(libraries, loaders),
+            select=select,
+            dry_run=dry_run,
+            uses=uses_named(uses),
+            progress=progress,
+        )
         plan = plan_fix(self._resolver.one(target), request, self._checker)
         return plan.result if dry_run else plan.write(folder)
 
@@ -319,23 +309,11 @@ class Database:
 
         For a stored model, the result is stored too.
         """
-        from vocabdb.store.save import save_embedding_check
-        from vocabdb.weights.embeddings import EmbeddingCheck
+        from vocabdb.check.weights import stored, weighing_of
 
-        model, embeddings = (
-            self._resolver.with_vocabulary(target),
-            EmbeddingCheck(self._reader, self._resolver, self._notify),
-        )
-        result = embeddings.run(model, None if weights is None else Path(weights), verdict_only)
-        if model.stored is None or model.file is not None:
-            return result
-        try:
-            with self._writer("weights") as writer:
-                save_embedding_check(writer, model.stored, asdict(result))
-        except StoreError as error:  # the answer may have taken long, and must not be lost with it
-            self._notify(f"the result is not stored: {error}")
-            return result
-        return replace(result, is_stored=True)
+        model = self._resolver.with_vocabulary(target)
+        measured = self._embeddings.measure(model, _path(weights), verdict_only)
+        return stored(model, weighing_of(model, measured), partial(self._writer, "weights"), self._notify)
 
     def cost(
         self,
@@ -376,14 +354,12 @@ class Database:
 
         `columns` maps a field such as `prompt` to the column that holds it. `progress` counts bytes.
         """
-        from vocabdb.datasets.audit.rules import rules_named
-        from vocabdb.weights.embeddings import EmbeddingCheck
+        from vocabdb.check.rules.in_data import rules_of_audit
 
-        ignored, target = rules_named(ignore), self._resolver.with_vocabulary(model)
+        ignored = rules_of_audit(ignore)
+        target = self._resolver.with_vocabulary(model)
         auditor = self._auditor(data, target, library, max_length, response_template, columns or {})
-        embeddings = EmbeddingCheck(self._reader, self._resolver, self._notify)
-        is_wanted = "untrained-token" not in ignored
-        untrained = embeddings.untrained(target, Path(weights) if weights else None) if is_wanted else None
+        untrained = None if "untrained-token" in ignored else self._embeddings.untrained(target, _path(weights))
         return auditor.audit(untrained, ignored, progress)
 
     def audit_row(
@@ -421,30 +397,11 @@ class Database:
         A `library` release or a real `loader` gives the ids and prompts of each model that it can read. A `loader` that
         is a server is asked only for `b`.
         """
-        from vocabdb.compare.behaviour import Side
-        from vocabdb.compare.diff import full_diff, template_diff
-        from vocabdb.targets import on_disk
+        from vocabdb.check.running import messages_of
+        from vocabdb.compare.diff import diff_of
 
-        named, models = self._loaders.one(library, loader), self._resolver.pair(a, b)
-        if any(model.model_files.is_lone_template for model in models):
-            _require_no_loader(named)
-            return template_diff(*models)
-        if named and not any(map(named.reads, models)):
-            raise UsageError(f"{named} reads neither {models[0].name} nor {models[1].name}; name another loader")
-        is_server = named and named.is_real and not named.needs_files
-        with (
-            on_disk(models[0], [named], self._resolver) as first,
-            on_disk(models[1], [named], self._resolver) as second,
-        ):
-            sides = Side.of(first, None if is_server else named), Side.of(second, named)
-            return full_diff(*sides, [self._quick_findings(model) for model in models], texts)
-
-    def _quick_findings(self, model: "Model") -> dict[str, str]:
-        from vocabdb.check.context import RuleContext
-        from vocabdb.check.running import choose_rules, run_rules
-
-        findings = run_rules(RuleContext(model.model_files), choose_rules()).findings
-        return {f"{found.severity} {found.rule}": found.message for found in findings}
+        named = self._loaders.one(library, loader)
+        return diff_of(self._resolver.pair(a, b), named, texts, self._resolver, messages_of)
 
     def id_map(self, a: Target, b: Target) -> "pa.Table":
         """Return a table of each token's id in model `a` (`old_id`) and in model `b` (`new_id`), to move embeddings.
@@ -480,18 +437,12 @@ class Database:
         compared; notices tell of that cut, and why near models cannot draft. With `other`, only that model's match is
         returned.
         """
-        from vocabdb.compare.similar import find_similar, pair_match, shortlist
+        from vocabdb.compare.similar import nearest_models, pair_match
 
         model = self._resolver.one(target)
         if other is not None:
             return [pair_match(model, self._resolver.one(other), draft)]
-        vocabularies = shortlist(self._reader, model)
-        if limit and len(vocabularies) > limit:
-            self._notify(f"cut to the nearest {limit} of {len(vocabularies):,} vocabularies; --limit 0 compares all")
-        found = find_similar(self._reader, self._resolver.stored_models, model, vocabularies[: limit or None], draft)
-        for match in [match for match in found if match.rejected][:_REJECTIONS_SHOWN]:
-            self._notify(f"{match.model} is near, and cannot draft for it: {match.rejected}")
-        return [match for match in found if not match.rejected]
+        return nearest_models(self._reader, self._resolver.stored_models, model, draft, limit, self._notify)
 
     def encode(
         self,
@@ -557,17 +508,10 @@ class Database:
         Each named list and each row of a tensor gives its own result. With no `targets`, the most downloaded stored
         tokenizers are tried, and those that lack the fewest ids come first.
         """
-        from vocabdb.inspect.decoding import decoding_of, ids_in, likely_models
+        from vocabdb.inspect.encoding import decodings_of
 
-        sequences = ids_in(ids) if isinstance(ids, str) else [("", [*map(int, ids)])]
-        named, found = self._loaders.one(library, loader), []
-        stored = () if targets else likely_models(self._reader, [row for _, row in sequences], self._notify)
-        for model in chain(
-            map(self._resolver.with_vocabulary, targets), filter(None, map(self._resolver.stored, stored))
-        ):
-            with self._loaded_models.opened(model, named) as loaded:
-                found += [decoding_of(model.name, loaded, row, label) for label, row in sequences]
-        return found if targets else sorted(found, key=lambda each: len(each.missing))
+        named = self._loaders.one(library, loader)
+        return decodings_of(ids, targets, named, self._loaded_models, self._reader, self._notify)
 
     def prompt(
         self,
@@ -583,16 +527,10 @@ class Database:
         `messages` is a list, or a dict of `messages`, `tools` and other variables. A model of Ollama's store, or a GGUF
         with a Modelfile, is shown as Ollama sends it, unless `template` is named.
         """
-        from vocabdb.inspect.prompt import prompt_of, prompt_of_template, variables_of
-        from vocabdb.loaders.default import chat_loader
+        from vocabdb.inspect.prompt import prompt_for
 
-        model, chat = self._resolver.with_vocabulary_or_template(target), variables_of(messages)
-        if model.model_files.is_lone_template:
-            _require_no_loader(library or loader)
-            return prompt_of_template(model, chat)
-        named = self._loaders.one(library, loader) or (None if template else chat_loader(model))
-        with self._loaded_models.opened(model, named) as loaded:
-            return prompt_of(model, loaded, chat, template)
+        model = self._resolver.with_vocabulary_or_template(target)
+        return prompt_for(model, messages, template, self._loaders.one(library, loader), self._loaded_models)
 
     def matrix(self, target: Target, *, template: str | None = None) -> "TemplateMatrix":
         """Try a chat template on the test conversations, and return each one's verdicts, tokens and loss mask."""
@@ -685,19 +623,16 @@ class Database:
         progress: Progress | None = None,
     ) -> IngestResult:
         """Store the tokenizers of files, folder trees and Hub ids. Failures are listed in the result, not raised."""
-        if not (sources or hf_cache or ollama):
-            raise UsageError("name a file, a folder or a Hub id, or give --hf-cache or --ollama")
-        if name is not None and (len(sources) != 1 or not name.strip() or not name.isprintable()):
-            raise UsageError("--name takes printable text and one source; ingest revisions one by one, oldest first")
+        from vocabdb.ingest.results import require_sources
+
+        require_sources(sources, name, hf_cache or ollama)
         self._executor.warm_up(0 if scheduler else 2)
-        from vocabdb.ingest import jobs as found
         from vocabdb.ingest.commands import ingest
+        from vocabdb.ingest.jobs import named_jobs
 
         with self._run("ingest", deep, scheduler) as run:
-            client = cache(lambda: open_client(self.offline, spent=run.spent))
-            jobs = [(os.fspath(s), found.jobs_for(s, name, client, history, self._notify)) for s in sources]
-            jobs += [("--hf-cache", found.cache_jobs())] if hf_cache else []
-            jobs += [("--ollama", found.ollama_jobs())] if ollama else []
+            client = partial(open_client, self.offline, spent=run.spent)
+            jobs = named_jobs(sources, name, client, self._notify, history=history, hf_cache=hf_cache, ollama=ollama)
             ingest(run, jobs, progress)
         return run.result
 
@@ -850,6 +785,12 @@ class Database:
 
         return Checker(self._reader, self._resolver, self._executor, self._notify)
 
+    @property
+    def _embeddings(self) -> "EmbeddingCheck":
+        from vocabdb.weights.embeddings import EmbeddingCheck
+
+        return EmbeddingCheck(self._reader, self._resolver, self._notify)
+
     @cached_property
     def _executor(self) -> "IsolatedExecutor":
         from vocabdb.process.pool import IsolatedExecutor
@@ -894,9 +835,8 @@ class Database:
             yield Run(writer, executor, command, deep, self._notify)
 
 
-def _require_no_loader(named: object) -> None:
-    if named:
-        raise UsageError(f"{named} cannot load a template alone; put it into a model's folder as chat_template.jinja")
+def _path(target: Target | None) -> Path | None:
+    return None if target is None else Path(target)
 
 
 def connect(

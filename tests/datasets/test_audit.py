@@ -14,7 +14,7 @@ from tests.support.builders import with_added, write
 from tests.support.data_sets import FORMATS, as_jsonl, assistant, chats, saved, user
 from tests.support.templates import chat_model, chatml, with_tools
 from tests.support.weights import as_safetensors, tokenizer_of, trained, words
-from vocabdb.datasets.audit.rules import RULES
+from vocabdb.check.rules.in_data import IN_DATA
 from vocabdb_data import EXAMPLES
 
 GOOD = {"messages": [user("Name a colour"), assistant("Teal")]}
@@ -276,4 +276,4 @@ def test_the_tables_and_the_exit_codes(cli, model, tmp_path):
 
 def test_every_rule_is_in_the_manual():
     page = (EXAMPLES.parents[2] / "docs" / "your-data.md").read_text(encoding="utf-8")
-    assert [name for name, rule in RULES.items() if f"| `{name}` | {rule.severity} |" not in page] == []
+    assert [name for name, rule in IN_DATA.items() if f"| `{name}` | {rule.severity} |" not in page] == []

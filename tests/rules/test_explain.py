@@ -5,8 +5,10 @@ import pytest
 from tests.rules.models import llama_pieces, processor
 from tests.support.templates import chat_model, masking
 from vocabdb.check.explain import explain
-from vocabdb.check.rules import all_rules
+from vocabdb.check.rules import RULE_NAMES, all_rules
+from vocabdb.check.rules.in_data import IN_DATA
 from vocabdb.errors import UsageError
+from vocabdb_data import EXAMPLES
 
 REPORTED = {
     "Exception: data did not match any variant of untagged enum ModelWrapper at line 250944 column 3": (
@@ -108,3 +110,15 @@ def test_each_printed_command_has_the_option_that_its_rule_needs(cli, folder_of)
         "--against",
         "--with",
     ]
+
+
+def test_a_rule_of_audit_is_explained_and_is_not_selected_in_check(cli):
+    shown = " ".join(cli("explain", "answer-cut-off").out.split())
+    assert "Truncation removes every token that carries loss from some rows of a data set." in shown
+    assert "vocabdb audit DATA --model MODEL" in shown
+    assert {*IN_DATA, *RULE_NAMES} == {row["rule"] for row in cli("explain", "-f", "json").json}
+    assert "`vocabdb audit` looks for it" in cli("check", EXAMPLES / "base", "--select", "answer-cut-off").err
+
+
+def test_every_rule_that_another_hides_exists():
+    assert {name for rule in all_rules() for names in rule.hides.values() for name in names} <= {*RULE_NAMES}

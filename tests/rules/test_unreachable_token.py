@@ -9,7 +9,7 @@ from tokenizers.pre_tokenizers import Whitespace
 
 from tests.rules.models import BERT_LINES, loaded, with_model
 from tests.support.builders import example_json, with_added, word_level
-from vocabdb.check.rules.unreachable_token import SAMPLES, WARNING_SHARE
+from vocabdb.check.rules.vocabulary.unreachable_token import SAMPLES, WARNING_SHARE
 
 RULE = "unreachable-token"
 # The "# unreachable" column of results/summary.md in cohere-ai/magikarp (Land and Bartolo).

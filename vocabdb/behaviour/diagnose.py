@@ -6,7 +6,7 @@ The cause is a key of tokenizer_config.json, the numbering of added tokens, or t
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Final, Literal
+from typing import Final, Literal
 
 from packaging.version import Version
 
@@ -14,6 +14,7 @@ from vocabdb.behaviour.compare import texts_of
 from vocabdb.behaviour.examples import contrast, shortened
 from vocabdb.encode.behaviour import Difference, behaviour_key, differences
 from vocabdb.encode.probes import added_texts, telling_tokens
+from vocabdb.evidence import Evidence
 from vocabdb.loaders.protocol import Loaded, Loader, Outcome, Unknown
 from vocabdb.loaders.transformers.base import Options, Transformers, is_for_transformers
 from vocabdb.loaders.transformers.emulated import PINNED, EmulatedTransformers
@@ -143,11 +144,11 @@ class Diagnosis:
     def _clearest(self, mismatch: Mismatch) -> Difference:
         return min(mismatch.differences, key=lambda f: (not self.is_ordinary(f.text), f.text.isspace(), len(f.text)))
 
-    def example(self, mismatch: Mismatch) -> tuple[str, dict[str, Any]]:
+    def example(self, mismatch: Mismatch) -> tuple[str, Evidence]:
         """Return the clearest text on which `mismatch` shows, as a sentence and as a dict of evidence for a finding."""
         loaded = mismatch.loaded[0].tokenizer or self.tokenizer
         found = shortened(self._clearest(mismatch), self.tokenizer, loaded)
-        evidence = {"text": found.text, "file_ids": found.ids, "loader_ids": found.other_ids}
+        evidence: Evidence = {"text": found.text, "file_ids": found.ids, "loader_ids": found.other_ids}
         return contrast(found, self.tokenizer, loaded), evidence | {"releases": releases_of(mismatch.loaded)}
 
     @cached_property

@@ -59,20 +59,16 @@ def template_in_words(traits: Mapping[str, Any] | None, names: Sequence[str]) ->
 
 def _traits(model_files: ModelFiles, template: ChatTemplate) -> TemplateTraits:
     study = studied(model_files, template)
-    key, rendered = study.key or value_key(template.template)[:16], [c for c in study.cells if not c.rendering.fault]
-    if not rendered:
+    key = study.key or value_key(template.template)[:16]
+    if all(cell.rendering.fault for cell in study.cells):
         return TemplateTraits(template.name, key, study.failure.in_words if study.failure else None)
     ends = closing_markers(study.conversation, model_files.tokenizer)
-    shown = {
-        f.role for cell in rendered for f in cell.fields if f.position is not None and f.mark in cell.rendering.text
-    }
     grid = grid_of(study, ends)
     return TemplateTraits(
         template.name,
         key,
-        roles=[role for role in _ROLES if role in shown],
-        tools=any(cell.shows("tool") for cell in study.rendered("a tool"))
-        or any(cell.shows("name") for cell in study.rendered("a call")),
+        roles=_roles(study),
+        tools=_shows_tools(study),
         reasoning=any(cell.topic == "reasoning" for cell in study.cells),
         default_system_prompt=_default_system_prompt(study),
         turn_end=ends[-1] if ends else None,
@@ -110,3 +106,15 @@ def _default_system_prompt(study: Study) -> str | None:
 def _before_first_text(cell: Cell | None) -> str:
     span = cell and cell.span_of(next(field for field in cell.fields if field.kind == "text"))
     return cell.rendering.text[: span[0]] if cell and span else ""
+
+
+def _roles(study: Study) -> list[str]:
+    shown = set()
+    for cell in study.cells:
+        shown |= {each.role for each in cell.fields if each.position is not None and each.mark in cell.rendering.text}
+    return [role for role in _ROLES if role in shown]
+
+
+def _shows_tools(study: Study) -> bool:
+    shows_definition = any(cell.shows("tool") for cell in study.rendered("a tool"))
+    return shows_definition or any(cell.shows("name") for cell in study.rendered("a call"))

@@ -8,16 +8,15 @@ from pathlib import Path
 
 from vocabdb.check.baseline import Baseline
 from vocabdb.check.bases import adapted_name, base_of, is_adapter
-from vocabdb.check.context import Peers, RuleContext
-from vocabdb.check.findings import CheckResult, Use
-from vocabdb.check.patterns import known_vocabulary
-from vocabdb.check.rows import is_mostly_another_vocabulary
-from vocabdb.check.rules.wrong_tokenizer import FILLED_SHARE
+from vocabdb.check.context import CheckOptions, Peers, RuleContext
+from vocabdb.check.findings import CheckResult
+from vocabdb.check.rules.vocabulary.patterns import known_vocabulary
+from vocabdb.check.rules.weights.rows import is_mostly_another_vocabulary
+from vocabdb.check.rules.weights.wrong_tokenizer import FILLED_SHARE
 from vocabdb.check.running import run_in_scope, run_named_rules
 from vocabdb.errors import InputError
 from vocabdb.hub import is_repo_id
 from vocabdb.loaders.default import default_stops
-from vocabdb.loaders.protocol import Loader
 from vocabdb.store.catalogue import models_of_size, pipelines_with_merges
 from vocabdb.store.load import pipeline_from
 from vocabdb.store.reader import Reader
@@ -40,15 +39,14 @@ _READING_ROWS = {"wrong-tokenizer", "untrained-token"}
 
 
 @dataclass(frozen=True)
-class Options:
+class Request:
+    """One run of `check`: the `rules` to run with their `options`, the weights to read, and the baseline."""
+
     rules: Sequence[str]
+    options: CheckOptions
     rows: tuple[int, str] | None = None
-    loaders: Sequence[Loader] = ()
-    base: Model | None = None
-    baseline: Baseline | None = None
     weights: Path | None = None
-    uses: Sequence[Use] = ()
-    is_deep: bool = False
+    baseline: Baseline | None = None
 
 
 @dataclass(frozen=True)
@@ -58,42 +56,41 @@ class Checker:
     executor: Executor
     notify: Callable[[str], None]
 
-    def check(self, models: Iterator[Model], options: Options) -> Iterator[CheckResult]:
-        first = list(islice(models, 2 if options.baseline else 0))
+    def check(self, models: Iterator[Model], request: Request) -> Iterator[CheckResult]:
+        first = list(islice(models, 2 if request.baseline else 0))
         for model in chain(first, models):
             try:
-                result = self._check(model, options)
+                result = self._check(model, request)
             except InputError as error:
                 result = CheckResult(model.name, error=str(error))
-            yield options.baseline.without_known(result, len(first) == 1) if options.baseline else result
+            yield request.baseline.without_known(result, len(first) == 1) if request.baseline else result
 
-    def _check(self, model: Model, options: Options) -> CheckResult:
+    def _check(self, model: Model, request: Request) -> CheckResult:
         model_files = model.model_files
+        options = request.options
         is_stub = any(problem.reason in _STUB_REASONS for problem in model_files.problems)
         if not (model_files.tokenizer or is_stub or model.needs_no_vocabulary or model_files.is_lone_template):
             raise model.unreadable()
-        if model_files.is_lone_template and (options.loaders or options.rows):
+        if model_files.is_lone_template and (options.loaders or request.rows):
             raise InputError(
                 "no-tokenizer", f"{model.name} is only a chat template, and these options need a model's folder"
             )
         base = options.base if options.base and is_adapter(model_files) else base_of(model, self.resolver)
-        context = self.context(model, model_files, base, options.rows)
-        context.loaders, context.uses, context.base = options.loaders, options.uses, _bare(options.base)
-        context.is_deep = options.is_deep
+        context = self.context(model, model_files, base, replace(options, base=_bare(options.base)), request.rows)
         if not model_files.is_lone_template and model.file is None:
             broken = broken_weights(files_at_hand(model, self.resolver))
-            context.peers = replace(context.peers, broken_weights=tuple(broken))
-        if model_files.tokenizer and not _READING_ROWS.isdisjoint(options.rules):
-            context.row_facts = self._row_facts(model, base, context, options)
+            context = replace(context, peers=replace(context.peers, broken_weights=tuple(broken)))
+        if model_files.tokenizer and not _READING_ROWS.isdisjoint(request.rules):
+            context = replace(context, row_facts=self._row_facts(model, base, context, request))
         try:
-            check = self._run(model, context, options.rules)
+            check = self._run(model, context, request.rules)
         except InputError as error:
             raise InputError(error.reason, f"{model.name}: {error}") from error
         primary = model_files.primary.name if model_files.tokenizer else None
         ran = "".join(f"; run in {each}" for each in options.loaders if each.is_real and each.reads(model))
         return replace(check, description=_described(model) + ran, primary_file=primary, folder=model.folder)
 
-    def _row_facts(self, model: Model, base: Model | None, context: RuleContext, options: Options) -> RowFacts | None:
+    def _row_facts(self, model: Model, base: Model | None, context: RuleContext, request: Request) -> RowFacts | None:
         """Read the model's embedding weights for signs of a wrong tokenizer or untrained tokens; None if none are read.
 
         Without `--weights`, only weights on local disk are read. An adapter that saved no embedding uses its base
@@ -102,12 +99,12 @@ class Checker:
         saved = context.peers.adapter_rows
         owner = base if base and saved and saved[0] is None else model
         files = files_at_hand(owner, self.resolver)
-        if not options.weights and (options.rows or not has_weights_on_disk(owner, self.resolver)):
+        if not request.weights and (request.rows or not has_weights_on_disk(owner, self.resolver)):
             return None
         from vocabdb.weights.embeddings import EmbeddingCheck  # a check without weights must not wait for `gguf`
 
         with_weights = replace(model, source=self.resolver.source_of(owner)) if files else model
-        return EmbeddingCheck(self.reader, self.resolver, self.notify).facts(with_weights, options.weights)
+        return EmbeddingCheck(self.reader, self.resolver, self.notify).facts(with_weights, request.weights)
 
     def _run(self, model: Model, context: RuleContext, rules: Sequence[str]) -> CheckResult:
         """Run `rules` on a model in a worker process, or in this process if `--with` names a loader to run.
@@ -115,14 +112,19 @@ class Checker:
         Such loaders cannot be sent to a worker. A worker then only tests first that the model crashes no native
         library.
         """
-        if not any(loader.is_real for loader in context.loaders):
+        if not any(loader.is_real for loader in context.options.loaders):
             return self.executor.submit(run_in_scope, context, rules, model.name).result()
         self.executor.submit(run_named_rules, RuleContext(context.model_files), ["encoding-fails"]).result()
-        with on_disk(model, context.loaders, self.resolver) as placed:
+        with on_disk(model, context.options.loaders, self.resolver) as placed:
             return run_in_scope(replace(context, folder=placed.folder), rules, model.name)
 
     def context(
-        self, model: Model, model_files: ModelFiles, base: Model | None, rows: tuple[int, str] | None = None
+        self,
+        model: Model,
+        model_files: ModelFiles,
+        base: Model | None,
+        options: CheckOptions,
+        rows: tuple[int, str] | None = None,
     ) -> RuleContext:
         """Build the input of the rules from `model_files`, the `base` model and related models in the database.
 
@@ -132,11 +134,10 @@ class Checker:
         if is_adapter(model_files):
             peers = _of_adapter(peers, model_files, files_at_hand(model, self.resolver))
             rows = rows or _rows_of_adapter(peers)
-        context = RuleContext(
-            replace(model_files, embedding_rows=rows[0], rows_source=rows[1]) if rows else model_files
-        )
-        context.peers = replace(peers, fitting=self._fitting(context), patterns=self._patterns(model_files))
-        return context
+        if rows:
+            model_files = replace(model_files, embedding_rows=rows[0], rows_source=rows[1])
+        peers = replace(peers, fitting=self._fitting(RuleContext(model_files)), patterns=self._patterns(model_files))
+        return RuleContext(model_files, options, peers)
 
     def _fitting(self, context: RuleContext) -> tuple[str, ...]:
         rows = context.model_files.embedding_rows

@@ -57,8 +57,8 @@ def _words_of(finding: Finding, said: str) -> set[str]:
         r"(?<![\w.])(?:[a-z]+(?:_[a-z]+)+|[A-Z][a-z]+[A-Z]\w+|truncation|padding|dropout|post-processor)(?!\.?\w)", said
     )
     tokens = [token for token in finding.evidence.get("tokens", ()) if isinstance(token, str) and token.strip()]
-    roles = [f"{claim.get('role')}_token" for claim in finding.evidence.get("claims", ())]
-    keys = [key.replace("-", "_") for key in keys] + (["vocab_size"] if "rows" in finding.evidence else [])
+    roles = [f"{claim.get('role')}_token" for claim in finding.claims]
+    keys = [key.replace("-", "_") for key in keys] + (["vocab_size"] if finding.rows else [])
     return {*keys, *tokens[:_MOST_MARKED], *roles}
 
 
@@ -86,14 +86,12 @@ def _pipelines(tokenizers: dict[str, Tokenizer], finding: Finding, words: set[st
         name: [f"{stage.stage:15}{stage_text(stage.type, stage.config)}" for stage in tokenizer.pipeline.stages]
         for name, tokenizer in tokenizers.items()
     }
-    ids = [token_id for token_id in finding.evidence.get("ids", ())[:3] if isinstance(token_id, int)]
+    ids = finding.ids[:3]
     for name, tokenizer in tokenizers.items():
         stages[name] += [f"{f'id {i}':15}{tokenizer.name_at(i) or '(no token)'}" for i in ids]
     for name, lines in stages.items():
         own = [n for n, line in enumerate(lines) if any(line not in other for other in stages.values())]
-        telling = (
-            [n for n in own if not lines[n].startswith(_WRITTEN_DIFFERENTLY)] if "files" in finding.evidence else []
-        )
+        telling = [n for n in own if not lines[n].startswith(_WRITTEN_DIFFERENTLY)] if finding.files else []
         yield Excerpt(f"{name}: its stages", lines, sorted({*telling, *_marks(lines, words)}))
 
 

@@ -3,13 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from vocabdb.check.findings import CheckResult, Finding
+from vocabdb.check.context import CheckOptions
+from vocabdb.check.findings import CheckResult, Finding, uses_named
 from vocabdb.check.known_texts import known_text_in
 from vocabdb.check.ranking import ranked, shares_words
-from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
+from vocabdb.check.rule import Rule
+from vocabdb.check.rules import RULE_NAMES, every_rule, rule_named
+from vocabdb.errors import TargetError
 from vocabdb.text import command_line
+from vocabdb_ingest import Model
+
+if TYPE_CHECKING:
+    from vocabdb.check.checker import Checker
 
 Outcome = Literal["found", "absent", "unsettled", "unrelated"]
 
@@ -41,8 +48,8 @@ def explain(text: str | None = None) -> list[Explanation]:
     With no `text`, every rule is explained.
     """
     if text is None:
-        return [_explanation(rule) for rule in all_rules()]
-    if text.strip() in RULE_NAMES:
+        return [_explanation(rule) for rule in every_rule().values()]
+    if text.strip() in every_rule():
         return [_explanation(rule_named(text.strip()))]
     hits, known = ranked(_without_frames(text)) or [hit for hit in ranked(text) if hit.is_quoted], known_text_in(text)
     if not any(hit.is_quoted for hit in hits) and re.fullmatch(r"[a-z]+([-_][a-z]+)+", text.strip()):
@@ -53,7 +60,19 @@ def explain(text: str | None = None) -> list[Explanation]:
     return [replace(_explanation(rule_named(name)), matched=part, caution=caution) for name, part in matches.items()]
 
 
-def settled(text: str, candidates: Sequence[Explanation], result: CheckResult) -> list[Explanation]:
+def explain_for(text: str, model: Model, checker: "Checker") -> list[Explanation]:
+    """Explain `text` as `explain` does, and say of each rule whether `model` breaks it."""
+    from vocabdb.check.checker import Request  # a bare `explain` must not wait for the store
+
+    candidates = explain(text)
+    options = CheckOptions(uses=uses_named(_uses_for(candidates)))
+    (result,) = checker.check(iter([model]), Request(RULE_NAMES, options))
+    if result.error is not None:
+        raise TargetError(result.error)
+    return _settled(text, candidates, result)
+
+
+def _settled(text: str, candidates: Sequence[Explanation], result: CheckResult) -> list[Explanation]:
     """Mark each rule that may explain the user's `text` as found or not in `result`, the check of one model.
 
     The `candidates` that were found come first, and the model's unrelated faults are appended. Most healthy models have
@@ -74,18 +93,20 @@ def _with_outcome(candidate: Explanation, result: CheckResult, counts_notes: boo
     own = tuple(f for f in result.findings if f.rule == candidate.rule and (counts_notes or f.severity != "note"))
     option = rule_named(candidate.rule).needs_option.partition(" ")[0]
     lacking = ("--for", *(each.option for each in result.scope.not_examined))
-    is_open = candidate.rule in result.not_checked or option in lacking
+    is_open = candidate.rule not in result.rules or candidate.rule in result.not_checked or option in lacking
     outcome: Outcome = "found" if own else "unsettled" if is_open else "absent"
     return replace(candidate, outcome=outcome, findings=own, command=settling_command([candidate.rule], result.model))
 
 
-def uses_for(candidates: Sequence[Explanation]) -> list[str]:
+def _uses_for(candidates: Sequence[Explanation]) -> list[str]:
     """Return the values of `--use`, such as `tools`, that `check` needs in order to test the rules in `candidates`."""
     options = (rule_named(each.rule).needs_option.split() for each in candidates)
     return [option[1] for option in options if option[:1] == ["--use"]]
 
 
 def settling_command(rules: Sequence[str], model: str = "MODEL") -> str:
+    if all(rule_named(rule).check is None for rule in rules):
+        return f"vocabdb audit DATA --model {command_line(model)}"
     options = dict.fromkeys(rule_named(rule).needs_option for rule in rules)
     return " ".join(filter(None, ["vocabdb check", command_line(model), "--select", ",".join(rules), *options]))
 

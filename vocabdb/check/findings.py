@@ -1,12 +1,13 @@
 """The findings and results that `check` reports."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from vocabdb.errors import UsageError
+from vocabdb.errors import TargetError, UsageError, VocabdbError
+from vocabdb.evidence import BosAndEos, Claim, Evidence
 
 if TYPE_CHECKING:
     from vocabdb.edits.draft import Draft
@@ -15,6 +16,7 @@ Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Use = Literal["tools", "training"]
 USES: tuple[Use, ...] = ("tools", "training")
+Repair = Literal["automatic", "choice", "none"]
 Edit = Callable[["Draft"], None]
 CRASHED = "the rule crashed"
 
@@ -34,9 +36,65 @@ class Finding:
     message: str
     hurts: str
     fix: str
-    evidence: dict[str, Any] = field(default_factory=dict, hash=False)
-    repair: Literal["automatic", "choice", "none"] = "none"
+    evidence: Evidence = field(default_factory=Evidence, hash=False)
+    repair: Repair = "none"
     why_none: str = ""
+
+    @property
+    def ids(self) -> Sequence[int]:
+        """The token ids that the finding is about."""
+        return self.evidence.get("ids") or ()
+
+    @property
+    def text(self) -> str | None:
+        """A text on which the fault shows."""
+        return self.evidence.get("text")
+
+    @property
+    def file(self) -> str | None:
+        return self.evidence.get("file")
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The files that disagree, or that hold the setting at fault."""
+        return self.evidence.get("files") or ()
+
+    @property
+    def releases(self) -> Sequence[str]:
+        """The releases that have the fault, such as `transformers==4.57.6`. It is empty if the fault is not theirs."""
+        return self.evidence.get("releases") or ()
+
+    @property
+    def file_wrapping(self) -> BosAndEos | None:
+        """The ids that the vocabulary file puts around a text, if those are in dispute."""
+        return self.evidence.get("file_wrapping")
+
+    @property
+    def stop_ids(self) -> Sequence[int]:
+        return self.evidence.get("stop_ids") or ()
+
+    @property
+    def missing_bytes(self) -> Sequence[int]:
+        return self.evidence.get("bytes") or ()
+
+    @property
+    def claims(self) -> Sequence[Claim]:
+        """The settings of special ids that are at fault."""
+        return self.evidence.get("claims") or ()
+
+    @property
+    def rows(self) -> int | None:
+        """The number of rows in the embedding, if the fault lies in that."""
+        return self.evidence.get("rows")
+
+    @property
+    def fitting(self) -> Sequence[str]:
+        """The names of vocabularies that would fit the weights."""
+        return self.evidence.get("fits") or ()
+
+    @property
+    def is_crash(self) -> bool:
+        return bool(self.evidence.get("crashed"))
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Finding":
@@ -81,12 +139,12 @@ class PlannedFinding(Finding):
     """A finding together with the file edits by which `vocabdb fix` can repair it.
 
     `edit` needs no choice from the user. `by_trust` has an edit for each file that `--trust` can name as the right one.
-    `explains` names the rules whose findings are mere consequences of this one, and are hidden.
+    `kind` tells apart the findings of one rule, for `Rule.hides`.
     """
 
     edit: Edit | None = None
     by_trust: Mapping[str, Edit] = field(default_factory=dict, hash=False)
-    explains: tuple[str, ...] = ()
+    kind: str = ""
 
     def plain(self) -> Finding:
         return Finding(*(getattr(self, each.name) for each in fields(Finding)))
@@ -97,14 +155,20 @@ def finding(
     message: str,
     hurts: str,
     fix: str,
-    evidence: dict[str, Any],
+    evidence: Evidence,
     edit: Edit | None = None,
     by_trust: Mapping[str, Edit] | None = None,
-    explains: tuple[str, ...] = (),
+    kind: str = "",
 ) -> PlannedFinding:
     """Build the finding that a rule yields. Its model and rule names are left empty, for the rule runner to fill in."""
-    repair: Any = "automatic" if edit else "choice" if by_trust else "none"
-    return PlannedFinding("", "", severity, message, hurts, fix, evidence, repair, "", edit, by_trust or {}, explains)
+    repair: Repair = "none"
+    if edit:
+        repair = "automatic"
+    elif by_trust:
+        repair = "choice"
+    return PlannedFinding(
+        "", "", severity, message, hurts, fix, evidence, repair, edit=edit, by_trust=by_trust or {}, kind=kind
+    )
 
 
 @dataclass(frozen=True)
@@ -161,6 +225,18 @@ class CheckResult:
 
 def uses_named(names: Iterable[str]) -> tuple[Use, ...]:
     wanted = {names} if isinstance(names, str) else {*names}
-    for name in sorted(wanted - {*USES}):
-        raise UsageError(f"there is no use named {name}; give {' or '.join(USES)}")
+    if unknown := wanted - {*USES}:
+        raise UsageError(f"there is no use named {min(unknown)}; give {' or '.join(USES)}")
     return tuple(use for use in USES if use in wanted)
+
+
+def findings_of(results: Iterable[CheckResult]) -> list[Finding]:
+    """Return the findings of all `results`, and raise if a model could not be checked or a rule crashed."""
+    findings: list[Finding] = []
+    for result in results:
+        if result.error is not None:
+            raise TargetError(result.error)
+        if result.crashed:
+            raise VocabdbError(f"{result.model}: {result.crash_message}")
+        findings += result.findings
+    return findings

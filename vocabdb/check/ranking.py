@@ -8,7 +8,8 @@ from functools import cache
 
 import snowballstemmer
 
-from vocabdb.check.rules import Rule, all_rules
+from vocabdb.check.rule import Rule
+from vocabdb.check.rules import all_rules
 
 _COMMON_WORDS = """
 a about after all also always am an and any are as at be been before but by can cannot could did do does error for

@@ -4,29 +4,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from vocabdb.check.baseline import identity
-from vocabdb.check.context import NotCheckedError, RuleContext
+from vocabdb.check.context import CheckOptions, RuleContext
+from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import CRASHED, SEVERITIES, CheckResult, Finding, PlannedFinding, finding
-from vocabdb.check.rules import RULE_NAMES, Rule, all_rules, rule_named
+from vocabdb.check.rule import Rule
+from vocabdb.check.rules import RULE_NAMES, all_rules, rule_named, rule_of_check
 from vocabdb.check.rules.not_checked import report
 from vocabdb.check.scope import scope_of
 from vocabdb.errors import CannotEncodeError, LoaderError, StoreError, UsageError
+from vocabdb_ingest import Model
 
 NOT_CHECKED = "not-checked"
-# An error from one of these rules explains why text cannot be encoded, so it hides `encoding-fails`.
-_CAUSES_OF_FAILING = (
-    *RULE_NAMES[RULE_NAMES.index("stub-file") : RULE_NAMES.index("wrong-tokenizer")],
-    "broken-merge",
-    "missing-bytes",
-    "missing-unk",
-    "repeated-token",
-)
 _NEVER_INHERITED = ("differs-from-base", "stub-file", "needs-newer-library", "does-not-load")
 _WITHOUT_VOCABULARY = ("stub-file", "loaders-disagree", NOT_CHECKED)
 
 
 def choose_rules(select: Iterable[str] = (), ignore: Iterable[str] = ()) -> list[Rule]:
-    selected, ignored = [rule_named(name) for name in select], [rule_named(name) for name in ignore]
-    if not (chosen := [rule for rule in all_rules() if (rule in selected or not selected) and rule not in ignored]):
+    selected = [rule_of_check(name) for name in select] or all_rules()
+    ignored = [rule_of_check(name) for name in ignore]
+    chosen = [rule for rule in all_rules() if rule in selected and rule not in ignored]
+    if not chosen:
         raise UsageError("every rule that is selected is also ignored, so nothing would be checked; change one list")
     return chosen
 
@@ -53,11 +50,13 @@ def _unless_inherited(found: Finding, context: RuleContext) -> Finding:
 
     It is not lowered if a loader refuses the files, or if `--use` has raised its severity.
     """
-    base = context.base
-    if base is None or found.severity == "note" or found.rule in _NEVER_INHERITED or found.evidence.get("crashed"):
+    base = context.options.base
+    if base is None or found.severity == "note" or found.rule in _NEVER_INHERITED or found.is_crash:
         return found
-    emulated = [each for each in context.loaders if not each.is_real]
-    theirs, _ = _outcome(rule_named(found.rule), RuleContext(base.model_files, emulated, is_deep=context.is_deep))
+    options = CheckOptions(
+        [each for each in context.options.loaders if not each.is_real], is_deep=context.options.is_deep
+    )
+    theirs, _ = _outcome(rule_named(found.rule), RuleContext(base.model_files, options))
     if not any(each.severity == found.severity and identity(each) == identity(found) for each in theirs):
         return found
     return replace(found, severity="note", message=f"{found.message} The base, {base.name}, has this too.")
@@ -90,18 +89,14 @@ def _named(found: Finding, model: str, rule: Rule) -> Finding:
 
 
 def explained_by(findings: Iterable[Finding]) -> set[str]:
-    causes = (found for found in findings if found.severity != "note" and not found.evidence.get("crashed"))
-    return {name for cause in causes for name in (*rule_named(cause.rule).explains, *getattr(cause, "explains", ()))}
+    return {name for found in findings for name in rule_named(found.rule).hidden_by(found)}
 
 
 def in_display_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Sort findings by severity and then by rule, and drop those that are mere consequences of another finding."""
     ordered = sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), RULE_NAMES.index(f.rule)))
     explained = explained_by(ordered)
-    if any(found.severity == "error" and found.rule in _CAUSES_OF_FAILING for found in ordered):
-        explained.add("encoding-fails")
-    # That a loader which the user named refuses the model is always worth saying.
-    return tuple(f for f in ordered if f.rule not in explained or (f.rule, f.severity) == ("does-not-load", "error"))
+    return tuple(found for found in ordered if found.rule not in explained)
 
 
 def _outcome(rule: Rule, context: RuleContext) -> tuple[list[Finding], str | None]:
@@ -113,7 +108,7 @@ def _outcome(rule: Rule, context: RuleContext) -> tuple[list[Finding], str | Non
     elif context.model_files.tokenizer is None and rule.name not in _WITHOUT_VOCABULARY:
         return [], "there is no vocabulary to check"
     try:
-        for found in rule.check(context):
+        for found in rule.findings(context):
             findings.append(found)
     except (CannotEncodeError, NotCheckedError) as error:
         return findings, str(error)
@@ -141,5 +136,14 @@ def run_named_rules(context: RuleContext, rules: Sequence[str], model: str = "")
 
 def run_in_scope(context: RuleContext, rules: Sequence[str], model: str) -> CheckResult:
     """Run the named `rules` for the `check` command, and add to the result what was and was not examined."""
-    result, against = run_named_rules(context, rules, model), context.base.name if context.base else None
-    return replace(result, scope=scope_of(context, rules), uses=tuple(context.uses), against=against)
+    result, against = (
+        run_named_rules(context, rules, model),
+        context.options.base.name if context.options.base else None,
+    )
+    return replace(result, scope=scope_of(context, rules), uses=tuple(context.options.uses), against=against)
+
+
+def messages_of(model: Model) -> dict[str, str]:
+    """Return the message of each finding that the model's files alone give, by its severity and rule."""
+    findings = run_rules(RuleContext(model.model_files), all_rules()).findings
+    return {f"{found.severity} {found.rule}": found.message for found in findings}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import USES, Scope, Unexamined
 from vocabdb.check.rules import RULE_NAMES
-from vocabdb.check.rules.unreachable_token import SMALLEST_SAMPLED
+from vocabdb.check.rules.vocabulary.unreachable_token import SMALLEST_SAMPLED
 from vocabdb.loaders.default import chat_loader
 from vocabdb.loaders.llama_cpp.emulated import tested_build
 from vocabdb.loaders.protocol import Loader
@@ -38,7 +38,7 @@ def _rules(rules: Sequence[str]) -> Iterator[Part]:
 
 def _tokens(context: RuleContext, rules: Sequence[str]) -> Iterator[Part]:
     is_large = context.model_files.tokenizer and context.tokenizer.size >= SMALLEST_SAMPLED
-    if is_large and "unreachable-token" in rules and not context.is_deep:
+    if is_large and "unreachable-token" in rules and not context.options.is_deep:
         yield Unexamined("whether every token can be produced", "--deep")
 
 
@@ -49,19 +49,23 @@ def _loaders(context: RuleContext) -> Iterator[Part]:
         if files.is_lone_template:
             yield Unexamined("a tokenizer", "name the model's folder")
         return
-    named = [each for each in context.loaders if not each.is_real]
-    default = _by_default(context) if all(each.name != "transformers" for each in context.loaders) else []
-    own = [each for each in [chat_loader(model)] if each and all(each.name != other.name for other in context.loaders)]
+    named = [each for each in context.options.loaders if not each.is_real]
+    default = _by_default(context) if all(each.name != "transformers" for each in context.options.loaders) else []
+    own = [
+        each
+        for each in [chat_loader(model)]
+        if each and all(each.name != other.name for other in context.options.loaders)
+    ]
     emulated = dict.fromkeys(map(str, [*default, *named, *own]))
     what = "the files and the template" if files.templates else "the files"
     yield f"{what}, for {' and '.join(emulated).replace('and transformers ', 'and ')}" if emulated else what
-    real: list[Part] = [f"a run of {each}" for each in context.loaders if each.is_real and each.reads(model)]
+    real: list[Part] = [f"a run of {each}" for each in context.options.loaders if each.is_real and each.reads(model)]
     yield from real or [Unexamined("a run in the real library", "--with")]
 
 
 def _by_default(context: RuleContext) -> Sequence[Loader]:
     if context.tokenizer.format == "gguf":
-        return [] if any(each.name == "llama.cpp" for each in context.loaders) else [tested_build()]
+        return [] if any(each.name == "llama.cpp" for each in context.options.loaders) else [tested_build()]
     return PINNED if is_for_transformers(context.model_files) and context.transformers.built else ()
 
 
@@ -74,8 +78,8 @@ def _weights(context: RuleContext) -> Iterator[Part]:
 
 
 def _base(context: RuleContext) -> Iterator[Part]:
-    if context.base:
-        yield f"changes from {context.base.name}"
+    if context.options.base:
+        yield f"changes from {context.options.base.name}"
         return
     if base := context.peers.base_model:
         yield f"the sizes, split pattern and template of its base model {base.name}"
@@ -84,7 +88,7 @@ def _base(context: RuleContext) -> Iterator[Part]:
 
 def _uses(context: RuleContext) -> Iterator[Part]:
     for use in USES:
-        if use in context.uses:
+        if use in context.options.uses:
             yield f"suitability for {use}"
         elif context.model_files.templates:
             yield Unexamined(f"suitability for {use}", f"--use {use}")

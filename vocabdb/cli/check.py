@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -83,63 +85,90 @@ def check(
     """
 
     database = open_database()
-    renews = bool(baseline and output.path and os.path.realpath(baseline) == os.path.realpath(output.path))
+    renews = _is_same_file(baseline, output.path)
     if by_model and (renews or output.format not in ("json", "jsonl")):
         raise UsageError("--by-model needs --format json or jsonl, and writes no baseline")
     earlier = _baseline_to_renew(output) if renews else None
-    checked: list[CheckResult] = []
-    has_failed = False
-
-    def each_model() -> "Iterator[CheckResult]":
-        nonlocal has_failed
-        for target in targets:
-            models = database.check_each(
-                target,
-                weights=weights,
-                rows=rows,
-                libraries=libraries,
-                loaders=loaders,
-                uses=uses,
-                deep=deep,
-                against=against,
-                baseline=None if renews else baseline,
-                select=rule_names(select),
-                ignore=rule_names(ignore),
-            )
-            try:
-                for model in models:
-                    if model.error is not None:
-                        report_error(model.error)
-                        has_failed = True
-                    else:
-                        checked.append(model)
-                        yield model
-                    if model.crashed:
-                        report_error(f"{model.model}: {model.crash_message}")
-                        has_failed = True
-            except (InputError, TargetError) as error:
-                report_error(str(error))
-                has_failed = True
-
-    models = list(each_model()) if output.path else each_model()
-    if has_failed and output.path and output.path.is_file() and output.path.stat().st_size:
+    check_each = partial(
+        database.check_each,
+        weights=weights,
+        rows=rows,
+        libraries=libraries,
+        loaders=loaders,
+        uses=uses,
+        deep=deep,
+        against=against,
+        baseline=None if renews else baseline,
+        select=rule_names(select),
+        ignore=rule_names(ignore),
+    )
+    run = _Run()
+    models: Iterable[CheckResult] = run.results(map(check_each, targets))
+    if output.path:
+        models = list(models)
+    if run.has_failed and _holds_something(output.path):
         notice(f"{output.path} is left as it was, since not every target could be checked")
     elif output.is_for_people:
         output.lines(_lines(models, verbose or bool(select), _reader_options(libraries, loaders)))
-    elif by_model:
+    else:
+        _write_for_programs(models, by_model, earlier, output)
+    findings = [finding for model in run.checked for finding in model.findings]
+    if output.is_for_people and len(run.checked) > 1:
+        notice(f"{len(run.checked):,} models: {tally(findings)}")
+    elif not output.is_for_people and not by_model and len(run.checked) == 1:
+        notice(str(run.checked[0].scope))
+    if run.has_failed:
+        sys.exit(CANNOT_RUN)
+    sys.exit(FAULTS if is_failing(findings, fail_on) else 0)
+
+
+def _is_same_file(baseline: str | None, output: Path | None) -> bool:
+    return baseline is not None and output is not None and os.path.realpath(baseline) == os.path.realpath(output)
+
+
+def _holds_something(path: Path | None) -> bool:
+    return path is not None and path.is_file() and path.stat().st_size > 0
+
+
+class _Run:
+    """The models that one `check` has examined so far, and whether any target could not be checked."""
+
+    def __init__(self) -> None:
+        self.checked: list[CheckResult] = []
+        self.has_failed = False
+
+    def results(self, targets: "Iterable[Iterator[CheckResult]]") -> "Iterator[CheckResult]":
+        for models in targets:
+            try:
+                for model in models:
+                    if model.error is not None:
+                        self._fail(model.error)
+                        continue
+                    self.checked.append(model)
+                    yield model
+                    if model.crashed:
+                        self._fail(f"{model.model}: {model.crash_message}")
+            except (InputError, TargetError) as error:
+                self._fail(str(error))
+
+    def _fail(self, message: str) -> None:
+        report_error(message)
+        self.has_failed = True
+
+
+def _write_for_programs(
+    models: "Iterable[CheckResult]", by_model: bool, earlier: "Baseline | None", output: Output
+) -> None:
+    """Write the findings as data. Those of an `earlier` baseline that this run did not test again are kept."""
+    if by_model:
         keys = ("model", "findings", "not_checked", "scope")
         output.rows(keys, ([getattr(model, key) for key in keys] for model in models))
     elif output.format == "github":
         output.lines(line for model in models for line in annotation_lines(model))
     else:
-        found = [finding for model in models for finding in model.findings]
+        checked = list(models)
+        found = [finding for model in checked for finding in model.findings]
         output.records(Finding, found + (earlier.unexamined(checked) if earlier else []))
-    if not output.is_for_people and not by_model and len(checked) == 1:
-        notice(str(checked[0].scope))
-    findings = [finding for model in checked for finding in model.findings]
-    if output.is_for_people and len(checked) > 1:
-        notice(f"{len(checked):,} models: {tally(findings)}")
-    sys.exit(CANNOT_RUN if has_failed else FAULTS if is_failing(findings, fail_on) else 0)
 
 
 def _lines(models: "Iterable[CheckResult]", shows_notes_in_full: bool, options: Sequence[str]) -> Iterator[str]:

@@ -34,7 +34,7 @@ def explain(words: tuple[str, ...], output: Output) -> None:
         vocabdb explain "piece id is out of range"
         vocabdb explain "it never stops" ./my-finetune
     """
-    from vocabdb.check.explain import Explanation, explain
+    from vocabdb.check.explain import explain
 
     target = words[-1] if _ends_with_target(words) else None
     words = words[: -1 if target else None]
@@ -42,14 +42,7 @@ def explain(words: tuple[str, ...], output: Output) -> None:
     # A log may cut a character in two, as llama.cpp's does.
     text = (read_text("-", errors="replace") if is_piped else " ".join(words)).strip() or None
     found = open_database().explain(text, target) if text and target else explain(text)
-    if not output.is_for_people:
-        output.records(Explanation, found)
-    elif text is None:
-        output.rows(["rule", "summary"], [(entry.rule, entry.summary) for entry in found])
-    elif found and target:
-        output.lines(_outcome_lines(found, target))
-    elif found:
-        output.lines(_rule_lines(found[0]) if found[0].matched is None else _cause_lines(found))
+    _show(found, text, target, output)
     if not found:
         notice(f"no rule is known for that text; `vocabdb check {target or 'MODEL'}` runs them all")
     if not found or (target and found[0].outcome != "found"):
@@ -61,9 +54,9 @@ def _ends_with_target(words: tuple[str, ...]) -> bool:
 
     It names a model if it is a path, or if it follows a quoted message, a rule's name or `-`.
     """
-    from vocabdb.check.rules import RULE_NAMES
+    from vocabdb.check.rules import every_rule
 
-    if len(words) == 2 and (len(words[0].split()) > 1 or words[0] in ("-", *RULE_NAMES)):
+    if len(words) == 2 and (len(words[0].split()) > 1 or words[0] in ("-", *every_rule())):
         return True
     return len(words) > 1 and (
         os.path.isdir(words[-1]) or (len(words) == 2 and ("/" in words[1] or os.path.exists(words[1])))
@@ -123,3 +116,16 @@ def _outcome_lines(rules: "list[Explanation]", target: str) -> Iterator[str]:
         if all("--against" not in rule.command for rule in unsettled):
             command = visible(f"vocabdb check {command_line(target)} --against BASE")
             yield f"\nIf it was made from another model, this shows what it has lost:\n  {command}"
+
+
+def _show(found: "list[Explanation]", text: str | None, target: str | None, output: Output) -> None:
+    from vocabdb.check.explain import Explanation
+
+    if not output.is_for_people:
+        output.records(Explanation, found)
+    elif text is None:
+        output.rows(["rule", "summary"], [(entry.rule, entry.summary) for entry in found])
+    elif found and target:
+        output.lines(_outcome_lines(found, target))
+    elif found:
+        output.lines(_rule_lines(found[0]) if found[0].matched is None else _cause_lines(found))

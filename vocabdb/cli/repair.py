@@ -140,6 +140,13 @@ def _headline(name: str, state: str, is_good: bool) -> str:
 
 def _fix_lines(result: "Fixed", dry_run: bool, has_loaders: bool) -> Iterator[str]:
     yield _headline(result.model, _state(result), result.is_done)
+    yield from _finding_lines(result)
+    yield from _change_lines(result, dry_run)
+    yield from _fact_lines(result)
+    yield from _next_steps(result, dry_run, has_loaders)
+
+
+def _finding_lines(result: "Fixed") -> Iterator[str]:
     for found in result.repaired:
         yield from _entry("repaired" if result.is_written else "can repair", found)
     for choice in result.choices:
@@ -150,12 +157,18 @@ def _fix_lines(result: "Fixed", dry_run: bool, has_loaders: bool) -> Iterator[st
     for found in result.left:
         yield from _entry("left", found, found.why_none or idle)
     yield from (f"\n{wrapped(visible(failure))}" for failure in result.failures)
+
+
+def _change_lines(result: "Fixed", dry_run: bool) -> Iterator[str]:
     if dry_run and result.diff:
         yield ""
         yield from (click.style(visible(line), fg=_DIFF_COLOURS.get(line[:1])) for line in result.diff.split("\n"))
     elif result.is_written and result.changed_keys:
         yield ""
         yield from (wrapped(visible(str(change)), "", "  ") for change in result.changed_keys)
+
+
+def _fact_lines(result: "Fixed") -> Iterator[str]:
     facts = {
         "Tokens:       ": [*map(str, result.changed_tokens)] if result.is_written else [],
         "Changed:      ": result.changed if result.is_written else [],
@@ -163,8 +176,12 @@ def _fix_lines(result: "Fixed", dry_run: bool, has_loaders: bool) -> Iterator[st
         "Not copied:   ": result.skipped if result.is_written else [],
         "Confirmed by: ": result.confirmed_by if result.is_verified else [],
     }
-    yield from [""] if any(facts.values()) else []
+    if any(facts.values()):
+        yield ""
     yield from (wrapped(visible(listed(items, 8)), title) for title, items in facts.items() if items)
+
+
+def _next_steps(result: "Fixed", dry_run: bool, has_loaders: bool) -> Iterator[str]:
     if result.backup:
         yield f"To undo it:   vocabdb fix {visible(command_line(result.into))} --undo"
     if result.is_verified and result.repaired and not has_loaders:

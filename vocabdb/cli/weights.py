@@ -14,7 +14,7 @@ from vocabdb.cli.writers import json_text
 from vocabdb.text import bar, counted, listed, quoted, unspelled, visible
 
 if TYPE_CHECKING:
-    from vocabdb.weights.embeddings import Weighing
+    from vocabdb.check.weights import Weighing
 
 _HEADLINES = {
     "fits": ("green", "{} was trained with this tokenizer"),

@@ -112,18 +112,33 @@ def behaviour_of(first: Side, second: Side, texts: Sequence[str], shares_ids: bo
     try:
         found.texts = _changes(first, second, [*texts, *_probes(a, b, prompt, shares_ids)])
         if is_conversion(a, b) and shares_ids:
-            source = (b if a.tokenizer.format == "gguf" else a).tokenizer
-            found.inexpressible = [
-                each for each in found.texts if each.name not in texts and not _is_recordable(each.name, source)
-            ]
-            found.texts = [each for each in found.texts if each not in found.inexpressible]
-            found.leading_space = [each for each in found.inexpressible if _is_for_its_first_space(each, first, second)]
-            found.inexpressible = [each for each in found.inexpressible if each not in found.leading_space]
-            found.texts += _changes(first, second, _lost_markers(a, b))
-            found.inexpressible += [] if found.texts else _changes(first, second, _with_added_tokens(a, b, prompt))
+            _set_apart_the_inexpressible(found, first, second, texts, prompt)
     except CannotEncodeError as error:
         if is_asked or a.tokenizer.key != b.tokenizer.key:
             found.unknown = f"{a.name} or {b.name} cannot be encoded exactly: {error}"
+    _compare_bos_and_eos(first, second, found)
+    return found
+
+
+def _set_apart_the_inexpressible(found: Behaviour, first: Side, second: Side, own: Sequence[str], prompt: str) -> None:
+    """Move the texts that no GGUF could encode as its source does out of `found.texts`. The user's `own` stay."""
+    a, b = first.model, second.model
+    source = (b if a.tokenizer.format == "gguf" else a).tokenizer
+    changes = found.texts
+    found.texts = []
+    for change in changes:
+        if change.name in own or _is_recordable(change.name, source):
+            found.texts.append(change)
+        elif _is_for_its_first_space(change, first, second):
+            found.leading_space.append(change)
+        else:
+            found.inexpressible.append(change)
+    found.texts += _changes(first, second, _lost_markers(a, b))
+    if not found.texts:
+        found.inexpressible += _changes(first, second, _with_added_tokens(a, b, prompt))
+
+
+def _compare_bos_and_eos(first: Side, second: Side, found: Behaviour) -> None:
     ends = [
         side.loaded.bos_and_eos() if side.is_asked or records_bos_and_eos(side.model.tokenizer) else None
         for side in (first, second)
@@ -131,9 +146,8 @@ def behaviour_of(first: Side, second: Side, texts: Sequence[str], shares_ids: bo
     if ends[0] and ends[1] and ends[0] != ends[1]:
         found.texts.insert(0, Change(BOS_AND_EOS, [*ends[0][0], *ends[0][1]], [*ends[1][0], *ends[1][1]]))
     elif None in ends and any(map(any, filter(None, ends))):
-        silent = (a, b)[ends.index(None)].name
+        silent = (first, second)[ends.index(None)].model.name
         found.unknown = found.unknown or f"{silent} does not say whether BOS or EOS is added, and the other adds one"
-    return found
 
 
 def records_bos_and_eos(tokenizer: Tokenizer) -> bool:

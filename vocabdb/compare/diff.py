@@ -17,7 +17,8 @@ from vocabdb.compare.tokens import paired_changes, shifts_of
 from vocabdb.compare.verdicts import Reference, verdict_of
 from vocabdb.compare.wording import settings_in_words
 from vocabdb.errors import UsageError
-from vocabdb.targets import Resolver
+from vocabdb.loaders.protocol import Loader, require_no_loader
+from vocabdb.targets import Resolver, on_disk
 from vocabdb.text import counted, listed, quoted
 from vocabdb_ingest import SECTIONS, Model
 
@@ -55,6 +56,24 @@ def diff_records(a: Model, b: Model) -> Diff:
     _fill(diff, "flags", partial(settings.flag_changes, a, b))
     _fill(diff, "chat_templates", partial(settings.source_changes, a, b))
     return replace(diff, template_diff=settings.text_diff(diff.chat_templates))
+
+
+def diff_of(
+    models: tuple[Model, Model],
+    loader: Loader | None,
+    texts: Sequence[str],
+    resolver: Resolver,
+    findings_of: Callable[[Model], dict[str, str]],
+) -> Diff:
+    """Compare two models, in `loader` if one is named. A server holds one model, so it is asked only for the second."""
+    if any(model.model_files.is_lone_template for model in models):
+        require_no_loader(loader)
+        return template_diff(*models)
+    if loader and not any(map(loader.reads, models)):
+        raise UsageError(f"{loader} reads neither {models[0].name} nor {models[1].name}; name another loader")
+    with on_disk(models[0], [loader], resolver) as first, on_disk(models[1], [loader], resolver) as second:
+        a = Side.of(first, None if loader and loader.is_server else loader)
+        return full_diff(a, Side.of(second, loader), [findings_of(model) for model in models], texts)
 
 
 def full_diff(a: Side, b: Side, findings: Sequence[dict[str, str]], texts: Sequence[str]) -> Diff:

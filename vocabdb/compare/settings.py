@@ -4,7 +4,7 @@ Each comparison returns a list of changes, or raises NotRecordedError if one mod
 """
 
 import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -162,11 +162,9 @@ def _normalizer_rules(tokenizer: Tokenizer, wanted: set[str]) -> dict[str, str]:
 def role_changes(a: Model, b: Model) -> list[Change]:
     _require(a, b, lambda model: model.model_files.claims, "special-token roles")
     first, second = roles_of(a), roles_of(b)
-    if is_conversion(a, b):  # a converter may take a role from any of the source's files, and keeps one stop id
-        source, own = (b, first) if a.tokenizer.format == "gguf" else (a, second)
-        stated = {(claim.role, claim.id) for claim in source.model_files.claims}
-        shared = (change for change in changed(first, second) if change.a and change.b and change.name != "stop ids")
-        return [change for change in shared if (change.name, own[change.name]["id"]) not in stated]
+    if is_conversion(a, b):
+        source, converted = (b, first) if a.tokenizer.format == "gguf" else (a, second)
+        return _not_from(source, converted, changed(first, second))
     can_lack = _has_config(a) and _has_config(b)
     for roles, other in ((first, second), (second, first)):
         if "stop ids" in other and "eos" in roles:
@@ -231,3 +229,13 @@ def template_lines(template: str) -> list[str]:
     return (template if template.count("\n") > template.count("{%") // 2 else template.replace("%}", "%}\n")).split(
         "\n"
     )
+
+
+def _not_from(source: Model, converted: dict[str, Any], changes: Iterable[Change]) -> list[Change]:
+    """Return the `changes` to roles whose id in the conversion comes from no file of its `source`.
+
+    A converter may take a role from any of those files, and keeps only one stop id.
+    """
+    stated = {(claim.role, claim.id) for claim in source.model_files.claims}
+    shared = (change for change in changes if change.a and change.b and change.name != "stop ids")
+    return [change for change in shared if (change.name, converted[change.name]["id"]) not in stated]

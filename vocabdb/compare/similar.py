@@ -18,6 +18,7 @@ from vocabdb_ingest import Model, resemblance
 NEAR = 0.5  # the overlap from which an incompatible vocabulary is worth listing
 _SHORTLISTED = 0.4  # the estimated overlap; lower than NEAR, since an estimate is off by about 0.04
 _CONTAINED = 0.7  # the estimated share of the smaller vocabulary that the larger has, as when it extends it
+_REJECTIONS_SHOWN = 5
 
 
 def shortlist(reader: Reader, model: Model) -> list[str]:
@@ -111,3 +112,16 @@ def _id_maps(reader: Reader, reference: Reference, vocabulary: str, keys: list[s
     bounds = np.searchsorted(layers["owner"].to_numpy(), np.arange(len(keys) + 1))
     for key, start, end in zip(keys, bounds, bounds[1:], strict=False):
         yield key, base.with_tokens(ids[start:end], codes[start:end], is_ordinary=False)
+
+
+def nearest_models(
+    reader: Reader, stored: StoredModels, model: Model, draft: bool, limit: int | None, notify: Callable[[str], None]
+) -> list[Match]:
+    """Compare `model` with the `limit` nearest vocabularies. Notices tell of the cut, and of any that cannot draft."""
+    vocabularies = shortlist(reader, model)
+    if limit and len(vocabularies) > limit:
+        notify(f"cut to the nearest {limit} of {len(vocabularies):,} vocabularies; --limit 0 compares all")
+    found = find_similar(reader, stored, model, vocabularies[: limit or None], draft)
+    for match in [match for match in found if match.rejected][:_REJECTIONS_SHOWN]:
+        notify(f"{match.model} is near, and cannot draft for it: {match.rejected}")
+    return [match for match in found if not match.rejected]

@@ -338,8 +338,11 @@ def _quirks(shape: _Shape, row: Fields, samples: list[Sample]) -> Iterator[str]:
         "text" in row and shape.samples in (_alpaca, _completion) and not _is_chat(row.get("prompt"))
     ):
         yield "trl-prefers-column"
-    if samples[0].chat is None:
-        return
+    if samples[0].chat is not None:
+        yield from _quirks_of_a_chat(shape, row)
+
+
+def _quirks_of_a_chat(shape: _Shape, row: Fields) -> Iterator[str]:
     if _needs_conversion(shape, row):
         yield "trl-needs-conversion"
     names = (name for name in _OF_TURNS if name in row and name in (*shape.needs, *shape.takes))

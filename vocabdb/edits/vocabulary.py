@@ -77,15 +77,13 @@ def set_names(draft: Draft, names: Mapping[int, str], keep: str = "") -> None:
 
     If a token moves to another id, its old id gets a placeholder token.
     """
-    ids, before = {name: token_id for token_id, name in names.items()}, draft.tokenizer
+    ids = {name: token_id for token_id, name in names.items()}
+    before = draft.tokenizer
     rows = draft.model_files.embedding_rows or 0
     respelled: dict[str, str] = {}
     files = draft.vocabularies("tokenizer.json")
     for file, tokenizer in draft.vocabularies().items():
-        entries = tokenizer.model_entries.select(["id", "token"])
-        is_named = pc.is_in(entries["token"], pa.array(list(ids), pa.string()))
-        affected = entries.filter(pc.or_(is_named, pc.is_in(entries["id"], pa.array(list(names), pa.int64()))))
-        held = {row["id"]: row["token"] for row in affected.to_pylist()}
+        held = _entries_at(names, tokenizer)
         changes = {i: placeholder(i) for i, name in held.items() if ids.get(name, i) != i}
         changes |= {i: name for i, name in names.items() if held.get(i, name) != name}
         if changes and file != keep:
@@ -94,10 +92,24 @@ def set_names(draft: Draft, names: Mapping[int, str], keep: str = "") -> None:
     change_lists(partial(_relisted, names=names, rows=rows), keep)(draft)
     respelled |= {t.token: names[t.id] for t in before.added_tokens if t.id in names and t.token not in ids}
     change_named(draft, lambda entry: entry | {"content": respelled.get(entry["content"], entry["content"])})
-    for file in (file for file in files if file != keep and _names_any(files[file], respelled)):
-        with draft.document(file) as document:
-            for holder, key in ((document, "post_processor"), (document["model"], "unk_token")):
-                holder |= {key: _respelled(holder[key], respelled)} if key in holder else {}
+    for file, tokenizer in files.items():
+        if file != keep and _names_any(tokenizer, respelled):
+            _respell_references(draft, file, respelled)
+
+
+def _entries_at(names: Mapping[int, str], tokenizer: Tokenizer) -> dict[int, str]:
+    """Return the entries of the vocabulary that have one of the ids in `names`, or one of its tokens."""
+    entries = tokenizer.model_entries.select(["id", "token"])
+    is_named = pc.is_in(entries["token"], pa.array(list(names.values()), pa.string()))
+    is_numbered = pc.is_in(entries["id"], pa.array(list(names), pa.int64()))
+    return {row["id"]: row["token"] for row in entries.filter(pc.or_(is_named, is_numbered)).to_pylist()}
+
+
+def _respell_references(draft: Draft, file: str, respelled: dict[str, str]) -> None:
+    with draft.document(file) as document:
+        for holder, key in ((document, "post_processor"), (document["model"], "unk_token")):
+            if key in holder:
+                holder[key] = _respelled(holder[key], respelled)
 
 
 def _names_any(tokenizer: Tokenizer, names: Mapping[str, str]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from vocabdb.check.context import RuleContext
+from vocabdb.check.context import CheckOptions, RuleContext
 from vocabdb.check.rules import RULE_NAMES
 from vocabdb.errors import InputError, VocabdbError
 from vocabdb.ingest.memory import StoredMemory
@@ -139,7 +139,7 @@ class Examiner:
             return prepared
         prepared.is_deep = self._deep or row["is_deep"]  # what `--deep` once asked for is kept up to date
         prepared.model_files = self._stored_models.model_files(key)
-        context = RuleContext(prepared.model_files, is_deep=prepared.is_deep)
+        context = RuleContext(prepared.model_files, CheckOptions(is_deep=prepared.is_deep))
         prepared.result, prepared.traits = self._executor.submit(check_and_try, context, RULE_NAMES).result()
         return prepared
 

@@ -2,9 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,26 @@ from vocabdb_ingest import (
 
 if TYPE_CHECKING:
     from vocabdb_ingest import HubClient
+
+
+def named_jobs(
+    sources: Sequence[str | os.PathLike[str]],
+    name: str | None,
+    open_hub: "Callable[[], HubClient]",
+    notify: Callable[[str], None],
+    *,
+    history: bool,
+    hf_cache: bool,
+    ollama: bool,
+) -> list[tuple[str, list[Job]]]:
+    """Return the jobs of one `ingest`, under the source or the option that asked for them."""
+    client = cache(open_hub)
+    jobs = [(os.fspath(source), jobs_for(source, name, client, history, notify)) for source in sources]
+    if hf_cache:
+        jobs.append(("--hf-cache", cache_jobs()))
+    if ollama:
+        jobs.append(("--ollama", ollama_jobs()))
+    return jobs
 
 
 def jobs_for(

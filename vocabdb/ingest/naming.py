@@ -57,19 +57,26 @@ class Namer:
             known = {"base_model": before["base_model"] or row["base_model"], "access": _widest_access(before, row)}
             self._replace(before, before | revision.facts | known)
             return name, None
+        is_new = self._add(row, revision, same, latest)
+        if not is_new:
+            return name, None
+        return name, "revision" if latest and latest["bundle_hash"] == row["bundle_hash"] else "files"
+
+    def _add(
+        self, row: dict[str, Any], revision: Revision, same: dict[str, Any] | None, latest: dict[str, Any] | None
+    ) -> bool:
+        """Put `row` in place of `same`, the stored row of its revision, if any. Return whether its content is new."""
         row["is_latest"] = latest is None or latest is same or _supersedes(revision, latest)
         is_new = same is None or (same["bundle_hash"] != row["bundle_hash"] and not _knows_less(row, same))
         if same is not None and not is_new:
             known = {"title": row["title"] or same["title"], "access": _widest_access(same, row)}
             row = same | known | {"is_latest": row["is_latest"]}
             if row == same:
-                return name, None
+                return False
         if latest is not None and latest is not same and row["is_latest"]:
             self._replace(latest, latest | {"is_latest": False})
         self._replace(same, row)
-        if not is_new:
-            return name, None
-        return name, "revision" if latest and latest["bundle_hash"] == row["bundle_hash"] else "files"
+        return is_new
 
     def _is_read_anew(self, old: Row, revision: Revision) -> bool:
         """Return whether `revision` has the same files as the stored row `old`, but a new hash from a newer parser."""

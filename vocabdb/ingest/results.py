@@ -1,8 +1,10 @@
 """The input and the output of an ingest: its jobs, its failures and its result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from vocabdb.errors import UsageError
 
 if TYPE_CHECKING:
     from vocabdb_ingest import Folder
@@ -39,3 +41,10 @@ class IngestResult:
     stored: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+
+
+def require_sources(sources: Sequence[object], name: str | None, has_local_store: bool) -> None:
+    if not (sources or has_local_store):
+        raise UsageError("name a file, a folder or a Hub id, or give --hf-cache or --ollama")
+    if name is not None and (len(sources) != 1 or not name.strip() or not name.isprintable()):
+        raise UsageError("--name takes printable text and one source; ingest revisions one by one, oldest first")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vocabdb.chat.rendering import JINJA_SANDBOXES
-from vocabdb.check.context import RuleContext
+from vocabdb.check.context import CheckOptions, RuleContext
 from vocabdb.check.findings import CheckResult
 from vocabdb.check.rules import RULE_NAMES, all_rules
 from vocabdb.check.running import run_named_rules
@@ -61,7 +61,7 @@ def _prepare(model_files: ModelFiles, rules: Sequence[str], is_deep: bool) -> Pr
     for tokenizer in filter(None, (model_files.tokenizer, *(file.tokenizer for file in model_files.files))):
         tokenizer.settle()
     facts = facts_of(model_files, model_files.tokenizer)
-    result, traits = check_and_try(RuleContext(model_files, is_deep=is_deep), rules)
+    result, traits = check_and_try(RuleContext(model_files, CheckOptions(is_deep=is_deep)), rules)
     return Prepared(facts, model_files.problems, model_files, result, traits, is_deep)
 
 

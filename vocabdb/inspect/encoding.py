@@ -2,7 +2,7 @@
 
 import builtins
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -11,11 +11,12 @@ from cachetools import LRUCache
 
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError
-from vocabdb.inspect.decoding import decoded
+from vocabdb.inspect.decoding import Decoding, decoded, decoding_of, ids_in, likely_models
 from vocabdb.loaders.default import DefaultLoaded, DefaultLoader
 from vocabdb.loaders.emulation import Emulated
 from vocabdb.loaders.protocol import Loaded, Loader
-from vocabdb.targets import Resolver, on_disk
+from vocabdb.store.reader import Reader
+from vocabdb.targets import Resolver, Target, on_disk
 from vocabdb.text import quoted
 from vocabdb_ingest import Model
 
@@ -55,7 +56,7 @@ class LoadedModels:
     """
 
     def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
+        self.resolver = resolver
         self._kept: LRUCache[object, Loaded] = LRUCache(_MODELS_KEPT)
         self._lock = threading.Lock()
 
@@ -66,7 +67,7 @@ class LoadedModels:
         A CannotEncodeError inside the block is raised again with the model's name.
         """
         loader = loader or DefaultLoader()
-        with on_disk(model, [loader], self._resolver) as placed:
+        with on_disk(model, [loader], self.resolver) as placed:
             loaded = loader.load(placed).require(model) if loader.is_real else self._emulated(model, loader)
             try:
                 yield loaded
@@ -123,6 +124,26 @@ def encoding_of(name: str, loaded: Loaded, text: str, add_special_tokens: bool, 
         *(_missing_bos(loaded.model, ids) if encoder and add_special_tokens and not before else ()),
     ]
     return Encoding(name, len(ids), ids, tokens, values, back, back == text, steps, kinds, notes, text)
+
+
+def decodings_of(
+    ids: str | Sequence[int],
+    targets: Sequence[Target],
+    loader: Loader | None,
+    models: LoadedModels,
+    reader: Reader,
+    notify: Callable[[str], None],
+) -> list[Decoding]:
+    """Decode each sequence in `ids` with each of `targets`, or else with the stored models that most likely fit."""
+    sequences = ids_in(ids) if isinstance(ids, str) else [("", [*map(int, ids)])]
+    tried: Iterable[Model] = map(models.resolver.with_vocabulary, targets)
+    if not targets:
+        tried = filter(None, map(models.resolver.stored, likely_models(reader, [row for _, row in sequences], notify)))
+    found = []
+    for model in tried:
+        with models.opened(model, loader) as loaded:
+            found += [decoding_of(model.name, loaded, row, label) for label, row in sequences]
+    return found if targets else sorted(found, key=lambda each: len(each.missing))
 
 
 def why_of(name: str, loaded: Loaded, text: str, position: int) -> "Why":

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -14,13 +13,14 @@ from vocabdb.chat.matrix import MESSAGES
 from vocabdb.chat.rendering import Rendering
 from vocabdb.chat.stops import closing_markers
 from vocabdb.chat.templates import conversation_of, has_byte_order_mark, studied
-from vocabdb.encode.alignment import ends_in
+from vocabdb.encode.alignment import covering
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError, suggestion
+from vocabdb.inspect.encoding import LoadedModels
 from vocabdb.inspect.own_chat import markers_within, notes_on, triggered
-from vocabdb.loaders.default import answer_ends, default_stops
+from vocabdb.loaders.default import answer_ends, chat_loader, default_stops
 from vocabdb.loaders.emulation import TEMPLATE, render_chats, template_for
-from vocabdb.loaders.protocol import Loaded
+from vocabdb.loaders.protocol import Loaded, Loader, require_no_loader
 from vocabdb_ingest import Model
 
 Messages = Sequence[Mapping[str, Any]] | Mapping[str, Any]
@@ -60,6 +60,20 @@ class Prompt:
     kinds: list[str] = field(default_factory=list)
     mask: list[tuple[int, int]] = field(default_factory=list)
     masked: list[int] | None = None
+
+
+def prompt_for(
+    model: Model, messages: Messages | None, template: str | None, loader: Loader | None, models: LoadedModels
+) -> Prompt:
+    """Render `messages` in `loader`, or else in the program that the model is made for, unless `template` is named."""
+    chat = variables_of(messages)
+    if model.model_files.is_lone_template:
+        require_no_loader(loader)
+        return prompt_of_template(model, chat)
+    if loader is None and template is None:
+        loader = chat_loader(model)
+    with models.opened(model, loader) as loaded:
+        return prompt_of(model, loaded, chat, template)
 
 
 def prompt_of(model: Model, loaded: Loaded, chat: dict[str, Any], template: str | None) -> Prompt:
@@ -102,9 +116,7 @@ def masked_positions(rendering: Rendering, values: Sequence[builtins.bytes], kin
     """Return the positions of the tokens that overlap a `{% generation %}` block, or None if there is no such block."""
     if rendering.masked is not None or not rendering.mask:
         return rendering.masked
-    spans = enumerate(pairwise([0, *ends_in(rendering.text, values, kinds)]))
-    # A token that ends within a character has no width of its own.
-    return [n for n, (a, b) in spans if any(min(a, b - 1) < end and start < b for start, end in rendering.mask)]
+    return sorted({n for span in covering(rendering.text, rendering.mask, values, kinds) for n in range(*span)})
 
 
 def _untokenized(model: Model, loaded: Loaded | None, chat: dict[str, Any]) -> tuple[Prompt, Rendering]:

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.stops import Stops
-from vocabdb.errors import CannotEncodeError
+from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb_ingest import TOKENIZER_CONFIG, Model, Tokenizer
 
 BosAndEos = tuple[list[int], list[int]]  # the BOS and EOS ids that go before and after a text
@@ -37,6 +37,10 @@ class Loader(ABC):
 
     def close(self) -> None:  # noqa: B027
         """End any subprocess that this loader keeps running."""
+
+    @property
+    def is_server(self) -> bool:
+        return self.is_real and not self.needs_files
 
     @property
     def requirement(self) -> str:
@@ -229,3 +233,9 @@ def folder_of(model: Model) -> Path:
     if model.folder is None:
         raise LookupError("a real loader was given a model that `on_disk` has not laid out")
     return model.folder.absolute()
+
+
+def require_no_loader(loader: Loader | None) -> None:
+    """Raise UsageError if the user named a loader for a chat template that comes without a model."""
+    if loader:
+        raise UsageError(f"{loader} cannot load a template alone; put it into a model's folder as chat_template.jinja")

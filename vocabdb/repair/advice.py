@@ -52,12 +52,11 @@ def _stance(finding: Finding, loaded: Loaded) -> object:
 
     That is its BOS and EOS ids, its ids for the finding's text, or its tokens at the finding's ids.
     """
-    evidence = finding.evidence
-    if "file_wrapping" in evidence:
+    if finding.file_wrapping:
         return loaded.bos_and_eos()
-    if isinstance(evidence.get("text"), str):
-        return loaded.encode([evidence["text"]])
-    return [loaded.model.tokenizer.name_at(token_id) for token_id in evidence.get("ids", ())[:50]]
+    if finding.text is not None:
+        return loaded.encode([finding.text])
+    return [loaded.model.tokenizer.name_at(token_id) for token_id in finding.ids[:50]]
 
 
 def _agreeing(choice: Choice, model: Model, relative: Model) -> list[str]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from vocabdb.check.bases import base_of
 from vocabdb.check.checker import Checker
-from vocabdb.check.context import RuleContext
+from vocabdb.check.context import CheckOptions, RuleContext
 from vocabdb.check.findings import CheckResult, Finding, Use
-from vocabdb.check.rules import rule_named
+from vocabdb.check.rules import rule_named, rule_of_check
 from vocabdb.check.running import explained_by, plan_repairs
 from vocabdb.edits.draft import Draft
 from vocabdb.errors import UsageError
@@ -78,6 +78,13 @@ class FixPlan:
         return replace(result, is_written=True, backup=str(backup))
 
 
+def destination_of(into: Target | None, in_place: bool, dry_run: bool) -> Path | None:
+    """Return the folder for the copy, or None for a repair in place. A dry run needs neither."""
+    if (into and in_place) or not (into or in_place or dry_run):
+        raise UsageError("give either --into, for a copy, or --in-place; --dry-run only shows the edit")
+    return None if in_place else Path(into or "")
+
+
 def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
     require_readers_of_files(request.loaders)
     if model.model_files.is_lone_template and request.loaders:
@@ -101,13 +108,13 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
             loaders = [
                 each if is_draft and isinstance(each, Transformers) else as_emulated(each) for each in request.loaders
             ]
-            context = checker.context(model, model_files, base)
-            context.loaders, context.base, context.observes, context.uses = loaders, trust.model, False, request.uses
+            options = CheckOptions(loaders, base=trust.model, uses=request.uses, observes=False)
+            context = checker.context(model, model_files, base, options)
             if any(each.is_real and isinstance(each, Transformers) for each in loaders):
-                context.folder = trials.enter_context(on_trial(source.outlines(draft)))
+                return replace(context, folder=trials.enter_context(on_trial(source.outlines(draft))))
             return context
 
-        selected = {rule_named(name).name for name in request.select}
+        selected = {rule_of_check(name).name for name in request.select}
         work = Steps(draft, trust, selected, context_of, model.name, request.progress)
         before = after = work.check()
         # If an error needs `--trust`, nothing will be written, so skip the other repairs.

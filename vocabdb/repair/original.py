@@ -119,7 +119,7 @@ def _undisputed(model: Model) -> Model:
     findings = run_rules(RuleContext(model.model_files), choose_rules(_DISPUTES)).findings
     disputed = next((found for found in findings if found.severity == "error"), None)
     if disputed and model.file is None:
-        files, separator = disputed.evidence["files"], "/" if Path(model.name).is_dir() else ":"
+        files, separator = disputed.files, "/" if Path(model.name).is_dir() else ":"
         vocabularies = (file.name for file in model.model_files.files if file.tokenizer and file.name in files)
         targets = " or ".join(model.name.rstrip("/") + separator + name for name in vocabularies)
         way_out = f"Name the file to convert, which the weights must match: {targets}. Or" if targets else "First"

@@ -19,9 +19,11 @@ from vocabdb_ingest import (
     MODELFILE,
     OLLAMA_LAYERS,
     SENTENCE_MODULES,
+    FetchedFolder,
     Folder,
     LocalFile,
     Model,
+    ModelFiles,
     ParsedFile,
     SourceFile,
     fetch_folder,
@@ -57,23 +59,20 @@ class Source:
 
     @classmethod
     def of(cls, model: Model, folder: Folder) -> "Source":
-        fetched, own = fetch_folder(folder), model.model_files
+        fetched = fetch_folder(folder)
+        own = model.model_files
         names = {file.name for file in own.files} | {problem.file for problem in own.problems}
         ggufs = frozenset(file.name for file in own.files if file.format == "gguf")
-        contents = {f.name: f.content for f in fetched.files if f.name in names and isinstance(f.content, bytes)}
-        contents |= {name: header_in(contents[name]).raw for name in ggufs}
+        contents = _contents_of(fetched, names, ggufs)
         # A file that the folder's configs describe is a part of that folder's model.
         is_described = not ggufs and not names.isdisjoint((MODEL_CONFIG, SENTENCE_MODULES))
         is_whole_folder = (folder.named is None or is_described) and not own.suffix
         tree = folder.tree() if is_whole_folder and folder.tree else ()
         files = {file.name: file for file in (*tree, *folder.files)}
-        others = [name for name in _needed(files, contents) if name not in contents] if is_whole_folder else []
-        shards = [shard for name in sorted(ggufs) for shard in later_shards(name) if shard in files]
-        problems = tuple(problem for problem in fetched.problems if problem.file in names)
-        spare = {f.name: f.identity.size - f.details.least_size for f in own.files if f.details.least_size}
-        blank = Draft({}, replace(fetched, files=(), problems=problems), spare)
+        others = _others(files, contents, ggufs, is_whole_folder)
         mode = files[own.primary.name].mode if own.tokenizer else None
-        return cls(files, contents, ggufs, [*others, *shards], blank, mode, is_whole_folder or folder.named is None)
+        blank = _blank_draft(fetched, own, names)
+        return cls(files, contents, ggufs, others, blank, mode, is_whole_folder or folder.named is None)
 
     def draft(self, parsed: Mapping[str, ParsedFile]) -> Draft:
         """Return an editable in-memory copy of the model's files; `parsed` holds files that need not be parsed again.
@@ -216,3 +215,25 @@ def _is_own(file: SourceFile) -> bool:
         return True
     root = file.path.parents[file.name.count("/")]
     return file.path.is_file() and bool(file.path.resolve().is_relative_to(root.resolve()) or cache_holding(file.path))
+
+
+def _contents_of(fetched: FetchedFolder, names: set[str], ggufs: frozenset[str]) -> dict[str, bytes]:
+    contents = {}
+    for file in fetched.files:
+        if file.name in names and isinstance(file.content, bytes):
+            contents[file.name] = header_in(file.content).raw if file.name in ggufs else file.content
+    return contents
+
+
+def _others(
+    files: dict[str, SourceFile], contents: dict[str, bytes], ggufs: frozenset[str], is_whole_folder: bool
+) -> list[str]:
+    """Return the names of the files that a copy needs and that no edit touches, such as the weights."""
+    others = [name for name in _needed(files, contents) if name not in contents] if is_whole_folder else []
+    return others + [shard for name in sorted(ggufs) for shard in later_shards(name) if shard in files]
+
+
+def _blank_draft(fetched: FetchedFolder, own: ModelFiles, names: set[str]) -> Draft:
+    problems = tuple(problem for problem in fetched.problems if problem.file in names)
+    spare = {file.name: file.identity.size - file.details.least_size for file in own.files if file.details.least_size}
+    return Draft({}, replace(fetched, files=(), problems=problems), spare)

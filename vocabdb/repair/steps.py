@@ -29,7 +29,7 @@ def planned(result: CheckResult) -> list[PlannedFinding]:
 
 
 def _ids_of(found: Finding) -> list[int]:
-    return [*found.evidence.get("ids", ()), *(found.evidence.get("stop_ids") or ())]
+    return [*found.ids, *found.stop_ids]
 
 
 class Steps:
@@ -111,13 +111,13 @@ class Steps:
 
         A tokenizer class may build its own pipeline and ignore the repaired file.
         """
-        text = found.evidence.get("text")
-        if not isinstance(text, str) or self.draft.model_files.tokenizer is None:
+        text = found.text
+        if text is None or self.draft.model_files.tokenizer is None:
             return None
         context = self._context_of(self.draft.model_files)
         trusted = RuleContext(self._trust.model.model_files).transformers if self._trust.model else None
         for release, built in context.transformers.built:
-            if release.loader.requirement not in found.evidence.get("releases", [release.loader.requirement]):
+            if found.releases and release.loader.requirement not in found.releases:
                 continue
             theirs = trusted.outcome(as_emulated(release.loader)).tokenizer if trusted else None
             with suppress(CannotEncodeError):

@@ -34,5 +34,5 @@ def failure_of(outcome: Outcome, what: str) -> str:
 
 
 def require_readers_of_files(loaders: Sequence[Loader]) -> None:
-    for loader in (each for each in loaders if each.is_real and not each.needs_files):
+    for loader in (each for each in loaders if each.is_server):
         raise UsageError(f"{loader} has its own copy of a model, and cannot try a new one; name a program with --with")

@@ -53,7 +53,8 @@ def publish(
     """Write the snapshot. Every Hub repo in it was confirmed to be public after the time `confirmed_since`."""
     if (folder / COPY_NAME).exists() or folder.resolve().is_relative_to(writer.root / DATA_FOLDER):
         raise UsageError(f"{folder} is a database; publish into a folder of its own")
-    earlier, publisher = _earlier_index(folder), _publisher(writer)
+    earlier = _earlier_index(folder)
+    publisher = _publisher(writer)
     before = _intact_entries(folder, earlier)
     if writer.manifest.state.get(UNINDEXED):  # a snapshot's index is whole
         writer.index()
@@ -70,26 +71,14 @@ def publish(
                 "pull it first, or publish into another folder"
             )
         _require_local_kept(bench, folder)
-        entries: list[Entry] = []
-        for table in PUBLISHED_TABLES:
-            usable = [old for old in before if old.table == table and _is_usable(table, version)]
-            usable = [old for old in usable if not has_other_bases(bench, table, folder / old.path)]
-            if table in LARGE_TABLES:
-                entries += _large_files(bench, folder, table, usable)
-            else:
-                entries += _small_files(bench, folder, table, usable, reduce if table == "readings" else None)
-        models, ends = (
-            bench.column("SELECT count(DISTINCT model) FROM _stored_revisions")[0],
-            bench.column(_LAST_TAKEN_IN)[0],
-        )
+        entries = _write_tables(bench, folder, [old for old in before if _is_usable(old.table, version)], reduce)
+        models = bench.column("SELECT count(DISTINCT model) FROM _stored_revisions")[0]
+        ends = bench.column(_LAST_TAKEN_IN)[0]
         scopes = _public_scopes(bench)
     changed_at = earlier.changed_at if earlier and {*earlier.files} == {*entries} else None
     index = Index(publisher, ends and ends.replace(tzinfo=UTC), scopes, entries, changed_at or datetime.now(UTC))
     _finish(folder, index, models, notify)
-    for reason, count in withheld.items():
-        notify(f"left out: {counted(count, 'model')} ({'; '.join(filter(None, [reason, _STEPS.get(reason)]))})")
-    if dropped:
-        notify(f"{counted(dropped, 'model')} of the earlier snapshot in {folder} left it")
+    _tell_of_absent(withheld, dropped, folder, notify)
     new = set(entries).difference(before)
     return Published(models, len(entries), sum(e.size for e in entries), len(new), sum(e.size for e in new), withheld)
 
@@ -231,3 +220,24 @@ def _unwritable(folder: Path, error: OSError) -> SnapshotError:
     return SnapshotError(
         f"cannot write to {folder}: {error.strerror or error}; free some space, or name another folder"
     )
+
+
+def _write_tables(
+    bench: Workbench, folder: Path, earlier: list[Entry], reduce_readings: Callable[[pa.Table], pa.Table]
+) -> list[Entry]:
+    """Write the files of each published table, keeping those of the `earlier` snapshot that still serve."""
+    entries: list[Entry] = []
+    for table in PUBLISHED_TABLES:
+        usable = [old for old in earlier if old.table == table and not has_other_bases(bench, table, folder / old.path)]
+        if table in LARGE_TABLES:
+            entries += _large_files(bench, folder, table, usable)
+        else:
+            entries += _small_files(bench, folder, table, usable, reduce_readings if table == "readings" else None)
+    return entries
+
+
+def _tell_of_absent(withheld: dict[str, int], dropped: int, folder: Path, notify: Callable[[str], None]) -> None:
+    for reason, count in withheld.items():
+        notify(f"left out: {counted(count, 'model')} ({'; '.join(filter(None, [reason, _STEPS.get(reason)]))})")
+    if dropped:
+        notify(f"{counted(dropped, 'model')} of the earlier snapshot in {folder} left it")

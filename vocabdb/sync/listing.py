@@ -164,11 +164,7 @@ def plan_page(reader: Reader, scope: Scope, page: list[Entry]) -> Plan:
         repo = _as_listed(known.get(name), entry).in_scope(scope.key)
         if repo.state == "queued" and ingested.get(name, "") == repo.sha:
             repo = repo.settled("stored")
-        plan.rows += [repo] if repo != known.get(name) else []
-        plan.skipped += repo.state != "queued"
-        before = known.get(name, Repo(name))
-        plan.disabled += [name] if repo.reason == "disabled" != before.reason else []
-        plan.emptied += [name] if repo.state == "no-tokenizer" != before.state else []
+        _note_change(plan, known.get(name), repo)
     return plan
 
 
@@ -197,3 +193,15 @@ def _as_listed(old: Repo | None, entry: Entry) -> Repo:
         return repo.failed("disabled")
     names = [str(sibling.get("rfilename")) for sibling in entry.get("siblings") or ()]
     return repo.without_tokenizer() if 0 < len(names) <= _TRUSTED_SIBLINGS and not has_tokenizer_name(names) else repo
+
+
+def _note_change(plan: Plan, known: Repo | None, repo: Repo) -> None:
+    before = known or Repo(repo.repo)
+    if repo != known:
+        plan.rows.append(repo)
+    if repo.state != "queued":
+        plan.skipped += 1
+    if repo.reason == "disabled" and before.reason != "disabled":
+        plan.disabled.append(repo.repo)
+    if repo.state == "no-tokenizer" and before.state != "no-tokenizer":
+        plan.emptied.append(repo.repo)

@@ -1,19 +1,16 @@
 """Checks on embedding weights, for `weights` and `check`: do they match the tokenizer, and is any token untrained?"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vocabdb.check.context import RuleContext
-from vocabdb.check.findings import Finding
-from vocabdb.check.running import choose_rules, run_rules
 from vocabdb.errors import InputError, UsageError
 from vocabdb.store.catalogue import models_near_size
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Resolver
 from vocabdb.weights.files import checkpoint_among, files_at, has_weights_on_disk
 from vocabdb.weights.fit import fit_of, ids_in
-from vocabdb.weights.results import Band, Fit, RowFacts, Suspect, Verdict
+from vocabdb.weights.results import Fit, RowFacts, Suspect
 from vocabdb.weights.suspects import SAMPLED, UNUSED_TRIED, UnusedRowBaseline
 from vocabdb.weights.twins import Twins, twins_by_band
 from vocabdb_ingest import Embeddings, Matrix, Model, find_embeddings
@@ -23,27 +20,13 @@ _ADDED_TRIED = 4096
 
 
 @dataclass(frozen=True)
-class Weighing:
-    """The result of `vocabdb weights`: whether the weights match the tokenizer, and which tokens seem untrained.
+class Measured:
+    """The `facts` of an embedding with so many `rows`. If all were scanned, `tokens` are those that seem untrained."""
 
-    If they do not match, `fitting` names vocabularies that do. `tokens` are judged by their embedding rows alone, with
-    no prompt to confirm it, and `compared_with` says which rows served as the examples of unused tokens.
-    """
-
-    model: str
-    file: str
+    facts: RowFacts
     rows: int
-    verdict: Verdict
-    fit: float | None
-    reason: str
-    breaks_at: int | None
-    bands: list[Band]
-    fitting: list[str]
-    is_scanned: bool = False
+    tokens: list[Suspect] | None = None
     compared_with: str = ""
-    tokens: list[Suspect] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    is_stored: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,25 +37,22 @@ class EmbeddingCheck:
     resolver: Resolver
     notify: Callable[[str], None]
 
-    def run(self, model: Model, path: Path | None, verdict_only: bool) -> Weighing:
+    def measure(self, model: Model, path: Path | None, verdict_only: bool) -> Measured:
+        """Test the weights at `path`, or else the model's own. Unless `verdict_only`, every row is then scanned."""
         embeddings = self._embeddings(model, path)
-        matrix, twins = embeddings.input, twins_by_band(model.tokenizer, len(embeddings.input))
+        matrix = embeddings.input
+        twins = twins_by_band(model.tokenizer, len(matrix))
         self._announce(matrix, len(ids_in(twins)) * matrix.row_bytes, "a sample of the rows")
         fit = fit_of(twins, matrix)
         fitting = self._fitting(model, matrix) if fit.verdict == "wrong" else []
-        found = (fit.verdict, fit.fit, fit.reason, fit.breaks_at, fit.bands)
-        result = Weighing(model.name, matrix.file.name, len(matrix), *found, fitting)
+        facts = RowFacts(matrix.file.name, fit, fitting)
         if verdict_only or not _names_rows(fit):
-            return result
+            return Measured(facts, len(matrix))
         sizes = {each.name: len(each) * each.row_bytes for each in (embeddings.input, embeddings.output)}
         self._announce(matrix, sum(sizes.values()) + (2 * SAMPLED + 4 * UNUSED_TRIED) * matrix.row_bytes, "all rows")
         baseline = UnusedRowBaseline.of(embeddings, model.tokenizer)
-        facts = RowFacts(matrix.file.name, fit, fitting, self._among_added(baseline))
-        context = RuleContext(model.model_files, row_facts=facts)
-        findings = list(run_rules(context, choose_rules(["untrained-token"]), model.name).findings)
-        return replace(
-            result, is_scanned=True, compared_with=baseline.unused_are, tokens=baseline.scan(), findings=findings
-        )
+        facts = replace(facts, suspects=self._among_added(baseline))
+        return Measured(facts, len(matrix), baseline.scan(), baseline.unused_are)
 
     def facts(self, model: Model, path: Path | None) -> RowFacts:
         """Return what the rules need to know of the embedding weights at `path`, or else of the model's own weights.

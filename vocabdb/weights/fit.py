@@ -56,26 +56,20 @@ def fit_of(twins: Sequence[Twins], matrix: Matrix) -> Fit:
     radius = max(sample.radius for sample in samples if sample)
     bands = [_band(band, sample, radius) for band, sample in zip(twins, samples, strict=True)]
     judged = [band for band in bands if band.fit is not None]
-    trained, wrong = ([band for band in judged if band.is_trained], [b for b in bands if b.verdict == "wrong"])
+    trained = [band for band in judged if band.is_trained]
     share = round(float(np.mean([band.fit or 0 for band in trained or judged])), 3)
     if not trained:
         return Fit("unknown", "The rows look untrained, so no tokenizer would fit them.", share, bands=bands)
-    if not wrong and sum(band.verdict == "fits" for band in trained) * 2 > len(trained):
-        return Fit(
-            "fits",
-            f"{share:.0%} of the sampled tokens lie nearest to their twin, as ' cat' to ' Cat'.",
-            share,
-            bands=bands,
-        )
-    if not wrong:
-        return Fit(
-            "unknown",
-            f"Only {share:.0%} of the sampled tokens lie nearest to their twin, as ' cat' to ' Cat', "
-            "which proves neither a match nor a mismatch.",
-            share,
-            bands=bands,
-        )
+    if all(band.verdict != "wrong" for band in bands):
+        return _not_wrong(bands, trained, share)
     return _wrong(bands, share, _first_wrong_id(twins, samples, bands))
+
+
+def _not_wrong(bands: list[Band], trained: list[Band], share: float) -> Fit:
+    words = f"{share:.0%} of the sampled tokens lie nearest to their twin, as ' cat' to ' Cat'"
+    if sum(band.verdict == "fits" for band in trained) * 2 > len(trained):
+        return Fit("fits", f"{words}.", share, bands=bands)
+    return Fit("unknown", f"Only {words}, which proves neither a match nor a mismatch.", share, bands=bands)
 
 
 def _wrong(bands: list[Band], share: float, breaks_at: int | None) -> Fit:

@@ -30,18 +30,12 @@ def complete(tokenizer: Tokenizer, merges: Merges | None, profile: Profile, opti
         tokenizer = _with_merges(tokenizer, merges, profile, options)
     elif tokenizer.format == "fairseq":
         tokenizer = replace(tokenizer, merges=merges)
-    elif tokenizer.format == "tiktoken" and isinstance(options.get(RANK_PATTERN), str):
-        return _cannot_encode(replace(tokenizer, pipeline=rank_pipeline(options[RANK_PATTERN])), None)
-    elif tokenizer.format == "tiktoken" and not tokenizer.settings.family and profile.name in _GENERIC:
-        # transformers splits every rank file as it does Llama 3's.
-        return _cannot_encode(replace(tokenizer, pipeline=rank_pipeline(split_patterns()["llama3"])), None)
+    elif tokenizer.format == "tiktoken":
+        return _with_pattern(tokenizer, profile, options)
     elif tokenizer.format == "vocab.txt" and profile.name == "esm":
         return _as_residues(tokenizer)
-    elif tokenizer.format == "vocab.txt" and profile.is_bert and tokenizer.algorithm != "WordPiece":
-        pipeline = stages.Pipeline.of(**stages.word_piece_sections(tokenizer.unknown_token or "[UNK]"))
-        tokenizer = _with_bert_options(_cannot_encode(replace(tokenizer, pipeline=pipeline), None), options)
-    elif tokenizer.format == "vocab.txt" and tokenizer.algorithm == "WordPiece":
-        tokenizer = _with_bert_options(tokenizer, options)
+    elif tokenizer.format == "vocab.txt":
+        tokenizer = _as_word_pieces(tokenizer, profile, options)
     elif tokenizer.format == "vocab.json" and profile.name in ("wav2vec2", "wav2vec2ctc", "hubert", "wavlm"):
         return _as_speech_alphabet(tokenizer, options)
     if tokenizer.format in ("vocab.json", "vocab.txt") and profile.name in _OWN_SEGMENTER:
@@ -174,3 +168,21 @@ def with_source_pieces(tokenizer: Tokenizer, source: Tokenizer) -> Tokenizer:
     return replace(
         tokenizer, vocabulary=vocabulary, pipeline=source.pipeline, charsmaps=source.charsmaps, settings=settings
     )
+
+
+def _with_pattern(ranks: Tokenizer, profile: Profile, options: dict[str, Any]) -> Tokenizer:
+    pattern = options.get(RANK_PATTERN)
+    if not isinstance(pattern, str):
+        if ranks.settings.family or profile.name not in _GENERIC:
+            return ranks
+        pattern = split_patterns()["llama3"]  # transformers splits every rank file as it does Llama 3's
+    return _cannot_encode(replace(ranks, pipeline=rank_pipeline(pattern)), None)
+
+
+def _as_word_pieces(tokenizer: Tokenizer, profile: Profile, options: dict[str, Any]) -> Tokenizer:
+    if tokenizer.algorithm != "WordPiece":
+        if not profile.is_bert:
+            return tokenizer
+        pipeline = stages.Pipeline.of(**stages.word_piece_sections(tokenizer.unknown_token or "[UNK]"))
+        tokenizer = _cannot_encode(replace(tokenizer, pipeline=pipeline), None)
+    return _with_bert_options(tokenizer, options)

@@ -62,15 +62,14 @@ def models_in(files: Sequence[ParsedFile], folder: FetchedFolder) -> list[ModelF
     if template := _lone_template(files, folder):
         return [template]
     problems = [problem for problem in folder.problems if _is_fault(problem, folder, files)]
-    own_problems = tuple(
-        p for p in problems if is_customary(p.file) or is_side_file(p.file) or _is_of_weights(p, files)
-    )
-    main, *others = group_files(files, folder.named, any(is_customary(problem.file) for problem in problems))
+    own_problems = tuple(problem for problem in problems if _is_of_main_model(problem, files))
+    has_broken_vocabulary = any(is_customary(problem.file) for problem in problems)
+    main, *others = group_files(files, folder.named, has_broken_vocabulary)
     if folder.named is not None:
         return [_named_model([main, *others], replace(folder, problems=own_problems), problems)]
     if not others and not _has_vocabulary(main):
         return _without_vocabulary(main, replace(folder, problems=tuple(problems)))
-    has_main = _has_vocabulary(main) or any(is_customary(problem.file) for problem in problems)
+    has_main = _has_vocabulary(main) or has_broken_vocabulary
     models = [assemble(main, replace(folder, problems=own_problems))] if has_main else []
     for group in others:
         has_sides = any(is_side_file(file.name) for file in group)
@@ -142,3 +141,7 @@ def _without_vocabulary(files: Sequence[ParsedFile], folder: FetchedFolder) -> l
         return []
     message = "tokenizer_config.json is here, but no vocabulary file is; download the rest of the tokenizer"
     return [assemble(files, replace(folder, problems=(Problem("tokenizer.json", "absent", message),)))]
+
+
+def _is_of_main_model(problem: Problem, files: Sequence[ParsedFile]) -> bool:
+    return is_customary(problem.file) or is_side_file(problem.file) or _is_of_weights(problem, files)

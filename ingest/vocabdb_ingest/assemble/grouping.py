@@ -24,23 +24,37 @@ def group_files(files: Sequence[ParsedFile], named: str | None, has_broken_vocab
     """
     sides = [file for file in files if is_side_file(file.name)]
     vocabularies = _without_look_alikes([file for file in files if file.tokenizer is not None], named)
-    main = [file for file in vocabularies if is_customary(file.name)]
-    strays = [file for file in vocabularies if file not in main]
-    loose = [file for file in strays if file.format != "gguf"]
-    # Config files go with a vocabulary that the user named, or whose file name suggests a vocabulary.
-    loose = [file for file in loose if sides and _is_announced(file, named)] or loose
-    if not main and loose and not has_broken_vocabulary and all(_fits(f, loose[:1]) for f in loose[1:]):
-        main = loose[:1]
-    for file in strays:
-        if main and file not in main and _fits(file, main):
-            main.append(file)
+    loose = _loose(vocabularies, named, has_sides=bool(sides))
+    main = _main(vocabularies, [] if has_broken_vocabulary else loose)
     is_one_models = bool(main and sides) or any(is_customary(file.name) for file in main)
-    strays = [file for file in strays if file not in main and (_is_announced(file, named) or not is_one_models)]
     merges = [file for file in files if file.merges is not None]
     shared = [] if main or has_broken_vocabulary else sides
     ollama = [file for file in sides if file.name in (MODELFILE, *OLLAMA_LAYERS)]
-    others = [[f, *_merges_for([f], merges, own=False), *(shared if f in loose else ollama)] for f in strays]
-    return [[*main, *_merges_for(main, merges, own=True), *sides], *others]
+    groups = [[*main, *_merges_for(main, merges, own=True), *sides]]
+    for file in vocabularies:
+        if file not in main and (_is_announced(file, named) or not is_one_models):
+            groups.append([file, *_merges_for([file], merges, own=False), *(shared if file in loose else ollama)])
+    return groups
+
+
+def _loose(vocabularies: list[ParsedFile], named: str | None, has_sides: bool) -> list[ParsedFile]:
+    """Return the vocabularies under an unusual name that the folder's configs may describe. A GGUF has its own.
+
+    Configs go with a vocabulary that the user named, or whose file name suggests a vocabulary, if there is one.
+    """
+    loose = [file for file in vocabularies if not is_customary(file.name) and file.format != "gguf"]
+    return [file for file in loose if has_sides and _is_announced(file, named)] or loose
+
+
+def _main(vocabularies: list[ParsedFile], loose: list[ParsedFile]) -> list[ParsedFile]:
+    """Return the vocabulary files of the folder's main model: those with a customary name, and any that fit them."""
+    main = [file for file in vocabularies if is_customary(file.name)]
+    if not main and all(_fits(file, loose[:1]) for file in loose[1:]):
+        main = loose[:1]
+    for file in vocabularies:
+        if main and file not in main and _fits(file, main):
+            main.append(file)
+    return main
 
 
 def _is_announced(file: ParsedFile, named: str | None) -> bool:

@@ -60,8 +60,12 @@ def read(content: bytes) -> ParsedFile:
     tokenizer = entries.finish(
         FORMAT, pipeline, merges=_merges(keys), charsmaps=design.charsmaps, settings=design.settings
     )
+    return ParsedFile(FORMAT, tokenizer, details=_details(header, keys, claims))
+
+
+def _details(header: Header, keys: dict[str, Any], claims: tuple[SpecialTokenSetting, ...]) -> Details:
     name = header.values.get("general.architecture")
-    details = Details(
+    return Details(
         claims=claims,
         templates=_templates(header),
         embedding_rows=embedding_rows(header),
@@ -71,7 +75,6 @@ def read(content: bytes) -> ParsedFile:
         pools=any(key.endswith(".pooling_type") for key in header.values),
         adds_bos=bool(keys["add_bos_token"]) if "add_bos_token" in keys else None,
     )
-    return ParsedFile(FORMAT, tokenizer, details=details)
 
 
 def embedding_rows(header: Header) -> int | None:

@@ -60,14 +60,20 @@ def is_weights_name(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (*_WEIGHT_NAMES, _ANY_WEIGHTS))
 
 
+def _vocabularies_in(folder: Folder) -> list[SourceFile]:
+    """Return the files that may hold a vocabulary. A backup counts only if it was named, or if there is no other."""
+    found = [file for file in folder.files if file.name == folder.named or _is_candidate(file, folder.named)]
+    return [file for file in found if file.name == folder.named or not is_backup(file.name)] or found
+
+
 def select_files(folder: Folder) -> Selection:
     named = [file for file in folder.files if file.name == folder.named]
-    if named and folder.named and folder.named.endswith(".gguf"):
+    name = named[0].name if named else ""
+    if name.endswith(".gguf"):
         return Selection([*named, *(file for file in folder.files if file.name == MODELFILE)], [])
-    if named and folder.named and is_template_file(folder.named) and not is_side_file(folder.named):
+    if is_template_file(name) and not is_side_file(name):
         return Selection(named, [])
-    vocabularies = [file for file in folder.files if file in named or _is_candidate(file, folder.named)]
-    vocabularies = [file for file in vocabularies if file in named or not is_backup(file.name)] or vocabularies
+    vocabularies = _vocabularies_in(folder)
     if not vocabularies:
         return Selection([file for file in folder.files if file.name == TOKENIZER_CONFIG], [])
     sides = [file for file in folder.files if is_side_file(file.name) and file not in named]

@@ -1,25 +1,13 @@
-"""The rules of `check`, one to a module, and the registry that loads them by name.
-
-A rule's module has a docstring, which is the user's explanation (a one-line summary, then paragraphs); `ERROR_TEXTS`,
-fragments of the error messages that the fault causes; `SYMPTOMS`, in users' own words; and `check(context)`, which
-yields findings. A finding carries its repair, as an edit from `vocabdb.edits`.
-
-Four constants are optional. `EXPLAINS` names the rules whose findings are mere consequences of this rule's error or
-warning. `NO_REPAIR` says why an error or warning has no repair. `NEEDS_OPTION` is the option of `check` without which
-the rule may miss its fault. `NEEDS_VOCABULARY = False` marks a rule that also runs on a lone `.jinja` file.
-"""
+"""The list of all rules. Those of `check` lie in a folder for each subject, and those of `audit` in `in_data.py`."""
 
 import importlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import pkgutil
 from functools import cache
-from typing import Any
 
-from vocabdb.check.context import RuleContext
-from vocabdb.check.findings import Finding
+from vocabdb.check.rule import Rule
 from vocabdb.errors import UsageError, suggestion
 
-# Causes before symptoms: findings of one severity are shown in this order.
+# The rules of `check`, in the order in which findings of one severity are shown: causes before symptoms.
 RULE_NAMES = (
     "reaches-into-python",
     "stub-file",
@@ -92,41 +80,31 @@ RULE_NAMES = (
 )
 
 
-_OPTIONAL: dict[str, Any] = {
-    "explains": (),
-    "no_repair": "",
-    "needs_vocabulary": True,
-    "symptoms": (),
-    "needs_option": "",
-}
-
-
-@dataclass(frozen=True)
-class Rule:
-    """One rule of `check`: its name, its documentation and its `check` function, as read from the rule's module."""
-
-    name: str
-    summary: str
-    explanation: str
-    error_texts: tuple[str, ...]
-    check: Callable[[RuleContext], Iterable[Finding]]
-    explains: tuple[str, ...]
-    no_repair: str
-    needs_vocabulary: bool
-    symptoms: tuple[str, ...]
-    needs_option: str
-
-
 @cache
+def every_rule() -> dict[str, Rule]:
+    """Return every rule by its name: first those of `check`, and then those that only `audit` has."""
+    from vocabdb.check.rules.in_data import IN_DATA
+
+    modules = [importlib.import_module(each.name) for each in pkgutil.walk_packages(__path__, f"{__name__}.")]
+    declared = {each.name: each for module in modules for each in vars(module).values() if isinstance(each, Rule)}
+    rules = {name: declared[name] for name in sorted(declared, key=RULE_NAMES.index)}
+    return rules | {name: wording.as_rule(name) for name, wording in IN_DATA.items() if name not in rules}
+
+
 def rule_named(name: str) -> Rule:
-    if name not in RULE_NAMES:
-        hint = suggestion(name, RULE_NAMES) or " `vocabdb explain` lists them."
+    if name not in every_rule():
+        hint = suggestion(name, every_rule()) or " `vocabdb explain` lists them."
         raise UsageError(f"there is no rule named {name}.{hint}")
-    module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
-    summary, _, explanation = (module.__doc__ or "").strip().partition("\n\n")
-    optional = {name: getattr(module, name.upper(), default) for name, default in _OPTIONAL.items()}
-    return Rule(name, summary, explanation, module.ERROR_TEXTS, module.check, **optional)
+    return every_rule()[name]
+
+
+def rule_of_check(name: str) -> Rule:
+    rule = rule_named(name)
+    if rule.check is None:
+        raise UsageError(f"{name} is a fault of a data set, and not of a model; `vocabdb audit` looks for it")
+    return rule
 
 
 def all_rules() -> list[Rule]:
-    return [rule_named(name) for name in RULE_NAMES]
+    """Return the rules of `check`."""
+    return [rule for rule in every_rule().values() if rule.check]

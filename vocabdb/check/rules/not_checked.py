@@ -11,14 +11,15 @@ from collections.abc import Iterator
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
+from vocabdb.check.rule import rule
 from vocabdb.text import listed
 
-ERROR_TEXTS = ("trust_remote_code", "contains custom code")
 
-
-def check(context: RuleContext) -> Iterator[Finding]:
-    """Yield nothing. This rule's findings come from `report`, once the other rules have run."""
-    return iter(())
+@rule(
+    error_texts=("trust_remote_code", "contains custom code"),
+)
+def not_checked(context: RuleContext) -> Iterator[Finding]:
+    return iter(())  # its findings come from `report`, once the other rules have run
 
 
 def report(reasons: dict[str, str]) -> Iterator[Finding]:

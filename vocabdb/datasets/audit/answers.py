@@ -16,8 +16,8 @@ from vocabdb.chat.matrix import Message
 from vocabdb.chat.properties.texts import escaped_forms
 from vocabdb.chat.rendering import Chat
 from vocabdb.datasets.shapes import calls_of
+from vocabdb.encode.alignment import Span
 
-Span = tuple[int, int]
 _MARK = re.compile(r"vdbmark([0-9]+)x([0-9]+)x", re.IGNORECASE)  # no filter escapes letters and digits
 
 

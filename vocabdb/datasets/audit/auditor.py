@@ -10,9 +10,9 @@ from vocabdb.chat.templates import role_tokens
 from vocabdb.check.findings import Scope, Unexamined
 from vocabdb.datasets.audit.batch import Batch, BatchEncoder
 from vocabdb.datasets.audit.checks import Checks
+from vocabdb.datasets.audit.findings import Findings
 from vocabdb.datasets.audit.rendering import Renderer
 from vocabdb.datasets.audit.results import Audit
-from vocabdb.datasets.audit.rules import Findings
 from vocabdb.datasets.audit.tally import Tally
 from vocabdb.datasets.files import DataFile
 from vocabdb.datasets.rows import Row, batches_of, of_content, rows_of

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocabdb.datasets.audit.rendering import Rendered
-from vocabdb.datasets.audit.spans import Aligner
 from vocabdb.datasets.rows import Row
 from vocabdb.datasets.shapes import Sample
+from vocabdb.encode.alignment import Aligner
 from vocabdb.encode.engines import Encoder
 from vocabdb.loaders.protocol import BosAndEos
 
@@ -64,7 +64,7 @@ class BatchEncoder:
     def __init__(self, encoder: Encoder, bos_and_eos: BosAndEos, response_template: str | None) -> None:
         self.encoder, self.bos_and_eos = encoder, bos_and_eos
         self.response_ids = encoder.encode(response_template) if response_template else []
-        self.aligner = Aligner(encoder)
+        self.aligner = Aligner(encoder.tokenizer)
 
     def encode(self, rows: list[Row], samples: list[Sample], rendered: list[Rendered]) -> Batch:
         found = self.encoder.encode_batch([each.text for each in rendered])

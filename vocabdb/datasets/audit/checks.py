@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vocabdb.datasets.audit.batch import Batch, BatchEncoder, Flags, places_after
-from vocabdb.datasets.audit.rules import Findings
+from vocabdb.datasets.audit.findings import Findings
 from vocabdb.datasets.losses import Losses
 from vocabdb.datasets.shapes import calls_of, texts_of
 from vocabdb.encode.characters import characters_in, holding
@@ -76,24 +76,15 @@ class Checks:
                     self.findings.note("empty-answer", batch.rows[n], "message {}".format, number)
 
     def _calls(self, batch: Batch) -> None:
-        for n, (sample, text) in enumerate(zip(batch.samples, batch.texts, strict=True)):
-            messages = sample.chat["messages"] if sample.chat else ()
-            given = [call.get("arguments") for each in messages if "tool_calls" in each for call in calls_of(each)]
-            texts = (each for each in given if isinstance(each, str) and '"' in each)
-            for twice in (json.dumps(each, ensure_ascii=is_ascii) for each in texts for is_ascii in (False, True)):
-                if twice in text:
-                    self.findings.note("arguments-escaped-twice", batch.rows[n], _around, text, [twice])
-            if batch.rows[n].is_padded and sample.chat and (given or sample.chat.get("tools")):
-                keys = _NULL_KEY.findall(json.dumps([given, sample.chat.get("tools")], ensure_ascii=False))
-                shown = [
-                    each
-                    for key in keys
-                    if key != "default"
-                    for each in (f'"{key}": null', f"{key}>\nNone")
-                    if each in text
-                ]
-                if shown:
-                    self.findings.note("null-in-tool", batch.rows[n], _around, text, shown)
+        for row, sample, text in zip(batch.rows, batch.samples, batch.texts, strict=True):
+            if sample.chat is None:
+                continue
+            calling = (message for message in sample.chat["messages"] if "tool_calls" in message)
+            given = [call.get("arguments") for message in calling for call in calls_of(message)]
+            if shown := [form for form in _escaped_again(given) if form in text]:
+                self.findings.note("arguments-escaped-twice", row, _around, text, shown[:1])
+            if row.is_padded and (shown := _nulls_in(text, [given, sample.chat.get("tools")])):
+                self.findings.note("null-in-tool", row, _around, text, shown)
 
     def _loss(self, batch: Batch) -> None:
         is_found = np.ones(len(batch.samples), np.bool_)
@@ -209,3 +200,15 @@ def _around(text: str, words: Sequence[str]) -> str:
     start, word = min((text.find(word), word) for word in words if word in text)
     first = max(0, start - _CONTEXT)
     return ("…" if first else "") + quoted(text[first:], start - first + len(word) + _CONTEXT)
+
+
+def _escaped_again(arguments: list[Any]) -> list[str]:
+    """Return the ways in which a template may quote those of a chat's `arguments` that are JSON text already."""
+    texts = [each for each in arguments if isinstance(each, str) and '"' in each]
+    return [json.dumps(text, ensure_ascii=is_ascii) for text in texts for is_ascii in (False, True)]
+
+
+def _nulls_in(text: str, values: list[Any]) -> list[str]:
+    """Return the places where the rendered `text` shows a key that is null in `values`. A null default may be meant."""
+    keys = [key for key in _NULL_KEY.findall(json.dumps(values, ensure_ascii=False)) if key != "default"]
+    return [form for key in keys for form in (f'"{key}": null', f"{key}>\nNone") if form in text]

@@ -11,8 +11,9 @@ import msgspec
 from vocabdb.chat.rendering import Chat, Rendering
 from vocabdb.chat.stops import closing_markers
 from vocabdb.chat.templates import conversation_of, role_tokens
-from vocabdb.datasets.audit.answers import Span, Turns, marked
+from vocabdb.datasets.audit.answers import Turns, marked
 from vocabdb.datasets.shapes import Sample
+from vocabdb.encode.alignment import Span
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.emulation import render_chats, template_for
 from vocabdb.loaders.protocol import Loaded

@@ -13,11 +13,11 @@ from textual.content import Content
 from textual.message import Message
 
 from vocabdb import Database, Finding
-from vocabdb.check.evidence import evidence_lines
 from vocabdb_tui.messages import OpenRepair
 from vocabdb_tui.rows import Column, ListRows, literal, stored_target
 from vocabdb_tui.screens.dialogs import FormDialog, Question, TextDialog
 from vocabdb_tui.screens.listing import ListingScreen
+from vocabdb_tui.screens.model.evidence import evidence_lines
 from vocabdb_tui.screens.model.pane import Pane
 from vocabdb_tui.text import HEADING, MUTED, lines, severity_label, steady, styled
 from vocabdb_tui.widgets.key_bar import key, quiet_key

@@ -95,9 +95,8 @@ class OverviewPane(Pane):
     def _scroll_to_evidence(self) -> None:
         if self._finding is None or self.overview is None:
             return
-        evidence, self._finding = self._finding.evidence, None
-        places = {"claims": "roles", "rows": "facts", "file": "files", "files": "files"}
-        wanted = next((place for clue, place in places.items() if clue in evidence), "pipeline")
+        wanted = _section_of(self._finding)
+        self._finding = None
         for name, section in self.sections.items():
             section.set_class(name == wanted, "-evidence")
         self.call_after_refresh(self.sections[wanted].scroll_visible, animate=False)
@@ -233,3 +232,11 @@ _SECTIONS: dict[str, tuple[str, Callable[["Overview", int], Iterator[Content]]]]
     "lengths": ("Token length in bytes", _lengths),
     "scripts": ("Scripts", _scripts),
 }
+
+
+def _section_of(finding: Finding) -> str:
+    if finding.claims:
+        return "roles"
+    if finding.rows:
+        return "facts"
+    return "files" if finding.file or finding.files else "pipeline"

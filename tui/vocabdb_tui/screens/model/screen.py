@@ -1,5 +1,6 @@
 """The screen that shows one model in tabs. A tab is built when it is first shown."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, TypeVar
 
@@ -139,20 +140,19 @@ class ModelScreen(Page):
             await self._show(finding, [])
 
     async def _show(self, finding: Finding, files: list[Side]) -> None:
-        evidence = finding.evidence
         if len(files) == 2:
             self.workspace.open(OpenDiff(*files))
-        elif evidence.get("bytes"):
-            (await self._jump(BytesPane)).go_to(_most_telling(evidence["bytes"]))
+        elif finding.missing_bytes:
+            (await self._jump(BytesPane)).go_to(_most_telling(finding.missing_bytes))
         elif finding.rule == "duplicate-bytes":
             (await self._jump(TokensPane)).show_duplicates()
-        elif finding.rule == "id-gap" and evidence.get("ids"):  # those ids have no row to show
-            (await self._jump(TokensPane)).go_to(evidence["ids"][0])
-        elif evidence.get("ids") and not evidence.get("claims"):
-            (await self._jump(TokensPane)).show_only(finding.rule, evidence["ids"])
-        elif evidence.get("text"):
-            self.workspace.open(OpenPlayground([self.model], evidence["text"]))
-        elif evidence.get("fits"):
+        elif finding.rule == "id-gap" and finding.ids:  # those ids have no row to show
+            (await self._jump(TokensPane)).go_to(finding.ids[0])
+        elif finding.ids and not finding.claims:
+            (await self._jump(TokensPane)).show_only(finding.rule, finding.ids)
+        elif finding.text:
+            self.workspace.open(OpenPlayground([self.model], finding.text))
+        elif finding.fitting:
             self.app.push_screen(_models_that_fit(finding))
         else:
             (await self._jump(OverviewPane)).point_at(finding)
@@ -163,18 +163,18 @@ def _files_to_compare(db: Database, model: str, finding: Finding) -> list[Side]:
     query = """SELECT file FROM files SEMI JOIN models USING (model, revision)
         WHERE model = ? AND format NOT IN ('config', 'merges')"""
     vocabularies = {row["file"] for row in db.rows(query, [model])}
-    return [Side(model, file=file) for file in finding.evidence.get("files", ()) if file in vocabularies]
+    return [Side(model, file=file) for file in finding.files if file in vocabularies]
 
 
-def _most_telling(missing: list[int]) -> int:
+def _most_telling(missing: Sequence[int]) -> int:
     """Pick which of the `missing` bytes to show: the first that can occur in UTF-8 text, or else the first of all."""
     return next((byte for byte in missing if byte not in (0xC0, 0xC1) and byte < 0xF5), missing[0])
 
 
 def _models_that_fit(finding: Finding) -> ListingScreen:
-    fits = finding.evidence["fits"]
+    fits = finding.fitting
     return ListingScreen(
-        f"what fits {finding.evidence['rows']:,} rows",
+        f"what fits {finding.rows:,} rows",
         [Column("model", width=20, share=1), Column("format"), count_column("vocab_size", "tokens")],
         "SELECT model, format, vocab_size\nFROM models",
         [f"model IN ({literals(fits)})"],

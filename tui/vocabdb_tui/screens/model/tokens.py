@@ -245,9 +245,9 @@ def _unreachable_ids(db: Database, model: str) -> list[int]:
         findings = [Finding.from_row(row) for row in rows]
     else:
         findings = db.check(stored_target(db, model), select=[rule])
-    if crashed := [finding for finding in findings if "ids" not in finding.evidence]:
+    if crashed := [finding for finding in findings if not finding.ids]:
         raise VocabdbError(crashed[0].message)
-    return [token_id for finding in findings for token_id in finding.evidence["ids"]]
+    return [token_id for finding in findings for token_id in finding.ids]
 
 
 def _who_has(token: Row) -> ListingScreen:

@@ -4,6 +4,7 @@ scripts/measure_releases.py shows that each case is needed: without it, some rel
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from packaging.version import Version
 
@@ -31,26 +32,13 @@ def unmodelled(release: ReleaseFacts, cls: TokenizerClass, source: ParsedFile, s
 
     `source` is the file from which the tokenizer class `cls` takes its vocabulary.
     """
-    assert source.tokenizer
-    version, options = Version(release.version), sides.tokenizer_config
-    is_generic, is_pieces = cls is release.classes[release.generic], source.format == "sentencepiece"
-    if is_pieces and not is_generic and source.name not in cls.files and (cls.offset or version < Version("4.57.3")):
-        yield f"the class wants another file than {source.name}"
-    if is_pieces and is_generic and Version("5") <= version < Version("5.24"):
-        yield f"this release's generic class converts {source.name} in a way of its own"
+    version = Version(release.version)
+    if source.format == "sentencepiece":
+        yield from _of_pieces(release, cls, source, sides)
     if source.format == "tiktoken" and version < Version("4.45"):
         yield "this release has no reader of rank files"
-    if is_pieces and release.major == 4 and _has_flagged_piece(source, sides, version):
-        yield f"{TOKENIZER_CONFIG} gives flags to a piece of {source.name}, which this release keeps only in part"
-    if version < Version("4.48"):
-        is_set = "add_prefix_space" in options and (options["add_prefix_space"] is None or cls.converts_for_prefix)
-        if is_set or (
-            "add_prefix_space" in cls.defaults
-            and not source.tokenizer.pipeline.section("pre_tokenizer")
-            and not is_pieces
-            and not cls.converts_for_prefix
-        ):
-            yield "each class of this release treats add_prefix_space in its own way"
+    if version < Version("4.48") and _depends_on_prefix(cls, source, sides.tokenizer_config):
+        yield "each class of this release treats add_prefix_space in its own way"
 
 
 def _has_flagged_piece(source: ParsedFile, sides: SideFiles, version: Version) -> bool:
@@ -62,3 +50,23 @@ def _has_flagged_piece(source: ParsedFile, sides: SideFiles, version: Version) -
     flagged = [each.content for each in sides.declarations() if each.lstrip or each.rstrip or each.single_word]
     pieces = source.tokenizer.ids_of(flagged)
     return bool(pieces) if version < Version("4.56") else source.tokenizer.unknown_token in pieces
+
+
+def _of_pieces(release: ReleaseFacts, cls: TokenizerClass, source: ParsedFile, sides: SideFiles) -> Iterator[str]:
+    version = Version(release.version)
+    is_generic = cls is release.classes[release.generic]
+    if not is_generic and source.name not in cls.files and (cls.offset or version < Version("4.57.3")):
+        yield f"the class wants another file than {source.name}"
+    if is_generic and Version("5") <= version < Version("5.24"):
+        yield f"this release's generic class converts {source.name} in a way of its own"
+    if release.major == 4 and _has_flagged_piece(source, sides, version):
+        yield f"{TOKENIZER_CONFIG} gives flags to a piece of {source.name}, which this release keeps only in part"
+
+
+def _depends_on_prefix(cls: TokenizerClass, source: ParsedFile, options: dict[str, Any]) -> bool:
+    assert source.tokenizer
+    if "add_prefix_space" in options and (options["add_prefix_space"] is None or cls.converts_for_prefix):
+        return True
+    if cls.converts_for_prefix or source.format == "sentencepiece":
+        return False
+    return "add_prefix_space" in cls.defaults and not source.tokenizer.pipeline.section("pre_tokenizer")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from vocabdb.loaders.protocol import RefusalError
 from vocabdb.loaders.transformers.emulated.choice import GENERIC_FIX, JSON, TO_GENERIC
 from vocabdb.text import listed
-from vocabdb_data.classes import ReleaseFacts
+from vocabdb_data.classes import ReleaseFacts, TokenizerClass
 from vocabdb_ingest import TOKENIZER_CONFIG, is_customary
 
 _RANKS = "tiktoken.model"
@@ -16,11 +16,9 @@ _STAND_INS = {4: ("tekken.json", "tokenizer.model"), 5: ("tekken.json", "tokeniz
 def source_names(class_name: str, release: ReleaseFacts, present: Collection[str]) -> list[str]:
     cls = release.classes[class_name]
     names = [name for name in cls.files if is_customary(name)]
-    takes_any = not cls.is_python and (
-        release.major > 4 or not cls.with_sources or any(n.endswith(".model") for n in names)
-    )
     stand_ins = [name for name in _STAND_INS[release.major] if name in present and JSON not in present]
-    if takes_any and stand_ins and not (names and all(name in present for name in names)):
+    is_complete = bool(names) and {*names} <= {*present}
+    if stand_ins and not is_complete and _takes_any_file(cls, release, names):
         return stand_ins[:1]
     if absent := [name for name in names or [JSON] if name not in present]:
         is_silent = release.major > 4 and not cls.is_python and class_name != release.generic
@@ -40,3 +38,10 @@ def _lack(class_name: str, release: ReleaseFacts, absent: list[str], present: Co
     if release.classes[class_name].is_python:
         return cause, f"{GENERIC_FIX} Or get {listed(absent)} from the model's source."
     return f"`add_prefix_space` in {TOKENIZER_CONFIG} makes it set {JSON} aside; then {cause}", GENERIC_FIX
+
+
+def _takes_any_file(cls: TokenizerClass, release: ReleaseFacts, names: list[str]) -> bool:
+    """Return whether the class converts a vocabulary file of another name where its own, `names`, are absent."""
+    if cls.is_python:
+        return False
+    return release.major > 4 or not cls.with_sources or any(name.endswith(".model") for name in names)

@@ -1,0 +1,76 @@
+"""The tokenizer class gives some text other ids than the vocabulary file does.
+
+transformers 5 takes only the vocabulary and merges from tokenizer.json, and builds the rest from the class: GPT-2's
+split pattern in place of the file's, or no space after a special token. Release 4 does much the same when it converts
+tokenizer.model. It is a note while only unusual texts change, and a warning once ordinary words or the chat prompt do.
+The severity is one step higher if `--for` names such a release.
+
+Healthy look-alike: a class that builds what the file has, and a wrong class that AutoTokenizer ignores.
+"""
+
+import json
+from collections.abc import Iterator
+
+from vocabdb.behaviour.diagnose import DECODER, Diagnosis, Mismatch
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Finding, finding
+from vocabdb.check.rule import rule
+from vocabdb.edits.configs import set_options
+from vocabdb.edits.draft import Edit
+from vocabdb.edits.stages import follow_file
+from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, named_class
+
+
+@rule(
+    error_texts=(
+        "after upgrading transformers",
+        "is not the same type as the class this function is called from",
+        "You are using the default legacy behaviour",
+        "but `tokenizer.json` is ByteLevel",
+        "Ġ",
+        "Ċ",
+        "different token ids",
+        "no spaces",
+    ),
+    symptoms=(
+        "tokenization changed after upgrading to transformers 5",
+        "AutoTokenizer gives other ids than tokenizer.json",
+        "spaces are lost",
+        "extra space after a special token",
+    ),
+    no_repair="No setting in tokenizer_config.json makes that release follow the vocabulary file.",
+)
+def class_contradicts_file(context: RuleContext) -> Iterator[Finding]:
+    diagnosis, file = context.transformers, context.model_files.primary.name
+    for mismatch in diagnosis.mismatches:
+        if mismatch.cause == "class":
+            name, label = mismatch.loaded[0].class_name.removesuffix("Fast"), diagnosis.label(mismatch.loaded)
+            is_named = name == (named_class(context.sides) or "").removesuffix("Fast")
+            example, evidence = diagnosis.example(mismatch)
+            fix, repair = _fix(mismatch, diagnosis)
+            is_chat = any(found.text == diagnosis.chat for found in mismatch.differences)
+            yield finding(
+                diagnosis.severity(mismatch),
+                f"In {label}, the class {name}{'' if is_named else ', which it picks for this model,'} "
+                f"does not follow {file}: {example}.{' The chat prompt changes too.' if is_chat else ''}",
+                hurts=f"Anyone on {label} with such a text, if the model was trained with {file}.",
+                fix=fix,
+                evidence={"files": ["tokenizer_config.json", file], "tokenizer_class": name, **evidence},
+                edit=None if diagnosis.is_unanimous(mismatch) else repair,
+                by_trust={file: repair} if repair else None,
+            )
+    context.require_known_loaders()
+
+
+def _fix(mismatch: Mismatch, diagnosis: Diagnosis) -> tuple[str, Edit | None]:
+    if diagnosis.tokenizer.format == "tokenizer.json":
+        return diagnosis.generic_fix(mismatch), follow_file() if diagnosis.cures(mismatch, TO_GENERIC) else None
+    for value in (True, False):
+        if diagnosis.cures(mismatch, {"legacy": value}):
+            return f'Set "legacy" to {json.dumps(value)} in tokenizer_config.json.', set_options({"legacy": value})
+    plain = {
+        DECODER: diagnosis.decoder_with({t.token: {"normalized": False} for t in diagnosis.tokenizer.added_tokens})
+    }
+    if diagnosis.sides.has_added_tokens_decoder and diagnosis.cures(mismatch, plain):
+        return f'Set "normalized" to false on each token in {DECODER}.', set_options(plain)
+    return diagnosis.generic_fix(mismatch), follow_file()

@@ -1,0 +1,1 @@
+"""The rules on chat templates, and on the tokens at which a chat stops."""
