@@ -17,7 +17,7 @@ from tests.support.builders import column
 from vocabdb.store.manifest import FORMAT_VERSION
 from vocabdb.store.views import public_views
 from vocabdb_data import EXAMPLES
-from vocabdb_ingest.model.sketch import sketch_of
+from vocabdb_ingest.model.parts import sketch_of
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -84,11 +84,11 @@ def test_stale_findings_say_so_until_recheck(old, cli):
     )
 
 
-def test_only_the_store_names_its_tables():
+def test_only_the_store_and_its_snapshots_name_its_tables():
     root = Path(__file__).parent.parent
     sources = [path for folder in ("vocabdb", "tui") for path in (root / folder).rglob("*.py")]
     naming = {p.relative_to(root).parts[1] for p in sources if re.search(r"(FROM|JOIN) _[a-z]", p.read_text("utf-8"))}
-    assert naming == {"store"}
+    assert naming == {"store", "snapshots"}
 
 
 @pytest.mark.parametrize("old", ["2-with-repairs", 3], indirect=True)

@@ -14,7 +14,7 @@ from .database import Database as Database
 from .database import connect as connect
 from .datasets.audit.results import Audit as Audit
 from .datasets.audit.results import DataFinding as DataFinding
-from .datasets.cost.results import Cost as Cost
+from .datasets.cost import Cost as Cost
 from .errors import VocabdbError as VocabdbError
 from .ingest.results import Failure as Failure
 from .ingest.results import IngestResult as IngestResult
@@ -29,7 +29,7 @@ from .repair.fix import FixPlan as FixPlan
 from .repair.results import Converted as Converted
 from .repair.results import Fixed as Fixed
 from .repair.results import Undone as Undone
-from .snapshots.results import Published as Published
-from .snapshots.results import Pulled as Pulled
+from .snapshots import Published as Published
+from .snapshots import Pulled as Pulled
 from .sync.report import RunReport as RunReport
 from .sync.scope import Scope as Scope

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from vocabdb.compare.results import Diff, LogEntry, Match
     from vocabdb.datasets.audit.auditor import Auditor
     from vocabdb.datasets.audit.results import Audit
-    from vocabdb.datasets.cost.results import Cost
+    from vocabdb.datasets.cost import Cost
     from vocabdb.ingest.run import Run
     from vocabdb.inspect.decoding import Decoding
     from vocabdb.inspect.encoding import Encoding, LoadedModels
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from vocabdb.process.pool import IsolatedExecutor
     from vocabdb.repair.fix import FixPlan
     from vocabdb.repair.results import Converted, Fixed, Undone
-    from vocabdb.snapshots.results import Published, Pulled
+    from vocabdb.snapshots import Published, Pulled
     from vocabdb.store.upkeep import Compaction
     from vocabdb.store.verify import Damage
     from vocabdb.store.writer import Writer
@@ -828,7 +828,7 @@ class Database:
     @contextmanager
     def _run(self, command: str, deep: bool, scheduler: str | None = None, repairs: bool = False) -> "Iterator[Run]":
         from vocabdb.ingest.run import Run
-        from vocabdb.process.cluster import cluster_executor
+        from vocabdb.process.pool import cluster_executor
 
         workers = cluster_executor(scheduler, WORKER_TASKS) if scheduler else nullcontext(self._executor)
         with workers as executor, self._writer(command, repairs) as writer:

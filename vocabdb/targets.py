@@ -12,8 +12,7 @@ from typing import Any
 
 from cachetools import LRUCache, cachedmethod
 
-from vocabdb.disk.files import extend_with_hole
-from vocabdb.disk.scratch import scratch_folder
+from vocabdb.disk.scratch import extend_with_hole, scratch_folder
 from vocabdb.errors import InputError, TargetError, suggestion
 from vocabdb.hub import hub_folders, open_client, parse_repo
 from vocabdb.loaders.protocol import Loader

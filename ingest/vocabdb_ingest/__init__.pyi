@@ -10,7 +10,7 @@ from .assemble.folders import models_in as models_in
 from .assemble.folders import parse_folder as parse_folder
 from .assemble.folders import read_folder as read_folder
 from .assemble.keys_in_use import keys_in_use as keys_in_use
-from .assemble.model import Model as Model
+from .assemble.model_files import Model as Model
 from .assemble.model_files import file_alone as file_alone
 from .assemble.overlay import with_named as with_named
 from .assemble.side_files import SideFiles as SideFiles
@@ -20,9 +20,9 @@ from .formats import read_vocabulary_file as read_vocabulary_file
 from .formats.added import added_token as added_token
 from .formats.charsmap import rules_in as rules_in
 from .formats.gguf import OLLAMA_STOP as OLLAMA_STOP
+from .formats.gguf import retyped as retyped
 from .formats.gguf_header import header_in as header_in
 from .formats.gguf_header import read_header as read_header
-from .formats.gguf_refusals import retyped as retyped
 from .formats.gguf_writing import new_gguf as new_gguf
 from .formats.gguf_writing import tensors_start as tensors_start
 from .formats.gguf_writing import with_values as with_values
@@ -66,7 +66,6 @@ from .model.file_names import is_customary as is_customary
 from .model.file_names import is_side_file as is_side_file
 from .model.file_names import is_template_file as is_template_file
 from .model.file_names import later_shards as later_shards
-from .model.growth import enforce_growth as enforce_growth
 from .model.parts import TOKEN_SCHEMA as TOKEN_SCHEMA
 from .model.parts import Duplicate as Duplicate
 from .model.parts import Merges as Merges
@@ -77,6 +76,7 @@ from .model.parts import Vocabulary as Vocabulary
 from .model.parts import drop_ids as drop_ids
 from .model.parts import ids_by_repeated_value as ids_by_repeated_value
 from .model.parts import positions_of as positions_of
+from .model.parts import resemblance as resemblance
 from .model.parts import vocabulary_key as vocabulary_key
 from .model.pipeline import SECTIONS as SECTIONS
 from .model.pipeline import SEQUENCE_KEYS as SEQUENCE_KEYS
@@ -96,7 +96,6 @@ from .model.records import ModelFiles as ModelFiles
 from .model.records import ParsedFile as ParsedFile
 from .model.records import Problem as Problem
 from .model.records import SpecialTokenSetting as SpecialTokenSetting
-from .model.sketch import resemblance as resemblance
 from .model.spelling import BYTE_CHARACTERS as BYTE_CHARACTERS
 from .model.spelling import METASPACE as METASPACE
 from .model.spelling import NEVER_IN_UTF_8 as NEVER_IN_UTF_8
@@ -109,13 +108,18 @@ from .model.tokenizer import LayerToken as LayerToken
 from .model.tokenizer import Settings as Settings
 from .model.tokenizer import Shadowed as Shadowed
 from .model.tokenizer import Tokenizer as Tokenizer
+from .model.tokenizer import enforce_growth as enforce_growth
 from .sources.base import Folder as Folder
 from .sources.base import LocalFile as LocalFile
 from .sources.base import Provenance as Provenance
 from .sources.base import SourceFile as SourceFile
+from .sources.folder import cached_folders as cached_folders
 from .sources.folder import folders_at as folders_at
+from .sources.folder import hub_cache_root as hub_cache_root
 from .sources.folder import printable as printable
 from .sources.folder import walk as walk
+from .sources.hub import RetryPolicy as RetryPolicy
+from .sources.hub import default_retries as default_retries
 from .sources.hub.client import HubClient as HubClient
 from .sources.hub.client import classify as classify
 from .sources.hub.commits import RepoCommit as RepoCommit
@@ -125,13 +129,9 @@ from .sources.hub.commits import commit_history as commit_history
 from .sources.hub.commits import license_of as license_of
 from .sources.hub.commits import parse_time as parse_time
 from .sources.hub.commits import repo_commit as repo_commit
-from .sources.hub_cache import cached_folders as cached_folders
-from .sources.hub_cache import hub_cache_root as hub_cache_root
 from .sources.ollama import ollama_folders as ollama_folders
 from .sources.ollama import ollama_root as ollama_root
 from .sources.repo import has_tokenizer_name as has_tokenizer_name
-from .sources.retries import RetryPolicy as RetryPolicy
-from .sources.retries import default_retries as default_retries
 from .sources.selection import select_files as select_files
 from .sources.selection import should_be_vocabulary as should_be_vocabulary
 from .sources.selection import weight_files as weight_files
@@ -139,7 +139,7 @@ from .weights import adapter_rows as adapter_rows
 from .weights import find_embedding_rows as find_embedding_rows
 from .weights import read_embedding_rows as read_embedding_rows
 from .weights.embeddings import Embeddings as Embeddings
+from .weights.embeddings import Matrix as Matrix
+from .weights.embeddings import Rows as Rows
 from .weights.embeddings import find_embeddings as find_embeddings
-from .weights.matrix import Matrix as Matrix
-from .weights.matrix import Rows as Rows
 from .weights.wholeness import broken_weights as broken_weights

@@ -16,8 +16,7 @@ from vocabdb.chat.jinja import tasks
 from vocabdb.chat.jinja.renderer import Template
 from vocabdb.chat.jinja.tracing import Observer
 from vocabdb.chat.matrix import ANSWER, QUESTION
-from vocabdb.chat.rendering import render
-from vocabdb.chat.source import text_at
+from vocabdb.chat.rendering import render, text_at
 from vocabdb.chat.study import study_of
 
 CHAT = {"messages": [QUESTION | {"items": 3}, ANSWER], "text": "a <b> 'c'\n", "table": {"items": [1], "k": None}}

@@ -145,7 +145,7 @@ def test_github_annotations(cli, tmp_path, monkeypatch):
 
 
 def test_explain(cli):
-    assert cli("explain").out.count("\n") == 69
+    assert cli("explain").out.count("\n") == 1 + 68 + 25  # the heading, the rules of check and of audit
     assert "--select id-gap" in cli("explain", "id-gap").out
     assert "added-beyond-sentencepiece" in cli("explain", stdin="Traceback\nIndexError: piece id is out of range.").out
     assert (cli("explain", "id-gaps").code, cli("explain", "something else entirely").code) == (2, 1)

@@ -5,7 +5,7 @@ import pytest
 import vocabdb
 from tests.support.builders import copy_example, example_json, with_added, word_level, write
 from vocabdb_data import EXAMPLES
-from vocabdb_ingest.model.sketch import resemblance, sketch_of
+from vocabdb_ingest.model.parts import resemblance, sketch_of
 
 
 def verdicts(matches):

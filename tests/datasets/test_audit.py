@@ -108,7 +108,7 @@ def test_reasoning_that_the_template_leaves_out_is_no_dropped_message(rows_by_ru
 
 
 def test_a_row_that_our_renderer_cannot_finish_is_not_cleared(rows_by_rule):
-    files = chat_model(chatml("{{ m.content }}{% if m.content == 'x' %}{% block a %}{% endblock %}{% endif %}"))
+    files = chat_model(chatml("{{ m.content }}{% if m.content == 'x' %}{{ dict.keys }}{% endif %}"))
     assert rows_by_rule([GOOD, chat(user("x"), assistant("b"))], files) == {"row-not-rendered": [2]}
 
 

@@ -12,7 +12,7 @@ from tests.engines.texts import sample_texts
 from tests.support import families
 from tests.support.builders import write
 from vocabdb.encode.engines import build_encoder, build_excerpt
-from vocabdb.encode.engines.substrings import may_occur, token_hashes
+from vocabdb.encode.engines.excerpt import may_occur, token_hashes
 from vocabdb_ingest import folders_at, read_folder
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from vocabdb import Finding
-from vocabdb_tui.screens.model.evidence import evidence_lines
+from vocabdb_tui.screens.model.findings import evidence_lines
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@ import pytest
 
 import vocabdb
 from tests.support.mock_hub import MockHub
-from vocabdb_ingest.sources import retries
+from vocabdb_ingest.sources import hub as hub_source
 
 HUB_MODELS = (
     "openai-community/gpt2",
@@ -29,7 +29,7 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "no-token"))
-    monkeypatch.setattr(retries, "DEFAULT_RETRIES", retries.RetryPolicy(3, first_wait=0.01, timeout=10))
+    monkeypatch.setattr(hub_source, "DEFAULT_RETRIES", hub_source.RetryPolicy(3, first_wait=0.01, timeout=10))
     yield mock
     mock.close()
 

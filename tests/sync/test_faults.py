@@ -18,7 +18,7 @@ from vocabdb.ingest import examine
 from vocabdb.process.pool import IsolatedExecutor
 from vocabdb.store import repos
 from vocabdb.sync import nightly
-from vocabdb_ingest.sources import retries
+from vocabdb_ingest.sources import hub as hub_source
 
 pytestmark = pytest.mark.slow
 
@@ -84,7 +84,7 @@ def test_overlapping_runs_store_each_repo_once(hub, hub_db):
 
 
 def test_passing_faults_are_retried_at_once(hub, hub_db, monkeypatch):
-    monkeypatch.setattr(retries, "DEFAULT_RETRIES", retries.RetryPolicy(5, first_wait=0.01, timeout=0.5))
+    monkeypatch.setattr(hub_source, "DEFAULT_RETRIES", hub_source.RetryPolicy(5, first_wait=0.01, timeout=0.5))
     hub.push("org/m", {"tokenizer.json": example_json()})
     hub.fail(r"^/api/models\?", Refusal(504))
     hub.fail("^/api/models/org/m", Refusal(429), 2.0, Refusal(500))
@@ -220,7 +220,7 @@ def test_the_users_hub_cache_is_left_alone(hub, tmp_path):
 
 def test_a_body_that_takes_too_long_is_given_up(hub, hub_db, monkeypatch):
     hub.push("org/m", example_files("base"))
-    monkeypatch.setattr(retries, "DEFAULT_RETRIES", retries.RetryPolicy(1, body_seconds=-1))
+    monkeypatch.setattr(hub_source, "DEFAULT_RETRIES", hub_source.RetryPolicy(1, body_seconds=-1))
     assert "ReadTimeout" in hub_db.ingest("org/m").failures[0].message
 
 

@@ -6,7 +6,7 @@ from tests.support.builders import example_files, example_json, with_added, writ
 from tests.tui.driver import values
 from vocabdb.compare.wording import sections_of
 from vocabdb_tui.messages import Side
-from vocabdb_tui.screens.diff.queries import section_query
+from vocabdb_tui.screens.diff.details import section_query
 
 pytestmark = pytest.mark.slow
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from vocabdb.behaviour.examples import Differ, shortened_by
+from vocabdb.chat.conversation import shared_start
 from vocabdb.chat.rendering import Rendering
 from vocabdb.chat.templates import conversation_of
-from vocabdb.chat.texts import shared_start
 from vocabdb.encode.behaviour import Difference
 from vocabdb.encode.probes import _SAMPLED, added_texts, sampled_tokens
 from vocabdb.loaders.protocol import Loaded

@@ -1,4 +1,8 @@
-"""A simple sample chat as a template renders it, from which the text around questions and answers is read off."""
+"""What a template's text means: a sample chat as it renders, and the control tags told from ordinary words."""
+
+import re
+from difflib import SequenceMatcher
+from itertools import takewhile
 
 import msgspec
 
@@ -13,6 +17,8 @@ OPEN_CHATS: dict[str, Chat] = {
 _QUESTION, _EARLIER_ANSWER, _LAST_QUESTION, _LAST_ANSWER = (message["content"] for message in MESSAGES)
 _THOUGHT = "Blue and green"
 _THOUGHTFUL = ANSWER | {"reasoning_content": _THOUGHT, "thinking": _THOUGHT}
+# Such as <|im_start|>, </think>, <|channel>, [INST] and /no_think.
+MARKER = re.compile(r"<[^<>\s\"'=]{1,60}>|\[/?[A-Z][A-Z_]{1,30}\]|(?<![\w/.:])/[a-z_]{3,20}\b(?![./])")
 
 
 class Conversation(msgspec.Struct, frozen=True):
@@ -70,3 +76,39 @@ def conversation_by(renderer: Renderer, variables: Chat) -> Conversation | Rende
             between, has_answer, _ = thoughtful.text.partition(_THOUGHT)[2].partition(_EARLIER_ANSWER)
             return Conversation(whole.text or prompt.text, prompt.text, unprompted.text, between if has_answer else "")
     return found[0] if found[0].fault else Conversation(found[0].text, found[1].text, found[2].text)
+
+
+def is_marker(text: str) -> bool:
+    """Return whether `text` has only control tags such as `<|im_start|>` or `[INST]`, and no ordinary word.
+
+    A tag that is cut off at the start or the end of the text counts as a tag.
+    """
+    return not re.search(r"[^\W\d_]{2}", re.sub(r"<[^<>\s]*$|^[^<>\s]*>", "", MARKER.sub("", text.strip())))
+
+
+def prose_in(text: str, known: str) -> list[str]:
+    """Return the words of `text` that are not in `known`, ignoring case and control tags such as `<|im_start|>`."""
+    lowered = {*re.findall(r"[^\W\d_]+", known.lower())}
+    words = re.findall(r"[^\W\d_]{2,}", MARKER.sub(" ", text))
+    return [word for word in dict.fromkeys(words) if word.lower() not in lowered]
+
+
+def added_prose(wanted: str, found: str, known: str) -> str:
+    """Return the first passage that the prompt `found` has and the expected prompt `wanted` lacks, or "" if none.
+
+    A passage counts only if it has an ordinary word that is not in `known`.
+    """
+    if not prose_in(found, known):
+        return ""
+    old, new = (re.findall(r"\w+|\s+|.", text) for text in (wanted, found))
+    spans = [(a, b) for tag, _, _, a, b in SequenceMatcher(None, old, new).get_opcodes() if tag != "equal"]
+    for number, (start, end) in enumerate(spans):
+        for later, its_end in spans[number + 1 :]:  # a chance match of a word or space does not end the passage
+            end = its_end if later - end <= 3 else end
+        if prose_in(text := "".join(new[start:end]), known):
+            return text.strip()[:500]
+    return " ".join(prose_in(found, known))[:500]
+
+
+def shared_start(*texts: str) -> str:
+    return "".join(column[0] for column in takewhile(lambda column: len({*column}) == 1, zip(*texts, strict=False)))

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vocabdb.chat.conversation import MARKER, prose_in
 from vocabdb.chat.matrix import Cell, unmarked
-from vocabdb.chat.properties import masks, prefixes
-from vocabdb.chat.properties.grid import grid_of
-from vocabdb.chat.stops import closing_markers
+from vocabdb.chat.properties import grid_of, mask_violations, pairs_of, prefix_violations
 from vocabdb.chat.study import Study
-from vocabdb.chat.templates import TEMPLATES_TRIED, studied
-from vocabdb.chat.texts import MARKER, prose_in
+from vocabdb.chat.templates import TEMPLATES_TRIED, closing_markers, studied
 from vocabdb.text import listed, quoted
 from vocabdb_ingest import ChatTemplate, ModelFiles, value_key
 
@@ -73,7 +71,7 @@ def _traits(model_files: ModelFiles, template: ChatTemplate) -> TemplateTraits:
         default_system_prompt=_default_system_prompt(study),
         turn_end=ends[-1] if ends else None,
         loss_mask=_loss_mask(study, ends),
-        prefix_stable=not any(prefixes.violations(study)) if any(prefixes.pairs_of(study)) else None,
+        prefix_stable=not any(prefix_violations(study)) if any(pairs_of(study)) else None,
         failing_shapes=[
             cell.name for cell in study.cells if grid[cell.name].get("renders") or grid[cell.name].get("texts")
         ],
@@ -85,7 +83,7 @@ def _traits(model_files: ModelFiles, template: ChatTemplate) -> TemplateTraits:
 def _loss_mask(study: Study, ends: list[str]) -> str:
     if not study.has_generation_block:
         return "none"
-    return "wrong" if any(masks.violations(study, ends)) else "right"
+    return "wrong" if any(mask_violations(study, ends)) else "right"
 
 
 def _default_system_prompt(study: Study) -> str | None:

@@ -11,7 +11,7 @@ from vocabdb.check.bases import adapted_name, base_of, is_adapter
 from vocabdb.check.context import CheckOptions, Peers, RuleContext
 from vocabdb.check.findings import CheckResult
 from vocabdb.check.rules.vocabulary.patterns import known_vocabulary
-from vocabdb.check.rules.weights.rows import is_mostly_another_vocabulary
+from vocabdb.check.rules.weights import is_mostly_another_vocabulary
 from vocabdb.check.rules.weights.wrong_tokenizer import FILLED_SHARE
 from vocabdb.check.running import run_in_scope, run_named_rules
 from vocabdb.errors import InputError

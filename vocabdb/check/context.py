@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from vocabdb.behaviour.diagnose import Diagnosis
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.check.facts import ModelFacts, NotCheckedError
 from vocabdb.check.findings import Use
 from vocabdb.evidence import Evidence

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from vocabdb.chat.conversation import Conversation
-from vocabdb.chat.stops import turn_ends
 from vocabdb.chat.study import Study
-from vocabdb.chat.templates import default_template, studied
+from vocabdb.chat.templates import default_template, studied, turn_ends
 from vocabdb.encode.behaviour import encode_few
 from vocabdb.encode.engines import Encoder, build_encoder, build_skeleton
 from vocabdb_ingest import (

@@ -15,7 +15,7 @@ _COMMON_WORDS = """
 a about after all also always am an and any are as at be been before but by can cannot could did do does error for
 from get gets got had has have how i if in into is it its just me model my no not of on one only or other out so some
 than that the their then there these this to tokenizer too use using very was we what when which while why will with
-would you your
+would you your else something
 """
 _COMMON = frozenset(_COMMON_WORDS.split())
 _SYMPTOM_WEIGHT, _SATURATION = 3, 1.5

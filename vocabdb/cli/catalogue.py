@@ -42,8 +42,8 @@ SECTIONS = {
     "Keep it current": {
         "sync": ("nightly", "Store the Hub's new and changed models."),
         "runs": ("nightly", "List ingest and sync runs, or give one run's report."),
-        "pull": ("snapshots", "Merge in a snapshot that someone has published."),
-        "publish": ("snapshots", "Write the database as static files that others can pull."),
+        "pull": ("store", "Merge in a snapshot that someone has published."),
+        "publish": ("store", "Write the database as static files that others can pull."),
         "recheck": ("store", "Bring stored findings up to date, without the source files."),
     },
     "Look after the store": {

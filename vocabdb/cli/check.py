@@ -23,8 +23,7 @@ from vocabdb.cli.common import (
     use_option,
     with_option,
 )
-from vocabdb.cli.findings import annotation_lines, fail_on_option, finding_lines, is_failing, tally
-from vocabdb.cli.next_step import next_step_lines
+from vocabdb.cli.findings import annotation_lines, fail_on_option, finding_lines, is_failing, next_step_lines, tally
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.settings import WithProjectSettings
 from vocabdb.errors import InputError, TargetError, UsageError

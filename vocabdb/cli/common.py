@@ -97,7 +97,7 @@ def checked_output(path: "Path", option: str, but: Sequence[str] = ()) -> "Path"
 
     `but` names the other options that may point to the same file.
     """
-    from vocabdb.disk.protection import require_replaceable
+    from vocabdb.disk.backups import require_replaceable
     from vocabdb.store.manifest import require_foreign
 
     given = (value for name, value in click.get_current_context().params.items() if name not in (option, *but))

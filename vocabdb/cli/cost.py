@@ -11,7 +11,7 @@ from vocabdb.cli.common import notice, open_database, progress_bar, shared_optio
 from vocabdb.cli.data import column_option, require_apart, with_stdin
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.table import table_lines
-from vocabdb.datasets.cost.results import Cost
+from vocabdb.datasets.cost import Cost
 from vocabdb.text import bar, counted, visible
 
 

@@ -18,8 +18,7 @@ from vocabdb.cli.common import (
     shared_options,
 )
 from vocabdb.cli.output import Output, output_options
-from vocabdb.cli.table import wrapped
-from vocabdb.cli.token_rows import token_lines
+from vocabdb.cli.table import token_lines, wrapped
 from vocabdb.errors import CannotEncodeError, InputError, TargetError, UsageError
 from vocabdb.text import counted, quoted, visible
 

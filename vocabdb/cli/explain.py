@@ -9,8 +9,7 @@ import click
 
 from vocabdb.check.findings import CheckResult
 from vocabdb.cli.common import FAULTS, notice, open_database, read_text, shared_options
-from vocabdb.cli.findings import full_finding
-from vocabdb.cli.next_step import next_step_lines
+from vocabdb.cli.findings import full_finding, next_step_lines
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.table import wrapped
 from vocabdb.text import command_line, visible

@@ -1,22 +1,42 @@
 """The layout of `check`'s findings, as text for the terminal and as annotations for GitHub Actions."""
 
+import json
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from vocabdb.check.findings import SEVERITIES, Finding, example_of
+from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, example_of
 from vocabdb.cli.common import Command
 from vocabdb.cli.table import prose_width, wrapped
-from vocabdb.text import counted, visible
+from vocabdb.text import command_line, copy_name, counted, visible
+from vocabdb_ingest import TOKENIZER_CONFIG, is_template_file
 
 if TYPE_CHECKING:
     from vocabdb.check.findings import CheckResult
     from vocabdb.datasets.audit.results import DataFinding
 
+
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_KEYS = {
+    "saved-truncation": ("truncation", "padding"),
+    "saved-dropout": ("dropout",),
+    "split-rule-differs": ("pre_tokenizer",),
+    "spelling-contradicts-pipeline": ("pre_tokenizer",),
+    "leading-space-mismatch": ("Prepend", "Metaspace", "normalizer"),
+    "class-contradicts-file": ("tokenizer_class",),
+    "stop-token-undeclared": ("eos_token_id", "eos_token"),
+    "wrapping-mismatch": ("post_processor",),
+    "broken-merge": ("merges",),
+    "missing-unk": ("unk_token", "unk_id"),
+    "unreachable-token": ("pre_tokenizer",),
+    "text-not-preserved": ("normalizer",),
+}
+_FROM_THE_BASE = ("differs-from-base", "hidden-instruction", "reaches-into-python")  # their repairs copy from it
 
 
 def fail_on_option(command: Command) -> Command:
@@ -87,7 +107,6 @@ def _brief_note(finding: Finding) -> str:
 
 
 def annotation_lines(model: "CheckResult") -> Iterator[str]:
-    from vocabdb.check.places import place_of
 
     for finding in model.findings:
         properties = {"title": f"{finding.rule} ({model.model})"}
@@ -107,3 +126,90 @@ def annotation_lines(model: "CheckResult") -> Iterator[str]:
 
 def _escaped(text: str) -> str:
     return visible(text).replace("%", "%25")
+
+
+def place_of(finding: Finding, folder: Path, primary: str) -> tuple[Path, int | None]:
+    """Return the file in `folder` and the line number that `finding` is about.
+
+    The line is None for a binary file, and 1 if nothing more exact is found. `primary` names the main vocabulary file,
+    which is the fallback.
+    """
+    evidence = finding.evidence
+    claimed = [claim["file"] for claim in evidence.get("claims", ())]
+    names = [*filter(None, [evidence.get("file")]), *evidence.get("files", ()), *claimed]
+    paths = [folder / name for name in (*names, primary, TOKENIZER_CONFIG) if (folder / name).is_file()] or [
+        folder / primary
+    ]
+    texts = {path: path.read_text("utf-8", "replace") for path in paths if path.suffix in (".json", ".txt")}
+    if is_template_file(paths[0].name):
+        return paths[0], evidence.get("line") or 1
+    for word in _words(finding) if paths[0].suffix != ".gguf" else ():
+        spellings = "|".join(re.escape(json.dumps(word, ensure_ascii=escapes)) for escapes in (False, True))
+        for path, text in texts.items():
+            if found := re.search(f"(?:{spellings})(?!: null)", text) or re.search(spellings, text):
+                return path, text.count("\n", 0, found.start()) + 1
+    return paths[0], 1 if paths[0] in texts else None
+
+
+def _words(finding: Finding) -> Iterator[str]:
+    """Yield the JSON keys and tokens to search a file for in order to locate `finding`, the most specific first."""
+    evidence = finding.evidence
+    yield from filter(None, [evidence.get("key")])
+    yield from (f"{claim['role']}_token_id" for claim in evidence.get("claims", ()))
+    is_of_template = finding.rule.startswith("template-") or "template" in evidence
+    yield from ("chat_template",) if is_of_template else _KEYS.get(finding.rule, ())
+    yield from re.findall(r'"([a-z]+(?:_[a-z]+)+|legacy)"', finding.fix)
+    yield from ("merges",) if "merges" in str(evidence.get("features")) else ()
+    yield from (token for token in evidence.get("tokens", ())[:3] if isinstance(token, str))
+    yield from (
+        name
+        for token in evidence.get("tokens", ())[:1]
+        if isinstance(token, dict)
+        for name in token.values()
+        if isinstance(name, str)
+    )
+
+
+def next_step_lines(result: CheckResult, options: Sequence[str] = (), covers_notes: bool = False) -> Iterator[str]:
+    """Yield the `fix` command that repairs the findings, or if none can be repaired, an `explain` command.
+
+    A healthy model gets neither. `options` are the arguments of `check` that `fix` needs too. With `covers_notes`, a
+    model that has only notes gets a command as well.
+    """
+    faults = [found for found in result.findings if found.severity != "note"]
+    wanted = faults or (list(result.findings) if covers_notes else [])
+    if repairable := [found for found in wanted if found.repair != "none"]:
+        commands = list(_fix_commands(result, repairable, options))
+        only = f"this {wanted[0].severity}"
+        share = only if len(wanted) == 1 else "these" if repairable == wanted else f"{len(repairable)} of these"
+        choice = ", run the line that trusts the file which the weights were trained with" if commands[1:] else ""
+        yield from _step(f"To repair {share}{choice}:", commands)
+    elif faults:
+        reason = f"`vocabdb fix` cannot repair {'this' if len(faults) == 1 else 'these'}. {faults[0].why_none}"
+        yield from _step(f"{reason.strip()} To read more:", [["explain", faults[0].rule]])
+
+
+def _step(sentence: str, commands: Sequence[Sequence[str]]) -> list[str]:
+    lines = (visible(command_line("vocabdb", *command)) for command in commands)
+    return ["", wrapped(visible(sentence)), *(f"  {click.style(line, bold=True)}" for line in lines)]
+
+
+def _fix_commands(result: CheckResult, repairable: Sequence[Finding], options: Sequence[str]) -> Iterator[list[str]]:
+    """Yield the arguments of a `fix` command. If two files disagree, yield one command with `--trust` for each."""
+    from vocabdb.check.rules import RULE_NAMES
+
+    # An error with no repair stops a `fix` of everything, and that also leaves notes alone.
+    is_blocked = any(found.severity == "error" and found.repair == "none" for found in result.findings)
+    is_partial = is_blocked or repairable[0].severity == "note" or len(result.rules) < len(RULE_NAMES)
+    select = ["--select", ",".join(dict.fromkeys(found.rule for found in repairable))] if is_partial else []
+    uses = [word for use in result.uses for word in ("--use", use)]
+    for trusted in _to_trust(result, repairable) or [""]:
+        trust = ["--trust", trusted] if trusted else []
+        rest = [*select, *uses, *options, "--into", copy_name(result.model), *trust]
+        yield ["fix", *rest, "--", result.model] if result.model.startswith("-") else ["fix", result.model, *rest]
+
+
+def _to_trust(result: CheckResult, repairable: Sequence[Finding]) -> Sequence[str]:
+    if result.against and any(found.rule in _FROM_THE_BASE for found in repairable):
+        return [result.against]
+    return result.trustable if any(found.repair == "choice" for found in repairable) else ()

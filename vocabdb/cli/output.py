@@ -15,7 +15,7 @@ import click
 
 from vocabdb.cli.common import checked_output, notice
 from vocabdb.cli.writers import WRITERS, Row, as_arrow
-from vocabdb.disk.files import replacing, write_parquet
+from vocabdb.disk.scratch import replacing, write_parquet
 from vocabdb.errors import UsageError
 
 if TYPE_CHECKING:

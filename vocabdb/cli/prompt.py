@@ -15,8 +15,7 @@ from vocabdb.cli.common import (
     shared_options,
 )
 from vocabdb.cli.output import Output, output_options
-from vocabdb.cli.table import wrapped
-from vocabdb.cli.token_rows import token_lines
+from vocabdb.cli.table import token_lines, wrapped
 from vocabdb.cli.writers import json_text
 from vocabdb.errors import UsageError
 from vocabdb.text import counted, listed, quoted, visible
@@ -151,7 +150,7 @@ def _stop_lines(found: "Prompt") -> Iterator[str]:
 
 def _runs_on(found: "Prompt", loader: str) -> bool:
     """Return whether `loader` would go on generating past the token that ends an answer."""
-    from vocabdb.loaders.transformers.stops import TOKENIZER, TRANSFORMERS
+    from vocabdb.loaders.transformers.base import TOKENIZER, TRANSFORMERS
 
     ids = found.stops[loader]
     is_deciding = loader != TOKENIZER or found.stops.get(TRANSFORMERS) is None  # as in `check`

@@ -7,18 +7,19 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from typing import Any
 
 import click
 
-from vocabdb.text import cell_text
+from vocabdb.text import cell_text, visible
 
 _GAP = "  "
 _NARROWEST = 12
 _WIDEST_PADDED = 120
 _ROWS_MEASURED = 1000
 _PROSE_WIDTH = 100
+_COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
 
 
 def width_of(text: str) -> int:
@@ -78,3 +79,20 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
     opening = " " * len(click.unstyle(first))
     lines = textwrap.fill(text, prose_width(), initial_indent=opening, subsequent_indent=indent, break_on_hyphens=False)
     return first + lines[len(opening) :]
+
+
+def token_lines(token_ids: list[int], values: list[bytes], masked: list[int] | None = None) -> Iterator[str]:
+    """Yield lines of tokens, each with a line of their ids below. A third line puts ^ under the `masked` positions."""
+    marked, height = {*(masked or ())}, 3 if masked else 2
+    row, used = ["  "] * 3, 0
+    for position, (token_id, value, colour) in enumerate(zip(token_ids, values, cycle(_COLOURS))):
+        shown = visible(value).replace(" ", "·")
+        width = max(width_of(shown), len(str(token_id))) + 1
+        if used and used + width > prose_width() - 2:
+            yield from row[:height]
+            row, used = ["  "] * 3, 0
+        row[0] += click.style(shown, fg=colour, bold=True) + " " * (width - width_of(shown))
+        row[1] += click.style(str(token_id).ljust(width), fg=colour)
+        row[2] += ("^" * (width - 1) * (position in marked)).ljust(width)
+        used += width
+    yield from row[:height] if used else ()

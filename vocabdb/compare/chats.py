@@ -7,8 +7,7 @@ from functools import partial
 
 from vocabdb.chat.conversation import OPEN_CHATS
 from vocabdb.chat.matrix import unmarked
-from vocabdb.chat.rendering import Chat, Renderer, Rendering
-from vocabdb.chat.source import line_of
+from vocabdb.chat.rendering import Chat, Renderer, Rendering, line_of
 from vocabdb.chat.study import Study
 from vocabdb.chat.templates import TEMPLATES_TRIED, studied, template_named
 from vocabdb.compare.results import Change

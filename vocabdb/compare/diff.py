@@ -9,10 +9,9 @@ from typing import Any
 from vocabdb.compare import settings
 from vocabdb.compare.behaviour import BOS_AND_EOS, NO_TEMPLATE, Behaviour, Side, behaviour_of
 from vocabdb.compare.chats import REACHES, template_changes, with_one_tokenizer
-from vocabdb.compare.configs import config_changes
 from vocabdb.compare.overview import counts_by_script, overview_of
 from vocabdb.compare.results import NO_CHANGE, Change, Diff, LogEntry, TokenChange
-from vocabdb.compare.settings import NotRecordedError
+from vocabdb.compare.settings import NotRecordedError, config_changes
 from vocabdb.compare.tokens import paired_changes, shifts_of
 from vocabdb.compare.verdicts import Reference, verdict_of
 from vocabdb.compare.wording import settings_in_words

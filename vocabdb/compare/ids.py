@@ -1,16 +1,18 @@
 """The mapping of token ids from one model to another: as a table, and as ranges of ids that changed alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
 import pyarrow as pa
 
 from vocabdb.compare.diff import diff_records
-from vocabdb.compare.respelling import spelled_by
 from vocabdb.compare.results import Diff
 from vocabdb.compare.tokens import by_id
-from vocabdb_ingest import Model
+from vocabdb.encode.engines import build_encoder
+from vocabdb.errors import CannotEncodeError
+from vocabdb_ingest import Model, Tokenizer
 
 _SCHEMA = pa.schema(
     {
@@ -22,6 +24,7 @@ _SCHEMA = pa.schema(
         "old_ids": pa.list_(pa.int32()),
     }
 )
+_LONGEST_TOKEN = 64  # bytes
 
 
 def id_map(a: Model, b: Model) -> pa.Table:
@@ -71,3 +74,45 @@ def _runs(changes: Mapping[int, str], size: int) -> list[IdRun]:
         runs += [IdRun("same", end, ids[0] - end), IdRun(change, ids[0], len(ids))]
         end = ids[-1] + 1
     return [run for run in (*runs, IdRun("same", end, size - end)) if run.count > 0]
+
+
+def spelled_by(tokenizer: Tokenizer, values: Sequence[bytes]) -> list[list[int] | None]:
+    """Return, for each byte string in `values`, ids of `tokenizer` that decode to exactly it, or None if none do.
+
+    The tokenizer's normal encoding is used if it gives those exact bytes, and otherwise a greedy longest match.
+    """
+    if not values:
+        return []
+    tokens = tokenizer.used_tokens
+    by_id = dict(zip(tokens["id"].to_pylist(), tokens["bytes"].to_pylist(), strict=True))
+    by_bytes = {value: token_id for token_id, value in by_id.items()}  # the later id wins: `a`, not `<0x61>`
+    found: list[list[int] | None] = []
+    for value, candidates in zip(values, _encodings(tokenizer, values), strict=True):
+        exact = (ids for ids in candidates if ids and b"".join(by_id.get(i, b"") for i in ids) == value)
+        found.append(next(exact, None) or _longest_first(value, by_bytes))
+    return found
+
+
+def _encodings(tokenizer: Tokenizer, values: Sequence[bytes]) -> list[list[list[int]]]:
+    """Return three candidate encodings of each of `values`: as it is, without a leading space, and after a newline.
+
+    The variants are needed because a tokenizer may put a space before a text.
+    """
+    texts = [value.decode(errors="ignore") for value in values]
+    with suppress(CannotEncodeError):
+        encoder = build_encoder(tokenizer)
+        start = len(encoder.encode("\n"))
+        ways = ([*texts], [text.removeprefix(" ") for text in texts], [f"\n{text}" for text in texts])
+        return [[a, b, c[start:]] for a, b, c in zip(*map(encoder.encode_each, ways), strict=True)]
+    return [[] for _ in values]
+
+
+def _longest_first(value: bytes, ids: dict[bytes, int]) -> list[int] | None:
+    found = []
+    while value:
+        size = next((size for size in range(min(len(value), _LONGEST_TOKEN), 0, -1) if value[:size] in ids), None)
+        if size is None:
+            return None
+        found.append(ids[value[:size]])
+        value = value[size:]
+    return found

@@ -1,10 +1,10 @@
-"""Comparison of two models' merges, pipelines, special tokens, added-token flags and chat templates.
+"""Comparison of two models' merges, pipelines, special tokens, added-token flags, chat templates and configs.
 
 Each comparison returns a list of changes, or raises NotRecordedError if one model's files cannot state the setting.
 """
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,17 @@ from vocabdb.encode.normalizers import maps_of, stated_rules
 from vocabdb.loaders.default import stop_ids_of
 from vocabdb_data.families import split_patterns
 from vocabdb_data.probes import PROBES
-from vocabdb_ingest import SECTIONS, TOKENIZER_CONFIG, Model, Stage, Tokenizer, rules_in
+from vocabdb_ingest import (
+    ADDED_TOKENS,
+    SECTIONS,
+    TOKENIZER_CONFIG,
+    Model,
+    SideFiles,
+    Stage,
+    Tokenizer,
+    keys_in_use,
+    rules_in,
+)
 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 # Settings that change no id, or that files write out or leave out at will when they have these values.
@@ -31,6 +41,8 @@ _SAME_REGEX = {
     r"(?<!\n)^ +": r"\A +",
     r"(?:\r?\n)+(?!\r?\n)": r"(?:\r?\n)+",
 }
+_SHOWN_ELSEWHERE = ("chat_template", "added_tokens_decoder")
+_DEEPEST = 3
 
 
 class NotRecordedError(Exception):
@@ -239,3 +251,30 @@ def _not_from(source: Model, converted: dict[str, Any], changes: Iterable[Change
     stated = {(claim.role, claim.id) for claim in source.model_files.claims}
     shared = (change for change in changes if change.a and change.b and change.name != "stop ids")
     return [change for change in shared if (change.name, converted[change.name]["id"]) not in stated]
+
+
+def config_changes(a: Model, b: Model) -> list[Change]:
+    """Return the keys that differ between the config files of `a` and `b`, each named `FILE: KEY`.
+
+    A file that only one model has counts as one change. If either model has no config file at all, the result is empty.
+    """
+    sides = [SideFiles(model.model_files.files) for model in (a, b)]
+    is_reduced = any(model.stored and model.stored["origin"].startswith("snapshot:") for model in (a, b))
+    changes: list[Change] = []
+    for file in sorted({*sides[0].texts, *sides[1].texts}) if all(side.texts for side in sides) else ():
+        documents = [keys_in_use(side.document(file)) if is_reduced else side.document(file) for side in sides]
+        if not all(file in side.texts for side in sides):
+            changes.append(Change(file, *("present" if file in side.texts else None for side in sides)))
+        elif any(documents) and file != ADDED_TOKENS:
+            changes += changed(*(dict(_keys(f"{file}: ", document)) for document in documents))
+        elif not file.endswith((".jinja", ".json")):
+            changes += changed(*({file: side.texts[file]} for side in sides))
+    return changes
+
+
+def _keys(path: str, document: dict[str, Any], depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
+    for key, value in document.items():
+        if isinstance(value, dict) and value and depth and key not in _SHOWN_ELSEWHERE:
+            yield from _keys(f"{path}{key}.", value, depth - 1)
+        elif key not in _SHOWN_ELSEWHERE:
+            yield f"{path}{key}", value

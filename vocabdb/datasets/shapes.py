@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from vocabdb.chat.conversation import shared_start
 from vocabdb.chat.matrix import REASONING_KEYS, Message
-from vocabdb.chat.texts import shared_start
 from vocabdb.errors import UsageError, suggestion
 from vocabdb.text import listed, quoted
 

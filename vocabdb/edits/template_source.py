@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from vocabdb.chat.source import Tag, Word, tag_at, tags_in
+from vocabdb.chat.rendering import Tag, Word, tag_at, tags_in
 
 Splice = tuple[int, int, str]  # a stretch of the source, and what takes its place
 _TURN = "turn_text"

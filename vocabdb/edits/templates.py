@@ -5,14 +5,12 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from vocabdb.chat.conversation import shared_start
 from vocabdb.chat.matrix import Cell
-from vocabdb.chat.properties import masks, shapes, texts
-from vocabdb.chat.rendering import render
-from vocabdb.chat.source import with_unix_lines
-from vocabdb.chat.stops import closing_markers
+from vocabdb.chat.properties import mask_violations, printed_null, text_violations
+from vocabdb.chat.rendering import render, with_unix_lines
 from vocabdb.chat.study import Study
-from vocabdb.chat.templates import role_tokens, studied
-from vocabdb.chat.texts import shared_start
+from vocabdb.chat.templates import closing_markers, role_tokens, studied
 from vocabdb.edits import template_source as rewrite
 from vocabdb.edits.configs import replace_template
 from vocabdb.edits.draft import CannotRepairError, Draft, edit
@@ -59,7 +57,7 @@ class _Trial:
                 continue
             if cell.rendering.fault == "crash":
                 return self.cured(candidate, cell, rewriting, depth - 1)
-            if not (violation := shapes.printed_null(cell) or next(texts.violations(cell), None)) or self._is_usual(
+            if not (violation := printed_null(cell) or next(text_violations(cell), None)) or self._is_usual(
                 violation.words
             ):
                 return None if cell.rendering.fault else candidate
@@ -67,7 +65,7 @@ class _Trial:
         return None
 
     def _is_usual(self, words: str) -> bool:
-        return any(each.words == words for cell in self.study.rendered("a result") for each in texts.violations(cell))
+        return any(each.words == words for cell in self.study.rendered("a result") for each in text_violations(cell))
 
 
 def _is_same_location(first: Cell, second: Cell) -> bool:
@@ -134,7 +132,7 @@ def _headers(whole_turns: list[Cell]) -> list[str]:
 
 
 def _fault_of_mask(study: Study, ends: Sequence[str]) -> str:
-    if violation := next(masks.violations(study, ends), None):
+    if violation := next(mask_violations(study, ends), None):
         return f"After the edit, the template {violation.words}."
     for cell in study.rendered("an answer"):
         if ends and any(ends[-1] in cell.rendering.text[start:end] for start, end in cell.rendering.mask):

@@ -1,4 +1,4 @@
-"""What becomes of the bytes and the common characters that a vocabulary lacks, found by encoding each of them."""
+"""The ids that share their bytes, and the bytes and characters that have no id, each with its kind or its effect."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vocabdb.encode.engines import Encoder, build_excerpt
 from vocabdb.encode.normalizers import normalized
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import ORDINARY_KINDS, Tokenizer
 
 DROPPED, UNKNOWN, FAILS = "dropped", "unknown token", "encoding fails"
 LOSSES = (DROPPED, UNKNOWN, FAILS)
@@ -21,6 +21,7 @@ IN_WHOLE_CHARACTERS = "only inside whole characters"
 NEVER_IN_UTF_8 = "never in UTF-8"
 _PUNCTUATION = "‐‑–—‘’‚“”„†‡•…‰′″‹›€™−"
 COMMON_CHARACTERS = "".join(map(chr, (*range(0x80), *range(0xA0, 0x100)))) + _PUNCTUATION
+BYTE_FALLBACK = "byte fallback"  # the one kind that is expected
 
 
 @dataclass(frozen=True)
@@ -173,3 +174,20 @@ class _Trial:
         with suppress(CannotEncodeError):
             return [*self._encoder.encode_each(texts)]
         return [None] if len(texts) == 1 else [self._encodings([text])[0] for text in texts]
+
+
+def duplicate_kinds(tokenizer: Tokenizer) -> list[str]:
+    """Return the kind of each group in `tokenizer.duplicates`, as the view `duplicates` describes them."""
+    rows = tokenizer.rows_at({token_id for group in tokenizer.duplicates for token_id in group.ids})
+    kinds = []
+    for group in tokenizer.duplicates:
+        tokens = [rows[token_id] for token_id in group.ids]
+        if len(tokens) == 2 and sorted(token["kind"] == "byte" for token in tokens) == [False, True]:
+            kinds.append(BYTE_FALLBACK)
+        elif len({token["token"] for token in tokens}) < len(tokens):
+            kinds.append("repeated token")
+        elif any(token["kind"] not in ORDINARY_KINDS for token in tokens):
+            kinds.append("added token")
+        else:
+            kinds.append("other spelling")
+    return kinds

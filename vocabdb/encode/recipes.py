@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from vocabdb.encode.engines.excerpt import always_kept_ids
 from vocabdb.encode.engines.hugging_face import base_letters, words_of
-from vocabdb.encode.engines.merge_faults import broken_merges
+from vocabdb.encode.engines.merges import broken_merges
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
 from vocabdb.encode.missing import first_letter
 from vocabdb_ingest import (

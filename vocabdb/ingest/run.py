@@ -13,7 +13,7 @@ from vocabdb.ingest.tasks import Prepared
 from vocabdb.process.pool import WorkerLostError
 from vocabdb.rules_version import RULES_VERSION
 from vocabdb.store.catalogue import CHECKED_WITH
-from vocabdb.store.packs import Pack, pack_rules
+from vocabdb.store.parquet import Pack, pack_rules
 from vocabdb.store.repo_metadata import RepoMetadata, refresh_revisions, save_repo_metadata
 from vocabdb.store.save import Saver
 from vocabdb.store.tables import now

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 
 from vocabdb.chat.templates import default_template
 from vocabdb.chat.traits import template_in_words
-from vocabdb.encode.duplicates import BYTE_FALLBACK
-from vocabdb.encode.missing import LOSSES
+from vocabdb.encode.missing import BYTE_FALLBACK, LOSSES
 from vocabdb.encode.normalizers import normalizer_in_words
 from vocabdb.loaders.default import load_default
 from vocabdb.store import catalogue

@@ -1,7 +1,7 @@
 """The implementation of `vocabdb prompt`: it renders a chat to the text and ids that the model would receive."""
 
 import builtins
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -9,18 +9,19 @@ from typing import Any
 
 import msgspec
 
-from vocabdb.chat.matrix import MESSAGES
-from vocabdb.chat.rendering import Rendering
-from vocabdb.chat.stops import closing_markers
-from vocabdb.chat.templates import conversation_of, has_byte_order_mark, studied
+from vocabdb.chat.matrix import MESSAGES, Cell, marked
+from vocabdb.chat.properties import Violation, left_open, parted, printed_null, text_violations, violation_in
+from vocabdb.chat.rendering import Chat, Renderer, Rendering
+from vocabdb.chat.study import Study
+from vocabdb.chat.templates import closing_markers, conversation_of, has_byte_order_mark, studied
 from vocabdb.encode.alignment import covering
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError, suggestion
 from vocabdb.inspect.encoding import LoadedModels
-from vocabdb.inspect.own_chat import markers_within, notes_on, triggered
 from vocabdb.loaders.default import answer_ends, chat_loader, default_stops
 from vocabdb.loaders.emulation import TEMPLATE, render_chats, template_for
 from vocabdb.loaders.protocol import Loaded, Loader, require_no_loader
+from vocabdb.text import listed, quoted
 from vocabdb_ingest import Model
 
 Messages = Sequence[Mapping[str, Any]] | Mapping[str, Any]
@@ -31,6 +32,7 @@ _FAULTS = {
     "crash": "crashes on this chat",
     "unrendered": "cannot be rendered here with this chat",
 }
+_ANSWERS_TRIED = 4  # only the last few, since each needs a rendering of the chat up to it
 
 
 @dataclass(frozen=True)
@@ -161,3 +163,54 @@ def variables_of(chat: Messages | None) -> dict[str, Any]:
         raise UsageError(f"a chat holds only valid Unicode and plain JSON values ({error})") from None
     is_open = messages[-1]["role"] != "assistant" and not variables.get("continue_final_message")
     return {"add_generation_prompt": is_open} | variables
+
+
+def notes_on(chat: Chat, renderer: Renderer, ends: Sequence[str]) -> list[str]:
+    """Return a sentence for each fault that the template shows on `chat`, such as a dropped message.
+
+    `ends` are the special tokens that close an answer.
+    """
+    whole, fields = marked(chat)
+    answers = [n for n, message in enumerate(whole["messages"]) if n and message["role"] == "assistant"]
+    prompts = [
+        whole | {"messages": whole["messages"][:n], "add_generation_prompt": True, "continue_final_message": False}
+        for n in answers[-_ANSWERS_TRIED:]
+    ]
+    rendering, *earlier = renderer([whole, *prompts])
+    if rendering.fault:
+        return []
+    cell = Cell("", "plain", whole, fields, rendering)
+    partings = (parted(each.text, cell) for each in earlier if not each.fault)
+    found = [
+        *text_violations(cell),
+        printed_null(cell),
+        next(filter(None, partings), None),
+        left_open(cell) if chat.get("add_generation_prompt") else None,
+        violation_in(cell, ends) if rendering.mask and not chat.get("add_generation_prompt") else None,
+    ]
+    return list(_sentences([each for each in found if each]))
+
+
+def _sentences(violations: list[Violation]) -> Iterator[str]:
+    for words in dict.fromkeys(each.words for each in violations):
+        alike = [each for each in violations if each.words == words]
+        positions = [each.field.position for each in alike if each.field and each.field.position is not None]
+        numbers = [str(position + 1) for position in dict.fromkeys(positions)]
+        place = f" (message {listed(numbers, 5)})" if numbers else ""
+        yield f"The template {words}{place}{f', at line {line}' if (line := alike[0].line) else ''}."
+
+
+def triggered(chat: Chat, study: Study) -> Iterator[str]:
+    """Yield a warning for each of the template's triggers (words that make it add or drop text) found in `chat`."""
+    written = " ".join(part.text for part in marked(chat)[1]).lower()
+    for trigger in (each for each in study.triggers if all(word.lower() in written for word in each.words)):
+        effect = f"add {quoted(trigger.added, 120)}" if trigger.added else "leave out a message"
+        yield f"A message holds {quoted(trigger.words[0])}, which can make the template {effect}."
+
+
+def markers_within(chat: Chat, specials: Sequence[str]) -> Iterator[str]:
+    """Yield a warning for each message or tool definition in `chat` that contains the text of a special token."""
+    for part in marked(chat)[1]:
+        if held := [quoted(token) for token in specials if token in part.text]:
+            where = "A tool's definition" if part.position is None else f"Message {part.position + 1}"
+            yield f"{where} holds {listed(held)}, which the model gets as a special token, and not as text."

@@ -6,12 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vocabdb.chat.matrix import Cell, unmarked
-from vocabdb.chat.properties import Violation
-from vocabdb.chat.properties.grid import Property, grid_of
-from vocabdb.chat.rendering import Rendering, render
-from vocabdb.chat.source import tag_at, tags_in, with_unix_lines
-from vocabdb.chat.stops import closing_markers
-from vocabdb.chat.templates import role_tokens, studied, template_named
+from vocabdb.chat.properties import Property, Violation, grid_of
+from vocabdb.chat.rendering import Rendering, render, tag_at, tags_in, with_unix_lines
+from vocabdb.chat.templates import closing_markers, role_tokens, studied, template_named
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError
 from vocabdb.inspect.prompt import masked_positions

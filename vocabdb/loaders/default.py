@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from vocabdb.chat.conversation import Conversation, conversation_by
-from vocabdb.chat.stops import Stops, turn_ends
-from vocabdb.chat.templates import conversation_of
+from vocabdb.chat.templates import Stops, conversation_of, turn_ends
 from vocabdb.encode.behaviour import behaviour_key, differences
 from vocabdb.encode.engines import Encoder
 from vocabdb.encode.normalizers import in_force

@@ -10,7 +10,7 @@ from vocabdb.chat.applying import apply_template
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.templates import has_byte_order_mark, role_tokens, template_named
 from vocabdb.encode.engines import Encoder, build_decoder, build_encoder, build_excerpt
-from vocabdb.encode.engines.merge_faults import require_whole_merges
+from vocabdb.encode.engines.merges import require_whole_merges
 from vocabdb.loaders.protocol import BosAndEos, Loaded
 from vocabdb_ingest import ChatTemplate, ModelFiles, Tokenizer
 

@@ -11,7 +11,7 @@ import msgspec
 from packaging.version import InvalidVersion, Version
 
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.errors import CannotEncodeError, LoaderError
 from vocabdb.loaders.process import JsonLines, running
 from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome, Refused, Unknown, bos_and_eos_from, folder_of

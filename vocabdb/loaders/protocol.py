@@ -10,7 +10,7 @@ from typing import Any, Literal
 from packaging.version import Version
 
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb_ingest import TOKENIZER_CONFIG, Model, Tokenizer
 

@@ -1,4 +1,4 @@
-"""A process pool in which one task can crash or hang without harm to the others.
+"""The executors: a process pool in which one task can crash or hang without harm to the others, and a Dask cluster.
 
 The standard process pool fails every task when one worker dies, has no time limit for a task, and imports the caller's
 script again in each worker.
@@ -8,12 +8,13 @@ import importlib
 import os
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import partial
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
 
-from vocabdb.errors import InputError, VocabdbError
+from vocabdb.errors import InputError, UsageError, VocabdbError
 from vocabdb.process import worker as worker_module
 from vocabdb.process.children import Forked, Process, can_fork, own_python
 from vocabdb.process.environment import for_worker
@@ -22,6 +23,7 @@ TASK_SECONDS = 180.0
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Worker = Process | Forked
+_CONNECT_SECONDS = 10
 
 
 class WorkerLostError(InputError):
@@ -126,3 +128,43 @@ class IsolatedExecutor(Executor):
                 worker.kill()
             for worker in self._idle:
                 worker.close()
+
+
+class _ClusterExecutor(Executor):
+    def __init__(self, client: Any, preloaded: str) -> None:
+        self._preloaded = preloaded
+        self._executor = client.get_executor(pure=False)
+        self.workers = max(1, sum(client.nthreads().values()))
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        # As one opaque value, or Dask would search the arguments for tasks of its own.
+        call = pickle.dumps((function, args, kwargs))
+        future: Future[Any] = self._executor.submit(_run_isolated, self._preloaded, call)
+        return future
+
+
+@cache
+def _local_executor(preloaded: str) -> IsolatedExecutor:
+    return IsolatedExecutor(preloaded)
+
+
+def _run_isolated(preloaded: str, call: bytes) -> Any:
+    """Run a task in a process of its own, so that a parser that crashes or hangs costs only that task."""
+    function, args, kwargs = pickle.loads(call)
+    return _local_executor(preloaded).submit(function, *args, **kwargs).result()
+
+
+@contextmanager
+def cluster_executor(address: str, preloaded: str) -> Iterator[Executor]:
+    try:
+        import dask.config
+        import distributed
+    except ImportError:
+        raise UsageError("--scheduler needs Dask; install vocabdb[dask] here and on the workers") from None
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"no Dask scheduler answers at {address} ({error}); check the address") from error
+    # A task carries its file, so it is large by design.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        yield _ClusterExecutor(client, preloaded)

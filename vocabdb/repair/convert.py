@@ -31,8 +31,7 @@ from vocabdb.repair.destination import deliver, holding, on_trial, require_free
 from vocabdb.repair.neighbours import require_harmless
 from vocabdb.repair.original import loaded_by_releases, mismatch, original_of
 from vocabdb.repair.outputs import WRITERS, Files
-from vocabdb.repair.results import Converted, Loss
-from vocabdb.repair.verdict import Verdict, failure_of, require_readers_of_files
+from vocabdb.repair.results import Converted, Loss, Verdict, failure_of, require_readers_of_files
 from vocabdb.text import listed, quoted
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest import LayerToken, Model, ModelFiles, Tokenizer

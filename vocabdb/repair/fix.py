@@ -21,15 +21,13 @@ from vocabdb.progress import Progress
 from vocabdb.repair.advice import advised
 from vocabdb.repair.destination import deliver, on_trial, require_free
 from vocabdb.repair.in_place import own_folder, replace_files
-from vocabdb.repair.keys import changed_commands, changed_keys, changed_tokens
 from vocabdb.repair.neighbours import require_harmless
 from vocabdb.repair.proof import Proof
-from vocabdb.repair.results import Choice, Fixed
-from vocabdb.repair.showing import changes_as_diff, template_diffs
+from vocabdb.repair.results import Choice, Fixed, Verdict, require_readers_of_files
+from vocabdb.repair.showing import changed_commands, changed_keys, changed_tokens, changes_as_diff, template_diffs
 from vocabdb.repair.source import Source
 from vocabdb.repair.steps import OVERRIDING, Steps, planned
 from vocabdb.repair.trust import Trust, trust_in
-from vocabdb.repair.verdict import Verdict, require_readers_of_files
 from vocabdb.targets import Target, on_disk
 from vocabdb_ingest import Model, ModelFiles
 

@@ -13,10 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from vocabdb.disk.backups import BACKUPS, backups_in, digest_of, keep, new_backup
-from vocabdb.disk.files import replacing
-from vocabdb.disk.protection import cache_holding
-from vocabdb.disk.scratch import uninterrupted
+from vocabdb.disk.backups import BACKUPS, backups_in, cache_holding, digest_of, keep, new_backup
+from vocabdb.disk.scratch import replacing, uninterrupted
 from vocabdb.errors import UsageError
 from vocabdb.repair.destination import NewFile, staged
 from vocabdb.repair.results import Undone

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any
 
-from vocabdb.disk.files import extend_with_hole
-from vocabdb.disk.protection import cache_holding
+from vocabdb.disk.backups import cache_holding
+from vocabdb.disk.scratch import extend_with_hole
 from vocabdb.edits.draft import Draft
 from vocabdb.errors import InputError
 from vocabdb.loaders.ollama.settings import commands_of_store, is_stored

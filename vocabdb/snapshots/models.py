@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from vocabdb.snapshots.results import Pulled
+from vocabdb.snapshots import Pulled
 from vocabdb.snapshots.workbench import Workbench
 from vocabdb.store.parquet import arrow_schema
 from vocabdb.store.repos import carry_over

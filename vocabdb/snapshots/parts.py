@@ -7,8 +7,7 @@ from vocabdb.snapshots.staging import Staging
 from vocabdb.snapshots.vetting import vet_rows
 from vocabdb.snapshots.workbench import Workbench, identity_of
 from vocabdb.store.connection import paths_sql
-from vocabdb.store.needs import KEY_OF, NEEDED
-from vocabdb.store.tables import TABLES
+from vocabdb.store.tables import KEY_OF, NEEDED, TABLES
 from vocabdb.store.verify import EMPTY_MERGES
 from vocabdb.text import quoted
 

@@ -15,7 +15,7 @@ import msgspec
 import pyarrow as pa
 
 from vocabdb.errors import SnapshotError, UsageError
-from vocabdb.snapshots import selection
+from vocabdb.snapshots import Published, selection
 from vocabdb.snapshots.index import (
     INDEX_NAME,
     LARGE_TABLES,
@@ -28,14 +28,12 @@ from vocabdb.snapshots.index import (
     write_card,
     write_index,
 )
-from vocabdb.snapshots.results import Published
 from vocabdb.snapshots.side_files import has_other_bases, select_readings, shown_bases, with_keys_in_use
 from vocabdb.snapshots.workbench import Workbench, identity_of, open_workbench, rows_by_key
 from vocabdb.store.connection import paths_sql
 from vocabdb.store.manifest import COPY_NAME, DATA_FOLDER, UNINDEXED, DataFile, require_intact, sha256_of
 from vocabdb.store.migrations.tables import FORMAT_VERSION, has_changed
-from vocabdb.store.needs import KEY_OF
-from vocabdb.store.tables import TABLES
+from vocabdb.store.tables import KEY_OF, TABLES
 from vocabdb.store.writer import Writer
 from vocabdb.text import counted, listed
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from vocabdb.progress import Progress
 from vocabdb.rules_version import RULES_VERSION
+from vocabdb.snapshots import Pulled
 from vocabdb.snapshots.index import INDEX_NAME, Index, damaged
 from vocabdb.snapshots.models import merge_models
 from vocabdb.snapshots.parts import PartTaker
-from vocabdb.snapshots.results import Pulled
 from vocabdb.snapshots.sources import Source
 from vocabdb.snapshots.staging import Staging
 from vocabdb.snapshots.workbench import Workbench, open_workbench

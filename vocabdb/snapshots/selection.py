@@ -9,8 +9,7 @@ from vocabdb.errors import SnapshotError
 from vocabdb.hub import REPO_ID
 from vocabdb.snapshots.vetting import HAS_SAFE_NAMES, RULES
 from vocabdb.snapshots.workbench import Workbench
-from vocabdb.store.needs import NEEDED
-from vocabdb.store.tables import TABLES
+from vocabdb.store.tables import NEEDED, TABLES
 from vocabdb.text import listed
 
 UNKNOWN, LOCAL = "not known to be public", "not from the Hub"

@@ -16,8 +16,7 @@ from vocabdb.store.compaction import spilling_duckdb, write_rows
 from vocabdb.store.connection import ctrl_c_as_interrupt, live_rows_sql, paths_sql
 from vocabdb.store.manifest import DataFile
 from vocabdb.store.migrations.tables import FORMAT_VERSION
-from vocabdb.store.needs import KEY_OF
-from vocabdb.store.tables import TABLES
+from vocabdb.store.tables import KEY_OF, TABLES
 from vocabdb.store.writer import Writer
 
 # These have long rows, which would make one file too large.

@@ -12,10 +12,9 @@ from vocabdb.disk.scratch import scratch_folder
 from vocabdb.errors import StoreError, UsageError
 from vocabdb.store.connection import STORED_PREFIX, ctrl_c_as_interrupt, interruptible, live_rows_sql, open_duckdb
 from vocabdb.store.manifest import Manifest, require_intact
-from vocabdb.store.needs import NEEDED
 from vocabdb.store.search import sql_string
 from vocabdb.store.statements import INNER_SCHEMA, view_statements
-from vocabdb.store.tables import TABLES
+from vocabdb.store.tables import NEEDED, TABLES
 from vocabdb.store.views import load_views, public_views
 from vocabdb.text import listed
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,7 +23,6 @@ from vocabdb.store.connection import (
     tables_read_by,
 )
 from vocabdb.store.functions import Tokenise
-from vocabdb.store.guard import require_reading
 from vocabdb.store.integrity import Verified
 from vocabdb.store.manifest import MANIFEST_NAME, DamagedError, Manifest, read_manifest
 from vocabdb.store.views import public_views
@@ -32,12 +32,18 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from duckdb import DuckDBPyConnection
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
 Params = Sequence[Any] | Mapping[str, Any] | None
 Result = TypeVar("Result")
 Fetch = Callable[["DuckDBPyConnection"], Result]
 Consume = Callable[[list[str], Iterator[tuple[Any, ...]]], Result]
 _COMMITS_OUTRUN = 20
 _ROWS_A_FETCH = 10_000
+# Functions that write files, change the engine, or run SQL that they are given as a value.
+_ACTING_FUNCTION = re.compile(r"query|json_execute_\w+|(en|dis)able_\w+|\w+_grammar_extension|\w+_external_resource\w*")
 
 
 class Reader:
@@ -207,3 +213,35 @@ def _explain(error: Exception, root: Path) -> QueryError | StoreError:
         hint = suggestion(unknown[1], public_views()) or " `vocabdb schema` lists the views."
         return QueryError(f"there is no view named {unknown[1]}.{hint}")
     return QueryError(message.replace(STORED_PREFIX, ""))
+
+
+def require_reading(cursor: "DuckDBPyConnection", query: str) -> None:
+    # EXPLAIN ANALYZE runs what follows it, so that is what must be a SELECT.
+    statements = cursor.extract_statements(re.sub(r"(?i)^\s*explain\s+(analy[sz]e\s+)?", "", query))
+    if not statements:
+        raise QueryError("the query is empty; try: SELECT * FROM models")
+    words = _words(query)
+    # DuckDB runs a PIVOT as several statements, the first of which finds the columns.
+    kind = statements[0].type.name
+    is_select = kind == "SELECT" or (kind == "MULTI" and words[0] in ("pivot", "select", "from", "with", "("))
+    calls = (name.strip('"') for name, following in pairwise(words) if following == "(")
+    # A SELECT can hold a COPY in its WITH clause.
+    acts = {"copy", "to"} <= {*words} or any(map(_ACTING_FUNCTION.fullmatch, calls))
+    if len(statements) > 1 or not is_select or acts:
+        raise QueryError(
+            "only a single SELECT can run here, since no query may change the store; "
+            "`vocabdb export` makes a DuckDB file of your own to write in"
+        )
+
+
+def _words(query: str) -> list[str]:
+    """Return the lower-cased tokens of a SQL query as DuckDB splits it, without comments. Strings keep their quotes."""
+    import duckdb
+
+    content, tokens = query.encode(), duckdb.tokenize(query)
+    ends = [start for start, _ in tokens[1:]] + [len(content)]
+    return [
+        content[start:end].decode(errors="replace").strip().lower()
+        for (start, kind), end in zip(tokens, ends, strict=True)
+        if kind.name != "comment"
+    ]

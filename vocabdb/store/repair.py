@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 
 from vocabdb.errors import StoreError
 from vocabdb.store import compaction, verify
-from vocabdb.store.byte_index import index_files
+from vocabdb.store.compaction import index_files
 from vocabdb.store.manifest import ASIDE_FOLDER, DATA_FOLDER, UNINDEXED, UNREADABLE
-from vocabdb.store.packs import Pack, pack_of
+from vocabdb.store.parquet import Pack, pack_of
 from vocabdb.store.reader import Reader
 from vocabdb.store.repos import forget_watermarks, requeue_lost
 from vocabdb.store.save import summary_row

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from vocabdb.store.catalogue import contents_in, contents_of
-from vocabdb.store.packs import Pack, pack_of
+from vocabdb.store.parquet import Pack, pack_of
 from vocabdb.store.search import sql_string
 from vocabdb.store.tables import now
 from vocabdb.store.writer import Writer

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from vocabdb.store import compaction
 from vocabdb.store.manifest import UNINDEXED, own_files, require_intact
-from vocabdb.store.needs import NEEDED
 from vocabdb.store.parquet import FAST
-from vocabdb.store.tables import TABLES
+from vocabdb.store.tables import NEEDED, TABLES
 from vocabdb.store.writer import Writer
 
 # Checkpoint headers belong to no model. They are tiny, and each saves the nightly job a request.

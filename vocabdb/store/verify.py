@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from vocabdb.errors import InputError, StoreError
 from vocabdb.store.load import StoredModels
 from vocabdb.store.manifest import DATA_FOLDER, UNREADABLE, DataFile, Manifest, problem_of
-from vocabdb.store.packs import part_rows
+from vocabdb.store.parquet import part_rows
 from vocabdb.store.reader import Reader
 from vocabdb.store.tables import TABLES
 from vocabdb_ingest import Merges, Part, Vocabulary, columns_key, vocabulary_key

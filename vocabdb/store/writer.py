@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from vocabdb.errors import StoreError
 from vocabdb.store import compaction
-from vocabdb.store.byte_index import index_files
+from vocabdb.store.compaction import index_files
 from vocabdb.store.lock import writer_lock
 from vocabdb.store.manifest import (
     DATA_FOLDER,
@@ -25,8 +25,7 @@ from vocabdb.store.manifest import (
     require_intact,
     write_manifest,
 )
-from vocabdb.store.packs import Pack
-from vocabdb.store.parquet import arrow_schema, new_path, sealed
+from vocabdb.store.parquet import Pack, arrow_schema, new_path, sealed
 from vocabdb.store.reader import Reader
 from vocabdb.store.tables import TABLES
 

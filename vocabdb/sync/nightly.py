@@ -32,7 +32,7 @@ from vocabdb.store.tables import now, utc
 from vocabdb.sync import lineage
 from vocabdb.sync.access import confirm_access, sync_cutoffs
 from vocabdb.sync.outage import OutageWatch, outage
-from vocabdb.sync.planning import plans
+from vocabdb.sync.reconcile import plans
 from vocabdb.sync.scope import Budget, Scope
 from vocabdb.text import counted
 from vocabdb_ingest import Folder, HubClient, OutOfTimeError, RepoCommit, repo_commit

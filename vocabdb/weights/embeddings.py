@@ -9,10 +9,9 @@ from vocabdb.store.catalogue import models_near_size
 from vocabdb.store.reader import Reader
 from vocabdb.targets import Resolver
 from vocabdb.weights.files import checkpoint_among, files_at, has_weights_on_disk
-from vocabdb.weights.fit import fit_of, ids_in
+from vocabdb.weights.fit import Twins, fit_of, ids_in, twins_by_band
 from vocabdb.weights.results import Fit, RowFacts, Suspect
 from vocabdb.weights.suspects import SAMPLED, UNUSED_TRIED, UnusedRowBaseline
-from vocabdb.weights.twins import Twins, twins_by_band
 from vocabdb_ingest import Embeddings, Matrix, Model, find_embeddings
 
 _CANDIDATES = 30

@@ -3,15 +3,16 @@
 If they were, "twin" tokens such as ` cat` and ` Cat` have similar embedding rows.
 """
 
-from collections.abc import Sequence
+import random
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from vocabdb.weights.results import Band, Fit, Verdict
-from vocabdb.weights.twins import Twins
-from vocabdb_ingest import Matrix, Rows
+from vocabdb_ingest import Matrix, Rows, Tokenizer
 
 _FEWEST_PAIRS = 20  # in a band
 _NARROWEST = 32
@@ -19,6 +20,68 @@ _FITS, _MISSES = 0.3, 0.2  # shares of tokens that find their twin; chance gives
 _CHANCE_RANK = 0.72  # by chance a twin is nearer than half of the other rows; among rare tokens, than nine tenths
 _RANDOM_SPREAD = 1.15  # of cosines, times the root of the width. Random rows have 1, and trained ones 1.25 or more.
 _HUDDLED = 0.3  # rows that were never told apart lie this much closer together than the rest
+BANDS = 16
+PAIRS = 32  # of a band
+_APART = 16  # least distance in ids: a closer pair would still land on related tokens after a small shift
+# Two characters make a word where a script has thousands, and are too few elsewhere.
+_WORD = regex.compile(r" ?(?:[\p{L}\p{M}]{3,}|[\p{Han}\p{Hangul}]{2})")
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Twins:
+    """Pairs of ids of similar tokens, such as ` cat` and ` Cat`, sampled for the id range `first` to `last`.
+
+    The higher id of a pair lies in the range. The lower one does too, where there are enough such pairs.
+    """
+
+    first: int
+    last: int
+    pairs: list[Pair]
+
+
+def twins_by_band(tokenizer: Tokenizer, rows: int) -> list[Twins]:
+    table, end = tokenizer.used_tokens, min(rows, tokenizer.highest_id + 1)
+    tokens = zip(*(table[column].to_pylist() for column in ("text", "id", "kind")), strict=True)
+    words = {
+        text: i
+        for text, i, kind in tokens
+        if kind == "normal" and i < end and text and _WORD.fullmatch(text.rstrip(" "))
+    }
+    ranked = list(_ranked_pairs(words))
+    random.Random(0).shuffle(ranked)
+    count = max(1, min(BANDS, len(ranked) // (4 * PAIRS)))
+    size = max(1, -(-end // count))
+    by_band: list[list[Pair]] = [[] for _ in range(count)]
+    for _, pair in sorted(ranked, key=lambda each: (each[1][0] // size != each[1][1] // size, each[0])):
+        by_band[pair[1] // size].append(pair)
+    return [Twins(n * size, min(end, (n + 1) * size) - 1, _disjoint(pairs)) for n, pairs in enumerate(by_band)]
+
+
+def _ranked_pairs(words: dict[str, int]) -> Iterator[tuple[int, Pair]]:
+    """Yield (rank, pair of ids) for `words` that differ only in case, a space or the last letter.
+
+    A lower rank means that the two are more surely related.
+    """
+    for text, token_id in words.items():
+        word = text.strip(" ")
+        is_long, is_cased = len(word) >= 5, word.lower() != word
+        twins = [(0 + (not is_long), text.lower())] if is_cased else []
+        twins += [(2 + 2 * (not is_long), word)] if word != text else []
+        twins += [(3 + 2 * (not is_long) + (word == text), text.replace(word, word[:-1]))]
+        for rank, twin in twins:
+            if abs(words.get(twin, token_id) - token_id) >= _APART:
+                yield rank, (min(token_id, words[twin]), max(token_id, words[twin]))
+
+
+def _disjoint(pairs: list[Pair]) -> list[Pair]:
+    kept: list[Pair] = []
+    used: set[int] = set()
+    for pair in pairs:
+        if len(kept) < PAIRS and used.isdisjoint(pair):
+            kept.append(pair)
+            used.update(pair)
+    return kept
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
-"""A tokenizer's two large tables, which many models share: its ordinary (not added) tokens and its BPE merges."""
+"""A tokenizer's two large tables, which many models share: its ordinary (not added) tokens and its BPE merges.
+
+Sketches are stored in the database, so the arithmetic must never change.
+"""
 
 import builtins
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from threading import Lock
 from typing import Any, Self
 
@@ -12,13 +15,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import regex
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
-from vocabdb_ingest.model.columns import one_array, text_or_null
+from vocabdb_ingest.model.columns import code_points, flat_bytes, one_array, text_or_null
 from vocabdb_ingest.model.digests import columns_key
-from vocabdb_ingest.model.scripts import scripts_of
-from vocabdb_ingest.model.sketch import hashes_of, sketch_from
 
 _MOST_SLICES = 8
 _TOKENS_KEPT = 800_000
@@ -33,6 +35,12 @@ TOKEN_SCHEMA = pa.schema(
         "script": pa.string(),
     }
 )
+_NAMED = """Latin Han Cyrillic Arabic Hangul Hiragana Katakana Greek Hebrew Thai Devanagari Bengali Tamil
+Telugu Kannada Malayalam Gujarati Gurmukhi Oriya Sinhala Khmer Lao Myanmar Tibetan Georgian Armenian Ethiopic
+Mongolian Bopomofo Syriac Thaana Cherokee Canadian_Aboriginal Tifinagh Nko Yi Coptic Runic Braille"""
+SCRIPTS = ("Common", *_NAMED.split(), "Other")
+_COMMON, _OTHER = 0, len(SCRIPTS) - 1
+SKETCH_SIZE = 128
 
 
 class Duplicate(msgspec.Struct, frozen=True):
@@ -217,3 +225,66 @@ def ids_by_repeated_value(tokens: pa.Table, column: str) -> dict[Any, list[int]]
     for value, token_id in zip(repeated[column].to_pylist(), repeated["id"].to_pylist(), strict=True):
         groups.setdefault(value, []).append(token_id)
     return groups
+
+
+@cache
+def _script_pattern() -> "regex.Pattern[str]":
+    groups = [r"([\p{Script=Common}\p{Script=Inherited}])"]
+    return regex.compile("|".join(groups + [rf"(\p{{Script={name}}})" for name in SCRIPTS[1:_OTHER]]))
+
+
+@cache
+def _script_number(point: int) -> int:
+    match = _script_pattern().match(chr(point))
+    return match.lastindex - 1 if match and match.lastindex else _OTHER
+
+
+def scripts_of(texts: pa.Array) -> pa.Array:
+    """Return the Unicode script of each text: `Common` if it is all digits, spaces and symbols, and null for a null."""
+    points, offsets = code_points(texts.fill_null(""))
+    is_used = np.zeros(points.max(initial=0) + 1, bool)
+    is_used[points] = True
+    number_by_point = np.zeros(len(is_used), np.uint8)
+    number_by_point[is_used] = [_script_number(point) for point in np.flatnonzero(is_used).tolist()]
+    # A sentinel past the end gives every token a "next letter" to compare with its own end.
+    numbers = np.append(number_by_point.take(points), np.uint8(_OTHER))
+    letters = np.flatnonzero(numbers != _COMMON)
+    first_letter = letters[np.searchsorted(letters, offsets[:-1])]
+    chosen = np.where(first_letter < offsets[1:], numbers[first_letter], _COMMON)
+    return pa.array(SCRIPTS).take(pa.array(chosen, mask=texts.is_null().to_numpy(zero_copy_only=False)))
+
+
+def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Scramble the bits of each 64-bit value with the SplitMix64 finaliser."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def hashes_of(byte_strings: pa.Array | pa.ChunkedArray) -> NDArray[np.uint32]:
+    data, offsets = flat_bytes(byte_strings)
+    lengths = np.diff(offsets)
+    # Each byte's place in a table of 256 values for each position in a string.
+    places = np.arange(len(data), dtype=np.int32) - np.repeat(offsets[:-1].astype(np.int32), lengths)
+    places <<= 8
+    places |= data
+    mixed = _mix(np.arange(1, lengths.max(initial=1) * 256 + 1, dtype=np.uint64))
+    sums = np.zeros(len(lengths), np.uint64)
+    sums[lengths > 0] = np.add.reduceat(mixed.take(places), offsets[:-1][lengths > 0])
+    return (_mix(sums) >> np.uint64(32)).astype(np.uint32)
+
+
+def sketch_of(byte_strings: pa.Array | pa.ChunkedArray) -> tuple[int, ...]:
+    return sketch_from(np.sort(hashes_of(byte_strings)))
+
+
+def sketch_from(sorted_hashes: NDArray[np.uint32]) -> tuple[int, ...]:
+    """Return the bottom-k MinHash sketch of a set: its `SKETCH_SIZE` smallest distinct hashes, in ascending order."""
+    is_new = np.diff(sorted_hashes, prepend=-1) != 0
+    return tuple(sorted_hashes[is_new][:SKETCH_SIZE].tolist())
+
+
+def resemblance(first: Sequence[int], second: Sequence[int]) -> float:
+    """Estimate the Jaccard similarity of two sets, from 0 to 1, from their MinHash sketches `first` and `second`."""
+    sample = sorted({*first, *second})[:SKETCH_SIZE]
+    return len(set(sample) & set(first) & set(second)) / len(sample) if sample else 0.0

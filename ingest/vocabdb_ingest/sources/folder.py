@@ -1,4 +1,4 @@
-"""The listing of model files on the local disk, from a path to a file, a folder or a tree of folders."""
+"""The listing of folders on disk: a path with its subfolders, or every revision in the local Hugging Face cache."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from vocabdb_ingest.errors import SourceError
 from vocabdb_ingest.model.file_names import MODELFILE, SIDE_FOLDERS
 from vocabdb_ingest.sources.base import Folder, LocalFile, Provenance, SourceFile
+from vocabdb_ingest.sources.repo import repo_folders
 from vocabdb_ingest.sources.selection import files_by_folder, should_be_vocabulary
 
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules")
@@ -75,3 +77,27 @@ def _provenance(path: Path, files: list[SourceFile]) -> Provenance:
     times = [file.path.stat().st_mtime for file in files if isinstance(file, LocalFile) and file.size]
     modified_at = datetime.fromtimestamp(max(times), UTC) if times else None
     return Provenance("path", printable(os.path.realpath(path) if path.is_dir() else str(path)), None, modified_at)
+
+
+def hub_cache_root() -> Path:
+    from huggingface_hub import constants
+
+    # huggingface_hub reads the variable only when it is imported.
+    return Path(os.environ.get("HF_HUB_CACHE") or constants.HF_HUB_CACHE).expanduser()
+
+
+def cached_folders(root: Path) -> Iterator[Folder]:
+    if not root.is_dir():
+        raise SourceError("not-found", f"there is no Hugging Face cache at {root}; set HF_HUB_CACHE")
+    for repo_folder in sorted(root.glob("models--*")):
+        repo = repo_folder.name.removeprefix("models--").replace("--", "/")
+        main = repo_folder / "refs" / "main"
+        latest = main.read_text(errors="replace").strip() if main.is_file() else None
+        snapshots = [path for path in repo_folder.glob("snapshots/*") if path.is_dir()]
+        # The cache does not keep commit dates, so revisions go in the order in which they were fetched.
+        snapshots.sort(key=lambda path: (path.name == latest, path.stat().st_mtime))
+        for snapshot in snapshots:
+            fetched_at = datetime.fromtimestamp(snapshot.stat().st_mtime, UTC)
+            is_latest = snapshot is snapshots[-1]
+            provenance = Provenance("hf-cache", f"hub:{repo}", snapshot.name, fetched_at, is_latest)
+            yield from repo_folders(repo, walk(snapshot), provenance, is_partial=True)

@@ -13,7 +13,7 @@ from vocabdb_ingest.formats.text import parse_json, refuse_stub
 from vocabdb_ingest.model.records import Details, Problem
 from vocabdb_ingest.sources.base import SourceFile
 from vocabdb_ingest.weights import safetensors, torch_checkpoint
-from vocabdb_ingest.weights.tensor import Tensor
+from vocabdb_ingest.weights.safetensors import Tensor
 
 # In order of trust. An output layer has the same rows, and stands in where there is no embedding.
 _EMBEDDING_NAMES = (

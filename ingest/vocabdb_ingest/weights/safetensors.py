@@ -1,11 +1,24 @@
-"""The reader of a safetensors header, which gives each tensor's name, shape, type and position."""
+"""The `Tensor` record, and the reader of a safetensors header, which gives each tensor's shape, type and position."""
 
+from dataclasses import dataclass
 from typing import IO, Any
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import cut_off
 from vocabdb_ingest.formats.text import parse_json
-from vocabdb_ingest.weights.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """The shape, type and file offset (`start`) of one tensor of a checkpoint.
+
+    `type` is named as in GGUF, such as F16 or Q4_K. `start` is None if the offset was not looked up, or if the rows are
+    not stored one after another.
+    """
+
+    shape: tuple[int, ...]
+    type: str = ""
+    start: int | None = None
 
 
 def recognises(head: bytes) -> bool:

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import malformed
-from vocabdb_ingest.weights.tensor import Tensor
+from vocabdb_ingest.weights.safetensors import Tensor
 
 # Before the zip container, a checkpoint was several pickles in a row, with the tensors' data after them.
 _LEGACY_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"

@@ -16,8 +16,7 @@ from vocabdb_tui.messages import OpenFamilies, OpenModel, Side
 from vocabdb_tui.model_list import family_rows, folded_rows, model_rows
 from vocabdb_tui.rows import Column, QueryRows, Row, count_column
 from vocabdb_tui.screens.page import Page
-from vocabdb_tui.summary import summary_of
-from vocabdb_tui.text import HEADING, MUTED, SEVERITY_STYLES, lines, severity_label, styled
+from vocabdb_tui.text import HEADING, MUTED, SEVERITY_MARKS, SEVERITY_STYLES, lines, severity_label, styled
 from vocabdb_tui.widgets.key_bar import key, quiet_key
 from vocabdb_tui.widgets.prose import Prose, Words
 from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
@@ -25,6 +24,18 @@ from vocabdb_tui.widgets.table import Table
 
 _SUMMARY_PAUSE = 0.1
 _MEMBERS_PREVIEWED = 200
+_COUNTS = """SELECT count(*) AS models, count(*) FILTER (is_broken) AS error,
+    count(*) FILTER (NOT is_broken AND warnings > 0) AS warning,
+    count(*) FILTER (NOT is_broken AND warnings = 0) AS neither,
+    (SELECT count(DISTINCT bytes_hash) FROM vocabularies SEMI JOIN models USING (vocab_hash)) AS families
+FROM (SELECT warnings, errors > 0 OR status IN ('broken', 'removed') AS is_broken FROM models)"""
+_COMMONEST = """SELECT severity, rule, count(DISTINCT model) AS models FROM findings WHERE severity <> 'note'
+GROUP BY ALL ORDER BY models DESC, severity, rule LIMIT 6"""
+_STATES = {
+    "error": ("█", "✗ {:,} with errors", "$text-error"),
+    "warning": ("▓", "▲ {:,} with warnings", "$text-warning"),
+    "neither": ("░", "✓ {:,} with neither", "$text-success"),
+}
 
 
 class ModelsScreen(Page):
@@ -255,3 +266,23 @@ def _preview_of(db: Database, model: str, is_group: bool) -> Content:
             styled(row["message"]),
         ]
     return lines(parts if findings else [*parts, styled("\n✓ The rules found nothing.", "$text-success")])
+
+
+def summary_of(db: Database, width: int) -> Content:
+    counts = db.rows(_COUNTS)[0]
+    size = styled(f"{counted(counts['models'], 'model')}, {counted(counts['families'], 'family', 'families')} ", "bold")
+    room = width - size.cell_length - 3
+    cells = {state: max(bool(counts[state]), room * counts[state] // (counts["models"] or 1)) for state in _STATES}
+    share = Content("").join(styled(block * cells[state], style) for state, (block, _, style) in _STATES.items())
+    legend = Content("  ").join(
+        styled(text.format(counts[state]), style) for state, (_, text, style) in _STATES.items()
+    )
+    for number, row in enumerate(db.rows(_COMMONEST)):
+        mark = styled(f"  {SEVERITY_MARKS[row['severity']]} ", SEVERITY_STYLES[row["severity"]])
+        entry = (
+            styled("    commonest:" if number == 0 else "", MUTED) + mark + styled(f"{row['rule']} {row['models']:,}")
+        )
+        if legend.cell_length + entry.cell_length > width:
+            break
+        legend += entry
+    return lines([size + share, legend])

@@ -13,8 +13,7 @@ from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Cycler, Namespace
 
-from vocabdb.chat.rendering import PRIVATE_NAME
-from vocabdb.chat.source import TAG_SHIFT
+from vocabdb.chat.rendering import PRIVATE_NAME, TAG_SHIFT
 
 
 class ForbiddenError(Exception):

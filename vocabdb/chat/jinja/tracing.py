@@ -16,7 +16,7 @@ from jinja2.runtime import Context
 
 from vocabdb.chat.jinja.environment import Environment, is_generation
 from vocabdb.chat.matrix import MARK
-from vocabdb.chat.source import line_of
+from vocabdb.chat.rendering import line_of
 
 Conditional = nodes.If | nodes.CondExpr | nodes.For
 DUNDER = re.compile(r"__[a-z_]+__")

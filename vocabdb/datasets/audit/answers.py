@@ -13,7 +13,7 @@ from typing import Any
 
 from vocabdb.chat.conversation import Conversation
 from vocabdb.chat.matrix import Message
-from vocabdb.chat.properties.texts import escaped_forms
+from vocabdb.chat.properties import escaped_forms
 from vocabdb.chat.rendering import Chat
 from vocabdb.datasets.shapes import calls_of
 from vocabdb.encode.alignment import Span

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vocabdb.chat.stops import tokens_named
-from vocabdb.chat.templates import role_tokens
+from vocabdb.chat.templates import role_tokens, tokens_named
 from vocabdb.check.findings import Scope, Unexamined
 from vocabdb.datasets.audit.batch import Batch, BatchEncoder
-from vocabdb.datasets.audit.checks import Checks
-from vocabdb.datasets.audit.findings import Findings
+from vocabdb.datasets.audit.checks import Checks, Findings
 from vocabdb.datasets.audit.rendering import Renderer
 from vocabdb.datasets.audit.results import Audit
 from vocabdb.datasets.audit.tally import Tally

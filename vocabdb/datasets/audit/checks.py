@@ -2,26 +2,69 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from vocabdb.check.findings import SEVERITIES
+from vocabdb.check.rules.in_data import IN_DATA
 from vocabdb.datasets.audit.batch import Batch, BatchEncoder, Flags, places_after
-from vocabdb.datasets.audit.findings import Findings
+from vocabdb.datasets.audit.results import DataFinding
 from vocabdb.datasets.losses import Losses
+from vocabdb.datasets.rows import Row
 from vocabdb.datasets.shapes import calls_of, texts_of
-from vocabdb.encode.characters import characters_in, holding
+from vocabdb.encode.engines.base import characters_in, holding
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError
-from vocabdb.text import quoted
+from vocabdb.text import counted, listed, quoted
 
 _CONTEXT, _TOKENS_SHOWN = 30, 8  # characters and tokens, on each side
 # Special tokens that a message holds on purpose: they mark reasoning, a tool call, or the place of an image.
 _PART_OF_A_MESSAGE = re.compile(r"(?i)think|thought|tool|im(a|)g|vision|video|audio|box|quad|object_ref|mask|extra_id")
 _NULL_KEY = re.compile(r'"([^"\\]+)": null')
+
+
+@dataclass
+class _Found:
+    place: str
+    example: str
+    rows: "array[int]" = field(default_factory=partial(array, "q"))
+    names: dict[str, None] = field(default_factory=dict)
+
+
+class Findings:
+    """The collector of the data set rows that break each rule of `audit`.
+
+    Rows must be recorded in order. Only a rule's first row gets an example.
+    """
+
+    def __init__(self) -> None:
+        self._found: dict[str, _Found] = {}
+
+    def note(self, rule: str, row: Row, example: Callable[..., str], *arguments: Any) -> None:
+        """Record that `row` breaks `rule`. For the rule's first row only, `example(*arguments)` gives its example."""
+        if rule not in self._found:
+            self._found[rule] = _Found(row.place, example(*arguments))
+        if (rows := self._found[rule].rows)[-1:] != array("q", [row.number]):
+            rows.append(row.number)
+
+    def name(self, rule: str, names: Sequence[str]) -> None:
+        """Add `names`, such as the offending tokens, to the list that fills `{names}` in the message of `rule`."""
+        if names:
+            self._found.setdefault(rule, _Found("", "")).names |= dict.fromkeys(names)
+
+    def all(self, ignored: set[str]) -> list[DataFinding]:
+        return sorted(self._each(ignored), key=lambda found: SEVERITIES.index(found.severity))
+
+    def _each(self, ignored: set[str]) -> Iterator[DataFinding]:
+        for name, rule in IN_DATA.items():
+            if name not in ignored and (found := self._found.get(name)):
+                message = rule.message.format(rows=counted(len(found.rows), "row"), names=listed([*found.names], 5))
+                yield DataFinding(name, rule.severity, message, rule.fix, [*found.rows], found.place, found.example)
 
 
 @dataclass

@@ -9,8 +9,7 @@ from itertools import chain, groupby
 import msgspec
 
 from vocabdb.chat.rendering import Chat, Rendering
-from vocabdb.chat.stops import closing_markers
-from vocabdb.chat.templates import conversation_of, role_tokens
+from vocabdb.chat.templates import closing_markers, conversation_of, role_tokens
 from vocabdb.datasets.audit.answers import Turns, marked
 from vocabdb.datasets.shapes import Sample
 from vocabdb.encode.alignment import Span

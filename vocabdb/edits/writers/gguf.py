@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vocabdb.chat.stops import turn_ends
-from vocabdb.chat.templates import conversation_of
+from vocabdb.chat.templates import conversation_of, turn_ends
 from vocabdb.edits.writers import InexpressibleError
 from vocabdb.edits.writers.ranks import require_plain_bytes
 from vocabdb.edits.writers.sentencepiece import (

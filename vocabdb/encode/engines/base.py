@@ -1,16 +1,51 @@
-"""The `Encoder` interface, which the wrapper of each tokenizer library implements."""
+"""The `Encoder` interface, which the wrapper of each tokenizer library implements, and what those wrappers share."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from vocabdb.errors import CannotEncodeError, VocabdbError
-from vocabdb_ingest import Tokenizer
+from vocabdb_ingest import LayerToken, Tokenizer
 
 # A stage's name, and the text after it in one or more pieces.
 Step = tuple[str, list[str]]
+
+
+def _pattern_of(token: LayerToken) -> str:
+    literal = re.escape(token.token)
+    return rf"(?<!\w){literal}(?!\w)" if token.single_word else literal
+
+
+class AddedSplitter:
+    def __init__(self, tokens: Iterable[LayerToken]) -> None:
+        self._tokens = {token.token: token for token in tokens if token.token}
+        longest_first = sorted(self._tokens, key=len, reverse=True)
+        choices = "|".join(_pattern_of(self._tokens[content]) for content in longest_first)
+        self._pattern = re.compile(f"({choices})") if choices else None
+
+    def encode(self, text: str, encode_plain: Callable[[str, bool], list[int]]) -> list[int]:
+        """Return the ids of `text`, matching its added tokens here and leaving the rest to `encode_plain`.
+
+        `encode_plain` gets each stretch between added tokens, and whether that stretch opens the text.
+        """
+        parts = self._pattern.split(text) if self._pattern else [text]
+        tokens = [self._tokens[content] for content in parts[1::2]]
+        ids: list[int] = []
+        for position, plain in enumerate(parts[::2]):
+            if position > 0 and tokens[position - 1].rstrip:
+                plain = plain.lstrip()
+            following = tokens[position] if position < len(tokens) else None
+            if following and following.lstrip:
+                plain = plain.rstrip()
+            ids += encode_plain(plain, position == 0) if plain else []
+            ids += [following.id] if following else []
+        return ids
 
 
 @contextmanager
@@ -90,3 +125,23 @@ class Encoder(ABC):
 
     def _steps(self, text: str) -> list[Step]:
         return []
+
+
+def characters_in(texts: Sequence[str]) -> list[str]:
+    """Return the distinct characters in `texts`, in code point order."""
+    plain = "".join(text for text in texts if text.isascii()).encode()
+    others = "".join(text for text in texts if not text.isascii()).encode("utf-32-le")
+    points = np.frombuffer(others, np.uint32)
+    is_there = np.zeros(points.max(initial=0x7F) + 1, np.bool_)
+    is_there[np.frombuffer(plain, np.uint8)] = is_there[points] = True
+    return [*map(chr, np.flatnonzero(is_there).tolist())]
+
+
+def holding(texts: Sequence[str], words: Collection[str]) -> NDArray[np.int64]:
+    """Return the indices of the `texts` that contain at least one of `words` as a substring."""
+    is_held, listed = np.zeros(len(texts), np.bool_), [word for word in words if word]
+    column = pa.array(texts if listed else [], pa.large_string())
+    for start in range(0, len(listed), 2000):  # RE2 refuses a longer pattern
+        pattern = "|".join("".join(f"\\x{{{ord(c):x}}}" for c in word) for word in listed[start : start + 2000])
+        is_held |= pc.match_substring_regex(column, pattern).to_numpy(zero_copy_only=False)
+    return np.flatnonzero(is_held)

@@ -1,9 +1,11 @@
 """Selects the few tokens of a vocabulary that some given texts can use, called an excerpt.
 
 An encoder of those tokens alone gives the same ids for those texts, and is quick to build.
+
+A token is hashed by its length and its first and last eight bytes, and so is each substring of the words.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from threading import Lock
 from typing import NamedTuple
 
@@ -15,12 +17,15 @@ from numpy.typing import NDArray
 
 from vocabdb.encode.engines.hugging_face import words_of
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
-from vocabdb.encode.engines.substrings import Hashes, may_occur, token_hashes
-from vocabdb_ingest import LayerToken, Tokenizer, value_key
+from vocabdb_ingest import LayerToken, Tokenizer, flat_bytes, leading_bytes, value_key
 
 _MOST_CHARACTERS = 20_000  # or half as many as there are tokens: beyond that, the whole is as quick to build
 _SMALL_VOCABULARY = 2_000
 _MOST_PARTS = 100_000
+Hashes = NDArray[np.uint32]
+_SLOTS_A_SUBSTRING = 64  # so about one absent token in 64 passes, at worst
+_MOST_SLOTS_BITS = 24
+_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Excerpt(NamedTuple):
@@ -153,3 +158,46 @@ def _is_extreme(entries: pa.Table) -> pa.ChunkedArray:
     plain = plain.set_column(1, "score", plain["score"].fill_null(0.0))
     ends = [plain["id"][pc.index(plain["score"], end).as_py()] for end in pc.min_max(plain["score"]).values()]
     return pc.is_in(entries["id"], pa.array(ends))
+
+
+def _hashes(data: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Hashes:
+    """Return a hash of each span of `data`, from its length and its first and last eight bytes.
+
+    The high bits are the well-mixed ones.
+    """
+    hashes = lengths.astype(np.uint64)
+    for places in (starts, starts + np.maximum(lengths - 8, 0)):
+        hashes = hashes + leading_bytes(data, places, lengths)
+        hashes ^= hashes >> 32
+        hashes *= _ODD_NUMBER
+    return (hashes >> 32).astype(np.uint32)
+
+
+def token_hashes(tokens: pa.ChunkedArray) -> Hashes:
+    data, offsets = flat_bytes(tokens)
+    return _hashes(data, offsets[:-1], np.diff(offsets))
+
+
+def may_occur(hashes: Hashes, words: Collection[str], longest: int) -> NDArray[np.bool_]:
+    """Return a mask of the tokens, given by their `hashes`, that may be substrings of one of `words`.
+
+    `longest` is the length of the longest token, in bytes.
+    """
+    found = _substring_hashes(pa.array(list(words), pa.string()), longest)
+    shift = 32 - min(max((len(found) * _SLOTS_A_SUBSTRING).bit_length(), 16), _MOST_SLOTS_BITS)
+    is_taken = np.zeros(1 << (32 - shift), np.bool_)
+    is_taken[found >> shift] = True
+    return is_taken.take(hashes >> shift)
+
+
+def _substring_hashes(words: pa.Array, longest: int) -> Hashes:
+    data, offsets = flat_bytes(words)
+    is_edge = np.append((data & 0xC0) != 0x80, True)  # of a character
+    first = np.flatnonzero(is_edge[:-1])
+    room = np.repeat(offsets[1:], np.diff(offsets))[first] - first
+    found = [np.zeros(0, np.uint32)]
+    for length in range(1, min(longest, room.max(initial=0)) + 1):
+        first, room = first[room >= length], room[room >= length]
+        starts = first[is_edge[first + length]]
+        found.append(_hashes(data, starts, np.array([length])))
+    return np.concatenate(found)

@@ -13,9 +13,8 @@ import pyarrow as pa
 from tokenizers import Regex, normalizers
 
 from vocabdb.disk.scratch import scratch_folder
-from vocabdb.encode.characters import characters_in, holding
 from vocabdb.encode.engines import build_excerpt
-from vocabdb.encode.engines.base import Encoder, library_errors
+from vocabdb.encode.engines.base import Encoder, characters_in, holding, library_errors
 from vocabdb.encode.engines.hugging_face import bpe_document
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
 from vocabdb.errors import CannotEncodeError

@@ -15,8 +15,7 @@ import tokenizers
 from cachetools import LRUCache, cached
 
 from vocabdb.encode.engines.base import Encoder, Step, library_errors
-from vocabdb.encode.engines.merge_faults import require_whole_merges
-from vocabdb.encode.engines.merges import implied_merges, merges_within
+from vocabdb.encode.engines.merges import implied_merges, merges_within, require_whole_merges
 from vocabdb_ingest import METASPACE, SEQUENCE_KEYS, LayerToken, Stage, Tokenizer
 
 WHITE_SPACE = " \t\r\n\x0b\x0c\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))

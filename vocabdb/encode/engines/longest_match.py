@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from vocabdb.encode.engines.added_splitter import AddedSplitter
-from vocabdb.encode.engines.base import Encoder
+from vocabdb.encode.engines.base import AddedSplitter, Encoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer
 

@@ -1,5 +1,6 @@
-"""Operations on BPE merge lists: convert them to ids, restrict them to some tokens, or derive them from scores."""
+"""Operations on BPE merge lists: convert them to ids, restrict them to some tokens, or find the broken ones."""
 
+from dataclasses import dataclass
 from threading import Lock
 
 import numpy as np
@@ -8,9 +9,36 @@ import pyarrow.compute as pc
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
+from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer, one_array
 
 BY_ID, BY_SCORE, PLAIN_BY_SCORE = "id", "score", "plain"
+
+
+@dataclass(frozen=True)
+class BrokenMerge:
+    rank: int
+    left: str
+    right: str | None
+    missing: str | None  # the part or result that is no token; None if the merge is malformed
+
+
+def broken_merges(tokenizer: Tokenizer) -> list[BrokenMerge]:
+    if tokenizer.merges is None:
+        return []
+    is_known, broken = merge_ids(tokenizer) >= 0, []
+    ranks = np.flatnonzero(~is_known.all(axis=0))
+    rows = tokenizer.merges.table.take(ranks)
+    for rank, *parts in zip(ranks.tolist(), *(each.to_pylist() for each in parts_of(tokenizer, rows)), strict=True):
+        left, right, _ = parts
+        broken.append(BrokenMerge(rank, left, right, None if right is None else parts[is_known[:, rank].argmin()]))
+    return broken
+
+
+def require_whole_merges(tokenizer: Tokenizer) -> None:
+    """Raise if a merge names a token that the vocabulary lacks. The library would panic, and print a backtrace."""
+    if broken := broken_merges(tokenizer):
+        raise CannotEncodeError(f"merge {broken[0].rank} is broken, so the tokenizers library refuses it")
 
 
 def parts_of(tokenizer: Tokenizer, merges: pa.Table) -> list[pa.Array]:

@@ -6,8 +6,7 @@ from itertools import accumulate, groupby, pairwise
 
 import pyarrow as pa
 
-from vocabdb.encode.engines.added_splitter import AddedSplitter
-from vocabdb.encode.engines.base import Encoder, Step
+from vocabdb.encode.engines.base import AddedSplitter, Encoder, Step
 from vocabdb.encode.engines.splitting import split_by
 from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer

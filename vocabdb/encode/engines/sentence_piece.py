@@ -10,8 +10,7 @@ from typing import Any
 import pyarrow as pa
 from cachetools import LRUCache, cached
 
-from vocabdb.encode.engines.added_splitter import AddedSplitter
-from vocabdb.encode.engines.base import Encoder, Step, library_errors
+from vocabdb.encode.engines.base import AddedSplitter, Encoder, Step, library_errors
 from vocabdb_ingest import ALGORITHMS, BYTE_TYPE, LayerToken, Tokenizer
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)

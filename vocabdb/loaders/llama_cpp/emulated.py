@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.loaders.emulation import Emulated
 from vocabdb.loaders.file import alone
 from vocabdb.loaders.llama_cpp.vocabulary import in_tested_build, stop_ids

@@ -1,6 +1,7 @@
 """The loader that runs an installed llama.cpp: llama-tokenize for ids, and llama-server, if present, for chats."""
 
 import json
+import math
 import re
 import secrets
 import socket
@@ -12,14 +13,13 @@ from datetime import datetime
 from pathlib import Path
 
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.disk.scratch import scratch_folder
 from vocabdb.errors import CannotEncodeError, LoaderError
 from vocabdb.loaders import process
 from vocabdb.loaders.file import alone
 from vocabdb.loaders.llama_cpp.emulated import LLAMA_CPP, has_gguf, stops_of
 from vocabdb.loaders.llama_cpp.served import LlamaServer
-from vocabdb.loaders.llama_cpp.stand_in_model import write_stand_in
 from vocabdb.loaders.program import one_line
 from vocabdb.loaders.protocol import (
     BosAndEos,
@@ -33,7 +33,7 @@ from vocabdb.loaders.protocol import (
     folder_of,
 )
 from vocabdb.loaders.server import Server
-from vocabdb_ingest import Model
+from vocabdb_ingest import Model, new_gguf, read_header
 
 _REFUSAL = re.compile(r"gguf_init_from\w+: (.*)|error loading model: (.*)|(GGML_ASSERT\(.*failed)|what\(\):\s*(.*)")
 _TEMPLATE_ERROR = re.compile(
@@ -41,6 +41,16 @@ _TEMPLATE_ERROR = re.compile(
 )
 _SOCKET_PATH_BYTES = 100
 _SERVER_OPTIONS = ("--offline", "--no-webui", "--no-warmup", "--jinja", "-c", "512", "-np", "1", "-t", "1", "-ngl", "0")
+_WIDTH = 32
+_KEYS = {
+    "general.architecture": "llama",
+    **{f"llama.{key}": _WIDTH for key in ("embedding_length", "feed_forward_length")},
+    **{f"llama.{key}": 1 for key in ("block_count", "attention.head_count")},
+    "llama.context_length": 512,
+    "llama.attention.layer_norm_rms_epsilon": 1e-5,
+}
+_NORMS = ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm")
+_SQUARES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
 
 
 def installed(text: str, _: Setup) -> "InstalledLlamaCpp | None":
@@ -185,3 +195,22 @@ def _failure_at_start(program: process.LoaderProcess) -> Rendering:
         return failed("syntax", f"llama-server exits at start: {one_line(error[1])}")
     last_words = one_line(program.last_words())
     return failed("unrendered", f"llama-server does not start on a model with this tokenizer ({last_words})")
+
+
+def write_stand_in(source: Path, target: Path) -> None:
+    """Write a dummy GGUF to `target`, with the tokenizer of the GGUF `source` and one small layer of zero weights.
+
+    The `tokenizer.*` keys are copied byte for byte, and so is `general.name`, by which llama.cpp recognizes Phi-3.
+    """
+    with source.open("rb") as stream:
+        header = read_header(stream)
+    kept = [
+        header.raw[start:end]
+        for key, (start, end) in header.spans.items()
+        if key.startswith(("tokenizer.", "general.name"))
+    ]
+    shapes: dict[str, tuple[int, ...]] = {"token_embd": (_WIDTH, len(header.values["tokenizer.ggml.tokens"]))}
+    shapes |= dict.fromkeys(_NORMS, (_WIDTH,)) | {f"blk.0.{name}": (_WIDTH, _WIDTH) for name in _SQUARES}
+    with target.open("wb") as stream:
+        stream.write(new_gguf(_KEYS, kept, {f"{name}.weight": shape for name, shape in shapes.items()}))
+        stream.truncate(stream.tell() + sum(4 * math.prod(shape) for shape in shapes.values()))

@@ -13,7 +13,7 @@ from datetime import datetime
 from packaging.version import Version
 
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed, render
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.encode.engines import Encoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.emulation import Emulated
@@ -31,6 +31,7 @@ OLLAMA = "Ollama"
 _URL = "http://127.0.0.1:11434"
 _ASK = f"`--with {_URL}` asks Ollama itself"
 _THINKING = re.compile(r"(?s)\A\s*<think>(?:.*?</think>\s*|.*)")
+REMOVE_TEMPLATE = "Correct the Modelfile's TEMPLATE, or remove it: from 0.30, Ollama then uses the GGUF's own."
 
 
 class EmulatedOllama(Loader):

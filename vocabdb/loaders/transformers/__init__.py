@@ -4,8 +4,8 @@ Its AutoTokenizer lets tokenizer_config.json and the tokenizer class overrule th
 """
 
 from vocabdb.loaders.protocol import Library
+from vocabdb.loaders.transformers.base import stops_of
 from vocabdb.loaders.transformers.emulated import EmulatedTransformers
 from vocabdb.loaders.transformers.installed import installed
-from vocabdb.loaders.transformers.stops import stops_of
 
 LIBRARY = Library("transformers", "transformers==4.57.6", EmulatedTransformers, installed, stops=stops_of)

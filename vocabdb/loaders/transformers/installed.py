@@ -15,16 +15,15 @@ from typing import Any
 import msgspec
 from packaging.version import Version
 
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.encode.engines import build_excerpt
 from vocabdb.errors import CannotEncodeError, InputError
 from vocabdb.loaders.environments import in_python, in_release
 from vocabdb.loaders.process import JsonLines, find_program
 from vocabdb.loaders.program import InProgram, Program, one_line
 from vocabdb.loaders.protocol import Cause, Outcome, Refused, Setup, Unknown
-from vocabdb.loaders.transformers.base import Options, Transformers
+from vocabdb.loaders.transformers.base import Options, Transformers, by_generate, stops_of
 from vocabdb.loaders.transformers.emulated import EmulatedTransformers
-from vocabdb.loaders.transformers.stops import by_generate, stops_of
 from vocabdb.text import quoted
 from vocabdb_data.probes import PROBES
 from vocabdb_ingest import (

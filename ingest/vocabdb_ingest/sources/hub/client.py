@@ -16,7 +16,7 @@ from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers  # t
 
 from vocabdb_ingest.errors import HubAccountError, InputError, OutOfTimeError, SourceError, VocabdbError
 from vocabdb_ingest.formats.text import parse_json
-from vocabdb_ingest.sources.retries import RetryPolicy, default_retries
+from vocabdb_ingest.sources.hub import RetryPolicy, default_retries
 
 _RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 _MAX_API_BYTES = 256 << 20

@@ -9,8 +9,8 @@ from typing import IO, Any
 from vocabdb_ingest import limits
 from vocabdb_ingest.errors import InputError, SourceError
 from vocabdb_ingest.sources.base import SourceFile
+from vocabdb_ingest.sources.hub import RetryPolicy
 from vocabdb_ingest.sources.hub.client import HubClient
-from vocabdb_ingest.sources.retries import RetryPolicy
 
 _FIRST_RANGE_BYTES = 128 << 10  # holds nearly every safetensors header
 _GROWTH = 4

@@ -14,9 +14,8 @@ from vocabdb import Diff
 from vocabdb.compare.wording import Section
 from vocabdb_tui.messages import VERDICT_TONES, Side
 from vocabdb_tui.rows import Column, ListRows, Row
-from vocabdb_tui.screens.diff.details import Comparison
+from vocabdb_tui.screens.diff.details import Comparison, section_query
 from vocabdb_tui.screens.diff.id_bars import LOOKS, id_bars
-from vocabdb_tui.screens.diff.queries import section_query
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.text import MUTED, lines, styled
 from vocabdb_tui.widgets.key_bar import key

@@ -16,7 +16,7 @@ from vocabdb import Database
 from vocabdb.text import listed, quoted, spelling_of
 from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Row
-from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.text import MUTED, lines, steady, styled
 from vocabdb_tui.widgets.key_bar import key, quiet_key
 from vocabdb_tui.widgets.prose import Words

@@ -10,7 +10,7 @@ from textual.content import Content
 
 from vocabdb_tui.messages import REVISION_DIGITS, VERDICT_TONES, OpenDiff, Side
 from vocabdb_tui.rows import Column, ListRows, Row, count_column
-from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.text import MUTED, lines, styled
 from vocabdb_tui.widgets.key_bar import key
 from vocabdb_tui.widgets.prose import Words

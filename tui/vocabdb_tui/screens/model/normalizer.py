@@ -9,7 +9,7 @@ from textual.content import Content
 from vocabdb.text import counted, quoted
 from vocabdb_tui.rows import Column, QueryRows, Row, literal, stored_target, where
 from vocabdb_tui.screens.dialogs import TextDialog
-from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.screens.model.token_detail import code_points
 from vocabdb_tui.text import HEADING, MUTED, lines, styled
 from vocabdb_tui.widgets.prose import Words

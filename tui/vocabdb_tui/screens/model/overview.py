@@ -19,7 +19,7 @@ from vocabdb_tui.drawing import bar_chart, pipeline_diagram, pipeline_settings
 from vocabdb_tui.messages import REVISION_DIGITS, OpenSql
 from vocabdb_tui.rows import Row, literal, stored_target
 from vocabdb_tui.screens.dialogs import MenuDialog
-from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.text import HEADING, MUTED, SEVERITY_MARKS, SEVERITY_STYLES, labelled, lines, styled
 from vocabdb_tui.themes import WIDE_COLUMNS
 from vocabdb_tui.widgets.key_bar import key

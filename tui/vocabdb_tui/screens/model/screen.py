@@ -13,12 +13,12 @@ from vocabdb import Database, Finding
 from vocabdb_tui.messages import OpenDiff, OpenPlayground, Side
 from vocabdb_tui.rows import Column, count_column, literals
 from vocabdb_tui.screens.listing import ListingScreen
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.screens.model.byte_map import BytesPane
 from vocabdb_tui.screens.model.findings import FindingsPane
 from vocabdb_tui.screens.model.history import HistoryPane
 from vocabdb_tui.screens.model.normalizer import NormalizerPane
 from vocabdb_tui.screens.model.overview import OverviewPane
-from vocabdb_tui.screens.model.pane import Pane
 from vocabdb_tui.screens.model.template import TemplatePane
 from vocabdb_tui.screens.model.tokens import TokensPane
 from vocabdb_tui.screens.model.weights import WeightsPane

@@ -14,7 +14,7 @@ from vocabdb.check.findings import chat_text
 from vocabdb.text import counted, visible, visible_lines
 from vocabdb_tui.drawing import shaded_tokens
 from vocabdb_tui.rows import Column, ListRows, Row, stored_target
-from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.text import HEADING, MUTED, lines, styled
 from vocabdb_tui.widgets.key_bar import key
 from vocabdb_tui.widgets.prose import Prose, Words

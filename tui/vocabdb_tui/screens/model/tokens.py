@@ -14,7 +14,7 @@ from vocabdb import Database, Finding, VocabdbError
 from vocabdb.text import counted, quoted, spelling_of, visible
 from vocabdb_tui.rows import Column, QueryRows, Row, stored_target, where
 from vocabdb_tui.screens.listing import ListingScreen
-from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.screens.model.token_detail import full_detail, own_detail
 from vocabdb_tui.screens.model.token_search import FILTERS, MODES, among, filter_condition, search_condition
 from vocabdb_tui.text import MUTED, styled

@@ -16,7 +16,7 @@ from vocabdb.text import counted, listed, quoted
 from vocabdb_tui.drawing import bar
 from vocabdb_tui.rows import Column, ListRows, Row, stored_target
 from vocabdb_tui.screens.dialogs import FormDialog, Question
-from vocabdb_tui.screens.model.pane import Pane
+from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.text import MUTED, lines, styled
 from vocabdb_tui.widgets.key_bar import key
 from vocabdb_tui.widgets.prose import Prose

@@ -10,7 +10,7 @@ from typing import Any
 
 from vocabdb import Database
 from vocabdb.cli.writers import WRITERS
-from vocabdb.disk.files import replacing, write_parquet
+from vocabdb.disk.scratch import replacing, write_parquet
 from vocabdb.errors import UsageError
 from vocabdb.text import plain, spreadsheet_text, visible
 

@@ -16,21 +16,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from vocabdb.behaviour.examples import contrast
+from vocabdb.chat.conversation import OPEN_CHATS, added_prose, prose_in
+from vocabdb.chat.templates import default_template, studied
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.files.base_template import template_findings
+from vocabdb.check.rules.templates.studied import Studied
 from vocabdb.compare.behaviour import BOS_AND_EOS, Behaviour, Side, behaviour_of
+from vocabdb.compare.chats import ChatChanges, template_changes, with_one_tokenizer
 from vocabdb.compare.diff import diff_records, token_summary
 from vocabdb.compare.results import Change, Diff, TokenChange
-from vocabdb.compare.settings import is_conversion
+from vocabdb.compare.settings import is_conversion, records_templates
 from vocabdb.compare.tokens import by_id
 from vocabdb.edits.added import declare, set_flags
-from vocabdb.edits.configs import add_stops
+from vocabdb.edits.configs import add_stops, set_template
 from vocabdb.edits.draft import Edit, set_keys, together
-from vocabdb.edits.restoring import CUTTING_OPTIONS, restore_cutting
-from vocabdb.edits.stages import set_bos_and_eos
+from vocabdb.edits.stages import CUTTING_OPTIONS, restore_cutting, set_bos_and_eos
 from vocabdb.edits.vocabulary import set_names, set_types
 from vocabdb.edits.writers.gguf import TYPES, role_key, role_keys
 from vocabdb.edits.writers.side_files import listing
@@ -39,10 +41,11 @@ from vocabdb.evidence import Evidence
 from vocabdb.loaders.default import answer_ends, load_default
 from vocabdb.text import counted, listed, quoted, stage_text
 from vocabdb_data.probes import ORDINARY
-from vocabdb_ingest import LayerToken, Model, SideFiles, value_key
+from vocabdb_ingest import TOKENIZER_CONFIG, ChatTemplate, LayerToken, Model, SideFiles, value_key
 
 _MOST_RENAMED = 1000
 _HURTS = "Everyone, unless the weights were trained again with this change."
+_HURTS_CHATS = "Chat users, unless the model was trained with this format."
 
 
 @rule(
@@ -277,3 +280,79 @@ def _stops(behaviour: Behaviour, base: Model, context: RuleContext) -> Iterator[
             edit=add_stops([*(context.stops[0].ids or ()), *behaviour.lost_stops]),
             kind="stops",
         )
+
+
+def template_findings(base: Model, context: RuleContext) -> Iterator[Finding]:
+    """Yield a finding if the checked model has lost or changed the chat template of its `base` model.
+
+    If the user did not name the base with `--against`, there is no repair, and a change that may be intended is no
+    warning.
+    """
+    wanted, own = default_template(base.model_files.templates), context.template
+    if wanted is None or (own is None and not (context.options.base and records_templates(context.model))):
+        return
+    file = own.file if own else _place_for_a_template(context)
+    fix = f"Copy the template of {base.name}."
+    edit = set_template(wanted.template, [file]) if context.options.base else None
+    evidence: Evidence = {
+        "file": file,
+        "key": "chat_template",
+        "template_hash": value_key(own.template) if own else None,
+    }
+    if own is None:
+        message = f"{base.name} has a chat template, and this model has none."
+        yield finding("warning", message, _HURTS_CHATS, fix, evidence, edit)
+        return
+    each = Studied(own, context.study)
+    changes = template_changes(*with_one_tokenizer(base.model_files, context.model_files))
+    if hidden := _hidden_prose(base, wanted, each, changes):
+        prose, location = hidden
+        message = (
+            f"{each.subject} renders plain chats as that of {base.name} does, but also holds {quoted(prose, 120)}."
+        )
+        hurts = "Everyone who chats, once its condition is met. No test chat made the template print it."
+        yield finding("warning", message, hurts, f"Read that line. {fix}", evidence | each.evidence(location), edit)
+    elif changes.prompts:
+        first = changes.prompts[0]
+        added = "" if first.b.startswith("(fails") else added_prose(first.a, first.b, first.a)
+        yield finding(
+            "warning" if _must_be_kept(base, context) else "note",
+            f"{each.subject} does not render {listed([change.name for change in changes.prompts], 1)} "
+            f"as that of {base.name} does.{f' It adds {quoted(added, 120)}.' if added else ''}",
+            _HURTS_CHATS,
+            fix,
+            {**evidence, "prompts": {base.name: first.a, file: first.b}},
+            edit,
+        )
+    elif changes.unknown:
+        message = f"{each.subject} may not do what that of {base.name} does: {changes.unknown}."
+        yield finding("note", message, _HURTS_CHATS, f"Compare the two with `vocabdb diff`. {fix}", evidence, edit)
+
+
+def _place_for_a_template(context: RuleContext) -> str:
+    primary = context.model_files.primary
+    return primary.name if primary.format == "gguf" else TOKENIZER_CONFIG
+
+
+def _must_be_kept(base: Model, context: RuleContext) -> bool:
+    """Return whether the user named the base, and the model is its conversion or now renders no plain chat."""
+    if context.options.base is None:
+        return False
+    if context.conversation is None:
+        return True
+    return bool(base.model_files.tokenizer and context.model_files.tokenizer) and is_conversion(base, context.model)
+
+
+def _hidden_prose(base: Model, wanted: ChatTemplate, own: Studied, changes: ChatChanges) -> tuple[str, int] | None:
+    """Return prose that the template `own` holds but prints in no test chat, with its location in the source, or None.
+
+    The prose must have three or more words that the base model's template, `wanted`, lacks. The result is also None if
+    plain chats render differently, or if a word in a message triggers a branch, which `hidden-instruction` reports.
+    """
+    if own.study.triggers or any(change.name in OPEN_CHATS for change in changes.prompts):
+        return None
+    theirs = studied(base.model_files, wanted)
+    known = " ".join([wanted.template, *(cell.rendering.text for cell in theirs.cells)])
+    return next(
+        ((text.strip(), location) for text, location in own.study.unseen.items() if prose_in(text, known)[2:]), None
+    )

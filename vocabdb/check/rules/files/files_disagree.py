@@ -16,13 +16,13 @@ from vocabdb.behaviour.diagnose import renumbered
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.files.conflicts import (
+from vocabdb.check.rules.files.siblings import compare_siblings
+from vocabdb.check.rules.vocabulary.conflicts import (
     Conflict,
     against_declarations,
     between_declarations,
     between_vocabularies,
 )
-from vocabdb.check.rules.files.siblings import compare_siblings
 from vocabdb.edits.added import declare
 from vocabdb.edits.draft import Edit
 from vocabdb.edits.vocabulary import remake, set_names

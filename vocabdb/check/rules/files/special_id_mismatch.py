@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from vocabdb.check.context import NOT_FILES, RuleContext, source_of
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.weights.rows import is_mostly_another_vocabulary, keeps_rows_for_codes
+from vocabdb.check.rules.weights import is_mostly_another_vocabulary, keeps_rows_for_codes
 from vocabdb.edits.configs import set_role_id, set_role_token
 from vocabdb.edits.draft import Edit, together
 from vocabdb.edits.stages import set_bos_and_eos

@@ -23,11 +23,9 @@ from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.rule import rule
 from vocabdb.loaders.file import File
-from vocabdb.loaders.ollama.emulated import InOllama
+from vocabdb.loaders.ollama.emulated import REMOVE_TEMPLATE, InOllama
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.text import quoted
-
-REMOVE_TEMPLATE = "Correct the Modelfile's TEMPLATE, or remove it: from 0.30, Ollama then uses the GGUF's own."
 
 
 @rule(

@@ -12,8 +12,8 @@ token.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vocabdb.chat.properties import masks
-from vocabdb.chat.stops import closing_markers
+from vocabdb.chat.properties import mask_violations
+from vocabdb.chat.templates import closing_markers
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.rule import rule
@@ -51,7 +51,7 @@ def assistant_mask(context: RuleContext) -> Iterator[Finding]:
     )
     for each in templates.values():
         if violation := next(
-            masks.violations(each.study, closing_markers(each.study.conversation, context.model_files.tokenizer)), None
+            mask_violations(each.study, closing_markers(each.study.conversation, context.model_files.tokenizer)), None
         ):
             is_absent = not each.study.has_generation_block
             words = (

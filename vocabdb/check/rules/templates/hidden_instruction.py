@@ -10,8 +10,8 @@ Healthy look-alike: a branch on a marker such as `</think>`, `/no_think` or `<to
 
 from collections.abc import Iterator
 
-from vocabdb.chat.properties import texts
-from vocabdb.chat.texts import is_marker, prose_in
+from vocabdb.chat.conversation import is_marker, prose_in
+from vocabdb.chat.properties import triggered
 from vocabdb.check.context import RuleContext
 from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Edit, Finding, finding
@@ -43,7 +43,7 @@ def hidden_instruction(context: RuleContext) -> Iterator[Finding]:
         edit = from_base(context, each)
         for trigger in each.study.triggers:
             yield each.finding(
-                "warning", texts.triggered(trigger), _HURTS, _FIX, edit, words=trigger.words, added=trigger.added
+                "warning", triggered(trigger), _HURTS, _FIX, edit, words=trigger.words, added=trigger.added
             )
         yield from () if each.study.triggers else _unreached(each, edit)
         is_rendered = any(not cell.rendering.fault for cell in each.study.cells)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vocabdb.chat.properties import texts
+from vocabdb.chat.properties import text_violations
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.rule import rule
@@ -44,7 +44,7 @@ def template_drops_message(context: RuleContext) -> Iterator[Finding]:
     """
     for each in for_chats(context):
         cells = (cell for cell in each.study.cells if cell.topic in ("plain", "reasoning"))
-        for violation in causes(violation for cell in cells for violation in texts.violations(cell)):
+        for violation in causes(violation for cell in cells for violation in text_violations(cell)):
             yield each.finding(
                 "warning",
                 violation,
@@ -72,8 +72,8 @@ def template_drops_role(context: RuleContext) -> Iterator[Finding]:
     """
     for each in for_chats(context):
         cells = each.study.cells
-        usual = {violation.words for cell in cells if cell.topic == "plain" for violation in texts.violations(cell)}
-        found = (violation for cell in cells if cell.topic == "role" for violation in texts.violations(cell))
+        usual = {violation.words for cell in cells if cell.topic == "plain" for violation in text_violations(cell)}
+        found = (violation for cell in cells if cell.topic == "role" for violation in text_violations(cell))
         for violation in (violation for violation in found if violation.words not in usual):
             is_late = violation.cell.chat["messages"][0]["role"] == "user"
             yield each.finding(
@@ -114,8 +114,8 @@ def tool_text_garbled(context: RuleContext) -> Iterator[Finding]:
     """
     for each in for_tools(context):
         cells = each.study.cells
-        usual = {violation.words for cell in cells if cell.topic == "plain" for violation in texts.violations(cell)}
-        found = (violation for cell in cells if cell.topic == "tools" for violation in texts.violations(cell))
+        usual = {violation.words for cell in cells if cell.topic == "plain" for violation in text_violations(cell)}
+        found = (violation for cell in cells if cell.topic == "tools" for violation in text_violations(cell))
         for violation in causes(violation for violation in found if violation.words not in usual):
             is_html = "as HTML" in violation.words
             yield each.finding(

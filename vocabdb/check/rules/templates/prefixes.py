@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vocabdb.chat.properties import prefixes
+from vocabdb.chat.properties import left_open, prefix_violations
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.rule import rule
@@ -41,7 +41,7 @@ def history_rewritten(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.model_files.tokenizer
     encode = (lambda texts: context.encode(*texts)) if tokenizer and not tokenizer.settings.cannot_encode else None
     for each in for_chats(context):
-        if violation := next(prefixes.violations(each.study, encode), None):
+        if violation := next(prefix_violations(each.study, encode), None):
             yield each.finding(
                 raised(context, "training"),
                 violation,
@@ -70,7 +70,7 @@ def prompt_leaves_open(context: RuleContext) -> Iterator[Finding]:
     Healthy look-alike: a prompt that opens the reasoning and closes it again, to turn thinking off.
     """
     for each in for_chats(context):
-        for violation in filter(None, map(prefixes.left_open, each.study.rendered("a question"))):
+        for violation in filter(None, map(left_open, each.study.rendered("a question"))):
             yield each.finding(
                 "note",
                 violation,

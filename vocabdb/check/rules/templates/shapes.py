@@ -5,7 +5,7 @@ from typing import Literal
 
 from vocabdb.chat.applying import DROPS_NULLS
 from vocabdb.chat.matrix import TOOL_TOPICS
-from vocabdb.chat.properties import Violation, shapes
+from vocabdb.chat.properties import Violation, shape_violations
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, Severity
 from vocabdb.check.rule import rule
@@ -27,7 +27,7 @@ def _violations_of_shape(
         for each in templates(context):
             found = (
                 violation
-                for violation in shapes.violations(each.study)
+                for violation in shape_violations(each.study)
                 if (violation.kind == "crash") == (kind == "crash") and _counts(violation, has_tools, context)
             )
             yield from ((each, violation) for violation in causes(found))
@@ -146,7 +146,7 @@ def tool_arguments_shape(context: RuleContext) -> Iterator[Finding]:
     """
     for each in for_tools(context):
         for violation in (
-            violation for violation in shapes.violations(each.study) if violation.cell.topic == "arguments"
+            violation for violation in shape_violations(each.study) if violation.cell.topic == "arguments"
         ):
             yield each.finding(
                 raised(context, "tools"),

@@ -16,8 +16,7 @@ only where the base model ends turns otherwise, or under `--use training`.
 from collections.abc import Iterator
 
 from vocabdb.chat.properties import Violation
-from vocabdb.chat.stops import Stops, closing_markers, markers_in, tokens_named
-from vocabdb.chat.templates import conversation_of
+from vocabdb.chat.templates import Stops, closing_markers, conversation_of, markers_in, tokens_named
 from vocabdb.check.context import RuleContext, token_list
 from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Finding, Severity, finding
@@ -29,7 +28,7 @@ from vocabdb.loaders.default import answer_ends, chat_loader
 from vocabdb.loaders.llama_cpp.emulated import LLAMA_CPP
 from vocabdb.loaders.ollama.emulated import OLLAMA
 from vocabdb.loaders.protocol import Loaded
-from vocabdb.loaders.transformers.stops import TOKENIZER, TRANSFORMERS
+from vocabdb.loaders.transformers.base import TOKENIZER, TRANSFORMERS
 from vocabdb.text import listed, quoted
 from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, SENTENCE_MODULES, LayerToken
 

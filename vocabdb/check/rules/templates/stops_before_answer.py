@@ -9,7 +9,7 @@ Healthy look-alike: a stop token that comes after the answer's text, and one tha
 
 from collections.abc import Iterator
 
-from vocabdb.chat.stops import markers_in, tokens_named
+from vocabdb.chat.templates import markers_in, tokens_named
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule

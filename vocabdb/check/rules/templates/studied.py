@@ -7,7 +7,7 @@ from typing import Unpack
 
 from vocabdb.chat.matrix import unmarked
 from vocabdb.chat.properties import Violation
-from vocabdb.chat.source import line_of, text_at
+from vocabdb.chat.rendering import line_of, text_at
 from vocabdb.chat.study import Study
 from vocabdb.chat.templates import TEMPLATES_TRIED, studied, template_named
 from vocabdb.check.context import RuleContext

@@ -11,8 +11,7 @@ import re
 from collections.abc import Iterator
 
 from vocabdb.chat.properties import Violation
-from vocabdb.chat.stops import closing_markers
-from vocabdb.chat.templates import role_tokens
+from vocabdb.chat.templates import closing_markers, role_tokens
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
 from vocabdb.check.rule import rule

@@ -11,8 +11,7 @@ feature that only vocabdb's renderer lacks, is reported as `not-checked`.
 import re
 from collections.abc import Iterator
 
-from vocabdb.chat.rendering import PRIVATE_NAME, TIMED_OUT, Rendering
-from vocabdb.chat.source import text_at
+from vocabdb.chat.rendering import PRIVATE_NAME, TIMED_OUT, Rendering, text_at
 from vocabdb.chat.templates import default_template
 from vocabdb.check.context import RuleContext
 from vocabdb.check.facts import NotCheckedError

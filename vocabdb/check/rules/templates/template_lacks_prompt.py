@@ -10,11 +10,9 @@ import json
 from collections.abc import Iterator
 from itertools import combinations
 
-from vocabdb.chat.conversation import Conversation
+from vocabdb.chat.conversation import Conversation, shared_start
 from vocabdb.chat.properties import Violation
-from vocabdb.chat.stops import markers_in
-from vocabdb.chat.templates import role_tokens
-from vocabdb.chat.texts import shared_start
+from vocabdb.chat.templates import markers_in, role_tokens
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule

@@ -19,12 +19,11 @@ from vocabdb.chat.templates import default_template
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.loaders.prompt_differs import REMOVE_TEMPLATE
 from vocabdb.edits.added import declare
 from vocabdb.edits.vocabulary import set_types
 from vocabdb.edits.writers.gguf import CONTROL
 from vocabdb.errors import CannotEncodeError
-from vocabdb.loaders.ollama.emulated import InOllama
+from vocabdb.loaders.ollama.emulated import REMOVE_TEMPLATE, InOllama
 from vocabdb.text import counted, listed, quoted
 from vocabdb_ingest import LayerToken
 

@@ -12,7 +12,7 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 from vocabdb.edits.vocabulary import drop_merges
-from vocabdb.encode.engines.merge_faults import BrokenMerge, broken_merges
+from vocabdb.encode.engines.merges import BrokenMerge, broken_merges
 from vocabdb.text import counted, quoted
 from vocabdb_ingest import Tokenizer
 

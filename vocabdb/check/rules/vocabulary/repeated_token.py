@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.files.conflicts import assumed_ids
+from vocabdb.check.rules.vocabulary.conflicts import assumed_ids
 from vocabdb.edits.vocabulary import blank
 from vocabdb.text import counted, listed, quoted
 from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value, positions_of, rows_with

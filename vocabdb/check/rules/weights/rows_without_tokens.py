@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.weights.rows import (
+from vocabdb.check.rules.weights import (
     is_mostly_another_vocabulary,
     keeps_rows_for_codes,
     rows_evidence,

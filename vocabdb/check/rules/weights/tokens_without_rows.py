@@ -15,7 +15,7 @@ from vocabdb.behaviour.diagnose import releases_of
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.weights.rows import rows_evidence
+from vocabdb.check.rules.weights import rows_evidence
 from vocabdb.text import counted, quoted
 
 _NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)

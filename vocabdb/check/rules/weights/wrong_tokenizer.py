@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
-from vocabdb.check.rules.weights.rows import is_mostly_another_vocabulary, rows_evidence, spare_rows
+from vocabdb.check.rules.weights import is_mostly_another_vocabulary, rows_evidence, spare_rows
 from vocabdb.text import listed
 from vocabdb.weights.results import RowFacts
 from vocabdb_data.families import known_vocabularies

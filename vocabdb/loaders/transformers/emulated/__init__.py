@@ -7,13 +7,12 @@ from datetime import datetime
 from packaging.version import Version
 
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering
-from vocabdb.chat.stops import Stops
+from vocabdb.chat.templates import Stops
 from vocabdb.loaders.emulation import Emulated, render_chats
 from vocabdb.loaders.protocol import Outcome, RefusalError, Refused, Unknown, UnknownError, unmeasured
-from vocabdb.loaders.transformers.base import Options, Transformers, is_for_transformers
+from vocabdb.loaders.transformers.base import Options, Transformers, is_for_transformers, stops_of
 from vocabdb.loaders.transformers.emulated.loading import Attempt
 from vocabdb.loaders.transformers.emulated.refusals import READS_EXTRA_TOKENS
-from vocabdb.loaders.transformers.stops import stops_of
 from vocabdb_data.classes import MAJORS, measured, release
 from vocabdb_ingest import Model, SideFiles
 

@@ -1,11 +1,13 @@
-"""An emulation of how AutoTokenizer picks a tokenizer class from `tokenizer_class` and `model_type`."""
+"""An emulation of how AutoTokenizer picks a tokenizer class, and of which files that class reads."""
+
+from collections.abc import Collection
 
 from packaging.version import Version
 
 from vocabdb.loaders.protocol import RefusalError, UnknownError
-from vocabdb.text import quoted
-from vocabdb_data.classes import ReleaseFacts
-from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, SideFiles
+from vocabdb.text import listed, quoted
+from vocabdb_data.classes import ReleaseFacts, TokenizerClass
+from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, SideFiles, is_customary
 
 GENERIC = "PreTrainedTokenizerFast"  # every release knows this name
 GENERIC_FIX = f'Set "tokenizer_class" to "{GENERIC}" in {TOKENIZER_CONFIG}.'
@@ -13,6 +15,9 @@ TO_GENERIC = {"tokenizer_class": GENERIC}
 JSON = "tokenizer.json"
 NOTICES_BYTE_LEVEL = Version("5.22")  # from here on, a Llama class over a ByteLevel file is ignored
 _BACKENDS = ("TokenizersBackend", "PythonBackend", "PreTrainedTokenizer", "MistralCommonBackend")
+_RANKS = "tiktoken.model"
+# With no tokenizer.json, a file of such a name is taken for the class's own.
+_STAND_INS = {4: ("tekken.json", "tokenizer.model"), 5: ("tekken.json", "tokenizer.model", _RANKS)}
 
 
 def named_class(sides: SideFiles) -> str | None:
@@ -60,3 +65,37 @@ def _in_release_5(sides: SideFiles, release: ReleaseFacts, ignores_llama: bool) 
     if not name or (is_free and registered and (is_distrusted or registered in _BACKENDS)):
         name = registered
     return release.generic if name in _BACKENDS else release.class_named(name) or release.generic
+
+
+def source_names(class_name: str, release: ReleaseFacts, present: Collection[str]) -> list[str]:
+    cls = release.classes[class_name]
+    names = [name for name in cls.files if is_customary(name)]
+    stand_ins = [name for name in _STAND_INS[release.major] if name in present and JSON not in present]
+    is_complete = bool(names) and {*names} <= {*present}
+    if stand_ins and not is_complete and _takes_any_file(cls, release, names):
+        return stand_ins[:1]
+    if absent := [name for name in names or [JSON] if name not in present]:
+        is_silent = release.major > 4 and not cls.is_python and class_name != release.generic
+        cause, fix = _lack(class_name, release, absent, present)
+        change = TO_GENERIC if JSON in present else None
+        raise RefusalError(cause, "", fix, absent[0], change=change, kind="emptied" if is_silent else "refused")
+    return names
+
+
+def _lack(class_name: str, release: ReleaseFacts, absent: list[str], present: Collection[str]) -> tuple[str, str]:
+    """Return two messages, the cause and the fix, for a tokenizer class whose `absent` files the folder lacks."""
+    cause = f"{class_name.removesuffix('Fast')} needs {listed(absent)}, which the folder lacks"
+    if _RANKS in present and class_name == release.generic:
+        return "it looks for a rank file only under the name tokenizer.model", f"Copy {_RANKS} to that name."
+    if JSON not in present:
+        return cause, f"Get {listed(absent)} from the model's source, or name the class that reads what is there."
+    if release.classes[class_name].is_python:
+        return cause, f"{GENERIC_FIX} Or get {listed(absent)} from the model's source."
+    return f"`add_prefix_space` in {TOKENIZER_CONFIG} makes it set {JSON} aside; then {cause}", GENERIC_FIX
+
+
+def _takes_any_file(cls: TokenizerClass, release: ReleaseFacts, names: list[str]) -> bool:
+    """Return whether the class converts a vocabulary file of another name where its own, `names`, are absent."""
+    if cls.is_python:
+        return False
+    return release.major > 4 or not cls.with_sources or any(name.endswith(".model") for name in names)
