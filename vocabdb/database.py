@@ -301,7 +301,8 @@ class Database:
         """
         from vocabdb.repair.convert import convert
 
-        release, real = self._loaders.one(library, None), self._loaders.named(loaders=loaders)
+        release = self._loaders.one(library, None)
+        real = self._loaders.named(loaders=loaders)
         return convert(self._resolver.with_vocabulary(target), to, Path(into), release, real, allow_loss)
 
     def weights(self, target: Target, *, weights: Target | None = None, verdict_only: bool = False) -> "Weighing":
@@ -490,7 +491,8 @@ class Database:
         """Return the ids and tokens of each of `texts` as `encoding` does, loading the tokenizer only once."""
         from vocabdb.inspect.encoding import encodings_of
 
-        named, model = self._loaders.one(library, loader), self._resolver.one(target)
+        named = self._loaders.one(library, loader)
+        model = self._resolver.one(target)
         with self._loaded_models.opened(model, named) as loaded:
             return encodings_of(model.name, loaded, texts, add_special_tokens, trace)
 
@@ -669,7 +671,8 @@ class Database:
         from vocabdb.sync.nightly import Nightly, preview
         from vocabdb.sync.scope import Budget, Scope
 
-        scope, budget = scope or Scope(), Budget(limit, max_seconds)
+        scope = scope or Scope()
+        budget = Budget(limit, max_seconds)
         client = open_client(self.offline)
         client.sleep = budget.sleep
         if dry_run:

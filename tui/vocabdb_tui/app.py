@@ -124,7 +124,8 @@ class Explorer(Workspace):
         self.jobs.start(self, "poll", lambda: self.db.generation, self._note_generation, lambda _: None)
 
     def _note_generation(self, generation: int) -> None:
-        previous, self._generation = self._generation, generation
+        previous = self._generation
+        self._generation = generation
         for page in (screen for screen in self.screen_stack if isinstance(screen, Page)):
             page.note_addition(self.addition)
             if previous not in (None, generation):

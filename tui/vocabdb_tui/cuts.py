@@ -72,9 +72,11 @@ class Line:
 
     def draw(self, cursor: int | None = None) -> Content:
         name = self.cutting.model if self.cutting and not self.is_ids else ""
-        parts, x = [styled(fitted(steady(name), self.gutter - 1) + " " if self.gutter else "", MUTED)], self.left
+        parts = [styled(fitted(steady(name), self.gutter - 1) + " " if self.gutter else "", MUTED)]
+        x = self.left
         for cell in self.cells:
-            start, end = max(cell.x, self.left), min(cell.x + cell.width, self.right)
+            start = max(cell.x, self.left)
+            end = min(cell.x + cell.width, self.right)
             has_cut = end == cell.x + cell.width
             parts += [Content(" " * (start - x)), self._body(cell, end - start - has_cut, cursor)]
             parts += [self._cut(cell)] if has_cut else []
@@ -82,7 +84,8 @@ class Line:
         return Content("").join(parts)
 
     def _body(self, cell: Cell, width: int, cursor: int | None) -> Content:
-        label, style = cell.label, "bold"
+        label = cell.label
+        style = "bold"
         if self.cutting is not None and cell.position is not None:
             style = _KIND_STYLES.get(self.cutting.kinds[cell.position], _FILLS[cell.position % len(_FILLS)])
             style = _CURSOR if cell.position == cursor else style
@@ -127,7 +130,8 @@ class _Grid:
     """
 
     def __init__(self, cuttings: Sequence[Cutting], shows_ids: bool, shows_text: bool) -> None:
-        self._text, self._shows_ids = cuttings[0].text, shows_ids
+        self._text = cuttings[0].text
+        self._shows_ids = shows_ids
         groups = [dict(_groups(each)) for each in cuttings]
         # Several tokens may end in one character, so a boundary is (text offset, later tokens that also end there).
         cuts = [{(end, n) for end, group in own.items() for n in range(len(group))} for own in groups]
@@ -155,7 +159,8 @@ class _Grid:
         ]
 
     def token_cells(self, cutting: Cutting) -> list[Cell]:
-        cells, x = [], 0 if 0 in cutting.ends[:1] else self._x[0]
+        cells = []
+        x = 0 if 0 in cutting.ends[:1] else self._x[0]
         for end, group in _groups(cutting):
             for position in group:
                 later = group[-1] - position
@@ -168,7 +173,8 @@ class _Grid:
     def breaks(self, room: int) -> list[int]:
         """Return the columns at which to wrap lines to `room`: token boundaries that all models share, if possible."""
         shared = [x for end, x in self._x.items() if (end, 0) in self._shared]
-        breaks, last = [0], max(self._x.values())
+        breaks = [0]
+        last = max(self._x.values())
         while breaks[-1] < last:
             start = breaks[-1]
             within = ([x for x in xs if start < x <= start + room] for xs in (shared, self._x.values()))

@@ -70,7 +70,8 @@ def _differing(loaded: Loaded, meant: Sequence[Loaded], texts: Sequence[str]) ->
 
 
 def _other_bos_and_eos(loaded: Loaded, meant: Sequence[Loaded]) -> Difference | None:
-    added, wanted = loaded.bos_and_eos(), [ends for each in meant if (ends := each.bos_and_eos())]
+    added = loaded.bos_and_eos()
+    wanted = [ends for each in meant if (ends := each.bos_and_eos())]
     if added is None or not wanted or added in wanted:
         return None
     (ids,) = meant[0].encode(["a"])
@@ -92,7 +93,8 @@ def prompt_text(loaded: Loaded, rendering: Rendering, served_by: Loaded | None =
     If the text comes straight from a Jinja template, pass the loader that would serve it as `served_by`. That loader's
     BOS is then added, unless the text already starts with it.
     """
-    tokenizer, text = loaded.model.tokenizer, rendering.text
+    tokenizer = loaded.model.tokenizer
+    text = rendering.text
     before = ((served_by or loaded).bos_and_eos() or ([], []))[0]
     bos = "".join(tokenizer.name_at(token_id) or "" for token_id in before)
     if served_by:

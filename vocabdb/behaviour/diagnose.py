@@ -137,7 +137,8 @@ class Diagnosis:
 
     def is_unanimous(self, mismatch: Mismatch) -> bool:
         """Return whether the newest measured transformers 4 and 5 both give the differing ids that `mismatch` shows."""
-        own, texts = mismatch.loaded[0].tokenizer, [found.text for found in mismatch.differences]
+        own = mismatch.loaded[0].tokenizer
+        texts = [found.text for found in mismatch.differences]
         others = (self.outcome(loader).tokenizer for loader in PINNED)
         return all(own and other and not differences(own, other, texts) for other in others)
 
@@ -178,7 +179,8 @@ class Diagnosis:
         for change in self._changes(release) if left else ():
             if cured := self._cured(left, self.outcome(release.loader, settled | change).tokenizer, loaded):
                 yield Mismatch("key", (release,), tuple(cured), change)
-                settled, left = settled | change, [found for found in left if found not in cured]
+                settled = settled | change
+                left = [found for found in left if found not in cured]
                 loaded = self.outcome(release.loader, settled).tokenizer or loaded
         moved = [name for name, _, _ in renumbered(self.tokenizer, loaded)]
         by_numbering = [found for found in left if any(name in found.text for name in moved)]
@@ -231,7 +233,8 @@ class Diagnosis:
         # A key cannot cure what the class does to unusual texts besides.
         texts = ([text for text in texts if text in ORDINARY] if mismatch.change else []) or texts
         for loader in (*PINNED, *(each.loader for each in mismatch.loaded)):
-            before, after = self.outcome(loader).tokenizer, self.outcome(loader, change).tokenizer
+            before = self.outcome(loader).tokenizer
+            after = self.outcome(loader, change).tokenizer
             if before is None:
                 continue
             is_blamed = any(each.loader.version == loader.version for each in mismatch.loaded)

@@ -26,7 +26,8 @@ def shortened_by(found: Difference, differ: Differ) -> Difference:
     """
     if len(found.text) <= _SHORT_ENOUGH:
         return found
-    words, characters = _runs_of_words(found.text), _runs_of_characters(found.text)
+    words = _runs_of_words(found.text)
+    characters = _runs_of_characters(found.text)
     parts = differ(list(dict.fromkeys([*words, *characters]))) if words or characters else []
     alike = (each for each in parts if each.text in words or _is_part_of(each, found))
     return min([*alike, found], key=lambda each: len(each.text))
@@ -61,7 +62,8 @@ def contrast(found: Difference, first: Tokenizer, second: Tokenizer) -> str:
     For example: `'2023' becomes '20' (508) + '23' (1419), not '202' (2366) + '3' (18)`. A long list starts at the first
     token that differs.
     """
-    meant, got = list(_readable(found.ids, first)), list(_readable(found.other_ids, second))
+    meant = list(_readable(found.ids, first))
+    got = list(_readable(found.other_ids, second))
     shared = sum(1 for _ in takewhile(lambda pair: pair[0][0] == pair[1][0], zip(meant, got, strict=False)))
     start = shared if len(meant + got) > 2 * _TOKENS_SHOWN else 0
     start = max(0, min(start, len(meant) - 1, len(got) - 1))
@@ -72,7 +74,8 @@ def _readable(ids: list[int], tokenizer: Tokenizer) -> Iterator[tuple[list[int],
     """Yield (ids, bytes) for each token of `ids`. Tokens that share one UTF-8 character come as one group."""
     rows = tokenizer.rows_at(ids)
     values = [rows[token_id]["bytes"] if token_id in rows else b"?" for token_id in ids]
-    text, first = b"".join(values), 0
+    text = b"".join(values)
+    first = 0
     for last, end in enumerate(accumulate(map(len, values)), 1):
         continues_character = end < len(text) and 0x80 <= text[end] < 0xC0
         if not continues_character:
@@ -82,5 +85,6 @@ def _readable(ids: list[int], tokenizer: Tokenizer) -> Iterator[tuple[list[int],
 
 def _spelled(tokens: Sequence[tuple[list[int], bytes]], start: int) -> str:
     shown = [f"{quoted(value)} ({', '.join(map(str, ids))})" for ids, value in tokens[start : start + _TOKENS_SHOWN]]
-    lead, tail = "… " if start else "", " …" if tokens[start + _TOKENS_SHOWN :] else ""
+    lead = "… " if start else ""
+    tail = " …" if tokens[start + _TOKENS_SHOWN :] else ""
     return f"{lead}{' + '.join(shown)}{tail}" if shown else "nothing"

@@ -64,7 +64,8 @@ def _with_end_mark(template: str, chat: Chat, message: dict[str, Any]) -> dict[s
 
     The rendered prompt is later cut at that sentinel.
     """
-    key, last = chat[_CONTINUED] if isinstance(chat[_CONTINUED], str) else "content", copy.deepcopy(message)
+    key = chat[_CONTINUED] if isinstance(chat[_CONTINUED], str) else "content"
+    last = copy.deepcopy(message)
     if chat.get("add_generation_prompt"):
         raise _RefusalError(f"ValueError: {_CONTINUED} and add_generation_prompt are not compatible")
     keys = [each for each in REASONING_KEYS if last.get(each) == last.get(key)] if key in REASONING_KEYS else [key]

@@ -135,7 +135,8 @@ def _messages(listed: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Convert chat messages to Ollama's `.Messages`. Adjacent messages of one role are merged, except tool results."""
     merged: list[dict[str, Any]] = []
     for message in listed:
-        role, content = message["role"].lower(), message.get("content") or ""
+        role = message["role"].lower()
+        content = message.get("content") or ""
         if not isinstance(content, str):
             raise TypeError("Ollama's own API takes only a string as a message's content")
         if merged and merged[-1]["Role"] == role != "tool":

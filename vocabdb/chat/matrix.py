@@ -121,7 +121,9 @@ class _Marker:
         return {**tool, **described}
 
     def _message(self, position: Any, message: Message) -> Message:
-        self._role, self._position, message = str(message["role"]), position, dict(message)
+        self._role = str(message["role"])
+        self._position = position
+        message = dict(message)
         if keys := [key for key in REASONING_KEYS if message.get(key)]:
             message |= dict.fromkeys(keys, self._text("reasoning", message[keys[0]]))
         if "content" in message:
@@ -302,7 +304,8 @@ class Matrix:
         shapes = list(product(("", _ABSENT, None), (False, True)))
         taken = (each for each in shapes if cell("", "tools", _call(*each), _result()).shows("name", "argument"))
         content, as_string = next(taken, shapes[0])
-        call, before = _call(content, as_string), "a tool" if given else "a question"
+        call = _call(content, as_string)
+        before = "a tool" if given else "a question"
         yield cell("a call", "tools", call, follows=before)
         yield cell("a result", "tools", call, _result(), follows=before)
         yield cell("an answer after a result", "tools", call, _result(), ANSWER, follows="a result")

@@ -70,8 +70,10 @@ class Violation:
     @property
     def excerpt(self) -> str:
         """The part of the rendered prompt around the fault, without the numbers that tag a test chat's texts."""
-        text, place = unmarked(self.cell.rendering.text), len(unmarked(self.cell.rendering.text[: self.place or 0]))
-        start, end = max(0, place - _AROUND), place + _AROUND
+        text = unmarked(self.cell.rendering.text)
+        place = len(unmarked(self.cell.rendering.text[: self.place or 0]))
+        start = max(0, place - _AROUND)
+        end = place + _AROUND
         return ("…" if start > 0 else "") + text[start:end] + ("…" if end < len(text) else "")
 
 
@@ -104,7 +106,8 @@ def text_violations(cell: Cell) -> Iterator[Violation]:
 
 
 def _of_field(cell: Cell, field: Field) -> Violation | None:
-    text, subject = cell.rendering.text, subject_of(field)
+    text = cell.rendering.text
+    subject = subject_of(field)
     if field.mark not in text:
         if field.kind == "reasoning":
             return None
@@ -259,7 +262,8 @@ def violation_in(cell: Cell, ends: Sequence[str]) -> Violation | None:
     answers = [span for field, span in spans if field.role == "assistant" and field.kind in ("text", "argument")]
     if not answers:
         return None
-    last, text = answers[-1], cell.rendering.text
+    last = answers[-1]
+    text = cell.rendering.text
     if not any(start < end for start, end in cell.rendering.mask):
         return Violation("empty", "marks no answer, so the assistant mask is empty", cell, last[0])
     for field, span in spans:

@@ -64,7 +64,9 @@ def tags_in(source: str) -> list[Tag]:
     """Return the `{% %}` and `{{ }}` tags of a Jinja template, whose `source` must parse and have Unix line ends."""
     import jinja2
 
-    tags, words, position = [], [], 0
+    tags = []
+    words = []
+    position = 0
     for _, kind, text in jinja2.Environment().lex(source):
         word = Word(kind, text.strip(), source.index(text.strip(), position))
         position = word.end

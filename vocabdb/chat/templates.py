@@ -53,10 +53,8 @@ def closing_markers(conversation: Conversation | None, tokenizer: Tokenizer | No
         return []
     earlier, last = (_leading(text, tokenizer) for text in conversation.after_answers)
     shared = [a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(earlier, last, strict=False))]
-    inner, openers = (
-        markers_in(conversation.after_reasoning, tokenizer),
-        markers_in(conversation.opening, tokenizer)[:2],
-    )
+    inner = markers_in(conversation.after_reasoning, tokenizer)
+    openers = markers_in(conversation.opening, tokenizer)[:2]
     for markers in (shared, last, earlier[:1]):
         if outer := [marker for marker in markers if marker not in inner]:
             return outer[:1] + list(takewhile(lambda marker: marker not in openers, outer[1:]))

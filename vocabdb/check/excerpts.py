@@ -41,7 +41,8 @@ def excerpts_of(model: Model, finding: Finding) -> list[Excerpt]:
     files = model.model_files.files
     said = f"{finding.message} {finding.fix} {json.dumps(finding.evidence, ensure_ascii=False)}"
     named = [file for file in files if re.search(rf"(?<![\w.]){re.escape(file.name)}", said)]
-    words, sides = _words_of(finding, said), SideFiles(files)
+    words = _words_of(finding, said)
+    sides = SideFiles(files)
     vocabularies = {file.name: file.tokenizer for file in named if file.tokenizer}
     found = [*_templates(model, finding, words), *_pipelines(vocabularies, finding, words)]
     found += [_side_file(file, sides, words) for file in named if file.details.text and file.name.endswith(".json")]

@@ -51,7 +51,8 @@ def explain(text: str | None = None) -> list[Explanation]:
         return [_explanation(rule) for rule in every_rule().values()]
     if text.strip() in every_rule():
         return [_explanation(rule_named(text.strip()))]
-    hits, known = ranked(_without_frames(text)) or [hit for hit in ranked(text) if hit.is_quoted], known_text_in(text)
+    hits = ranked(_without_frames(text)) or [hit for hit in ranked(text) if hit.is_quoted]
+    known = known_text_in(text)
     if not any(hit.is_quoted for hit in hits) and re.fullmatch(r"[a-z]+([-_][a-z]+)+", text.strip()):
         return [_explanation(rule_named(text.strip().replace("_", "-")))]  # which suggests the near names
     matches = {hit.rule.name: hit.matched for hit in hits if hit.is_quoted or not known}

@@ -109,7 +109,8 @@ def example_of(found: Finding) -> list[tuple[str, str]]:
 
     The list is empty if the finding's evidence has none of them.
     """
-    evidence, chat = found.evidence, found.evidence.get("chat")
+    evidence = found.evidence
+    chat = found.evidence.get("chat")
     lines = {
         "Chat": chat_text(chat) if isinstance(chat, dict) else None,
         "Gives": evidence.get("rendered"),

@@ -79,7 +79,8 @@ def _rarity(stem: str) -> float:
 def _quoted_in(text: str, part: str) -> bool:
     """Return whether `text` contains `part` as whole words: "Invalid id" is not found in "invalid identity"."""
     flat = " ".join(part.casefold().split())
-    before, after = (r"(?<![a-z])" if flat[0].isascii() else "", r"(?![a-z])" if flat[-1].isascii() else "")
+    before = r"(?<![a-z])" if flat[0].isascii() else ""
+    after = r"(?![a-z])" if flat[-1].isascii() else ""
     return (
         flat in text
         and re.search(

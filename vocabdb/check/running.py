@@ -136,10 +136,8 @@ def run_named_rules(context: RuleContext, rules: Sequence[str], model: str = "")
 
 def run_in_scope(context: RuleContext, rules: Sequence[str], model: str) -> CheckResult:
     """Run the named `rules` for the `check` command, and add to the result what was and was not examined."""
-    result, against = (
-        run_named_rules(context, rules, model),
-        context.options.base.name if context.options.base else None,
-    )
+    result = run_named_rules(context, rules, model)
+    against = context.options.base.name if context.options.base else None
     return replace(result, scope=scope_of(context, rules), uses=tuple(context.options.uses), against=against)
 
 

@@ -43,7 +43,8 @@ def _tokens(context: RuleContext, rules: Sequence[str]) -> Iterator[Part]:
 
 
 def _loaders(context: RuleContext) -> Iterator[Part]:
-    files, model = context.model_files, context.model
+    files = context.model_files
+    model = context.model
     if files.tokenizer is None:
         yield "the template, as transformers renders it" if files.is_lone_template else "the files"
         if files.is_lone_template:

@@ -118,7 +118,8 @@ def _lines(found: "Audit") -> Iterator[str]:
 
 def _histogram(found: "Audit") -> Iterator[str]:
     """Yield a text histogram of the training sequences' lengths in tokens. Bars past `--max-length` are yellow."""
-    most, limit = max(bucket.sequences for bucket in found.histogram), found.max_length
+    most = max(bucket.sequences for bucket in found.histogram)
+    limit = found.max_length
     width = len(f"{found.histogram[-1].first:,}-{found.histogram[-1].last:,}")
     for bucket in found.histogram:
         is_cut = limit and min(bucket.last, found.longest) > limit

@@ -52,7 +52,8 @@ def ls(pattern: str, sort: str, output: Output) -> None:
     fallback, and `lost chars` counts the characters of ASCII, Latin-1 and common punctuation that the model cannot
     keep.
     """
-    database, columns = open_database(), "*"
+    database = open_database()
+    columns = "*"
     condition = f"contains(lower(model), lower({sql_string(pattern)}))"
     if output.is_for_people:
         is_any_outdated = database.rows(f"SELECT 1 FROM models WHERE {condition} AND status <> 'current' LIMIT 1")

@@ -163,7 +163,8 @@ def progress_bar(verb: str, counts_bytes: bool = False) -> "Iterator[Progress]":
 
 
 def _milestones(verb: str, least_total: int, unit: str) -> "Progress":
-    reached, started = 0, time.monotonic()
+    reached = 0
+    started = time.monotonic()
 
     def note(done: int, total: int, _: str) -> None:
         nonlocal reached

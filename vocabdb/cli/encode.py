@@ -62,7 +62,8 @@ def encode(
     """
     from vocabdb.inspect.encoding import Encoding
 
-    database, has_many = open_database(), bool(texts or file or probes)
+    database = open_database()
+    has_many = bool(texts or file or probes)
     targets = arguments if has_many else arguments[1:]
     if not targets:
         raise UsageError("name a model after the text: vocabdb encode TEXT TARGET")
@@ -147,7 +148,8 @@ def decode(arguments: tuple[str, ...], library: str | None, loader: str | None, 
     """
     from vocabdb.inspect.decoding import Decoding, split_arguments
 
-    database, (pasted, targets) = open_database(), split_arguments(arguments)
+    database = open_database()
+    (pasted, targets) = split_arguments(arguments)
     ids = read_text("-") if pasted == "-" else pasted
     each, code = _for_each(targets, lambda target: database.decode(ids, target, library=library, loader=loader))
     found = [own for some in each for own in some] if targets else database.decode(ids, library=library, loader=loader)

@@ -40,7 +40,8 @@ _FROM_THE_BASE = ("differs-from-base", "hidden-instruction", "reaches-into-pytho
 
 
 def fail_on_option(command: Command) -> Command:
-    choices, described = click.Choice([*SEVERITIES, "never"]), "Exit 1 from this severity up."
+    choices = click.Choice([*SEVERITIES, "never"])
+    described = "Exit 1 from this severity up."
     return click.option("--fail-on", type=choices, default="error", show_default=True, help=described)(command)
 
 

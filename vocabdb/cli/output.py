@@ -95,7 +95,8 @@ class Output:
         if self.format == "parquet":
             return self.arrow(as_arrow(names, list(rows)))
         limit = TABLE_ROWS if self.limit is None and self.is_for_people else self.limit
-        remaining, count = iter(rows), 0
+        remaining = iter(rows)
+        count = 0
 
         def within_limit() -> Iterator[Row]:
             nonlocal count

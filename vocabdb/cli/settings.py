@@ -53,7 +53,8 @@ def project_settings(start: Path) -> tuple[Path | None, dict[str, Any]]:
 
 
 def _setting(key: str, value: Any, path: Path) -> tuple[str, Any]:
-    key, place = key.replace("_", "-"), f"{path}: [tool.vocabdb]"
+    key = key.replace("_", "-")
+    place = f"{path}: [tool.vocabdb]"
     if key in _LISTS:
         values = value if isinstance(value, list) else [value]
         if not all(isinstance(each, str) for each in values):

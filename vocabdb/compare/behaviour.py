@@ -86,7 +86,8 @@ class Side:
         if loader and loader.reads(model):
             loaded = loader.load(model).require(model)
             return cls(model, loaded, loaded, is_asked=True)
-        side, own = cls.of_files(model), chat_loader(model)
+        side = cls.of_files(model)
+        own = chat_loader(model)
         return replace(side, chats=own.load(model)) if own else side
 
     @property
@@ -103,7 +104,9 @@ class Side:
 
 
 def behaviour_of(first: Side, second: Side, texts: Sequence[str], shares_ids: bool) -> Behaviour:
-    a, b, is_asked = first.model, second.model, first.is_asked or second.is_asked
+    a = first.model
+    b = second.model
+    is_asked = first.is_asked or second.is_asked
     dropouts = [bool(model.tokenizer.pipeline.model.config.get("dropout")) for model in (a, b)]
     found = Behaviour(is_random=dropouts[0] != dropouts[1], lost_stops=_lost_stops(first, second))
     prompt = _compare_prompts(first, second, found)
@@ -207,7 +210,8 @@ def _compare_prompts(a: Side, b: Side, found: Behaviour) -> str:
             )
     if not all(has_chats):
         return ""
-    renderers, changes = (partial(_prompts, a, b), partial(_prompts, b, a)), ChatChanges()
+    renderers = (partial(_prompts, a, b), partial(_prompts, b, a))
+    changes = ChatChanges()
     if has_own:
         changes.compare(OPEN_CHATS, *renderers)
     is_jinja = all(templates) and not any(isinstance(side.chats, InOllama) and side.has_own_chats for side in (a, b))

@@ -63,7 +63,8 @@ def template_changes(a: ModelFiles, b: ModelFiles, renderers: tuple[Renderer, Re
     found = ChatChanges(unknown="there are too many templates" if names[TEMPLATES_TRIED:] else None)
     for name in names[:TEMPLATES_TRIED]:
         old, new = (studied(side, template) for side in (a, b) if (template := template_named(side, name)))
-        suffix, unknown = "" if name == "default" else f", by the template {name}", found.unknown
+        suffix = "" if name == "default" else f", by the template {name}"
+        unknown = found.unknown
         found.compare({key + suffix: {**chat, TEMPLATE: name} for key, chat in _chats(old, new).items()}, first, second)
         if old.reaches.keys() != new.reaches.keys():
             found.prompts.append(
@@ -81,7 +82,8 @@ def _chats(old: Study, new: Study) -> dict[str, Chat]:
     """
     chats = dict(OPEN_CHATS)
     for cell in (*(trigger.cell for each in (new, old) for trigger in each.triggers), *old.cells, *new.cells):
-        name, chat = f"a chat with {cell.name}", json.loads(unmarked(json.dumps(cell.chat)))
+        name = f"a chat with {cell.name}"
+        chat = json.loads(unmarked(json.dumps(cell.chat)))
         if all(json.dumps(chat, sort_keys=True) != json.dumps(each, sort_keys=True) for each in chats.values()):
             chats[f"{name}, in another shape" if name in chats else name] = chat
     return chats

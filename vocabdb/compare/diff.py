@@ -114,7 +114,8 @@ def template_diff(a: Model, b: Model) -> Diff:
     """Compare only the chat templates of `a` and `b`, for when at least one is a template file with no tokenizer."""
     for model in (each for each in (a, b) if not each.model_files.templates):
         raise UsageError(f"{model.name} has no chat template to compare; name a model that has one")
-    found, sources = template_changes(*with_one_tokenizer(a.model_files, b.model_files)), settings.source_changes(a, b)
+    found = template_changes(*with_one_tokenizer(a.model_files, b.model_files))
+    sources = settings.source_changes(a, b)
     behaviour = Behaviour(prompts=found.prompts, unknown=found.unknown)
     summaries = {
         "differs": f"Under {b.name}, {_behaviour_summary(behaviour)}.",
@@ -229,6 +230,7 @@ def log_entry(resolver: Resolver, previous: dict[str, Any] | None, row: dict[str
         verdict, change = "same", NO_CHANGE
     elif previous is not None:
         diff = diff_records(*(resolver.model_at(side, side["revision"]) for side in (previous, row)))
-        verdict, change = diff.verdict, change_line(diff)
+        verdict = diff.verdict
+        change = change_line(diff)
     facts = ("model", "revision", "modified_at", "ingested_at", "title", "is_latest", "vocab_size")
     return LogEntry(**{name: row[name] for name in facts}, verdict=verdict, change=change)

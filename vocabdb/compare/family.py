@@ -69,7 +69,8 @@ def _walk(members: dict[str, Row], children: dict[str | None, list[str]]) -> Ite
     todo: list[tuple[str, str | None, int]] = [(name, None, 0) for name in children[None]]
     while todo:
         name, parent, depth = todo.pop()
-        row, known = members[name], set(members[parent]["added_tokens"] if parent else ())
+        row = members[name]
+        known = set(members[parent]["added_tokens"] if parent else ())
         added = [token for token in row["added_tokens"] if token not in known]
         facts = (row[column] for column in ("format", "downloads", "errors", "warnings"))
         yield Relative(name, parent, parent is not None and parent == row["base_model"], depth, added, *facts)

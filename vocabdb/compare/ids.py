@@ -68,7 +68,8 @@ def id_runs(diff: Diff) -> tuple[list[IdRun], list[IdRun]]:
 
 
 def _runs(changes: Mapping[int, str], size: int) -> list[IdRun]:
-    runs, end = [], 0
+    runs = []
+    end = 0
     for (change, _), group in groupby(enumerate(sorted(changes)), lambda pair: (changes[pair[1]], pair[1] - pair[0])):
         ids = [token_id for _, token_id in group]
         runs += [IdRun("same", end, ids[0] - end), IdRun(change, ids[0], len(ids))]

@@ -61,12 +61,11 @@ def find_similar(
 
 
 def pair_match(model: Model, other: Model, draft: bool) -> Match:
-    reference, tokenizer = Reference(model.tokenizer.used_tokens), other.tokenizer
+    reference = Reference(model.tokenizer.used_tokens)
+    tokenizer = other.tokenizer
     ids = reference.map_of(tokenizer.used_tokens)
-    shared, sizes = (
-        count_shared(reference.own, ids),
-        [int((side.codes != NO_TOKEN).sum()) for side in (reference.own, ids)],
-    )
+    shared = count_shared(reference.own, ids)
+    sizes = [int((side.codes != NO_TOKEN).sum()) for side in (reference.own, ids)]
     return Match(
         other.name,
         verdict_of(reference.own, ids),
@@ -95,7 +94,8 @@ def _matches(
         by_tokenizer[row["tokenizer_hash"]].append(row)
     own_size = int((reference.own.codes >= 0).sum())
     for key, ids in _id_maps(reader, reference, rows[0]["vocab_hash"], list(by_tokenizer)):
-        verdict, shared = verdict_of(reference.own, ids), count_shared(reference.own, ids)
+        verdict = verdict_of(reference.own, ids)
+        shared = count_shared(reference.own, ids)
         for row in by_tokenizer[key]:
             overlap = shared / (own_size + row["vocab_size"] - shared)
             if verdict != "incompatible" or overlap >= NEAR:
@@ -111,7 +111,8 @@ def _id_maps(reader: Reader, reference: Reference, vocabulary: str, keys: list[s
     """
     base = reference.map_of(catalogue.base_tokens(reader, vocabulary))
     layers = catalogue.layer_tokens(reader, keys)
-    ids, codes = layers["id"].to_numpy(), reference.codes_of(layers["bytes"])
+    ids = layers["id"].to_numpy()
+    codes = reference.codes_of(layers["bytes"])
     bounds = np.searchsorted(layers["owner"].to_numpy(), np.arange(len(keys) + 1))
     for key, start, end in zip(keys, bounds, bounds[1:], strict=False):
         yield key, base.with_tokens(ids[start:end], codes[start:end], is_ordinary=False)
@@ -153,7 +154,8 @@ def rejection(target: ModelFiles, own: IdMap, draft: ModelFiles, other: IdMap) -
 def _settings(model_files: ModelFiles) -> tuple[object, ...]:
     """Return (vocabulary type, adds BOS, adds EOS, BOS id, EOS id) of a model; an item is None if no file states it."""
     assert model_files.tokenizer is not None
-    tokenizer, scheme = model_files.tokenizer, model_files.tokenizer.scheme
+    tokenizer = model_files.tokenizer
+    scheme = model_files.tokenizer.scheme
     is_sentencepiece_bpe = tokenizer.algorithm == "BPE" and not (scheme.byte_level or scheme.raw)
     kind = "SPM" if is_sentencepiece_bpe and scheme.space else tokenizer.algorithm
     is_stated = tokenizer.format == "tokenizer.json" or tokenizer.pipeline.section("post_processor")

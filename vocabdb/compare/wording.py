@@ -206,9 +206,11 @@ def _behaviour(diff: Diff, change: Change) -> str:
     }
 
     def tokens(key: str) -> str:
-        ids, pairs = sides[key], zip(names[key], sides[key][start:], strict=False)
+        ids = sides[key]
+        pairs = zip(names[key], sides[key][start:], strict=False)
         shown = " ".join(quoted(name) + (f"({i})" if names["a"] == names["b"] else "") for name, i in pairs)
-        lead, tail = "… " if start else "", " …" if ids[start + _IDS_SHOWN :] else ""
+        lead = "… " if start else ""
+        tail = " …" if ids[start + _IDS_SHOWN :] else ""
         return f"{lead}{shown}{tail} ({counted(len(ids), 'token')})"
 
     return f"{quoted(change.name)}\n- {tokens('a')}\n+ {tokens('b')}"

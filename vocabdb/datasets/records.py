@@ -131,7 +131,8 @@ def _json_array(text: IO[str]) -> Iterator[Record]:
                 end = following
                 yield Record(first_line, problem=_json_problem(error))
             elif len(buffer) - start < LONGEST_ROW and (more := text.read(max(_BLOCK, len(buffer) - start))):
-                buffer, at = buffer[at:] + more, 0
+                buffer = buffer[at:] + more
+                at = 0
                 continue
             else:
                 if start < len(buffer):
@@ -140,7 +141,8 @@ def _json_array(text: IO[str]) -> Iterator[Record]:
                     yield Record(first_line, problem=CUT_OFF)
                 return
         open_brackets += opened
-        at, line = end, first_line + buffer.count("\n", start, end)
+        at = end
+        line = first_line + buffer.count("\n", start, end)
 
 
 def _next_element(buffer: str, at: int, start: int, fault: int) -> int | None:
@@ -176,7 +178,8 @@ def _csv(text: IO[str], delimiter: str) -> Iterator[Record]:
             yield Record(line, problem=f"it has {len(cells)} cells under a header of {len(header)}")
         elif cells:
             is_read = all(map(_is_unicode, cells))
-            value, size = dict(zip(header, cells, strict=True)), sum(map(len, cells))
+            value = dict(zip(header, cells, strict=True))
+            size = sum(map(len, cells))
             yield Record(line, value, size=size) if is_read else Record(line, problem=_NOT_UTF_8)
 
 
@@ -186,11 +189,13 @@ def _parquet(file: DataFile, columns: Collection[str]) -> Iterator[Record]:
     from vocabdb.store.connection import open_duckdb
     from vocabdb.store.search import sql_name, sql_string
 
-    size, done = file.path.stat().st_size, 0
+    size = file.path.stat().st_size
+    done = 0
     with open_duckdb(threads="1", enable_external_file_cache=False, temp_directory="") as connection:
         try:
             table = f"read_parquet({sql_string(glob.escape(str(file.path)))}, hive_partitioning = false)"
-            names, total = connection.sql(f"FROM {table}").columns, len(connection.sql(f"FROM {table}"))
+            names = connection.sql(f"FROM {table}").columns
+            total = len(connection.sql(f"FROM {table}"))
             # Unneeded columns, which may hold images, are read as NULL, so only their names come through.
             parts = (f"{sql_name(name)} := {sql_name(name) if name in columns else 'NULL'}" for name in names)
             rows = connection.execute(f"SELECT to_json(struct_pack({', '.join(parts)})) FROM {table}")

@@ -88,6 +88,7 @@ def batches_of(rows: Iterable[Row]) -> Iterator[list[Row]]:
         size += row.size
         if size >= _BATCH_CHARACTERS or len(batch) >= _BATCH_ROWS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

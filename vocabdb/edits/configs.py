@@ -96,7 +96,8 @@ def add_stops(draft: Draft, ids: Sequence[int]) -> None:
         free = [key for key in map(role_key, ("eos", "eot", "eom")) if key not in keys] or [role_key("eot")]
         draft.set_keys(primary.name, {free[0]: ids[-1]})
         return
-    sides, is_new = SideFiles(draft.model_files.files), GENERATION_CONFIG not in draft.contents
+    sides = SideFiles(draft.model_files.files)
+    is_new = GENERATION_CONFIG not in draft.contents
     config = sides.text_config | {
         key: value for key, value in sides.document(MODEL_CONFIG).items() if value is not None
     }

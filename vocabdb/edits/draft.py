@@ -111,7 +111,8 @@ class Draft:
         if any(problem.file == name for problem in self._outline.problems):
             raise CannotRepairError(f"{name} cannot be read, so it cannot be edited.")
         old = self.text(name) if name in self.contents else None
-        kept, stand_in = "", f'"{secrets.token_hex()}"'
+        kept = ""
+        stand_in = f'"{secrets.token_hex()}"'
         if old and keeping and (span := large_span(old, keeping)):
             old, kept = old[: span.start] + stand_in + old[span.stop :], old[span]
         document = json.loads(old or "{}")

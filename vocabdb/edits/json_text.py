@@ -24,7 +24,8 @@ class _Member(NamedTuple):
 
 
 def patched(text: str, new: Any) -> str:
-    start, end = len(text) - len(text.lstrip()), len(text.rstrip())
+    start = len(text) - len(text.lstrip())
+    end = len(text.rstrip())
     if isinstance(new, dict) and new and _HAS_KEYS.match(text, start):  # its members are parsed one by one anyway
         return text[:start] + _Patch(text).container(_Member(None, start, start, end, {}), new) + text[end:]
     old, end = _DECODER.raw_decode(text, start)
@@ -74,8 +75,10 @@ class _Patch:
     def container(self, old: _Member, new: dict[str, Any] | list[Any]) -> str:
         if len(old.value) > _LARGE and (quick := self._flat(old, new)):
             return quick
-        text, members = self._text, list(self._members(old))
-        opening, closing = text[old.value_start : members[0].start], text[members[-1].end : old.end]
+        text = self._text
+        members = list(self._members(old))
+        opening = text[old.value_start : members[0].start]
+        closing = text[members[-1].end : old.end]
         gap = text[members[0].end : members[1].start] if members[1:] else f",{opening[1:] or self._space}"
         margin = opening.rpartition("\n")[2] if "\n" in opening else None
         parts = self._pairs(members, new, margin) if isinstance(new, dict) else self._items(members, new, margin)
@@ -90,7 +93,8 @@ class _Patch:
         values = new.values() if isinstance(new, dict) else new
         if not others or not {*map(type, values)} <= {str, int}:
             return None
-        opening, gap = self._text[old.value_start : first.start], self._text[first.end : others[0].start]
+        opening = self._text[old.value_start : first.start]
+        gap = self._text[first.end : others[0].start]
         before, after = (
             opening + json.dumps(each, ensure_ascii=self._escapes, separators=(gap, f":{self._space}"))[1:-1]
             for each in (old.value, new)

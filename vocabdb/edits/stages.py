@@ -95,7 +95,8 @@ def _flattened(section: str, stages: tuple[Component | None, ...]) -> Iterator[C
 @edit
 def set_bos_and_eos(draft: Draft, file: str, bos_and_eos: BosAndEos) -> None:
     """Set the ids added before and after every text, in `file` and in the config's `add_bos_token`/`add_eos_token`."""
-    tokenizer, ends = draft.vocabularies().get(file), dict(zip(("bos", "eos"), bos_and_eos, strict=True))
+    tokenizer = draft.vocabularies().get(file)
+    ends = dict(zip(("bos", "eos"), bos_and_eos, strict=True))
     if tokenizer and tokenizer.format == "gguf":
         _wrap_gguf(draft, file, tokenizer, ends)
         return
@@ -134,7 +135,8 @@ def follow_file(draft: Draft) -> None:
 @edit
 def restore_cutting(draft: Draft, base: Model, texts: Sequence[str]) -> None:
     """Copy tokenization settings from the model `base`, a group at a time, until `texts` get `base`'s ids."""
-    texts, is_gguf = texts or [PROBES["plain"]], draft.tokenizer.format == "gguf"
+    texts = texts or [PROBES["plain"]]
+    is_gguf = draft.tokenizer.format == "gguf"
     wanted = DefaultLoader().load(base).encode(texts)
     for step in _gguf_steps(draft, base) if is_gguf else _folder_steps(draft, base):
         step(draft)
@@ -162,7 +164,8 @@ def _folder_steps(draft: Draft, base: Model) -> Iterator[Edit]:
     if draft.tokenizer.format != "tokenizer.json":
         yield set_options(change)
         return
-    file, made = draft.model_files.primary.name, next(documents(base.tokenizer))
+    file = draft.model_files.primary.name
+    made = next(documents(base.tokenizer))
     merges = {"merges": made["model"].pop("merges")} if "merges" in made["model"] else {}
     options = {key: value for key, value in made["model"].items() if key != "vocab"}
     sections = {name: made[name] for name in ("normalizer", "pre_tokenizer", "decoder")}

@@ -55,7 +55,8 @@ def _wrappings(source: str, tags: Sequence[Tag], key: str, form: str) -> list[Sp
     found = []
     for tag in tags:
         for first, last in _reads(tag, key):
-            start, end = tag.words[first].start, tag.words[last].end
+            start = tag.words[first].start
+            end = tag.words[last].end
             if [word.text for word in tag.words[last + 1 : last + 2]] not in (["is"], ["="]):
                 found.append((start, end, form.format(source[start:end])))
     return found

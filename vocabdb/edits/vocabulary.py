@@ -162,7 +162,8 @@ def remake(draft: Draft, file: str, source: Tokenizer) -> None:
         return
     # A file that exists has added tokens of its own, so it takes the candidate that adds none.
     made = [*tokenizer_json.documents(source)][-1 if file in draft.contents else 0]
-    vocabulary, merges = made["model"]["vocab"], made["model"].get("merges")
+    vocabulary = made["model"]["vocab"]
+    merges = made["model"].get("merges")
     if format == "tokenizer.json":
         old = draft.vocabularies().get(file)
         with draft.document(file) as document:

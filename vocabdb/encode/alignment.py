@@ -83,7 +83,8 @@ def _matched(spelled: str, text: str) -> list[int]:
 
     A general diff is slow on a text that repeats itself, and may skip whole repeats.
     """
-    places, at = [0], 0
+    places = [0]
+    at = 0
     while (done := len(places) - 1) < len(spelled):
         is_equal = spelled[done] == text[at : at + 1]
         put_in, dropped = (1, 1) if is_equal else _gap(spelled[done : done + 2 * _MOST_PUT_IN], text, at)
@@ -131,7 +132,9 @@ class Aligner:
         """
         _, ends_buffer, spelled = self._bytes.take(self._row_of[ids]).buffers()
         ends = np.frombuffer(ends_buffer, np.int64, len(ids) + 1)
-        firsts, edges, found = ends[offsets].tolist(), list[int](), list[Span]()
+        firsts = ends[offsets].tolist()
+        edges = list[int]()
+        found = list[Span]()
         for n, (text, own) in enumerate(zip(texts, spans, strict=True)):
             if own == [(0, len(text))]:
                 found.append((offsets[n], offsets[n + 1]))

@@ -47,7 +47,8 @@ def cutting_key(tokenizer: Tokenizer) -> str:
 
 @cached(LRUCache(64), attrgetter("key"), Lock())
 def _model_key(tokenizer: Tokenizer) -> str:
-    settings, model = tokenizer.settings, _plain(tokenizer.pipeline.model)
+    settings = tokenizer.settings
+    model = _plain(tokenizer.pipeline.model)
     native = {key: value for key, value in settings.native.items() if key not in ("sequences", "merges_as_pairs")}
     entries = [(token.token, token.id) for token in tokenizer.layer if token.in_model]
     if tokenizer.scheme.covers_bytes and not tokenizer.missing_bytes and settings.engine == "tokenizers":

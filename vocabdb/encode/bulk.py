@@ -27,7 +27,8 @@ def bulk_encoder(tokenizer: Tokenizer, sample: Sequence[str], size: int) -> Enco
         from vocabdb.encode.engines.gigatoken import GigatokenEncoder
 
         with suppress(CannotEncodeError):
-            fast, texts = GigatokenEncoder(tokenizer), [*_probes(tokenizer), *_ends_of(sample)]
+            fast = GigatokenEncoder(tokenizer)
+            texts = [*_probes(tokenizer), *_ends_of(sample)]
             if fast.encode_each(texts) == build_excerpt(tokenizer, texts).encode_each(texts):
                 pa.default_memory_pool().release_unused()
                 return fast

@@ -110,7 +110,8 @@ def _without_reached(tokens: dict[int, str], texts: list[str], encoder: Encoder)
 
 def _blocker(text: str, encoder: Encoder) -> str:
     """Name the added token or the pipeline stage that keeps `text` from being encoded as one token."""
-    tokenizer, scheme = encoder.tokenizer, encoder.tokenizer.scheme
+    tokenizer = encoder.tokenizer
+    scheme = encoder.tokenizer.scheme
     added = {token.id for token in tokenizer.added_tokens if token.kind != "unknown"}
     for token_id in sorted(added.intersection(encoder.encode(text))):
         return f"{ADDED_TOKEN} {quoted(tokenizer.name_at(token_id) or '')} ({token_id})"

@@ -75,7 +75,8 @@ def recipe_of(tokenizer: Tokenizer, model_files: ModelFiles) -> TokenizerRecipe 
     keys = {key for each in stored for key in (*each.charsmaps, *(part.key for part in each.parts))}
     if not _can_be_cut(tokenizer) or not keys.issuperset([*tokenizer.charsmaps, *(p.key for p in tokenizer.parts)]):
         return None
-    own, layer = {*model_files.tokenizer.layer}, {*tokenizer.layer}
+    own = {*model_files.tokenizer.layer}
+    layer = {*tokenizer.layer}
     letter = first_letter(tokenizer)
     return TokenizerRecipe(
         format=tokenizer.format,

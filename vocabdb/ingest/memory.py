@@ -100,7 +100,8 @@ class StoredMemory(Memory):
 
     def take_unsaved(self) -> list[ParsedFile]:
         with self._lock:
-            files, self._unsaved = self._unsaved, []
+            files = self._unsaved
+            self._unsaved = []
         return files
 
     def forget(self) -> None:

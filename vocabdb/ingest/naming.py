@@ -97,7 +97,8 @@ class Namer:
 
     def _name_for(self, revision: Revision) -> str:
         """Return the model name to store `revision` under, with more of its path if another source has the name."""
-        names, origin = _possible_names(revision), revision.provenance.origin
+        names = _possible_names(revision)
+        origin = revision.provenance.origin
         own = next(
             (name for name in _known_names(revision) if any(row["origin"] == origin for row in self._rows[name])), None
         )
@@ -141,7 +142,8 @@ class Namer:
 
 
 def _possible_names(revision: Revision) -> list[str]:
-    name, provenance = revision.name, revision.provenance
+    name = revision.name
+    provenance = revision.provenance
     if revision.is_named:
         return [name]
     if provenance.source != "path":
@@ -168,7 +170,8 @@ def _shared_parts(revision: Revision) -> int:
 
     A file's name may follow those parts in the revision's name.
     """
-    parts, own = PurePath(revision.provenance.origin).parts[1:], revision.name.split("/")
+    parts = PurePath(revision.provenance.origin).parts[1:]
+    own = revision.name.split("/")
     return next((n for n in range(len(own), 0, -1) if parts[-n:] == tuple(own[:n])), 0)
 
 

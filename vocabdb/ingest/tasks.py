@@ -113,7 +113,8 @@ def handling_of(context: RuleContext) -> dict[str, Any]:
 
 
 def _settings(context: RuleContext) -> dict[str, Any]:
-    model_files, config = context.model_files, context.sides.tokenizer_config
+    model_files = context.model_files
+    config = context.sides.tokenizer_config
     model_type = context.sides.document(MODEL_CONFIG).get("model_type")
     model_type = model_type if isinstance(model_type, str) else model_files.primary.details.architecture
     tokenizer_class = model_files.config.tokenizer_class

@@ -115,7 +115,8 @@ def encoding_of(name: str, loaded: Loaded, text: str, add_special_tokens: bool, 
     body = encoder.encode(text) if encoder else loaded.encode([text])[0]
     back = encoder.decode_words(body) if encoder else decoded(loaded, body)
     before, after = (loaded.bos_and_eos() if add_special_tokens else None) or ([], [])
-    ids, steps = before + body + after, encoder.steps(text) if encoder and trace else []
+    ids = before + body + after
+    steps = encoder.steps(text) if encoder and trace else []
     tokenizer = encoder.tokenizer if encoder else loaded.tokenizer or loaded.model.model_files.tokenizer
     tokens, values, kinds = spelled(tokenizer, ids)
     notes = [

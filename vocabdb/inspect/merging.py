@@ -168,7 +168,8 @@ def _rules(tokenizer: Tokenizer, pieces: set[str], prefix: str) -> tuple[RuleOf,
 
 def _by_pair(merges: pa.Table, pieces: set[str], prefix: str, label: Callable[[int, str], str]) -> RuleOf:
     is_usable = pc.and_(*(pc.is_in(side, pa.array(pieces)) for side in merges.columns))
-    ranks, by_pair = pc.indices_nonzero(is_usable).to_pylist(), {}
+    ranks = pc.indices_nonzero(is_usable).to_pylist()
+    by_pair = {}
     for rank, (left, right) in zip(ranks, map(dict.values, merges.filter(is_usable).to_pylist()), strict=True):
         result = left + right.removeprefix(prefix)
         by_pair[left, right] = Rule(rank, result, label(rank, result))

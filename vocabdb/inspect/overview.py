@@ -125,7 +125,8 @@ class Overview:
 
 def overview_of(model: Model, reader: Reader, check: Callable[[], Checked]) -> Overview:
     """Return the summary of `model` for `show`, calling `check` to run the rules only if no findings are stored."""
-    model_files, tokenizer = model.model_files, model.tokenizer
+    model_files = model.model_files
+    tokenizer = model.tokenizer
     stored = catalogue.stored_check(reader, model_files.key) if model.stored and model.file is None else None
     findings, handling = stored or check()
     templates = handling["templates"] or []

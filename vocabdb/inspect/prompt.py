@@ -82,7 +82,8 @@ def prompt_of(model: Model, loaded: Loaded, chat: dict[str, Any], template: str 
     """Render and tokenize `chat` as the loader in `loaded` does. `chat` must come from `variables_of`."""
     found, rendering = _untokenized(model, loaded, chat | ({TEMPLATE: template} if template else {}))
     ids = loaded.prompt_ids(found.text) if rendering.ids is None else rendering.ids
-    before, own = (loaded.bos_and_eos() or ([], []))[0], loaded.stops()
+    before = (loaded.bos_and_eos() or ([], []))[0]
+    own = loaded.stops()
     stops = {each.loader: each.ids for each in (*default_stops(model), *own)}
     doubts = filter(None, (*loaded.unexamined, *(each.doubt for each in own)))
     end = next((token.id for token in reversed(answer_ends(model))), None)
@@ -122,7 +123,8 @@ def masked_positions(rendering: Rendering, values: Sequence[builtins.bytes], kin
 
 
 def _untokenized(model: Model, loaded: Loaded | None, chat: dict[str, Any]) -> tuple[Prompt, Rendering]:
-    files, own = model.model_files, loaded.own_template if loaded else None
+    files = model.model_files
+    own = loaded.own_template if loaded else None
     source, notes = _source(model, own, chat)
     renderer = partial(loaded.render if loaded else partial(render_chats, files), now=datetime.now())
     found = renderer([chat])[0]
@@ -139,7 +141,8 @@ def _untokenized(model: Model, loaded: Loaded | None, chat: dict[str, Any]) -> t
 
 def _source(model: Model, own_template: str | None, chat: dict[str, Any]) -> tuple[str, list[str]]:
     """Return the name of the file or loader whose template renders `chat`, and any notes for the user on that file."""
-    names, name = [template.name for template in model.model_files.templates], chat.get(TEMPLATE)
+    names = [template.name for template in model.model_files.templates]
+    name = chat.get(TEMPLATE)
     if name and names and name not in names:
         hint = suggestion(name, names) or f" It has {', '.join(names)}."
         raise UsageError(f"{model.name} has no template named {name}.{hint}")

@@ -102,7 +102,9 @@ class Tokeniser:
 
     def __call__(self, function: str, models: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.Array:
         kind = _TYPES[function]
-        parts, places, done = [pa.nulls(1, kind)], np.zeros(len(models), np.int64), 1
+        parts = [pa.nulls(1, kind)]
+        places = np.zeros(len(models), np.int64)
+        done = 1
         with self._lock:
             names = models.unique().drop_null().to_pylist()
             short = self._excerpted(names, values) if function in ("encode", "token_count") else {}

@@ -54,7 +54,8 @@ def matrix_of(model: Model, name: str | None) -> TemplateMatrix:
     files = model.model_files
     if (template := template_named(files, name)) is None:
         raise CannotEncodeError(f"{model.name} has no chat template")
-    study, source = studied(files, template), with_unix_lines(template.template)
+    study = studied(files, template)
+    source = with_unix_lines(template.template)
     grid = grid_of(study, closing_markers(study.conversation, files.tokenizer))
     cells = [*(trigger.cell for trigger in study.triggers), *study.cells]
     chats = [json.loads(unmarked(json.dumps(cell.chat))) for cell in cells]
@@ -70,7 +71,8 @@ def matrix_of(model: Model, name: str | None) -> TemplateMatrix:
         )
     with suppress(CannotEncodeError):
         tried = _with_tokens(model, tried, renderings) if files.tokenizer else tried
-    names, error = [each.name for each in files.templates], study.failure.in_words if study.failure else None
+    names = [each.name for each in files.templates]
+    error = study.failure.in_words if study.failure else None
     return TemplateMatrix(template.name, template.file, source, names, tried, error)
 
 

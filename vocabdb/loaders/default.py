@@ -157,7 +157,8 @@ def standing_for(loaded: DefaultLoaded) -> Tokenizer:
     It is transformers' if releases 4 and 5 behave alike, or agree on other ids for ordinary words than the vocabulary
     file gives. Otherwise it is the file's.
     """
-    own, releases = loaded.built, [release.built for release in loaded.releases]
+    own = loaded.built
+    releases = [release.built for release in loaded.releases]
     if not releases or len({behaviour_key(each) for each in releases}) == 1:
         return releases[0] if releases else own
     texts = sorted(ORDINARY)

@@ -65,7 +65,8 @@ class Emulated(Loaded):
 
     def prompt_ids(self, text: str) -> list[int]:
         """Encode a rendered chat. For a GGUF, add the BOS as llama.cpp does, unless `text` already starts with it."""
-        before, ids = self.bos_and_eos()[0], self.encode([text])[0]
+        before = self.bos_and_eos()[0]
+        ids = self.encode([text])[0]
         return before + ids if self.built.format == "gguf" and ids[:1] != before[-1:] else ids
 
 
@@ -86,5 +87,6 @@ def render_chats(
     """
     if (template := template_for(model_files, chats[0])) is None:
         return [failed("unrendered", "it has no chat template")] * len(chats)
-    mark, roles = "\ufeff" if has_byte_order_mark(model_files, template) else "", role_tokens(model_files)
+    mark = "\ufeff" if has_byte_order_mark(model_files, template) else ""
+    roles = role_tokens(model_files)
     return apply_template(mark + template.template, [roles | dict(chat) for chat in chats], now, release, is_cached)

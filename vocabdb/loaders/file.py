@@ -45,7 +45,8 @@ class InOwnLibrary(Loaded):
     """A vocabulary file that is encoded directly by its native library: tokenizers, sentencepiece or tiktoken."""
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        path, read = folder_of(self.model) / self.model.model_files.primary.name, self.model.tokenizer
+        path = folder_of(self.model) / self.model.model_files.primary.name
+        read = self.model.tokenizer
         with library_errors(self.loader.name, f"refuses {path.name}"):
             return _ENCODERS[self.loader.name](path, read, texts)
 

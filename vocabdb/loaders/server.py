@@ -76,7 +76,8 @@ class Server:
         """Send a GET to `path`, or a POST if there is a JSON `request`, and return the reply."""
         import httpx2
 
-        content, deadline = bytearray(), time.monotonic() + process.SECONDS
+        content = bytearray()
+        deadline = time.monotonic() + process.SECONDS
         try:
             with self._client.stream("GET" if request is None else "POST", self.url + path, json=request) as response:
                 for chunk in response.iter_bytes():
@@ -127,4 +128,5 @@ class Served(Loader):
     is_real = True
 
     def __init__(self, server: Server, program: str) -> None:
-        self.server, self.name = server, f"{program} at {server.url}"
+        self.server = server
+        self.name = f"{program} at {server.url}"

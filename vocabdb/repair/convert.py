@@ -53,7 +53,8 @@ def convert(
     result = Converted(model.name, format, str(into))
     way_out = ""
     try:
-        original, file = original_of(model, library), model.model_files.primary.name
+        original = original_of(model, library)
+        file = model.model_files.primary.name
         if original.name != file:
             way_out = f" The source is {original.name}; to keep the ids of {file} itself, name it as the target."
         conversion = _Conversion(original.model_files, original.tokenizer, format, loaders, allow_loss)
@@ -177,7 +178,8 @@ class _Conversion:
             yield from ways
 
     def _verify(self, files: Files) -> _Attempt:
-        written, attempt = Draft(files).model_files, _Attempt(files=files)
+        written = Draft(files).model_files
+        attempt = _Attempt(files=files)
         if written.tokenizer is None:
             return _Attempt(failures=[f"The file cannot be read back: {written.problems[:1]}."])
         attempt.failures += self._lost_tokens(written.tokenizer)
@@ -279,7 +281,8 @@ class _Conversion:
         return str(library), [ids if added.isdisjoint(wanted) else own.encode([text])[0] for text, wanted, ids in rows]
 
     def _around_added_tokens(self, own: Loaded) -> list[str]:
-        chat, added = conversation_of(self.model_files), self.source.added_tokens
+        chat = conversation_of(self.model_files)
+        added = self.source.added_tokens
         texts = [*([chat.prompt] if chat else ()), *texts_around(token.token for token in (*added[:3], *added[-3:]))]
         found = clearest(between(texts, self._meant.encode(texts), own.encode(texts)))
         words = "The test texts hold no special token. Beside an added token, this format treats whitespace differently"

@@ -61,7 +61,9 @@ class FixPlan:
         return self._replaced(result) if into is None else self._copied(result)
 
     def _copied(self, result: Fixed) -> Fixed:
-        source, draft, folder = self._source, self._draft, Path(result.into)
+        source = self._source
+        draft = self._draft
+        folder = Path(result.into)
         require_free(folder, [*draft.contents, *source.others])
         require_harmless(folder, draft)
         source.require_same_headers()
@@ -133,7 +135,8 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
 
 
 def _result(model: Model, folder: Path, source: Source, work: Steps, after: CheckResult) -> Fixed:
-    draft, waiting = work.draft, [found for found in work.wanted(after) if work.waits_for_trust(found)]
+    draft = work.draft
+    waiting = [found for found in work.wanted(after) if work.waits_for_trust(found)]
     left = [found for found in planned(after) if found.severity != "note" and found not in waiting]
     formats = {file.name: file.format for file in draft.model_files.files}
     return Fixed(

@@ -48,7 +48,8 @@ def original_of(model: Model, library: Loader | None) -> Original:
         raise model.unreadable()
     model = _undisputed(model) if library is None else model
     source = (library or DefaultLoader()).load(model).require(model)
-    own, file = source.tokenizer or model.tokenizer, model.model_files.primary.name
+    own = source.tokenizer or model.tokenizer
+    file = model.model_files.primary.name
     if library is not None:
         if not isinstance(source, Emulated):
             raise InexpressibleError(f"{library} cuts text in a way that no file describes.")
@@ -102,7 +103,8 @@ def mismatch(meant: Tokenizer, other: Tokenizer) -> tuple[str, bool] | None:
 
 def _nearest_to_encode(model: Model, candidates: dict[str, Tokenizer]) -> str:
     loaded = DefaultLoader().load(model)
-    wanted, ends = loaded.encode(_TEXTS), loaded.bos_and_eos()
+    wanted = loaded.encode(_TEXTS)
+    ends = loaded.bos_and_eos()
 
     def misses(name: str) -> tuple[bool, int]:
         found = build_excerpt(candidates[name], _TEXTS).encode_each(_TEXTS)
@@ -119,7 +121,8 @@ def _undisputed(model: Model) -> Model:
     findings = run_rules(RuleContext(model.model_files), choose_rules(_DISPUTES)).findings
     disputed = next((found for found in findings if found.severity == "error"), None)
     if disputed and model.file is None:
-        files, separator = disputed.files, "/" if Path(model.name).is_dir() else ":"
+        files = disputed.files
+        separator = "/" if Path(model.name).is_dir() else ":"
         vocabularies = (file.name for file in model.model_files.files if file.tokenizer and file.name in files)
         targets = " or ".join(model.name.rstrip("/") + separator + name for name in vocabularies)
         way_out = f"Name the file to convert, which the weights must match: {targets}. Or" if targets else "First"

@@ -76,7 +76,8 @@ class Proof:
         return self.trust.model.model_files.tokenizer if self.trust.model else next(filter(None, own), None)
 
     def _require_unmoved(self) -> None:
-        old, new = self.source.tokenizer, self.draft.tokenizer
+        old = self.source.tokenizer
+        new = self.draft.tokenizer
         rows = drop_ids(old.vocabulary.table, old.hidden_ids)
         kept = new.tokens["bytes"].take(pc.index_in(rows["id"], new.tokens["id"]))
         moved = rows.filter(pc.not_equal(rows["bytes"], kept).fill_null(True))
@@ -101,7 +102,8 @@ class Proof:
         if tokenizer.format == "sentencepiece":  # it leaves control tokens to the class
             names = [token.token for token in tokenizer.layer if token.declared_in != "sentencepiece" and token.token]
             texts = [text for text in texts if not any(name in text for name in names)]
-        own, library = replace(self._copy, file=file).file_alone(), OwnLibrary(tokenizer.format)
+        own = replace(self._copy, file=file).file_alone()
+        library = OwnLibrary(tokenizer.format)
         self._verdict.judge(library, compare(library.load(own), [File().load(own)], texts).differences, tokenizer)
 
     def _as_trusted(self) -> None:
@@ -109,7 +111,9 @@ class Proof:
 
         Texts that encode to an added token are skipped, since the trusted file may lack that token.
         """
-        trusted, own, texts = self._trusted, self.draft.tokenizer, sorted(ORDINARY)
+        trusted = self._trusted
+        own = self.draft.tokenizer
+        texts = sorted(ORDINARY)
         if trusted is None or self.is_partial or trusted.settings.cannot_encode or own.settings.cannot_encode:
             return
         found = (File() if own.format == "gguf" else DefaultLoader()).load(self._copy).encode(texts)
@@ -174,7 +178,8 @@ def _mismatches(loader: Transformers, model: Model, name: str, cells: Sequence[C
 
     The prompt, whether rendering fails, and the assistant mask are compared. `name` selects the chat template.
     """
-    loaded, chats = loader.load(model), [cell.chat | {TEMPLATE: name} for cell in cells]
+    loaded = loader.load(model)
+    chats = [cell.chat | {TEMPLATE: name} for cell in cells]
     if not isinstance(loaded, Loaded) or not chats:
         return
     expected = render_chats(model.model_files, chats, datetime.now(), loader.version)

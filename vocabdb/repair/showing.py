@@ -40,7 +40,8 @@ def template_diffs(old: ModelFiles, new: ModelFiles) -> str:
 
     In the diff of the file itself, such a template is a single long line.
     """
-    lines, before = [""], {each.name: each.template for each in old.templates}
+    lines = [""]
+    before = {each.name: each.template for each in old.templates}
     for each in new.templates:
         if before.get(each.name, each.template) != each.template and not is_template_file(each.file):
             hunks = [*_hunks(*map(template_lines, (before[each.name], each.template)))][:_MOST_LINES]
@@ -95,7 +96,8 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
             yield from (*(f"-{line}" for line in ours[:10]), "-…", *(f"+{line}" for line in theirs[:10]), "+…")
             continue
         for group in difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_grouped_opcodes(2):
-            (_, a, _, b, _), (_, _, a_end, _, b_end) = group[0], group[-1]
+            (_, a, _, b, _) = group[0]
+            (_, _, a_end, _, b_end) = group[-1]
             yield f"@@ -{start + a + 1},{a_end - a} +{new_start + b + 1},{b_end - b} @@"
             for tag, i, i_end, j, j_end in group:
                 yield from (f"{' ' if tag == 'equal' else '-'}{line}" for line in ours[i:i_end])
@@ -113,7 +115,8 @@ def _without_shared_end(old: list[str], new: list[str]) -> tuple[list[str], list
 
 
 def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int, int]]:
-    places, counts = {line: position for position, line in enumerate(new)}, Counter(old) + Counter(new)
+    places = {line: position for position, line in enumerate(new)}
+    counts = Counter(old) + Counter(new)
     anchors = [(i, places[line]) for i, line in enumerate(old) if counts[line] == 2 and line in places]
     start = new_start = 0
     for end, new_end in [*anchors, (len(old), len(new))]:

@@ -150,7 +150,8 @@ class Steps:
         return trusted.pop() if len(trusted) == 1 else found.edit
 
     def _try(self, found: PlannedFinding, edit: Edit) -> CheckResult | None:
-        old, before = dict(self.draft.contents), self.draft.model_files
+        old = dict(self.draft.contents)
+        before = self.draft.model_files
         try:
             edit(self.draft)
             after = self._checked_after(found, before)

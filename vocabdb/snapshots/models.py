@@ -71,7 +71,8 @@ class _Merger:
 
     def merge(self, theirs: list[Row]) -> None:
         """Merge `theirs`, a snapshot's revisions of one model, into the store, under a new name if need be."""
-        model, origins = theirs[0]["model"], {row["origin"] for row in theirs}
+        model = theirs[0]["model"]
+        origins = {row["origin"] for row in theirs}
         names = list(_names_for(_latest(theirs)))
         known = [*names, theirs[0]["bare"]]
         name = next((name for name in known if any(row["origin"] in origins for row in self._own[name])), None)

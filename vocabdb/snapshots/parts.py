@@ -82,7 +82,8 @@ class PartTaker:
         return bool(self._bench.column(f"FROM missing EXCEPT SELECT {KEY_OF[table]} FROM their_{table} LIMIT 1"))
 
     def _take_small(self, table: str, with_seen: bool) -> None:
-        bench, is_wanted = self._bench, f"{KEY_OF[table]} IN (FROM missing)"
+        bench = self._bench
+        is_wanted = f"{KEY_OF[table]} IN (FROM missing)"
         if table == "readings":
             identity = identity_of(table)
             is_wanted = f"content_key IN (FROM needed) AND {identity} NOT IN (SELECT {identity} FROM own_readings)"
@@ -101,7 +102,8 @@ class PartTaker:
             )
 
     def _take_large(self, table: str) -> None:
-        bench, missing = self._bench, set(self._bench.column("FROM missing"))
+        bench = self._bench
+        missing = set(self._bench.column("FROM missing"))
         entries = [entry for entry in self._index.of(table) if not missing.isdisjoint(entry.keys)]
         holders = Counter(key for entry in entries for key in entry.keys)
         self._refuse_any([key for key in holders if holders[key] > 1], f"has the same data in two files of `{table}`:")
@@ -112,6 +114,7 @@ class PartTaker:
             short = [row["key"] for row in sizes if counts.get(row["key"], 0) != row["size"]]
             self._refuse_any(short, f"has too few or too many rows of `{table}` for the vocabulary")
         for entry in entries:
-            is_whole, path = missing.issuperset(entry.keys), self._staging.path(entry)
+            is_whole = missing.issuperset(entry.keys)
+            path = self._staging.path(entry)
             files = [self._staging.adopt(entry)] if is_whole else bench.write_part_of(table, path, missing)
             bench.writer.add_files(table, files)

@@ -64,7 +64,9 @@ _NEWER = {
 def pull(
     writer: Writer, source: Source, index: Index, progress: Progress | None, notify: Callable[[str], None]
 ) -> Pulled:
-    result, started_at, state = Pulled(writer.manifest.next_run), now(), writer.manifest.state
+    result = Pulled(writer.manifest.next_run)
+    started_at = now()
+    state = writer.manifest.state
     writer.manifest.next_run += 1
     before = state.setdefault("pulled", {}).get(index.publisher, {})
     seen_hashes = set(before.get("files", ()))
@@ -107,7 +109,8 @@ def pull(
 
 
 def _merge(bench: Workbench, taker: PartTaker, index: Index, result: Pulled) -> None:
-    state, had_checks = bench.writer.manifest.state, bool(bench.files("checks"))
+    state = bench.writer.manifest.state
+    had_checks = bool(bench.files("checks"))
     for table in _LISTS:
         taker.stage(table, with_seen=True)
     merge_models(bench, result)

@@ -77,7 +77,8 @@ class Staging:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _fetch_one(self, entry: Entry) -> dict[str, int]:
-        path, place = self.path(entry), self.source.place(entry.path)
+        path = self.path(entry)
+        place = self.source.place(entry.path)
         # What an earlier try left may be what is wrong.
         tries = 1 + path.exists()
         if not any(self._completes(entry, path) for _ in range(tries)):

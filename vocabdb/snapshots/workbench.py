@@ -115,7 +115,8 @@ def _first(batches: Iterator[pa.Table], most: float) -> Iterator[pa.Table]:
 
 
 def _rows_with(path: Path, name: str, keys: pa.Array) -> Iterator[pa.Table]:
-    table, gathered = TABLES[name], []
+    table = TABLES[name]
+    gathered = []
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
             is_wanted = pc.is_in(file.read_row_group(group, [KEY_OF[name]])[0], keys)
@@ -133,7 +134,8 @@ def rows_by_key(path: Path, table: str) -> dict[str, int]:
 
     The rows are read, since the file's own statistics may lie.
     """
-    column, counts = KEY_OF[table], Counter[str]()
+    column = KEY_OF[table]
+    counts = Counter[str]()
     with pq.ParquetFile(path, read_dictionary=[column]) as file:
         for group in range(file.num_row_groups):
             for chunk in file.read_row_group(group, [column], use_threads=False)[0].chunks:

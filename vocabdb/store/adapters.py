@@ -48,7 +48,8 @@ def stale_adapters(reader: Reader, limit: int) -> list[tuple[Repo, str, dict[str
     """
     adapters = []
     for row in reader.dicts(_STALE, [limit]):
-        base, facts = row.pop("base"), json.loads(row.pop("facts"))
+        base = row.pop("base")
+        facts = json.loads(row.pop("facts"))
         adapters.append((Repo.from_row(row), base, facts))
     return adapters
 

@@ -117,7 +117,8 @@ def rewrite(
     require_intact(root, [*files, *retired])
     batches = sorted_rows(root, table, files, retired) if table.order else row_groups(root, files)
     if keep is not None:
-        column, kept = keep[0], pa.array(list(keep[1]), pa.string())
+        column = keep[0]
+        kept = pa.array(list(keep[1]), pa.string())
         batches = (rows.filter(pc.is_in(rows[column], kept)) for rows in batches)
     merged = write_rows(root, table, batches, level)
     manifest.tables[table.name] = [file for file in manifest.files(table.name) if file not in files] + merged

@@ -99,7 +99,8 @@ class Connection:
         self._data = {name: f'CREATE VIEW "{name}" AS {view.query}' for name, view in views.items()}
         self._made: set[str] = set()
         self._lock = threading.Lock()
-        self._folder, self._files = str(root / DATA_FOLDER), [view.path for view in views.values()]
+        self._folder = str(root / DATA_FOLDER)
+        self._files = [view.path for view in views.values()]
 
     @cached_property
     def _connection(self) -> "DuckDBPyConnection":

@@ -124,7 +124,8 @@ def checksum(document: dict[str, Any]) -> str:
 def write_manifest(root: Path, manifest: Manifest) -> None:
     """Replace the store's manifest.json atomically: after a crash the folder holds either the old one or the new."""
     document = {"format_version": FORMAT_VERSION, "checksum": checksum(vars(manifest)), **vars(manifest)}
-    text, draft = json.dumps(document, default=vars, indent=1), root / _DRAFT_NAME
+    text = json.dumps(document, default=vars, indent=1)
+    draft = root / _DRAFT_NAME
     draft.write_text(text, encoding="utf-8")
     for path in (draft, root / DATA_FOLDER):
         sync_to_disk(path)

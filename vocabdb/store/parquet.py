@@ -70,7 +70,8 @@ def pack_rules(key: str, charsmap: bytes) -> Pack:
 
 
 def _pack(name: str, key: str, rows: pa.Table) -> Pack:
-    table, sink = TABLES[name], pa.BufferOutputStream()
+    table = TABLES[name]
+    sink = pa.BufferOutputStream()
     rows = rows.append_column(table.part_key, pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [key]))
     with parquet_writer(sink, table) as writer:
         writer.write_table(rows.select(arrow_schema(table).names), row_group_size=table.row_group_rows)

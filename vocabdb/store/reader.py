@@ -61,7 +61,8 @@ class Reader:
         views: Mapping[str, DataView] | None = None,
     ) -> None:
         self.root = root
-        self._tokenise, self._views = tokenise, views or {}
+        self._tokenise = tokenise
+        self._views = views or {}
         self._manifest = manifest
         self._connection: Connection | None = None
         self._stamp: tuple[int, ...] = ()
@@ -82,7 +83,8 @@ class Reader:
                 stamp = ()
             if self._connection is None or stamp != self._stamp:
                 manifest = self._manifest or read_manifest(self.root)
-                self._connection, self._stamp = Connection(self.root, manifest, self._tokenise, self._views), stamp
+                self._connection = Connection(self.root, manifest, self._tokenise, self._views)
+                self._stamp = stamp
             return self._connection
 
     def close(self) -> None:
@@ -238,7 +240,8 @@ def _words(query: str) -> list[str]:
     """Return the lower-cased tokens of a SQL query as DuckDB splits it, without comments. Strings keep their quotes."""
     import duckdb
 
-    content, tokens = query.encode(), duckdb.tokenize(query)
+    content = query.encode()
+    tokens = duckdb.tokenize(query)
     ends = [start for start, _ in tokens[1:]] + [len(content)]
     return [
         content[start:end].decode(errors="replace").strip().lower()

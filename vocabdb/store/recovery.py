@@ -74,7 +74,8 @@ def _from_files(root: Path) -> Manifest:
     for path in own_files(root):
         with suppress(pa.ArrowInvalid):  # a killed writer's unfinished file
             rows = pq.read_metadata(path).num_rows
-            name, size = str(table_of(path.name)), path.stat().st_size
+            name = str(table_of(path.name))
+            size = path.stat().st_size
             version = version_of_file(name, path)
             found[name].append(DataFile(path.name, rows, size, sha256_of(path), format_version=version))
     manifest = Manifest()

@@ -65,7 +65,8 @@ class Repo:
         return self.settled("queued", self.state if self.state in ("stored", "inherited", "no-tokenizer") else None)
 
     def failed(self, reason: str) -> "Repo":
-        attempts, retry_at = self.attempts + 1, None
+        attempts = self.attempts + 1
+        retry_at = None
         if reason in PASSING_REASONS:
             hours = 2 ** min(attempts, 16) if self.attempts else 0
             retry_at = now() + min(timedelta(hours=hours), _LONGEST_PASSING_WAIT)

@@ -40,9 +40,11 @@ def find_query(text: str, mode: Mode, model: str | None = None) -> str:
 
     Exact and hex searches use the index of tokens by their bytes.
     """
-    source, conditions = "tokens", [token_condition(text, mode)]
+    source = "tokens"
+    conditions = [token_condition(text, mode)]
     if mode in ("exact", "hex"):
-        source, conditions = f"find_bytes(from_hex('{_wanted(text, mode).hex()}'))", ["true"]
+        source = f"find_bytes(from_hex('{_wanted(text, mode).hex()}'))"
+        conditions = ["true"]
     conditions += [] if model is None else [f"model = {sql_string(model)}"]
     columns = "model, id, token, bytes, text, kind"
     return f"SELECT {columns} FROM {source} WHERE {' AND '.join(conditions)} ORDER BY model, id"

@@ -131,7 +131,8 @@ def salvage(root: Path, broken: Broken) -> Iterator[Part]:
 
 
 def _readable_parts(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
-    column, groups = str(TABLES[table].part_key), []
+    column = str(TABLES[table].part_key)
+    groups = []
     with suppress(*_UNPARSABLE), pq.ParquetFile(path) as pack:
         for index in range(pack.num_row_groups):
             with suppress(*_UNPARSABLE):

@@ -95,14 +95,16 @@ class Writer:
             except DamagedError as error:
                 self._notify(str(error))
         self.publish()
-        fresh, self._fresh = self._fresh, []
+        fresh = self._fresh
+        self._fresh = []
         if compaction.compact_tiers(self.root, self.manifest, fresh, self._notify):
             self.publish()
 
     def flush(self) -> None:
         """Write the buffered rows to Parquet files, which readers do not see until the commit."""
         self._fresh += [file for files in self._packs.values() for file in files]
-        written, self._packs = self._packs, defaultdict(list)
+        written = self._packs
+        self._packs = defaultdict(list)
         for name, rows in self._rows.items():
             table = TABLES[name]
             in_order = pa.Table.from_pylist(rows, arrow_schema(table)).sort_by([(c, "ascending") for c in table.order])

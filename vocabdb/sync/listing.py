@@ -74,7 +74,8 @@ def covered_from(scope: Scope, state: dict[str, Any]) -> datetime | None:
 
 
 def _scan(client: HubClient, scope: Scope, mark: Mark, scan: Mark) -> Iterator[tuple[list[Entry], Mark]]:
-    until, started_at = datetime.fromisoformat(scan["until"]), datetime.now(UTC)
+    until = datetime.fromisoformat(scan["until"])
+    started_at = datetime.now(UTC)
     pages = (
         client.pages(f"{client.endpoint}{scan['cursor']}")
         if scan["cursor"]
@@ -173,7 +174,8 @@ def metadata_in(entry: Entry) -> RepoMetadata:
 
 
 def _as_listed(old: Repo | None, entry: Entry) -> Repo:
-    is_disabled, hub_id = bool(entry.get("disabled")), str(entry["_id"]) if entry.get("_id") else None
+    is_disabled = bool(entry.get("disabled"))
+    hub_id = str(entry["_id"]) if entry.get("_id") else None
     if old is not None and old.sha is not None and old.sha == entry.get("sha"):
         is_back = old.state == "renamed" or old.reason in ("deleted", "not-found")
         is_opened = (old.reason == "gated" and entry.get("gated") is False) or (

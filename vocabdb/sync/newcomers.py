@@ -41,12 +41,11 @@ def newcomers_of(reader: Reader, resolver: Resolver, run: int) -> Newcomers:
         family = [*members]
         for position, token_set in enumerate(family):
             if token_set["is_known"]:
-                kind, base = "copy", token_set["model"]
+                kind = "copy"
+                base = token_set["model"]
             elif position:
-                kind, base = (
-                    "extension",
-                    _add_extension(found, reader, token_set, family[: min(position, _BASES_TRIED)]),
-                )
+                kind = "extension"
+                base = _add_extension(found, reader, token_set, family[: min(position, _BASES_TRIED)])
             else:
                 kind, base = _add_vocabulary(found, resolver, token_set, _relatives(reader, token_set, run))
             for model in token_set["new_models"]:

@@ -147,7 +147,8 @@ class Nightly:
 
         Only whether there was a token is saved, never the token itself.
         """
-        state, has_token = self._run.writer.manifest.state, get_token() is not None
+        state = self._run.writer.manifest.state
+        has_token = get_token() is not None
         if has_token and state.get("had_token") is False:
             save_repos(self._run.writer, (repo.requeued() for repo in shut_out_repos(self._reader)))
         state["had_token"] = has_token
@@ -178,7 +179,9 @@ class Nightly:
             self._fail(name, "tokenizer-removed")
 
     def _work_queue(self) -> None:
-        key, budget, in_turn = self._scope.key, self._budget, bool(self._scope.repos)
+        key = self._scope.key
+        budget = self._budget
+        in_turn = bool(self._scope.repos)
         total = self._done + min(count_due(self._reader, key, self._started_at), budget.repos_left)
         while batch := due_repos(self._reader, key, self._started_at, min(_BATCH, budget.repos_left), in_turn):
             budget.repos_left -= len(batch)
@@ -251,7 +254,8 @@ def _named_precisely(failure: Failure, repo: Repo) -> Failure:
 
 def _after(repo: Repo, found: RepoCommit | None, has_models: bool, failures: list[Failure]) -> Repo:
     if found is not None:
-        seen, is_unchanged = found.provenance, _is_unchanged(repo, found)
+        seen = found.provenance
+        is_unchanged = _is_unchanged(repo, found)
         repo = replace(
             repo,
             sha=seen.revision,

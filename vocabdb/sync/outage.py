@@ -47,7 +47,8 @@ class OutageWatch:
 
     def _judge(self) -> None:
         self._run.commit()
-        suspects, self._suspects = self._suspects, []
+        suspects = self._suspects
+        self._suspects = []
         faults = [failure for _, failure in suspects if failure.reason in PASSING_REASONS]
         controls = sound_repos(self._run.writer.reader, (repo.repo for repo, _ in suspects), _CONTROLS)
         refusals = []

@@ -41,7 +41,8 @@ class Twins:
 
 
 def twins_by_band(tokenizer: Tokenizer, rows: int) -> list[Twins]:
-    table, end = tokenizer.used_tokens, min(rows, tokenizer.highest_id + 1)
+    table = tokenizer.used_tokens
+    end = min(rows, tokenizer.highest_id + 1)
     tokens = zip(*(table[column].to_pylist() for column in ("text", "id", "kind")), strict=True)
     words = {
         text: i
@@ -65,7 +66,8 @@ def _ranked_pairs(words: dict[str, int]) -> Iterator[tuple[int, Pair]]:
     """
     for text, token_id in words.items():
         word = text.strip(" ")
-        is_long, is_cased = len(word) >= 5, word.lower() != word
+        is_long = len(word) >= 5
+        is_cased = word.lower() != word
         twins = [(0 + (not is_long), text.lower())] if is_cased else []
         twins += [(2 + 2 * (not is_long), word)] if word != text else []
         twins += [(3 + 2 * (not is_long) + (word == text), text.replace(word, word[:-1]))]

@@ -93,7 +93,8 @@ class UnusedRowBaseline:
         return [each for position, each in enumerate(suspects) if position < most or each.is_untrained]
 
     def _named(self, found: dict[int, tuple[float, str]]) -> list[Suspect]:
-        names, fillers = self.tokenizer.rows_at(found), {t.id for t in self.tokenizer.layer if t.is_filler}
+        names = self.tokenizer.rows_at(found)
+        fillers = {t.id for t in self.tokenizer.layer if t.is_filler}
         ordered = sorted(names.keys() - fillers, key=lambda token_id: (found[token_id][0], token_id))
         return [
             Suspect(i, names[i]["token"], round(found[i][0], 4), found[i][1], found[i][1] != _NEAR) for i in ordered

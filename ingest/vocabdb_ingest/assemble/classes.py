@@ -75,6 +75,7 @@ def _measured(name: str, release: ReleaseFacts, cls: TokenizerClass) -> Profile:
         return Profile(name)
     # A class may write its own token into the template, where a config means its role.
     role_of: dict[str, str] = {cls.roles[role]: role for role in ("bos", "eos", "cls", "sep") if role in cls.roles}
-    items, middle = tuple(role_of.get(item, str(item)) for item in bos_and_eos), bos_and_eos.index(TEXT)
+    items = tuple(role_of.get(item, str(item)) for item in bos_and_eos)
+    middle = bos_and_eos.index(TEXT)
     is_bert = cls.sets_case and cls.roles.get("cls") == "[CLS]"
     return Profile(name, cls.roles, items[:middle], items[middle + 1 :], cls.src_lang or "", is_bert)

@@ -62,7 +62,8 @@ class Memory:
 def fetch_folder(folder: Folder, memory: Memory | None = None) -> FetchedFolder:
     if folder.error is not None:
         return FetchedFolder((), (Problem("", "unreadable", folder.error),))
-    memory, selection = memory or Memory(), select_files(folder)
+    memory = memory or Memory()
+    selection = select_files(folder)
     files, problems = [], []
     for file in selection.readable:
         try:
@@ -76,7 +77,8 @@ def fetch_folder(folder: Folder, memory: Memory | None = None) -> FetchedFolder:
     try:
         weights = find_embedding_rows(selection.weights, memory.measured)
     except OverLimitWeightsError as error:
-        weights, problems = None, [*problems, error.problem]
+        weights = None
+        problems = [*problems, error.problem]
     problems += _shard_problems(files, folder)
     return FetchedFolder(tuple(files), tuple(problems), folder.named, weights, folder.is_partial)
 

@@ -38,7 +38,8 @@ def read_folder(folder: Folder) -> list[ModelFiles]:
 
 def parse_folder(folder: FetchedFolder) -> tuple[list[ParsedFile], FetchedFolder]:
     """Parse the files of `folder`. Return the parsed files, and `folder` with a Problem added for each that failed."""
-    files, problems = [], list(folder.problems)
+    files = []
+    problems = list(folder.problems)
     for file in folder.files:
         try:
             files.append(_parse(file))
@@ -48,7 +49,8 @@ def parse_folder(folder: FetchedFolder) -> tuple[list[ParsedFile], FetchedFolder
 
 
 def _parse(file: FetchedFile) -> ParsedFile:
-    content, identity = file.content, file.identity
+    content = file.content
+    identity = file.identity
     if isinstance(content, ParsedFile):
         return replace(content, name=file.name)
     if identity.git_id is None and len(content) == identity.size:

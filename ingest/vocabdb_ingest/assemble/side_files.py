@@ -171,7 +171,8 @@ class SideFiles:
         return rows if type(rows) is int and 0 < rows < 2**30 else 0
 
     def config(self) -> Config:
-        own, model = self.tokenizer_config, self.text_config
+        own = self.tokenizer_config
+        model = self.text_config
         flags = ("clean_up_tokenization_spaces", "add_bos_token", "add_eos_token", "add_prefix_space")
         return Config(
             tokenizer_class=_string(own.get("tokenizer_class")) or _string(model.get("tokenizer_class")),

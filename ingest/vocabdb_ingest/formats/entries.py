@@ -86,7 +86,9 @@ class Entries:
         """
         rows = self.table.select(["id", "token", "score"]).take(positions_of(self.table, kinds))
         for row in rows.to_pylist():
-            token_id, token, kind = row["id"], row["token"], kinds[row["id"]]
+            token_id = row["id"]
+            token = row["token"]
+            kind = kinds[row["id"]]
             value = self.scheme.matched_bytes(token) if kind == "added" else token.encode()
             is_added = declared_in is not None and kind != "unused"
             self.layer[token_id] = LayerToken(

@@ -82,7 +82,8 @@ class _Cursor:
         return [self._array(depth + 1) for _ in range(count)]
 
     def _array(self, depth: int) -> list[Any]:
-        element_type, count = self.u32(), self.size()
+        element_type = self.u32()
+        count = self.size()
         limits.TOKEN_COUNT.enforce(count)
         return self.values(element_type, count, depth)
 
@@ -93,14 +94,20 @@ def read_header(stream: IO[bytes]) -> Header:
     tensor_count, key_count = cursor.size(), cursor.size()
     if max(tensor_count, key_count) > _MAX_KEYS_OR_TENSORS:
         raise malformed(f"the GGUF header claims {key_count:,} keys and {tensor_count:,} tensors")
-    values, spans, repeated, first = {}, {}, [], cursor.position
+    values = {}
+    spans = {}
+    repeated = []
+    first = cursor.position
     types: dict[str, int] = {}
     for _ in range(key_count):
-        start, name = cursor.position, cursor.name()
+        start = cursor.position
+        name = cursor.name()
         repeated += [name] if name in types else []
         types[name] = cursor.u32()
         values[name], spans[name] = cursor.values(types[name], 1)[0], (start, cursor.position)
-    shapes, places, entries = {}, {}, (first, cursor.position)
+    shapes = {}
+    places = {}
+    entries = (first, cursor.position)
     for _ in range(tensor_count):
         name = cursor.name()
         shapes[name], places[name] = _read_shape(cursor), (cursor.u32(), cursor.numbers("Q", 1)[0])

@@ -21,7 +21,8 @@ def new_gguf(
     `entries` are more key-value pairs, as raw bytes copied from another GGUF. `tensors` gives the shapes of F32 tensors
     by name, each of which must fill a multiple of 32 bytes.
     """
-    listed, offset = [], 0
+    listed = []
+    offset = 0
     for name, shape in (tensors or {}).items():
         spelled = name.encode()
         layout = f"<Q{len(spelled)}sI{len(shape)}QIQ"

@@ -117,9 +117,11 @@ def _unknown_fields(message: Any) -> list[int]:
 def _columns(model: Any, content: bytes) -> tuple[list[str], list[float], dict[int, int]]:
     """Return a SentencePiece model's pieces, their scores, and a map from position to type for those not NORMAL."""
     columns = _columns_message().FromString(content).pieces
-    tokens, scores = columns.piece[:], columns.score[:]
+    tokens = columns.piece[:]
+    scores = columns.score[:]
     if not len(model.pieces) == len(tokens) == len(scores):  # some piece leaves a field to its default
-        tokens, scores = [piece.piece for piece in model.pieces], [piece.score for piece in model.pieces]
+        tokens = [piece.piece for piece in model.pieces]
+        scores = [piece.score for piece in model.pieces]
     if {*map(type, tokens)} - {str}:
         raise malformed("a piece is not valid UTF-8")
     # A type that is left out has no place in its column. Pieces that state one come first, or nearly.
@@ -143,7 +145,8 @@ def _columns_message() -> Any:
     """
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-    file, field = descriptor_pb2.FileDescriptorProto(name="columns"), descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="columns")
+    field = descriptor_pb2.FieldDescriptorProto
     columns = file.message_type.add(name="Columns")
     kinds = {"piece": field.TYPE_STRING, "score": field.TYPE_FLOAT, "type": field.TYPE_INT32}
     for number, (name, kind) in enumerate(kinds.items(), 1):

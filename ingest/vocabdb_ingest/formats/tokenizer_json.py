@@ -193,7 +193,8 @@ def _space_mark(pipeline: Pipeline) -> str:
     The decoder is the most reliable witness, so the stages are searched from last to first.
     """
     for stage in reversed(pipeline.stages):
-        content, pattern = stage.config.get("content"), stage.pattern or ""
+        content = stage.config.get("content")
+        pattern = stage.pattern or ""
         if stage.type == "Metaspace":
             return str(stage.config.get("replacement", "▁"))
         if stage.type == "CTC":

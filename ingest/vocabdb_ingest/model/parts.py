@@ -39,7 +39,8 @@ _NAMED = """Latin Han Cyrillic Arabic Hangul Hiragana Katakana Greek Hebrew Thai
 Telugu Kannada Malayalam Gujarati Gurmukhi Oriya Sinhala Khmer Lao Myanmar Tibetan Georgian Armenian Ethiopic
 Mongolian Bopomofo Syriac Thaana Cherokee Canadian_Aboriginal Tifinagh Nko Yi Coptic Runic Braille"""
 SCRIPTS = ("Common", *_NAMED.split(), "Other")
-_COMMON, _OTHER = 0, len(SCRIPTS) - 1
+_COMMON = 0
+_OTHER = len(SCRIPTS) - 1
 SKETCH_SIZE = 128
 
 
@@ -95,7 +96,8 @@ class Part:
         return self.source() if callable(self.source) else self.source
 
     def replace_rows(self, packed: Packed) -> None:
-        self.source, self.is_new = packed, False
+        self.source = packed
+        self.is_new = False
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
@@ -168,7 +170,8 @@ def _vocabulary(key: str, entries: pa.Table) -> Vocabulary:
 @cached(LRUCache(_TOKENS_KEPT, lambda facts: len(facts.text) + 1), columns_key, Lock())
 def _byte_facts(values: pa.Table) -> _ByteFacts:
     text = text_or_null(one_array(values["bytes"]))
-    script, hashes = scripts_of(text), hashes_of(values["bytes"])
+    script = scripts_of(text)
+    hashes = hashes_of(values["bytes"])
     in_order = np.sort(hashes)
     counts = tuple(ScriptCount(count["values"], count["counts"]) for count in pc.value_counts(script).to_pylist())
     may_repeat = pc.is_in(pa.array(hashes), pa.array(in_order[1:][np.diff(in_order) == 0]))
@@ -181,7 +184,8 @@ def vocabulary_key(tokens: pa.Table) -> str:
 
 def positions_of(tokens: pa.Table, ids: Iterable[int]) -> NDArray[np.intp]:
     """Return the row numbers, ascending, at which `ids` occur in the id-sorted table `tokens`. Skip absent ids."""
-    wanted, held = np.array(sorted({i for i in ids if 0 <= i < 2**31}), np.int32), tokens["id"].to_numpy()
+    wanted = np.array(sorted({i for i in ids if 0 <= i < 2**31}), np.int32)
+    held = tokens["id"].to_numpy()
     starts, ends = np.searchsorted(held, wanted, "left"), np.searchsorted(held, wanted, "right")
     return starts[starts < ends]
 
@@ -189,7 +193,8 @@ def positions_of(tokens: pa.Table, ids: Iterable[int]) -> NDArray[np.intp]:
 def drop_ids(tokens: pa.Table, ids: Iterable[int]) -> pa.Table:
     """Return the id-sorted table `tokens` without the rows whose id is in `ids`."""
     dropped = positions_of(tokens, ids)
-    starts, ends = np.append(0, dropped + 1), np.append(dropped, len(tokens))
+    starts = np.append(0, dropped + 1)
+    ends = np.append(dropped, len(tokens))
     kept = np.column_stack([starts, ends - starts])[starts < ends]
     if 0 < len(kept) <= _MOST_SLICES:  # slices copy nothing
         return pa.concat_tables([tokens.slice(start, length) for start, length in kept])
@@ -203,10 +208,12 @@ def overlaid(base: pa.Table, layer: pa.Table) -> pa.Table:
     places, counts = np.unique(np.searchsorted(base["id"].to_numpy(), layer["id"].to_numpy()), return_counts=True)
     if len(places) > _MOST_SLICES:
         return pa.concat_tables([base, layer]).sort_by("id")
-    slices, start = [], 0
+    slices = []
+    start = 0
     for place, count in zip(places, counts, strict=True):
         slices += [base.slice(start, place - start), layer.slice(0, count)]
-        start, layer = place, layer.slice(count)
+        start = place
+        layer = layer.slice(count)
     return pa.concat_tables([*filter(len, slices), base.slice(start)])
 
 

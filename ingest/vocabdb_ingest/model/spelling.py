@@ -76,7 +76,8 @@ def _split_boundaries(tokens: pa.Array, scheme: Scheme) -> tuple[pa.Array, pa.Ar
     In WordPiece, `cat` gets a space before it and `##s` gets none.
     """
     space, nothing = pa.scalar(b" "), pa.scalar(b"")
-    before, after = space if scheme.whole_words else nothing, nothing
+    before = space if scheme.whole_words else nothing
+    after = nothing
     if prefix := scheme.continuing_prefix:
         continues = pc.starts_with(tokens, prefix)
         tokens = pc.if_else(continues, pc.utf8_slice_codeunits(tokens, len(prefix)), tokens)

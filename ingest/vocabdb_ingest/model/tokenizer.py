@@ -193,7 +193,8 @@ class Tokenizer:
 
     def rows_at(self, ids: Iterable[int]) -> dict[int, dict[str, Any]]:
         """Map each of `ids` that has a token to its row of the `tokens` table, as a dict. The result is in id order."""
-        wanted, base = set(ids), self.vocabulary.table
+        wanted = set(ids)
+        base = self.vocabulary.table
         rows = base.take(positions_of(base, wanted)).to_pylist()
         in_layer = np.flatnonzero([token.id in wanted for token in self.layer])
         rows += self.layer_table.take(in_layer).to_pylist()

@@ -114,7 +114,8 @@ def files_by_folder(files: Iterable[SourceFile]) -> dict[str, list[SourceFile]]:
     for file in sorted(files, key=lambda file: file.name):
         folder, name = posixpath.split(file.name)
         if (side := posixpath.basename(folder)) in SIDE_FOLDERS:
-            folder, name = posixpath.dirname(folder), f"{side}/{name}"
+            folder = posixpath.dirname(folder)
+            name = f"{side}/{name}"
         folders[folder].append(replace(file, name=name))
     for folder, own in folders.items():
         # A diffusers pipeline keeps the weights for tokenizer_2/ in text_encoder_2/.

@@ -130,7 +130,8 @@ def _shards(files: Sequence[SourceFile]) -> Sequence[SourceFile]:
     if index is None:
         return files
     with _naming(index):
-        shards, by_name = shards_in(index), {file.name: file for file in files}
+        shards = shards_in(index)
+        by_name = {file.name: file for file in files}
         names = (embedding_name(shards), output_name(shards), additional_name(shards))
         wanted = dict.fromkeys(shards[name] for name in names if name)
         for name in wanted.keys() - by_name.keys():

@@ -107,7 +107,9 @@ def _pickled(opcodes: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, _Pickled
     numbers: list[list[int]] = []
     for opcode, argument in opcodes:
         if isinstance(argument, str) and argument.endswith(".weight"):
-            name, words, numbers = argument, [], []
+            name = argument
+            words = []
+            numbers = []
         elif name is not None and isinstance(argument, str):
             words.append(argument)
         elif name is not None and opcode == "BINPERSID":
@@ -119,7 +121,8 @@ def _pickled(opcodes: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, _Pickled
         elif name is not None and numbers and "TUPLE" in opcode:
             offset, *shape = numbers[0] or [0]
             yield name, _Pickled(words, offset, tuple(shape), tuple(numbers[1]))
-            name, numbers = None, []
+            name = None
+            numbers = []
 
 
 def _located(pickled: _Pickled, archive: zipfile.ZipFile, stream: IO[bytes]) -> Tensor:

@@ -101,7 +101,9 @@ class AuditScreen(Page):
 
     def _start(self, answers: Mapping[str, str]) -> None:
         self._request = request = _request_in(answers)
-        self.workspace.audit_answers, self._model, self._share = dict(answers), None, 0
+        self.workspace.audit_answers = dict(answers)
+        self._model = None
+        self._share = 0
         self.set_heading(f"audit › {os.path.basename(request[0].rstrip('/'))} › {request[1]['model']}")
         self._clear(styled("Reading…", MUTED))
 
@@ -131,7 +133,8 @@ class AuditScreen(Page):
         self._clear(styled(message, "$text-error") + styled("\nPress f to try again.", MUTED))
 
     def _show(self, found: "Audit") -> None:
-        self._found, self._share = found, None
+        self._found = found
+        self._share = None
         self.set_class(False, "-blank")
         counts = styled(f"{counted(found.rows, 'row')}, {counted(found.tokens, 'token')}. ", "bold")
         self.status.show(counts + styled(" ".join(found.in_words()) if found.sequences else ""))
@@ -184,7 +187,8 @@ class AuditScreen(Page):
 
 def _request_in(answers: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
     data, model = (os.path.expanduser(answers[name].strip()) for name in ("data", "model"))
-    length, pairs = answers["max_length"].strip(), [each.partition("=") for each in answers["columns"].split()]
+    length = answers["max_length"].strip()
+    pairs = [each.partition("=") for each in answers["columns"].split()]
     if not os.path.exists(data):
         raise UsageError(f"{data} is no file or folder." if data else "Name the data.")
     if not model or (length and not length.isdecimal()):

@@ -81,7 +81,8 @@ class CostScreen(Page):
             except CannotEncodeError as error:
                 self.workspace.tell(str(error), "warning")
         costs = db.cost(*sources, models=targets, text=text) if targets else []
-        most, firsts = max((cost.tokens for cost in costs), default=0) or 1, {c.text: c for c in reversed(costs)}
+        most = max((cost.tokens for cost in costs), default=0) or 1
+        firsts = {c.text: c for c in reversed(costs)}
         return [vars(cost) | {"share": cost.tokens / most, "is_best": cost is firsts[cost.text]} for cost in costs]
 
     def _toggle(self, model: str) -> None:
@@ -90,11 +91,13 @@ class CostScreen(Page):
 
     def _take_files(self, answers: Mapping[str, str]) -> None:
         path = answers["path"].strip()
-        self._sources, self._text = [os.path.expanduser(path)] if path else [], None
+        self._sources = [os.path.expanduser(path)] if path else []
+        self._text = None
         self._count()
 
     def _take_text(self, answers: Mapping[str, str]) -> None:
-        self._sources, self._text = [], answers["text"] or None
+        self._sources = []
+        self._text = answers["text"] or None
         self._count()
 
     def on_table_selected(self, event: Table.Selected) -> None:

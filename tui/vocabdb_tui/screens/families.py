@@ -116,7 +116,8 @@ def _branches(family: Sequence[Relative]) -> list[str]:
 
     The prefixes are built from the last row up, because only then is it known which vertical lines continue.
     """
-    branches, open_depths = [], set[int]()
+    branches = []
+    open_depths = set[int]()
     for member in reversed(family):
         trunks = "".join("│  " if depth in open_depths else "   " for depth in range(1, member.depth))
         fork = ("├" if member.depth in open_depths else "└") + ("━ " if member.is_declared else "─ ")

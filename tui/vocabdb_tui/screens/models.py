@@ -182,7 +182,8 @@ class ModelsScreen(Page):
             self.set_focus(self.table)
 
     def _show_status(self) -> None:
-        total, marks = self.table.total or 0, len(self.workspace.marks)
+        total = self.table.total or 0
+        marks = len(self.workspace.marks)
         is_grouped = self.is_folded and self._family is None
         count = counted(total, "vocabulary", "vocabularies") if is_grouped else counted(total, "model")
         self.status.show(styled(f"{marks} marked · " if marks else "", "$text-accent") + styled(count, MUTED))
@@ -190,7 +191,8 @@ class ModelsScreen(Page):
 
     @on(Table.Highlighted, "#models")
     def _load_preview(self) -> None:
-        model, db = self.model_in_view(), self.db
+        model = self.model_in_view()
+        db = self.db
         if model is None or not self.preview.display:
             self.workspace.jobs.cancel(self, "preview")
             self.preview.show(Content(""))
@@ -239,7 +241,8 @@ class ModelsScreen(Page):
         self.workspace.diff_marks(Side(model) if model else None)
 
     def action_fold(self) -> None:
-        self.is_folded, self._family = not self.is_folded, None
+        self.is_folded = not self.is_folded
+        self._family = None
         self._load()
 
 

@@ -99,7 +99,8 @@ class RepairScreen(Page):
         self.refresh_bindings()
 
     def _take(self, result: Fixed) -> None:
-        self.result, self._is_writing = result, False
+        self.result = result
+        self._is_writing = False
         self._favoured = self._favoured or next((each.favoured for each in result.choices if each.favoured), None)
         offered = [*self._files, *(file for choice in result.choices for file in choice.files)]
         self._files = sorted(dict.fromkeys(offered), key=lambda file: file != self._favoured)

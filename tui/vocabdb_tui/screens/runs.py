@@ -76,7 +76,8 @@ class RunsScreen(NestedPage):
     ]
 
     def __init__(self) -> None:
-        self.runs, self.items = Table(_RUN_COLUMNS, id="runs"), Table(id="report")
+        self.runs = Table(_RUN_COLUMNS, id="runs")
+        self.items = Table(id="report")
         super().__init__("runs", self.runs, self.items)
         self.headline = Words(id="headline")
         labels = {name: label for name, (label, _) in _PARTS.items()}
@@ -110,7 +111,8 @@ class RunsScreen(NestedPage):
             self.workspace.jobs.start(self, "report", work, self._take, self.items.fail, TYPING_PAUSE)
 
     def _take(self, report: RunReport) -> None:
-        self.report, tables = report, report.tables
+        self.report = report
+        tables = report.tables
         self.headline.show(lines([styled(report.title, "bold"), styled(report.headline, MUTED)]))
         self.parts.relabel({name: f"{label} ({len(tables[name]):,})" for name, (label, _) in _PARTS.items()})
         chosen = self.parts.chosen or ""

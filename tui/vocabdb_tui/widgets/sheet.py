@@ -49,7 +49,8 @@ class Sheet(Table):
         return self._first_width if self.scroll_offset.x else 0
 
     def _in_view(self, line: Strip, base: Style) -> Strip:
-        frozen, left = self._frozen, self.scroll_offset.x
+        frozen = self._frozen
+        left = self.scroll_offset.x
         if not frozen:
             return super()._in_view(line, base)
         rule = Strip([Segment("│", base + self._tones["muted"])])

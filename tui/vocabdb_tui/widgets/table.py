@@ -207,10 +207,12 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         self._fetch_visible()
 
     def _fetch_visible(self) -> None:
-        source, order = self.source, self.order
+        source = self.source
+        order = self.order
         if source is None or not self.total or self.is_loading:
             return
-        top, height = self.scroll_offset.y, self._body_height
+        top = self.scroll_offset.y
+        height = self._body_height
         near = range(max(0, top - height) // PAGE_ROWS, min(self.total - 1, top + 2 * height) // PAGE_ROWS + 1)
         wanted = tuple(sorted({*near, self.cursor // PAGE_ROWS} - self._pages.keys()))
         if wanted and wanted != self._wanted:
@@ -250,7 +252,8 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        width, base = self.size.width, self._base
+        width = self.size.width
+        base = self._base
         index = self.scroll_offset.y + y - self._header_rows
         if not self.total:
             return self._message_line(y).adjust_cell_length(width, base)

@@ -28,7 +28,8 @@ class TitleBar(Container):
 
     def __init__(self, heading: str) -> None:
         super().__init__(id="title-bar")
-        self._heading, self._progress = heading, ""
+        self._heading = heading
+        self._progress = ""
         self._words = Words(id="heading")
         self._places = Choices({}, None, id="places")
 

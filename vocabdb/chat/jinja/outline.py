@@ -52,7 +52,8 @@ class Outline:
     def words_in(self, condition: nodes.Node) -> list[str]:
         """Return the string literals that `condition` uses, directly or through variables, except lookup keys."""
         found: list[str] = []
-        waiting, seen = [condition], set()
+        waiting = [condition]
+        seen = set()
         while waiting:
             node = waiting.pop()
             if isinstance(node, nodes.Const) and isinstance(node.value, str):

@@ -38,7 +38,8 @@ class Turns:
 
         The header is the generation prompt, without any reasoning block that the prompt goes on to open.
         """
-        gap, opening = plain.before_answer, plain.prompt.removeprefix(plain.unprompted)
+        gap = plain.before_answer
+        opening = plain.prompt.removeprefix(plain.unprompted)
         if not opening and closers and closers[-1] in gap:  # an old template always ends with the header
             opening = gap.rpartition(closers[-1])[2].lstrip()
         header = next((opening[:end] for end in range(len(opening), 0, -1) if gap.endswith(opening[:end])), "")

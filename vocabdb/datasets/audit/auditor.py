@@ -68,7 +68,9 @@ class Auditor:
     """The audit of some data files for one model: it renders, encodes, checks and counts their rows."""
 
     def __init__(self, files: Sequence[DataFile], loaded: Emulated, training: Training) -> None:
-        self._loaded, self._model, self._training = loaded, loaded.model, training
+        self._loaded = loaded
+        self._model = loaded.model
+        self._training = training
         self._shapes = Shapes(training.columns, bool(self._model.model_files.templates))
         self._files, self._left_out = data_sets(files, self._shapes)
         self._has_media = False
@@ -81,7 +83,9 @@ class Auditor:
 
         `untrained` maps ids to the tokens that look untrained, and is None if no weights were read.
         """
-        tally, checks, has_chats = Tally(self._loaded.built), None, False
+        tally = Tally(self._loaded.built)
+        checks = None
+        has_chats = False
         size = sum(file.path.stat().st_size for file in self._files)
         for rows in batches_of(rows_of(self._files, self._shapes)):
             batch = self._encoded(rows, size * (_GZIP_RATIO if self._files[0].is_gzip else 1))
@@ -109,7 +113,9 @@ class Auditor:
         return [self._prompt(batch, n) for n in range(len(batch.samples))]
 
     def _prompt(self, batch: Batch, n: int) -> Prompt:
-        ids, chat, limit = batch.ids_of(n), batch.samples[n].chat, self._training.max_length
+        ids = batch.ids_of(n)
+        chat = batch.samples[n].chat
+        limit = self._training.max_length
         tokens, values, kinds = spelled(self._loaded.built, ids)
         template = chat and template_for(self._model.model_files, chat)
         return Prompt(
@@ -160,7 +166,9 @@ class Auditor:
 
     def _checks(self, untrained: dict[int, str]) -> Checks:
         assert self._encoder
-        tokenizer, roles, training = self._loaded.built, role_tokens(self._model.model_files), self._training
+        tokenizer = self._loaded.built
+        roles = role_tokens(self._model.model_files)
+        training = self._training
         closers = tokens_named(self._renderer.turns.closers, self._model.tokenizer)
         stops = {*(token.id for token in closers), *tokenizer.ids_of([roles.get("eos_token", "")]).values()}
         bos = next(iter(self._loaded.bos_and_eos()[0]), tokenizer.id_of(roles.get("bos_token", "")))
@@ -185,7 +193,9 @@ class Auditor:
         self._findings.name("added-token-unused", [*map(quoted, unused)])
 
     def _result(self, tally: Tally, ignored: set[str], has_chats: bool, scope: Scope) -> Audit:
-        findings, tokens, limit = self._findings.all(ignored), int(tally.by_id.sum()), self._training.max_length
+        findings = self._findings.all(ignored)
+        tokens = int(tally.by_id.sum())
+        limit = self._training.max_length
         per_row = tally.per_row(findings)
         return Audit(
             model=self._model.name,

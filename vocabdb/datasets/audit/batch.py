@@ -48,7 +48,8 @@ class Batch:
     def counts_of(self, flags: Flags, within: int | None = None) -> Integers:
         """Count the tokens that are True in `flags` for each sample, or only among its first `within` tokens."""
         before = np.concatenate([[0], np.cumsum(flags)])
-        starts, ends = self.offsets[:-1], self.offsets[1:]
+        starts = self.offsets[:-1]
+        ends = self.offsets[1:]
         return np.asarray(before[ends if within is None else np.minimum(ends, starts + within)] - before[starts])
 
     def ids_of(self, sample: int) -> list[int]:
@@ -68,7 +69,8 @@ class BatchEncoder:
 
     def encode(self, rows: list[Row], samples: list[Sample], rendered: list[Rendered]) -> Batch:
         found = self.encoder.encode_batch([each.text for each in rendered])
-        ids, offsets = found.values.to_numpy(), found.offsets.to_numpy()
+        ids = found.values.to_numpy()
+        offsets = found.offsets.to_numpy()
         loss = np.zeros(len(ids), np.bool_) if self.response_ids else self._loss_in_spans(rendered, ids, offsets)
         ids, offsets, loss = self._wrapped(samples, ids, offsets, loss)
         return Batch(
@@ -78,7 +80,8 @@ class BatchEncoder:
     def _wrapped(
         self, samples: Sequence[Sample], ids: NDArray[np.int32], offsets: Integers, loss: Flags
     ) -> tuple[NDArray[np.int32], Integers, Flags]:
-        (before, after), is_plain = self.bos_and_eos, np.array([sample.chat is None for sample in samples], np.bool_)
+        (before, after) = self.bos_and_eos
+        is_plain = np.array([sample.chat is None for sample in samples], np.bool_)
         if not (before or after) or not is_plain.any():
             return ids, offsets, loss
         plain = np.flatnonzero(is_plain)
@@ -94,7 +97,8 @@ class BatchEncoder:
 
         In each sample, loss is on all the tokens after the last occurrence of the response template's ids.
         """
-        starts, ends = np.full(len(offsets) - 1, -1), places_after(self.response_ids, ids, offsets)
+        starts = np.full(len(offsets) - 1, -1)
+        ends = places_after(self.response_ids, ids, offsets)
         starts[np.searchsorted(offsets, ends) - 1] = ends
         return _covered(starts[starts >= 0], offsets[1:][starts >= 0], len(ids))
 

@@ -145,12 +145,15 @@ class Checks:
         self._note("no-loss", batch, (n for n in without_loss if not batch.samples[n].is_prompt), _ending)
 
     def _in_context(self, batch: Batch, n: int) -> str:
-        text, wanted = batch.texts[n], self.response_template or ""
-        ids, start = np.array(self.encoder.encoder.encode(text), np.int32), text.rfind(wanted)
+        text = batch.texts[n]
+        wanted = self.response_template or ""
+        ids = np.array(self.encoder.encoder.encode(text), np.int32)
+        start = text.rfind(wanted)
         ((first, last),) = self.encoder.aligner.token_spans(
             [text], [[(start, start + len(wanted))]], ids, [0, len(ids)]
         )
-        alone, within = self.encoder.response_ids, ids[first:last].tolist()
+        alone = self.encoder.response_ids
+        within = ids[first:last].tolist()
         return f"alone {self._spelled(alone)} {alone}, in context {self._spelled(within)} {within}"
 
     def _cuts(self, batch: Batch) -> None:
@@ -158,7 +161,8 @@ class Checks:
             return
 
         def example(batch: Batch, n: int) -> str:
-            ids, bytes_of = batch.ids_of(n), self.encoder.encoder.joined_bytes
+            ids = batch.ids_of(n)
+            bytes_of = self.encoder.encoder.joined_bytes
             kept, lost = (bytes_of(part[-_CONTEXT:]).decode(errors="ignore") for part in (ids[:limit], ids[limit:]))
             gap = "…" if len(lost) > _CONTEXT else ""
             return f"{len(ids):,} tokens; keeps …{quoted(kept[-_CONTEXT:])}, loses {gap}{quoted(lost[-_CONTEXT:])}"
@@ -200,10 +204,8 @@ class Checks:
     def _lost(self, batch: Batch) -> None:
         characters = characters_in(batch.texts)
         try:
-            dropped, spaces = (
-                self._losses.having("dropped", characters),
-                self._losses.squeezed(filter(str.isspace, characters)),
-            )
+            dropped = self._losses.having("dropped", characters)
+            spaces = self._losses.squeezed(filter(str.isspace, characters))
         except CannotEncodeError:  # a tokenizer that raises on unknown text would have raised on these rows
             return
         self._note_words("text-lost", batch, batch.texts, dropped)

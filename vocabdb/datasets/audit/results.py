@@ -66,7 +66,8 @@ class Audit:
     def in_words(self) -> list[str]:
         """Return sentences that summarise the audit: on the lengths, on the loss, and on truncation if there is any."""
         reached = ", ".join(f"{name[1:]}% up to {length:,}" for name, length in self.percentiles.items())
-        limit, share = self.max_length or 0, self.cut_tokens / (self.tokens or 1)
+        limit = self.max_length or 0
+        share = self.cut_tokens / (self.tokens or 1)
         cut = f"Truncating at {limit:,} drops {self.cut_tokens:,} tokens ({share:.1%})."
         bound = ["These are lower bounds, since an image or a sound may take hundreds."] if self.is_lower_bound else []
         return [

@@ -67,7 +67,8 @@ class Tally:
 
     def per_row(self, findings: Sequence[DataFinding]) -> pa.Table:
         lines, tokens, longest, loss = np.concatenate(self._rows, axis=1)
-        numbers, marks = np.arange(1, len(lines) + 1, dtype=np.int32), np.zeros(len(lines), np.int32)
+        numbers = np.arange(1, len(lines) + 1, dtype=np.int32)
+        marks = np.zeros(len(lines), np.int32)
         for bit, found in enumerate(findings):
             marks[np.array(found.rows, np.int64) - 1] |= 1 << bit
         sets, chosen = np.unique(marks, return_inverse=True)

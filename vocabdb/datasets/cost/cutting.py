@@ -56,15 +56,21 @@ class Cutter:
         return spanned
 
     def pieces(self, blocks: Iterable[str]) -> Iterator[Piece]:
-        rest, skipped, start = "", 0, self._context + self.piece
+        rest = ""
+        skipped = 0
+        start = self._context + self.piece
         for block in blocks:
-            rest, first = rest + block, 0
+            rest = rest + block
+            first = 0
             while start + self.piece + self._context <= len(rest):
                 if found := self._cut_in(rest, start):
                     yield Piece(rest[first : found[0]], skipped)
-                    first, skipped, start = found[0] - self._context, found[1], found[0]
+                    first = found[0] - self._context
+                    skipped = found[1]
+                    start = found[0]
                 start += self.piece
-            rest, start = rest[first:], start - first
+            rest = rest[first:]
+            start = start - first
             if len(rest) > LONGEST_PIECE:
                 raise CannotEncodeError(
                     f"{LONGEST_PIECE:,} characters in a row have no place for a cut; split the file"

@@ -183,7 +183,8 @@ class _Meter:
     _model: str = ""
 
     def start(self, position: int, model: str) -> None:
-        self._done, self._model = position * self.characters, model
+        self._done = position * self.characters
+        self._model = model
         self.advance(0)
 
     def advance(self, characters: int) -> None:
@@ -204,14 +205,17 @@ def column_of(
     sample = [piece for text in texts for piece in text.sample]
     encoder = bulk_encoder(tokenizer, sample, sum(text.size for text in texts))
     cores = cores if encoder.gains_from_threads else 1
-    cutter, losses, column = Cutter(encoder, encoder.best_length), Losses(encoder), Column()
+    cutter = Cutter(encoder, encoder.best_length)
+    losses = Losses(encoder)
+    column = Column()
     for text in texts:
         tokens = unknown = 0
         for more, more_unknown, characters in _counts(_batches(text, cutter), encoder, losses.unknown_id, cores):
             tokens, unknown = tokens + more, unknown + more_unknown
             if advance:
                 advance(characters)
-        (lost, hidden), first = losses.of(text.characters, text.extra_spaces), column[0][1].tokens if column else tokens
+        (lost, hidden) = losses.of(text.characters, text.extra_spaces)
+        first = column[0][1].tokens if column else tokens
         density, ratio = (round(a / b, 3) if b else None for a, b in ((text.size, tokens), (tokens, first)))
         cost = Cost(text.file.name, "", tokens, text.size, unknown, lost, density, ratio)
         column.append((lost + max(unknown, hidden), cost))
@@ -234,11 +238,10 @@ def _counts(
     """
 
     def counted(batch: list[Piece]) -> tuple[int, int, int]:
-        found, skipped = (
-            encoder.encode_batch([piece.text for piece in batch]),
-            np.array([p.skipped for p in batch], int),
-        )
-        ids, offsets = found.values.to_numpy(), found.offsets.to_numpy()
+        found = encoder.encode_batch([piece.text for piece in batch])
+        skipped = np.array([p.skipped for p in batch], int)
+        ids = found.values.to_numpy()
+        offsets = found.offsets.to_numpy()
         unknown = np.flatnonzero(ids == (-1 if unknown_id is None else unknown_id))
         owners = np.searchsorted(offsets, unknown, "right") - 1
         is_own = unknown >= offsets[owners] + skipped[owners]

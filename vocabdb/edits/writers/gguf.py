@@ -71,7 +71,8 @@ def cutting_keys(tokenizer: Tokenizer) -> Iterator[Keys]:
 
 
 def _spacing_keys(tokenizer: Tokenizer) -> Keys:
-    flags, charsmap = flags_of(tokenizer, "A GGUF"), next(iter(tokenizer.charsmaps.values()), b"")
+    flags = flags_of(tokenizer, "A GGUF")
+    charsmap = next(iter(tokenizer.charsmaps.values()), b"")
     is_bpe = tokenizer.algorithm == "BPE"
     if is_bpe != tokenizer.scheme.byte_fallback:
         raise InexpressibleError(
@@ -86,7 +87,8 @@ def _spacing_keys(tokenizer: Tokenizer) -> Keys:
 
 
 def _token_lists(tokenizer: Tokenizer) -> Iterator[list[tuple[str, int]]]:
-    names, ids = _names(tokenizer), tokenizer.tokens["id"].to_pylist()
+    names = _names(tokenizer)
+    ids = tokenizer.tokens["id"].to_pylist()
     kinds = dict(zip(ids, map(TYPES.__getitem__, tokenizer.tokens["kind"].to_pylist()), strict=True))
     if tokenizer.scheme.space:
         kinds = {i: kind for i, (_, kind) in enumerate(pieces_of(tokenizer)) if i in names}

@@ -40,9 +40,11 @@ def models(tokenizer: Tokenizer, claims: Sequence[SpecialTokenSetting]) -> Itera
 
 
 def _describe(model: Any, tokenizer: Tokenizer, claims: Sequence[SpecialTokenSetting], unknown: int) -> None:
-    trainer, charsmap = model.trainer_spec, next(iter(tokenizer.charsmaps.values()), b"")
+    trainer = model.trainer_spec
+    charsmap = next(iter(tokenizer.charsmaps.values()), b"")
     trainer.model_type = next(number for number, name in ALGORITHMS.items() if name == tokenizer.algorithm)
-    trainer.vocab_size, trainer.byte_fallback = len(model.pieces), tokenizer.scheme.byte_fallback
+    trainer.vocab_size = len(model.pieces)
+    trainer.byte_fallback = tokenizer.scheme.byte_fallback
     trainer.treat_whitespace_as_suffix = tokenizer.settings.native.get("treat_whitespace_as_suffix", False)
     ids = {claim.role: claim.id for claim in reversed(claims) if claim.token} | {"unk": unknown}
     for role in ("unk", "bos", "eos", "pad"):
@@ -111,7 +113,8 @@ def scores_of(tokenizer: Tokenizer) -> Iterator[dict[int, float]]:
     if tokenizer.merges is None or tokenizer.settings.engine == "sentencepiece":
         yield dict(zip(ids, tokens["score"].fill_null(0.0).to_pylist(), strict=True))
         return
-    ranks, names = _first_merges(tokenizer), dict(zip(ids, tokens["token"].to_pylist(), strict=True))
+    ranks = _first_merges(tokenizer)
+    names = dict(zip(ids, tokens["token"].to_pylist(), strict=True))
     scores = {i: -float(ranks.get(name, len(ranks) + i)) for i, name in names.items()}
     yield scores
     # Runs of spaces often shared one score, under which they are joined from the left.

@@ -27,7 +27,8 @@ def class_settings(model_files: ModelFiles, tokenizer: Tokenizer) -> dict[str, A
 
     They must be written out when the class changes, since the new class has defaults of its own.
     """
-    sides, known = SideFiles(model_files.files), newest()
+    sides = SideFiles(model_files.files)
+    known = newest()
     name = known.class_named(named_class(sides) or known.model_types.get(model_type(sides), ""))
     has_types = (
         known.classes[name].gives_types if name and name != known.generic else tokenizer.algorithm == "WordPiece"

@@ -117,7 +117,8 @@ def _document(tokenizer: Tokenizer) -> Document:
 
 
 def _model(tokenizer: Tokenizer) -> Document:
-    model, tokens = tokenizer.pipeline.model.component(), _entries(tokenizer)
+    model = tokenizer.pipeline.model.component()
+    tokens = _entries(tokenizer)
     is_marked = tokenizer.format == "gguf" and tokenizer.algorithm == "WordPiece"
     names = word_piece_names(tokens) if is_marked else tokens["token"].to_pylist()
     ids = tokens["id"].to_pylist()

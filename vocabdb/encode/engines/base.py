@@ -98,7 +98,8 @@ class Encoder(ABC):
 
     def decode_words(self, ids: Sequence[int]) -> str:
         """Decode `ids`, and turn each end-of-word mark `</w>` left in the text into a space, as CLIPTokenizer does."""
-        text, suffix = self.decode(ids), self.tokenizer.scheme.word_suffix
+        text = self.decode(ids)
+        suffix = self.tokenizer.scheme.word_suffix
         return text.replace(suffix, " ").strip() if suffix and suffix in text else text
 
     def steps(self, text: str) -> list[Step]:
@@ -139,7 +140,8 @@ def characters_in(texts: Sequence[str]) -> list[str]:
 
 def holding(texts: Sequence[str], words: Collection[str]) -> NDArray[np.int64]:
     """Return the indices of the `texts` that contain at least one of `words` as a substring."""
-    is_held, listed = np.zeros(len(texts), np.bool_), [word for word in words if word]
+    is_held = np.zeros(len(texts), np.bool_)
+    listed = [word for word in words if word]
     column = pa.array(texts if listed else [], pa.large_string())
     for start in range(0, len(listed), 2000):  # RE2 refuses a longer pattern
         pattern = "|".join("".join(f"\\x{{{ord(c):x}}}" for c in word) for word in listed[start : start + 2000])

@@ -37,7 +37,8 @@ class Excerpt(NamedTuple):
 
 def excerpt_for(tokenizer: Tokenizer, texts: Sequence[str]) -> Excerpt | None:
     """Return the tokens that `texts` can use, or None if the whole tokenizer is needed or is as quick to build."""
-    entries, settings = tokenizer.model_entries, tokenizer.settings
+    entries = tokenizer.model_entries
+    settings = tokenizer.settings
     is_respelled = tokenizer.algorithm == "WordPiece" and (
         tokenizer.format == "gguf" or "trims_tokens" in settings.native
     )
@@ -101,7 +102,8 @@ def _entries_key(tokenizer: Tokenizer) -> object:
 
 @cached(LRUCache(4), _entries_key, Lock())
 def _outline_of(tokenizer: Tokenizer) -> _Outline:
-    entries, model = tokenizer.model_entries, tokenizer.pipeline.model.config
+    entries = tokenizer.model_entries
+    model = tokenizer.pipeline.model.config
     names = [entries["token"]]
     if prefix := model.get("continuing_subword_prefix"):
         names += [pc.if_else(pc.starts_with(n, prefix), pc.utf8_slice_codeunits(n, len(prefix)), n) for n in names]
@@ -115,7 +117,8 @@ def _outline_of(tokenizer: Tokenizer) -> _Outline:
 
 
 def _letters(tokenizer: Tokenizer) -> frozenset[str] | None:
-    model, names = tokenizer.pipeline.model.config, tokenizer.model_entries["token"]
+    model = tokenizer.pipeline.model.config
+    names = tokenizer.model_entries["token"]
     if tokenizer.algorithm != "BPE" or model.get("unk_token"):
         return None
     prefix = model.get("continuing_subword_prefix") or ""

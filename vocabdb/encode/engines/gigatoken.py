@@ -26,7 +26,8 @@ _RENEWED_AFTER = 12_000_000  # characters
 # gigatoken's names for the split patterns of these tiktoken families. It panics on a file with tokens that no merge
 # makes, such as Llama 3's.
 _SCHEMES = {"r50k": "gpt2", "whisper": "gpt2", "cl100k": "gpt4", "o200k": "o200k", "qwen": "qwen2"}
-_ASSIGNED, _NFKD = normalizers.Replace(Regex(r"\p{Cn}"), ""), normalizers.NFKD()
+_ASSIGNED = normalizers.Replace(Regex(r"\p{Cn}"), "")
+_NFKD = normalizers.NFKD()
 _RECLASSED = "\u0295"  # a small letter until Unicode 17
 
 
@@ -49,7 +50,8 @@ class GigatokenEncoder(Encoder):
         # Only a tokenizer.json tells gigatoken how added tokens are cut out.
         self._unseen = [] if tokenizer.settings.engine == "tokenizers" else [t.token for t in tokenizer.added_tokens]
         self._reference: Encoder | None = None
-        self._characters, self._lock = 0, threading.Lock()
+        self._characters = 0
+        self._lock = threading.Lock()
 
     def encode_batch(self, texts: Sequence[str]) -> pa.LargeListArray:
         recent = [character for character in characters_in(texts) if _is_recent(character)]
@@ -69,10 +71,12 @@ class GigatokenEncoder(Encoder):
         with self._lock, library_errors("gigatoken", "fails on this text"):
             if self._characters > _RENEWED_AFTER:
                 del self._library
-                self._library, self._characters = self._build(), 0
+                self._library = self._build()
+                self._characters = 0
             self._characters += sum(map(len, texts))
             found = [np.zeros(0, np.uint32), *map(self._library.backend.encode, texts)]
-        ids, offsets = np.concatenate(found).view(np.int32), np.cumsum([*map(len, found)])
+        ids = np.concatenate(found).view(np.int32)
+        offsets = np.cumsum([*map(len, found)])
         return pa.LargeListArray.from_arrays(offsets, ids if self._our_ids is None else self._our_ids[ids])
 
     def _in_reference(self, texts: Sequence[str]) -> pa.LargeListArray:
@@ -109,7 +113,8 @@ def _from_pieces(tokenizer: Tokenizer) -> Built:
 
 
 def _from_ranks(tokenizer: Tokenizer) -> Built:
-    entries, pattern = tokenizer.model_entries, tokenizer.pipeline.find("Split")[0].pattern
+    entries = tokenizer.model_entries
+    pattern = tokenizer.pipeline.find("Split")[0].pattern
     usual = {family.pattern for family in rank_families() if family.name == tokenizer.settings.family}
     if (scheme := _SCHEMES.get(tokenizer.settings.family or "")) is None or pattern not in usual:
         raise CannotEncodeError("gigatoken has no such split pattern")

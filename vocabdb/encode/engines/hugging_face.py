@@ -36,14 +36,17 @@ class HuggingFaceEncoder(Encoder):
     ) -> None:
         """Build an encoder with the vocabulary `entries` and with `added_tokens`, by default all of the tokenizer's."""
         super().__init__(tokenizer, entries, is_skeleton)
-        ids, names = entries["id"].to_pylist(), self._names(entries)
+        ids = entries["id"].to_pylist()
+        names = self._names(entries)
         if tokenizer.algorithm != "Unigram" and len({*names}) < len(names):
             last_ids = dict(zip(names, ids, strict=True))
-            ids, names = list(last_ids.values()), list(last_ids)
+            ids = list(last_ids.values())
+            names = list(last_ids)
         if tokenizer.format == "gguf" and tokenizer.algorithm == "WordPiece":
             # llama.cpp takes a mark inside a word for the start of another. Decoding takes the later entry.
             starts = entries.filter(pc.starts_with(entries["token"], METASPACE))
-            ids, names = starts["id"].to_pylist() + ids, [f"##{n}" for n in starts["token"].to_pylist()] + names
+            ids = starts["id"].to_pylist() + ids
+            names = [f"##{n}" for n in starts["token"].to_pylist()] + names
         # Without holes, the ids that the library gives to added tokens cannot collide with the model's.
         keeps_ids = self.is_whole and tokenizer.format == "tokenizer.json" and tokenizer.algorithm != "Unigram"
         library_ids = ids if keeps_ids else list(range(len(ids)))

@@ -20,7 +20,9 @@ class LongestMatchEncoder(Encoder):
         self._splitter = AddedSplitter(tokenizer.added_tokens)
 
     def _encode_plain(self, text: str, opens_text: bool) -> list[int]:
-        content, start, ids = text.encode(), 0, []
+        content = text.encode()
+        start = 0
+        ids = []
         while start < len(content):
             lengths = range(self._longest.get(content[start : start + 2], 1), 0, -1)
             match = next((part for n in lengths if (part := content[start : start + n]) in self._ids), None)

@@ -26,7 +26,8 @@ class BrokenMerge:
 def broken_merges(tokenizer: Tokenizer) -> list[BrokenMerge]:
     if tokenizer.merges is None:
         return []
-    is_known, broken = merge_ids(tokenizer) >= 0, []
+    is_known = merge_ids(tokenizer) >= 0
+    broken = []
     ranks = np.flatnonzero(~is_known.all(axis=0))
     rows = tokenizer.merges.table.take(ranks)
     for rank, *parts in zip(ranks.tolist(), *(each.to_pylist() for each in parts_of(tokenizer, rows)), strict=True):
@@ -58,7 +59,8 @@ def _merges_key(tokenizer: Tokenizer) -> object:
 def merge_ids(tokenizer: Tokenizer) -> NDArray[np.int32]:
     """Return the ids of each BPE merge's left token, right token and result, as three rows; -1 where there is none."""
     assert tokenizer.merges is not None
-    entries, lost = tokenizer.model_entries, tokenizer.shadowed
+    entries = tokenizer.model_entries
+    lost = tokenizer.shadowed
     names = pa.concat_arrays([entries["token"].combine_chunks(), pa.array([each.token for each in lost], pa.string())])
     ids = np.concatenate([entries["id"].to_numpy(), np.array([*(each.id for each in lost), -1], np.int32)])
     positions = pc.index_in(pa.chunked_array(parts_of(tokenizer, tokenizer.merges.table)), names).fill_null(-1)
@@ -69,7 +71,8 @@ def merge_ids(tokenizer: Tokenizer) -> NDArray[np.int32]:
 def merges_within(tokenizer: Tokenizer, entries: pa.Table) -> pa.Table:
     """Return the BPE merges whose two tokens and result are all in `entries`, a subset of the vocabulary."""
     assert tokenizer.merges is not None
-    (left, right, result), ids = merge_ids(tokenizer), entries["id"].to_numpy()
+    (left, right, result) = merge_ids(tokenizer)
+    ids = entries["id"].to_numpy()
     ranks = np.flatnonzero(np.isin(result, ids))
     return tokenizer.merges.table.take(ranks[np.isin(left[ranks], ids) & np.isin(right[ranks], ids)])
 
@@ -83,7 +86,8 @@ def implied_merges(entries: pa.Table, order: str) -> pa.Table:
         entries = entries.filter(pc.equal(entries["kind"], "normal"))
     names = entries["token"].combine_chunks()
     pieces, left, right = _cuts(names)
-    lengths, scores = pc.utf8_length(names).to_numpy(), entries["score"].fill_null(0.0).to_numpy()[pieces]
+    lengths = pc.utf8_length(names).to_numpy()
+    scores = entries["score"].fill_null(0.0).to_numpy()[pieces]
     # The last key decides first.
     keys = {
         BY_ID: (lengths[left], pieces),
@@ -97,7 +101,9 @@ def implied_merges(entries: pa.Table, order: str) -> pa.Table:
 def _cuts(names: pa.Array) -> tuple[np.ndarray, ...]:
     """Find every way to split a token into two other tokens, as indices into `names`: the wholes, lefts and rights."""
     lengths = pc.utf8_length(names).to_numpy()
-    positions, heads, tails = [np.zeros(0, np.intp)], [names[:0]], [names[:0]]
+    positions = [np.zeros(0, np.intp)]
+    heads = [names[:0]]
+    tails = [names[:0]]
     for cut in range(1, lengths.max(initial=0)):
         positions.append(np.flatnonzero(lengths > cut))
         longer = names.take(positions[-1])

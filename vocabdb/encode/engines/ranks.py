@@ -34,10 +34,12 @@ class RankEncoder(Encoder):
 
     def pre_tokens(self, text: str) -> list[tuple[str, int]]:
         ids = self.encode(text)
-        rows, parts = self.tokenizer.rows_at(ids), list[tuple[str, int]]()
+        rows = self.tokenizer.rows_at(ids)
+        parts = list[tuple[str, int]]()
         for is_added, run in groupby((rows[token_id] for token_id in ids), lambda row: row["kind"] != "normal"):
             values = [row["bytes"] for row in run]
-            joined, ends = b"".join(values), list(accumulate(map(len, values)))
+            joined = b"".join(values)
+            ends = list(accumulate(map(len, values)))
             words = [value.decode() for value in values] if is_added else split_by([self._pattern], joined.decode())
             cuts = [0, *(bisect_right(ends, end) for end in accumulate(len(word.encode()) for word in words))]
             parts += zip(words, (end - start for start, end in pairwise(cuts)), strict=True)

@@ -52,7 +52,8 @@ class SentencePieceEncoder(Encoder):
     def _describe(self, entries: pa.Table) -> Any:
         from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-        tokenizer, model = self.tokenizer, ModelProto()
+        tokenizer = self.tokenizer
+        model = ModelProto()
         self._add_pieces(model, entries)
         model.trainer_spec.model_type = next(n for n, name in ALGORITHMS.items() if name == tokenizer.algorithm)
         model.trainer_spec.byte_fallback = bool(tokenizer.pipeline.model.config.get("byte_fallback"))

@@ -71,7 +71,8 @@ class InLlamaCpp(Emulated):
 def stops_of(model: Model) -> list[Stops]:
     if model.tokenizer.format != "gguf":
         return []
-    ids, file = stop_ids(model.model_files, model.tokenizer), model.model_files.primary.name
+    ids = stop_ids(model.model_files, model.tokenizer)
+    file = model.model_files.primary.name
     return [Stops(LLAMA_CPP, ids, file, LLAMA_CPP, "Set tokenizer.ggml.eot_token_id to {id}.")]
 
 
@@ -81,7 +82,8 @@ def refusal_by_all(file: ParsedFile) -> Cause | None:
     The cause names the `check` rule that reports it, which is `does-not-load` unless a more specific one exists.
     """
     assert file.tokenizer
-    name, native = file.name, file.tokenizer.settings.native
+    name = file.name
+    native = file.tokenizer.settings.native
     if file.details.refusal:
         return Cause(
             f"llama.cpp refuses {name}: {file.details.refusal}", "", "Correct that, or convert the model again.", name

@@ -105,7 +105,8 @@ class InstalledLlamaCpp(Loader):
         with process.running(command, self.tokenize) as program:
             output = program.ask(text.encode(), is_last=True, one_line=False)
             printed = re.search(rb"(?m)^\[[\d, -]*\]\r?$", output)
-            has_failed, log = program.exit_code() != 0, program.log()
+            has_failed = program.exit_code() != 0
+            log = program.log()
             if has_failed and (refusal := _REFUSAL.search(log)):
                 raise CannotEncodeError(one_line(refusal[refusal.lastindex or 0]).replace(str(path), path.name))
             if has_failed or not printed:

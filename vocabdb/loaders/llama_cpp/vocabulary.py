@@ -66,7 +66,8 @@ def with_pre(tokenizer: Tokenizer, name: str, adds_bos: bool | None) -> Tokenize
 
     `adds_bos` is the file's `add_bos_token` key, or None if it has none.
     """
-    pre, pipeline = llama_cpp().pre[name], tokenizer.pipeline
+    pre = llama_cpp().pre[name]
+    pipeline = tokenizer.pipeline
     stages = [*map(split, pre.patterns), byte_level(use_regex=False)]
     pipeline = pipeline.replacing(pre_tokenizer=stages, model={"type": "BPE", "ignore_merges": pre.ignore_merges})
     if adds_bos is None and not pre.adds_bos:
@@ -95,7 +96,8 @@ def pre_for(patterns: list[str], tokenizer: Tokenizer) -> str | None:
 
     Among several, it prefers one that matches `tokenizer` in `ignore_merges` and in adding a BOS.
     """
-    texts, facts = [*PROBES.values(), *sampled_tokens(tokenizer, 300)], llama_cpp()
+    texts = [*PROBES.values(), *sampled_tokens(tokenizer, 300)]
+    facts = llama_cpp()
     rows = {pre: name for name, pre in reversed(facts.pre.items()) if pre.patterns and not pre.marks_spaces}
     fitting = [pre for pre in rows if list(pre.patterns) == patterns] or [
         pre for pre in rows if all(split_by(pre.patterns, text) == split_by(patterns, text) for text in texts)

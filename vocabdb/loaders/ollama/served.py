@@ -101,7 +101,8 @@ class InOllamaServer(Loaded):
 
         `prompt_eval_count` shows how many tokens are added, and the model's GGUF keys say which.
         """
-        server, reply = self.loader.server, self._generated("a")
+        server = self.loader.server
+        reply = self._generated("a")
         added = server.value_in(reply, "prompt_eval_count", int) - len(self._ids_in(reply))
         keys = server.value_in(self._call("show"), "model_info", dict[str, Any]) if added else {}
         bos, eos = (keys.get(f"tokenizer.ggml.{role}_token_id") for role in ("bos", "eos"))

@@ -81,7 +81,8 @@ def _of_modelfile(commands: list[Command]) -> Settings:
 
 
 def _of_store(sides: SideFiles) -> Settings:
-    words, messages = sides.document(OLLAMA_PARAMS).get("stop"), []
+    words = sides.document(OLLAMA_PARAMS).get("stop")
+    messages = []
     with suppress(ValueError, RecursionError, TypeError, KeyError):
         listed = json.loads(sides.texts.get(OLLAMA_MESSAGES, "[]"))
         messages = [{key: str(each[key]) for key in ("role", "content")} for each in listed]

@@ -34,7 +34,8 @@ class EmulatedTokenizers(Loader):
             return unmeasured(self, f"{OLDEST} to {NEWEST}", self.requirement)
         if (own := alone(model, "tokenizer.json")) is None:
             return Unknown(self, f"the model has no file that {self} reads")
-        file, tokenizer = own.model_files.primary, own.tokenizer
+        file = own.model_files.primary
+        tokenizer = own.tokenizer
         if file.details.refusal or file.details.saved_with or tokenizer.settings.native.get("shape_fault"):
             return Unknown(self, f"{file.name} is damaged, and releases differ in what they let pass")
         needs = [VERSION_2] if file.details.version else needs_of(tokenizer)

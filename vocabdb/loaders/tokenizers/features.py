@@ -93,7 +93,8 @@ def entries_added_again(tokenizer: Tokenizer) -> list[LayerToken]:
 
 
 def _stage_needs(stage: Stage) -> Iterator[Need]:
-    config, section = stage.config, stage.stage
+    config = stage.config
+    section = stage.stage
     if release := _FIRST_RELEASE.get((section, stage.type)):
         yield Need(f"the {stage.type} {section}", section, release)
     if (section, stage.type) == ("pre_tokenizer", "ByteLevel") and config.get("use_regex") is False:
@@ -110,7 +111,8 @@ def _stage_needs(stage: Stage) -> Iterator[Need]:
 
 
 def _metaspace_needs(stage: Stage) -> Iterator[Need]:
-    config, section = stage.config, stage.stage
+    config = stage.config
+    section = stage.stage
     if "add_prefix_space" not in config:
         yield Need("Metaspace with no add_prefix_space key", section, "0.19.0")
     elif config["add_prefix_space"] is False and config.get("prepend_scheme") != "never":

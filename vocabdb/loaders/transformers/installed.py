@@ -155,13 +155,15 @@ class InTransformers(InProgram):
         return (*self.warnings, *self.loader.warnings(self._generation))
 
     def stops(self) -> list[Stops]:
-        by_files, ids = stops_of(self.model), self._generation.get("ids")
+        by_files = stops_of(self.model)
+        ids = self._generation.get("ids")
         is_given = isinstance(ids, list) and all(type(each) is int for each in ids)
         return [by_generate(ids, GENERATION_CONFIG), *by_files[1:]] if is_given else by_files
 
     def unheeded(self) -> Iterator[tuple[str, str]]:
         """Yield (key, explanation) for each setting in tokenizer_config.json that the loaded tokenizer ignores."""
-        sides, settings = SideFiles(self.model.model_files.files), self.described["settings"]
+        sides = SideFiles(self.model.model_files.files)
+        settings = self.described["settings"]
         roles = {f"{role}_token": special.content for role, special in sides.named_specials(TOKENIZER_CONFIG) if role}
         sided = {
             key: sides.tokenizer_config[key]

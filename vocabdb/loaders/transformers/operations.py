@@ -34,7 +34,8 @@ def hello(_: dict[str, Any]) -> dict[str, Any]:
 @contextlib.contextmanager
 def _collected_warnings() -> Iterator[list[str]]:
     found: list[str] = []
-    handler, logger = logging.Handler(logging.WARNING), logging.getLogger("transformers")
+    handler = logging.Handler(logging.WARNING)
+    logger = logging.getLogger("transformers")
     handler.emit = lambda record: found.append(record.getMessage())  # type: ignore[method-assign]
     getattr(getattr(logging.Logger, "warning_once", None), "cache_clear", lambda: None)()
     logger.addHandler(handler)
@@ -84,7 +85,8 @@ def _link(source: str, target: str) -> None:
 
 def _with_change(folder: str, change: dict[str, Any]) -> str:
     """Return a new folder of links to the model's files, with `change` applied to its tokenizer_config.json."""
-    changed, options = _new_folder_like(folder, "changed"), {}
+    changed = _new_folder_like(folder, "changed")
+    options = {}
     for name in os.listdir(folder):
         if name == _CONFIG:
             with open(os.path.join(folder, name), "rb") as file:
@@ -103,7 +105,8 @@ def load(request: dict[str, Any]) -> dict[str, Any]:
     loads what `save_pretrained` then writes.
     """
     _opened.clear()
-    auto, folder = _transformers().AutoTokenizer, request["folder"]
+    auto = _transformers().AutoTokenizer
+    folder = request["folder"]
     with _working_in_scratch(), _collected_warnings() as warned:
         source = _with_change(folder, request["change"]) if request.get("change") else folder
         tokenizer = auto.from_pretrained(source, **_OFFLINE)
@@ -138,10 +141,12 @@ def decode(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def render(request: dict[str, Any]) -> dict[str, Any]:
-    tokenizer, chat = _opened["tokenizer"], dict(request["chat"])
+    tokenizer = _opened["tokenizer"]
+    chat = dict(request["chat"])
     if not hasattr(tokenizer, "apply_chat_template"):
         return {}
-    messages, name = chat.pop("messages"), chat.pop("chat_template_name", None)
+    messages = chat.pop("messages")
+    name = chat.pop("chat_template_name", None)
     chat.update({"chat_template": name} if name and isinstance(tokenizer.chat_template, dict) else {})
     for key in ("tokenize", "return_dict", "return_tensors", "return_assistant_tokens_mask"):
         chat.pop(key, None)
@@ -161,7 +166,8 @@ def stops(_: dict[str, Any]) -> dict[str, Any]:
 
     An extra key beyond the loader protocol, `unsaved`, has the error if transformers cannot save that config again.
     """
-    folder, answer = _opened["folder"], {}
+    folder = _opened["folder"]
+    answer = {}
     generation = getattr(_transformers(), "GenerationConfig", None)
     if generation is None or not os.path.exists(os.path.join(folder, "generation_config.json")):
         return {}

@@ -65,7 +65,8 @@ class HubClient:
         next_url: str | None = url
         while next_url is not None:
             reply = self.get(next_url, _MAX_API_BYTES, params=params)
-            next_url, params = reply.next_page, {}
+            next_url = reply.next_page
+            params = {}
             if next_url is not None:
                 # A mirror may pass the Hub's own links on, and the token must stay with the chosen endpoint.
                 next_url = f"{self.endpoint}/api/{next_url.partition('/api/')[2]}"
@@ -105,13 +106,15 @@ class HubClient:
                 try:
                     reply = self._send(url, bucket, max_bytes, params, start)
                 except httpx2.HTTPError as error:
-                    failure, retry_after = f"the Hub did not answer ({type(error).__name__})", 0.0
+                    failure = f"the Hub did not answer ({type(error).__name__})"
+                    retry_after = 0.0
                 else:
                     if reply.status < 300:
                         return reply
                     if reply.status not in _RETRIED_STATUSES:
                         raise classify(reply.status, reply.headers, get_token() is not None)
-                    failure, retry_after = f"the Hub answered {reply.status}", _retry_after(reply.headers)
+                    failure = f"the Hub answered {reply.status}"
+                    retry_after = _retry_after(reply.headers)
                 self._count("faults", 1)
         except OutOfTimeError:
             if not failure:  # a request that has failed must not pass for one that was never made
@@ -153,7 +156,8 @@ class HubClient:
 
 
 def _read_up_to(response: httpx2.Response, count: int, seconds: float) -> bytes:
-    content, deadline = bytearray(), time.monotonic() + seconds
+    content = bytearray()
+    deadline = time.monotonic() + seconds
     for chunk in response.iter_bytes():
         content += chunk
         if len(content) > count:
@@ -179,7 +183,8 @@ _BAD_TOKEN = r"(?i)invalid credentials|\btoken\b.*\b(expired|invalid|revoked)|\b
 
 
 def classify(status: int, headers: Mapping[str, str], has_token: bool) -> VocabdbError:
-    code, message = headers.get("X-Error-Code"), headers.get("X-Error-Message", "")
+    code = headers.get("X-Error-Code")
+    message = headers.get("X-Error-Message", "")
     if status == 402 or code == "EgressLimitReached":
         return HubAccountError("the Hub account's download allowance is spent; run again when it renews")
     if status == 401 and code != "GatedRepo" and re.search(_BAD_TOKEN, message):

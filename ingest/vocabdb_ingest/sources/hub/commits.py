@@ -47,8 +47,10 @@ def repo_commit(client: HubClient, repo: str, revision: str | None = None) -> Re
         raise SourceError("server-error", "the Hub's model info is not an object; check HF_ENDPOINT")
     if info.get("disabled"):
         raise SourceError("disabled", "the Hub has disabled this repo; use a copy that you have")
-    repo, commit = str(info.get("id") or repo), str(info.get("sha") or revision or "main")
-    entries, served_at = info.get("siblings") or [], commit
+    repo = str(info.get("id") or repo)
+    commit = str(info.get("sha") or revision or "main")
+    entries = info.get("siblings") or []
+    served_at = commit
     if not entries or any("size" not in entry for entry in entries):
         entries, served_at = _tree(client, repo, commit, revision or "main")
     provenance = Provenance(

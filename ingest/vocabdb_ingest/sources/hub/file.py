@@ -41,7 +41,8 @@ class HubFile(SourceFile):
         if self.size <= _CHUNK_BYTES:
             yield self.read()
             return
-        digest, size = self._new_digest(), 0
+        digest = self._new_digest()
+        size = 0
         for start in range(0, self.size, _CHUNK_BYTES):
             chunk = self.read_range(start, min(_CHUNK_BYTES, self.size - start))
             digest.update(chunk)

@@ -79,7 +79,8 @@ class Comparison:
         yield styled("Enter lists them.", MUTED)
 
     def _as_tokens(self, change: Change, width: int) -> Iterator[Content]:
-        text, cuttings = "" if change.name == BOS_AND_EOS else change.name, []
+        text = "" if change.name == BOS_AND_EOS else change.name
+        cuttings = []
         for side, ids in enumerate((change.a, change.b)):
             rows = self._tokens(side, ids)
             values, kinds = [row["bytes"] or b"" for row in rows], [row["kind"] or "unused" for row in rows]

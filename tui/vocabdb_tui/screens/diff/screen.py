@@ -110,7 +110,8 @@ class DiffScreen(Page):
         query = section_query(section.name, self.a, self.b)
         source = ListRows(partial(_matching, section, self.search.value), query, partial(_row_of, section))
         self.changes.show(source, "No change matches.", self._first_row, TYPING_PAUSE if self.search.value else 0)
-        self._section, self._first_row = section.name, 0
+        self._section = section.name
+        self._first_row = 0
 
     @on(Table.Highlighted, "#changes")
     def _show_detail(self) -> None:

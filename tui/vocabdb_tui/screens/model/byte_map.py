@@ -85,7 +85,8 @@ class ByteGrid(Widget, can_focus=True):
 
     def _on_one_line(self, cell: Row) -> str:
         """Return a byte's one-line label in the grid: its hex code and character, shortened if both do not fit."""
-        code, character = _code_of(cell), _character_of(cell)
+        code = _code_of(cell)
+        character = _character_of(cell)
         if self._cell_width > len(code) + 1:
             return code + (character or " ")
         return f" {character}{code[-1]}" if character else code
@@ -177,7 +178,8 @@ class BytesPane(Pane):
             self.post_message(self.TokensWanted(self.grid.cursor, ids))
 
     def action_next_state(self) -> None:
-        cells, here = self.grid.cells, self.grid.cursor
+        cells = self.grid.cells
+        here = self.grid.cursor
         onward = (cell["byte"] for cell in cells[here:] + cells[:here] if cell["state"] != cells[here]["state"])
         self.go_to(next(onward, here))
 

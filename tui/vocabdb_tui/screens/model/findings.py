@@ -113,7 +113,8 @@ class FindingsPane(Pane):
         self.app.push_screen(FormDialog(f"Check {self.model}", _QUESTIONS, self._check))
 
     def _check(self, answers: Mapping[str, str]) -> None:
-        weights, libraries = answers["weights"].strip(), answers["libraries"].replace(",", " ").split()
+        weights = answers["weights"].strip()
+        libraries = answers["libraries"].replace(",", " ").split()
         against = " and ".join(filter(None, [os.path.basename(weights) or weights, *libraries]))
         self.add_class("-checked")
         self.status.show(styled(f"Checked now{' against ' if against else ''}{against}. Esc: the stored findings."))
@@ -123,7 +124,8 @@ class FindingsPane(Pane):
 
     def action_source(self) -> None:
         if (row := self.table.current) is not None:
-            work, title = partial(_excerpts, self.db, self.model, Finding(**row)), f"What {row['rule']} names"
+            work = partial(_excerpts, self.db, self.model, Finding(**row))
+            title = f"What {row['rule']} names"
             self.workspace.jobs.start(self, "source", work, lambda text: self.app.push_screen(TextDialog(title, text)))
 
     def action_repair(self) -> None:

@@ -218,7 +218,8 @@ def _lengths(overview: "Overview", width: int) -> Iterator[Content]:
 
 
 def _scripts(overview: "Overview", width: int) -> Iterator[Content]:
-    counts, total = dict(list(overview.scripts.items())[: _LONGEST_CHARTED - 1]), sum(overview.scripts.values())
+    counts = dict(list(overview.scripts.items())[: _LONGEST_CHARTED - 1])
+    total = sum(overview.scripts.values())
     if rest := total - sum(counts.values()):
         counts[f"{len(overview.scripts) - len(counts)} more"] = rest
     yield bar_chart(counts, total, width // 2 - 2, "$accent")

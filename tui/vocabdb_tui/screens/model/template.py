@@ -106,7 +106,8 @@ class TemplatePane(Pane):
             self.call_after_refresh(self._reveal)
 
     def _reveal(self) -> None:
-        width, before = max(1, self.source.scrollable_content_region.width), self._pieces[0] if self._pieces else ""
+        width = max(1, self.source.scrollable_content_region.width)
+        before = self._pieces[0] if self._pieces else ""
         above = sum(max(1, -(-len(line) // width)) for line in before.split("\n"))
         self.source.scroll_to(y=max(0, above - 4), animate=False)
 
@@ -115,7 +116,8 @@ class TemplatePane(Pane):
         self.call_after_refresh(self._reveal)
 
     def action_next_failure(self) -> None:
-        total, cursor = self.table.total or 0, self.table.cursor
+        total = self.table.total or 0
+        cursor = self.table.cursor
         rows = ((n % total, self.table.row_at(n % total)) for n in range(cursor + 1, cursor + 1 + total))
         failing = (position for position, row in rows if row and False in map(row.get, _PROPERTIES))
         self.table.action_move(next(failing, cursor) - cursor)

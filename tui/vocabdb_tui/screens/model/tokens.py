@@ -155,7 +155,8 @@ class TokensPane(Pane):
         return source
 
     def _conditions(self) -> list[str]:
-        conditions, chosen = [self.is_own], self.filters.chosen or "all"
+        conditions = [self.is_own]
+        chosen = self.filters.chosen or "all"
         if chosen in ("chosen", "unreachable"):
             conditions.append(among(self._chosen_ids if chosen == "chosen" else self._unreachable or ()))
         elif chosen != "all":
@@ -170,7 +171,8 @@ class TokensPane(Pane):
             self.workspace.jobs.start(self, "unreachable", work, self._take_unreachable, self._fail_unreachable)
 
     def _take_unreachable(self, ids: list[int]) -> None:
-        self._unreachable, self._is_checking = ids, False
+        self._unreachable = ids
+        self._is_checking = False
         if self.filters.chosen == "unreachable":
             self._load()
 

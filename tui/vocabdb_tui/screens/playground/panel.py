@@ -53,7 +53,9 @@ class Panel:
             self._workspace.jobs.start(self._owner, f"encode {id(self)}", work, self._take, self._fail)
 
     def _take(self, answer: tuple[Answer | None, Cutting | None], problem: str | None = None) -> None:
-        (self.encoding, self.cutting), self.problem, self._is_busy = answer, problem, False
+        (self.encoding, self.cutting) = answer
+        self.problem = problem
+        self._is_busy = False
         self._redraw()
         self._start()
 
@@ -91,7 +93,8 @@ def messages_in(text: str) -> list[dict[str, str]]:
 
 
 def _answer(db: Database, model: str, question: Question) -> tuple[Answer, Cutting]:
-    target, text = stored_target(db, model), question.text
+    target = stored_target(db, model)
+    text = question.text
     found: Answer
     if question.mode == "ids":
         found = db.decode(text, target)[0]

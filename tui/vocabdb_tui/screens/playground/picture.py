@@ -43,7 +43,9 @@ class Picture(ScrollView, can_focus=True, inherit_bindings=False):
         self._shows_ids = self._is_aligned = True
 
     def show(self, cuttings: Sequence[Cutting], shows_ids: bool, is_aligned: bool) -> None:
-        self.cuttings, self._shows_ids, self._is_aligned = [c for c in cuttings if c.ends], shows_ids, is_aligned
+        self.cuttings = [c for c in cuttings if c.ends]
+        self._shows_ids = shows_ids
+        self._is_aligned = is_aligned
         self._lay_out()
         self._move(self.row, self.position)
 
@@ -52,7 +54,8 @@ class Picture(ScrollView, can_focus=True, inherit_bindings=False):
         self._reveal()
 
     def _lay_out(self) -> None:
-        width, self._lines = max(20, self.size.width - 1), []
+        width = max(20, self.size.width - 1)
+        self._lines = []
         if self._is_aligned and self.cuttings:
             for band in lay_out(self.cuttings, width, self._shows_ids):
                 self._lines += [*band, Content("")]
@@ -75,7 +78,8 @@ class Picture(ScrollView, can_focus=True, inherit_bindings=False):
         """Return the index of the token of model `row` that lies where the token under the cursor begins."""
         if row == self.row:
             return self.position
-        own, other = self.cuttings[self.row].ends, self.cuttings[row].ends
+        own = self.cuttings[self.row].ends
+        other = self.cuttings[row].ends
         start = own[self.position - 1] if self.position else 0
         found = bisect_left(other, min(start + 1, own[self.position])) if self._is_aligned else self.position
         return min(found, len(other) - 1)

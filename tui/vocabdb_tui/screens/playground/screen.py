@@ -149,7 +149,8 @@ class PlaygroundScreen(Page):
             self.picture.show(current, self._shows_ids[self._mode], is_aligned=self._mode == "text")
 
     def on_picture_moved(self) -> None:
-        picture, db = self.picture, self.db
+        picture = self.picture
+        db = self.db
         self.set_class(picture.has_focus and bool(picture.cuttings) and self._mode != "ids", "-asking")
         if not self.has_class("-asking"):
             return
@@ -157,7 +158,8 @@ class PlaygroundScreen(Page):
         count = min(len(picture.cuttings), _WHYS_IF_WIDE) if is_wide and self._mode == "text" else 1
         first = max(0, picture.row - count + 1)
         for number, words in enumerate(self.whys):
-            words.display, row = number < count, first + number
+            words.display = number < count
+            row = first + number
             if words.display:
                 place = (picture.cuttings[row], picture.counterpart(row))
                 work = partial(why_text, db, *place, self.size.width // count - 3, not is_wide)
@@ -213,7 +215,8 @@ def _count_lines(panels: Sequence[Panel], width: int) -> Iterator[Content]:
     if not panels:
         yield styled("ctrl+o adds a model.", MUTED)
     most = max((len(panel.encoding.ids) for panel in panels if panel.encoding), default=0) or 1
-    name_width, room = min(width // 3, max((len(panel.model) for panel in panels), default=0)), width // 5
+    name_width = min(width // 3, max((len(panel.model) for panel in panels), default=0))
+    room = width // 5
     for panel in panels:
         name = styled(fitted(steady(panel.model), name_width) + " ", "bold")
         if panel.encoding is None:

@@ -21,7 +21,8 @@ def why_text(db: Database, cutting: Cutting, position: int, width: int, is_brief
 
     Each merge gets a line of its own, unless `is_brief` runs them together.
     """
-    target, ids = stored_target(db, cutting.model), list(cutting.ids)
+    target = stored_target(db, cutting.model)
+    ids = list(cutting.ids)
     title = styled(cutting.model, HEADING) + styled(f" {steady(quoted(cutting.values[position]))}", "bold")
     title += styled(f" id {ids[position]}, {cutting.kinds[position]}", MUTED)
     own = db.encode(target, cutting.text, add_special_tokens=False)
@@ -78,7 +79,8 @@ def _merges(why: Why) -> Iterator[Content]:
 
 def _merges_in_brief(why: Why) -> Iterator[Content]:
     if why.merges:
-        plus, comma = styled("+", "$text-accent"), styled(", ", MUTED)
+        plus = styled("+", "$text-accent")
+        comma = styled(", ", MUTED)
         joins = (styled(label_of(merge.left)) + plus + styled(label_of(merge.right)) for merge in why.merges)
         yield _step("merges", comma.join(joins))
         yield _step("tokens", _pieces(why.merges[-1].pieces))

@@ -97,7 +97,8 @@ class SqlEditor(Editor):
     def _offer(self) -> None:
         position = len(self.get_text_range((0, 0), self.cursor_location))
         self._word, self.offers = completions(self.text, position, self.names) if self.selection.is_empty else ("", [])
-        self._offered_at, self._has_chosen = (self.text, self.selection), False
+        self._offered_at = (self.text, self.selection)
+        self._has_chosen = False
         self.list.display = bool(self.offers)
         if self.offers:
             self._show_list()
@@ -112,7 +113,9 @@ class SqlEditor(Editor):
 
     def withdraw(self) -> bool:
         """Close the list of completions, and return whether it was open."""
-        was_open, self.offers, self.list.display = bool(self.offers), [], False
+        was_open = bool(self.offers)
+        self.offers = []
+        self.list.display = False
         return was_open
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -127,7 +130,8 @@ class SqlEditor(Editor):
             self.action_take()
 
     def action_take(self) -> None:
-        (row, column), offer = self.cursor_location, self.offers[self.list.highlighted or 0]
+        (row, column) = self.cursor_location
+        offer = self.offers[self.list.highlighted or 0]
         self.replace(offer, (row, column - len(self._word)), (row, column), maintain_selection_offset=False)
         self.withdraw()
 

@@ -81,8 +81,11 @@ ORDER BY 2 DESC, 1"""
     def _run(self, order: Order | None, size: int, started: float) -> None:
         names, values = self._db.stream(self.query_in(order), self.params, _first_rows)
         if started == self._last_started:
-            self.names, self.seconds, self._ran_in = names, time.perf_counter() - started, [order]
-            self._all, self.is_cut = values[:MOST_ROWS], len(values) > MOST_ROWS
+            self.names = names
+            self.seconds = time.perf_counter() - started
+            self._ran_in = [order]
+            self._all = values[:MOST_ROWS]
+            self.is_cut = len(values) > MOST_ROWS
             self.columns = self.columns or [self._column(index, size) for index in range(len(self.names))]
 
     def page(self, order: Order | None, start: int, size: int) -> Sequence[Row]:

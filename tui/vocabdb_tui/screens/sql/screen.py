@@ -229,7 +229,8 @@ class SqlScreen(Page):
         self.app.push_screen(FormDialog("Save the query", [Question("name", "Its name")], self._save))
 
     def _save(self, answers: Mapping[str, str]) -> None:
-        name, query = answers["name"].strip(), self.editor.text.strip()
+        name = answers["name"].strip()
+        query = self.editor.text.strip()
         if not (name and query):
             raise UsageError("give it a name" if query else "the editor is empty")
         self.workspace.state.save_query(name, query)

@@ -36,7 +36,8 @@ def added_beyond_sentencepiece(context: RuleContext) -> Iterator[Finding]:
     shown = words or beyond
     if not shown:
         return
-    ids, names = shown["id"].to_pylist(), shown["token"][:EXAMPLES_KEPT].to_pylist()
+    ids = shown["id"].to_pylist()
+    names = shown["token"][:EXAMPLES_KEPT].to_pylist()
     count = pieces.settings.native["piece_count"]
     tokens = counted(len(ids), "non-special added token" if words else "special token")
     examples = [f"{quoted(name)} ({token_id})" for name, token_id in zip(names[:2], ids, strict=False)]

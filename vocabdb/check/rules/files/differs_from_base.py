@@ -207,7 +207,8 @@ def _cut_by(model: Model) -> list[str]:
 
     They go into a finding's evidence, so that a `--baseline` which accepts one change does not hide the next.
     """
-    tokenizer, options = model.tokenizer, SideFiles(model.model_files.files).tokenizer_config
+    tokenizer = model.tokenizer
+    options = SideFiles(model.model_files.files).tokenizer_config
     stages = (s for s in tokenizer.pipeline.stages if s.stage in ("normalizer", "pre_tokenizer", "model"))
     return [
         *(f"{stage.stage} {stage_text(stage.type, stage.config)}" for stage in stages),
@@ -288,7 +289,8 @@ def template_findings(base: Model, context: RuleContext) -> Iterator[Finding]:
     If the user did not name the base with `--against`, there is no repair, and a change that may be intended is no
     warning.
     """
-    wanted, own = default_template(base.model_files.templates), context.template
+    wanted = default_template(base.model_files.templates)
+    own = context.template
     if wanted is None or (own is None and not (context.options.base and records_templates(context.model))):
         return
     file = own.file if own else _place_for_a_template(context)

@@ -98,7 +98,8 @@ def _by_numbering(context: RuleContext, reported: set[int]) -> Iterator[Finding]
         name, stated, loaded = moved[0]
         if stated in reported and not diagnosis.named:
             continue
-        label, is_lost = diagnosis.label(mismatch.loaded), loaded is None
+        label = diagnosis.label(mismatch.loaded)
+        is_lost = loaded is None
         yield finding(
             "error" if diagnosis.named and not diagnosis.is_unanimous(mismatch) else "warning",
             f"added_tokens_decoder in {TOKENIZER_CONFIG} omits {counted(len(moved), 'added token')}, "

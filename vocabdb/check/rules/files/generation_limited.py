@@ -27,7 +27,8 @@ _WHOLE_CONTEXT = 4096  # where config.json does not tell
     no_repair="Only you can tell whether it is meant.",
 )
 def generation_limited(context: RuleContext) -> Iterator[Finding]:
-    config, model = context.sides.document(GENERATION_CONFIG), context.sides.text_config
+    config = context.sides.document(GENERATION_CONFIG)
+    model = context.sides.text_config
     positions = model.get("max_target_positions") or model.get("max_position_embeddings")
     whole = positions if isinstance(positions, int) else _WHOLE_CONTEXT
     key = "max_new_tokens" if config.get("max_new_tokens") else "max_length"

@@ -32,11 +32,10 @@ _UNSET = 10**20  # transformers saves 1e30 for none
     symptoms=("crash on long texts", "truncation has no effect", "model_max_length is a huge number"),
 )
 def max_length_past_positions(context: RuleContext) -> Iterator[Finding]:
-    config, options = context.sides.text_config, context.sides.tokenizer_config
-    rows, reserved = (
-        config.get("max_position_embeddings"),
-        _RESERVED_ROWS.get(context.model_files.config.model_type or ""),
-    )
+    config = context.sides.text_config
+    options = context.sides.tokenizer_config
+    rows = config.get("max_position_embeddings")
+    reserved = _RESERVED_ROWS.get(context.model_files.config.model_type or "")
     if type(rows) is not int or reserved is None or not options or context.model_files.config.has_custom_code:
         return
     stated = options.get("model_max_length", options.get("max_len"))

@@ -32,7 +32,8 @@ _HURTS = "Everyone who embeds a text: the vector is that of another token."
 )
 def pooled_token_missing(context: RuleContext) -> Iterator[Finding]:
     before, after = context.tokenizer.pipeline.bos_and_eos()
-    first, file = context.model_files.role("cls"), context.model_files.primary.name
+    first = context.model_files.role("cls")
+    file = context.model_files.primary.name
     if context.pooling == "first" and context.sides.tokenizer_config.get("padding_side") == "left":
         yield finding(
             "error",

@@ -115,7 +115,8 @@ def _means_none(claim: SpecialTokenSetting) -> bool:
 
 
 def _is_out_of_range(claim: SpecialTokenSetting, context: RuleContext) -> bool:
-    token_id, rows = claim.id or 0, context.model_files.embedding_rows
+    token_id = claim.id or 0
+    rows = context.model_files.embedding_rows
     # Some models define ids that no tokenizer file lists, as RWKV does with 0.
     has_own_ids = context.has_unlisted_tokens or keeps_rows_for_codes(context) or context.tokenizer.scheme.raw
     is_symptom = bool(context.model_files.problems) or is_mostly_another_vocabulary(context)
@@ -180,7 +181,8 @@ def _is_idle(claim: SpecialTokenSetting, context: RuleContext) -> bool:
 
     A seq2seq model starts from `decoder_start_token_id`, so its BOS id is unused if the tokenizer has no BOS token.
     """
-    claims, pieces = context.model_files.claims, [file.name for file, _ in context.vocabulary_files("sentencepiece")]
+    claims = context.model_files.claims
+    pieces = [file.name for file, _ in context.vocabulary_files("sentencepiece")]
     is_named = any(other.role == "bos" and not other.by_id and other.claimed_by not in pieces for other in claims)
     return claim.role == "bos" and not is_named and any(other.role == "decoder_start" for other in claims)
 
@@ -233,7 +235,8 @@ def _post_processor_faults(context: RuleContext) -> Iterator[Finding]:
     """
     tokenizer = context.tokenizer
     for name, token_id in _inserted_tokens(tokenizer) if tokenizer.format == "tokenizer.json" else ():
-        actual, own_id = tokenizer.name_at(token_id), tokenizer.id_of(name)
+        actual = tokenizer.name_at(token_id)
+        own_id = tokenizer.id_of(name)
         is_renumbered = any((t.token, t.declared_id) == (name, token_id) for t in tokenizer.added_tokens)
         if actual is None and not is_renumbered:
             why = "and no token has that id"

@@ -46,7 +46,8 @@ def changed_by_saving(context: RuleContext) -> Iterator[Finding]:
 
 def _changes(loaded: InTransformers, context: RuleContext) -> Iterator[Finding]:
     chats = list(OPEN_CHATS.values())
-    prompts, copy = loaded.render(chats), loaded.resaved()
+    prompts = loaded.render(chats)
+    copy = loaded.resaved()
     if isinstance(copy, Refused):
         yield _finding("warning", loaded, f"cannot save the tokenizer and load it again: {copy.error}")
     if not isinstance(copy, Loaded):

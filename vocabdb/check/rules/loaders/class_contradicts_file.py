@@ -41,10 +41,12 @@ from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, named_class
     no_repair="No setting in tokenizer_config.json makes that release follow the vocabulary file.",
 )
 def class_contradicts_file(context: RuleContext) -> Iterator[Finding]:
-    diagnosis, file = context.transformers, context.model_files.primary.name
+    diagnosis = context.transformers
+    file = context.model_files.primary.name
     for mismatch in diagnosis.mismatches:
         if mismatch.cause == "class":
-            name, label = mismatch.loaded[0].class_name.removesuffix("Fast"), diagnosis.label(mismatch.loaded)
+            name = mismatch.loaded[0].class_name.removesuffix("Fast")
+            label = diagnosis.label(mismatch.loaded)
             is_named = name == (named_class(context.sides) or "").removesuffix("Fast")
             example, evidence = diagnosis.example(mismatch)
             fix, repair = _fix(mismatch, diagnosis)

@@ -39,7 +39,8 @@ from vocabdb_ingest import TOKENIZER_CONFIG
     ),
 )
 def config_overrides_file(context: RuleContext) -> Iterator[Finding]:
-    diagnosis, file = context.transformers, context.model_files.primary.name
+    diagnosis = context.transformers
+    file = context.model_files.primary.name
     for mismatch in diagnosis.mismatches:
         if mismatch.change is None:
             continue
@@ -76,7 +77,8 @@ def _remedy(key: str, value: object, mismatch: Mismatch, diagnosis: Diagnosis) -
 
 
 def _choices(key: str, value: object, mismatch: Mismatch, diagnosis: Diagnosis) -> dict[str, Edit]:
-    file, loaded = diagnosis.model.model_files.primary.name, mismatch.loaded[0].tokenizer or diagnosis.tokenizer
+    file = diagnosis.model.model_files.primary.name
+    loaded = mismatch.loaded[0].tokenizer or diagnosis.tokenizer
     choices = {file: set_options({key: value}) if diagnosis.cures(mismatch, {key: value}) else follow_file()}
     if key == DECODER:
         choices[TOKENIZER_CONFIG] = set_flags({token.token: listing(token) for token in loaded.added_tokens})

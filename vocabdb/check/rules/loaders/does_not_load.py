@@ -159,7 +159,8 @@ def _refusal(
 
 
 def _by_library(file: ParsedFile) -> Iterator[Finding]:
-    tokenizer, words = file.tokenizer, file.details.refusal
+    tokenizer = file.tokenizer
+    words = file.details.refusal
     if tokenizer is None or file.format not in ("tokenizer.json", "sentencepiece"):
         return
     library = "tokenizers" if file.format == "tokenizer.json" else "sentencepiece"
@@ -177,7 +178,8 @@ def _saved_wrongly(file: ParsedFile, context: RuleContext) -> Iterator[Finding]:
     mark = file.details.saved_with
     if mark is None or file.format == "tiktoken" or file.name == MODELFILE:  # their readers skip the mark
         return
-    cause, repair = saved_wrongly(file).cause, save_plainly(file.name)
+    cause = saved_wrongly(file).cause
+    repair = save_plainly(file.name)
     if mark == BYTE_ORDER_MARK and (file.format == "vocab.txt" or is_template_file(file.name)):
         place = "first token" if file.tokenizer else "prompt"
         message = f"{cause.text}, which loaders keep as a part of the {place}."
@@ -199,8 +201,11 @@ def _saved_wrongly(file: ParsedFile, context: RuleContext) -> Iterator[Finding]:
 
 
 def _by_llama_cpp(parsed: ParsedFile, tokenizer: Tokenizer, context: RuleContext) -> Iterator[Finding]:
-    facts, model, pre = llama_cpp(), tokenizer.settings.native["model"], tokenizer.settings.native["pre"]
-    file, again = parsed.name, "Convert the model again."
+    facts = llama_cpp()
+    model = tokenizer.settings.native["model"]
+    pre = tokenizer.settings.native["pre"]
+    file = parsed.name
+    again = "Convert the model again."
     is_old = any(version.major <= facts.tested_build for _, version in context.versions_of("llama.cpp"))
     if any(each.loader.is_real and each.loader.name == "llama.cpp" for each in context.loaded):
         return
@@ -237,11 +242,13 @@ def _by_transformers(context: RuleContext) -> Iterator[Finding]:
         if isinstance(each, Refused) and each.cause and each.cause.rule == "does-not-load":
             by_cause.setdefault(each.cause.text, []).append((each, each.cause))
     for group in by_cause.values():
-        cause, refused = group[0][1], [each for each, _ in group]
+        cause = group[0][1]
+        refused = [each for each, _ in group]
         if (severity := _severity(cause, context)) is None:
             continue
         emptied = [each for each, own in group if own.kind == "emptied"]
-        label, words = diagnosis.label(refused), f' It stops with "{cause.words}".' if cause.words else ""
+        label = diagnosis.label(refused)
+        words = f' It stops with "{cause.words}".' if cause.words else ""
         words += (
             f" In {diagnosis.label(emptied)} there is no error: it goes on with an empty vocabulary." if emptied else ""
         )
@@ -266,7 +273,8 @@ def _by_other_loaders(blamed: set[str | None], context: RuleContext) -> Iterator
 
 def _with_known_pre(file: str, tokenizer: Tokenizer, context: RuleContext) -> Edit | None:
     facts = llama_cpp()
-    own, reference = facts.pre.get(tokenizer.settings.native["pre"]), reference_for(tokenizer, context)
+    own = facts.pre.get(tokenizer.settings.native["pre"])
+    reference = reference_for(tokenizer, context)
     alike = next((name for name, pre in facts.pre.items() if pre == own), None)
     name = alike or (pre_for(reference[1], tokenizer) if reference else None)
     return set_keys(file, {"ggml.pre": name}) if name and name not in facts.recent else None
@@ -330,9 +338,11 @@ def _by_embedding_size(context: RuleContext) -> Iterator[Finding]:
 def _by_real_loaders(context: RuleContext) -> Iterator[Finding]:
     fix = "Correct what the other findings name, or paste the message into `vocabdb explain`."
     for each in context.outcomes:
-        file, error = context.model_files.primary.name, each.error if isinstance(each, Refused) else None
+        file = context.model_files.primary.name
+        error = each.error if isinstance(each, Refused) else None
         if isinstance(each, InTransformers):
-            file, error = GENERATION_CONFIG, each.generation_error
+            file = GENERATION_CONFIG
+            error = each.generation_error
         if error:
             what = GENERATION_CONFIG if isinstance(each, Loaded) else "the model"
             message = f"{each.loader} was run, and refused {what}: {error.rstrip('.')}."

@@ -23,7 +23,8 @@ from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG
 
 _FLAG = "fix_mistral_regex"
 _MISTRALS = (None, "mistral", "mistral3", "voxtral", "ministral", "pixtral")
-_FIRST, _SMALLEST = Version("4.57.3"), 100_000
+_FIRST = Version("4.57.3")
+_SMALLEST = 100_000
 
 
 @rule(
@@ -59,7 +60,8 @@ def false_regex_warning(context: RuleContext) -> Iterator[Finding]:
 
 
 def _warns(release: Version, context: RuleContext) -> bool:
-    config, tokenizer = context.sides.document(MODEL_CONFIG), context.tokenizer
+    config = context.sides.document(MODEL_CONFIG)
+    tokenizer = context.tokenizer
     is_large = tokenizer.vocabulary.summary.size > _SMALLEST and tokenizer.pipeline.section("pre_tokenizer")
     if release < _FIRST or not is_large or MODEL_CONFIG not in context.sides.texts:
         return False

@@ -48,10 +48,8 @@ def _severity(found: Comparison, loaded: Loaded) -> Severity:
 
     If the loader was only predicted and not run, a difference on unusual texts alone is a note.
     """
-    texts, added = (
-        {each.text for each in found.differences},
-        {token.id for token in loaded.model.tokenizer.added_tokens},
-    )
+    texts = {each.text for each in found.differences}
+    added = {token.id for token in loaded.model.tokenizer.added_tokens}
     if PROBES["plain"] in texts:
         return "error"
     loses_token = any(added.intersection(each.ids).difference(each.other_ids) for each in found.differences)
@@ -61,7 +59,8 @@ def _severity(found: Comparison, loaded: Loaded) -> Severity:
 def _other_ids(loaded: Loaded, found: Comparison) -> Iterator[Finding]:
     if (example := found.clearest) is None:
         return
-    loader, own = loaded.loader, loaded.model.tokenizer
+    loader = loaded.loader
+    own = loaded.model.tokenizer
     fix = "Correct what the other findings name. If none does, use a release that agrees, and report this one."
     if loader.is_server:
         fix = "Check that the server has this model, and its newest files. `vocabdb diff` compares them with these."

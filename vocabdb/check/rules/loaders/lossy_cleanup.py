@@ -28,7 +28,8 @@ _TEXTS = ("x != y", "a , b", "A . B")
     ),
 )
 def lossy_cleanup(context: RuleContext) -> Iterator[Finding]:
-    tokenizer, named = context.tokenizer, context.transformers.named
+    tokenizer = context.tokenizer
+    named = context.transformers.named
     keeps_spaces = tokenizer.algorithm == "BPE" and tokenizer.scheme.is_exact
     is_obeyed = not named or any(loader.version.major < 5 for loader in named)
     if not (keeps_spaces and is_obeyed and context.model_files.config.clean_up_tokenization_spaces):

@@ -122,9 +122,13 @@ def _difference(
         severity = "warning" if cause or (dropping and loaded.settings.system) else severity
         cause = cause or (" Its template drops the system message." if dropping else "")
     elif habit := _habit_of(loaded, files, differing, now):
-        severity, cause, fix = "note", f" {habit[0]}", habit[1]
-    start, sends = parting(own, wanted), "was run, and sends" if loaded.loader.is_real else "sends"
-    lead, source = "…" if start else "", default_template(files.model.model_files.templates)
+        severity = "note"
+        cause = f" {habit[0]}"
+        fix = habit[1]
+    start = parting(own, wanted)
+    sends = "was run, and sends" if loaded.loader.is_real else "sends"
+    lead = "…" if start else ""
+    source = default_template(files.model.model_files.templates)
     return finding(
         severity,
         f"{loaded.loader} {sends} {lead}{quoted(own[start:], 50)}, "

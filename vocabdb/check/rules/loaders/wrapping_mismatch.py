@@ -66,11 +66,9 @@ def _shown(bos_and_eos: BosAndEos, tokenizer: Tokenizer) -> str:
 
 
 def _among_loaders(context: RuleContext) -> Iterator[Finding]:
-    diagnosis, own, file = (
-        context.transformers,
-        context.tokenizer.pipeline.bos_and_eos(),
-        context.model_files.primary.name,
-    )
+    diagnosis = context.transformers
+    own = context.tokenizer.pipeline.bos_and_eos()
+    file = context.model_files.primary.name
     by_result: dict[str, list[Loaded]] = {}
     for release, loaded in diagnosis.built:
         if loaded.pipeline.bos_and_eos() != own:
@@ -83,7 +81,8 @@ def _among_loaders(context: RuleContext) -> Iterator[Finding]:
             continue  # only a tokenizer.json states which BOS and EOS to add
         source = f"the post-processor in {file}" if states else "its config, as other releases read it,"
         loaded = releases[0].tokenizer or context.tokenizer
-        change, theirs = _change(releases, own, context), loaded.pipeline.bos_and_eos()
+        change = _change(releases, own, context)
+        theirs = loaded.pipeline.bos_and_eos()
         choices: dict[str, Edit] = {file: set_options(change)} if change else {}
         pooled = _with_pooled_eos(own, theirs, context)
         yield finding(
@@ -138,7 +137,8 @@ def _against_keys(context: RuleContext) -> list[Finding]:
 
     Here every transformers release follows tokenizer.json, while llama.cpp's converter and others follow the key.
     """
-    tokenizer, config = context.tokenizer, context.model_files.config
+    tokenizer = context.tokenizer
+    config = context.model_files.config
     if tokenizer.format != "tokenizer.json" or context.transformers.named or context.transformers.unknown:
         return []
     bos_and_eos = tokenizer.pipeline.bos_and_eos()
@@ -146,7 +146,8 @@ def _against_keys(context: RuleContext) -> list[Finding]:
         ("bos", "eos"), bos_and_eos, (config.add_bos_token, config.add_eos_token), strict=True
     ):
         if stated and not added and _role_ids(role, context):
-            file, ids = context.model_files.primary.name, _role_ids(role, context)
+            file = context.model_files.primary.name
+            ids = _role_ids(role, context)
             keyed = (ids, bos_and_eos[1]) if role == "bos" else (bos_and_eos[0], ids)
             pooled = _with_pooled_eos(bos_and_eos, keyed, context)
             return [
@@ -173,7 +174,8 @@ def _against_keys(context: RuleContext) -> list[Finding]:
 def _against_model(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
     before, after = tokenizer.pipeline.bos_and_eos()
-    is_gguf, file = tokenizer.format == "gguf", context.model_files.primary.name
+    is_gguf = tokenizer.format == "gguf"
+    file = context.model_files.primary.name
     is_chat = context.model_files.templates and context.generates and tokenizer.algorithm == "BPE"
     eos = context.model_files.role("eos")
     key = "tokenizer.ggml.add_eos_token" if is_gguf else '"add_eos_token" in tokenizer_config.json'
@@ -208,7 +210,8 @@ def _needs_bos(token: str, context: RuleContext) -> bool:
     Many models borrow Llama's architecture and not its BOS, so for that architecture the vocabulary must be Llama's
     too.
     """
-    kind, size = context.model_files.config.model_type or "", context.tokenizer.vocabulary.summary.size
+    kind = context.model_files.config.model_type or ""
+    size = context.tokenizer.vocabulary.summary.size
     is_llamas = token == "<|begin_of_text|>" or (token == "<s>" and size == 31_997)
     if context.tokenizer.format == "gguf":
         return (token == "<bos>" and size > 200_000) or (
@@ -218,7 +221,8 @@ def _needs_bos(token: str, context: RuleContext) -> bool:
 
 
 def _against_gguf(context: RuleContext) -> Iterator[Finding]:
-    own, source = context.tokenizer.pipeline.bos_and_eos(), context.model_files.primary.name
+    own = context.tokenizer.pipeline.bos_and_eos()
+    source = context.model_files.primary.name
     for file, converted in context.vocabulary_files("gguf"):
         theirs = converted.pipeline.bos_and_eos()
         if not file.is_primary and theirs != own and context.tokenizer.pipeline.section("post_processor"):

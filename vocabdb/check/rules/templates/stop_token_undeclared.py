@@ -133,7 +133,8 @@ def _is_base_model(end: LayerToken, context: RuleContext) -> bool:
     The signs are an untrained embedding row for `end`, or the defaults that makers give a base model: greedy decoding
     with `max_new_tokens`.
     """
-    config, eos = context.sides.document(GENERATION_CONFIG), context.model_files.role("eos")
+    config = context.sides.document(GENERATION_CONFIG)
+    eos = context.model_files.role("eos")
     is_untrained = context.row_facts and any(
         s.id == end.id and s.is_untrained for s in context.row_facts.suspects or ()
     )

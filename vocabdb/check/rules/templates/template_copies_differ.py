@@ -29,7 +29,8 @@ from vocabdb_ingest import ChatTemplate
 )
 def template_copies_differ(context: RuleContext) -> Iterator[Finding]:
     first = context.template
-    own, files = context.conversation, {template.file for template in _copies(context)}
+    own = context.conversation
+    files = {template.file for template in _copies(context)}
     for template in _copies(context):
         if first is None or template.template.strip() == first.template.strip():
             continue

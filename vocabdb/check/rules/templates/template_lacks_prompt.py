@@ -41,7 +41,8 @@ from vocabdb_ingest import ChatTemplate
 )
 def template_lacks_prompt(context: RuleContext) -> Iterator[Finding]:
     context.require_conversation()
-    chat, template = context.conversation, context.template
+    chat = context.conversation
+    template = context.template
     if template is None or chat is None or not chat.prompt or not context.generates:
         return
     if chat.prompt != chat.unprompted:
@@ -51,7 +52,8 @@ def template_lacks_prompt(context: RuleContext) -> Iterator[Finding]:
         header := chat.after_answers[1].removeprefix(shared_start(*chat.after_answers))
     ).strip() and chat.end_of_prompt.endswith(header):
         yield from _after_every_chat(context)
-    between, end = chat.before_answer, chat.end_of_prompt.rstrip()
+    between = chat.before_answer
+    end = chat.end_of_prompt.rstrip()
     eos = role_tokens(context.model_files).get("eos_token", "")
     # Some templates close the whole chat with EOS, where a further turn would begin.
     end = end if between.startswith(end) else end.removesuffix(eos).rstrip()
@@ -88,7 +90,8 @@ def _after_a_result(header: str, context: RuleContext) -> Iterator[Finding]:
     opening = markers_in(header, None)[:1]
     for each in for_tools(context):
         for prompt, answered in combinations(each.study.rendered("a result", "an answer after a result"), 2):
-            span, size = answered.span_of(answered.fields[-1]), len(prompt.rendering.text)
+            span = answered.span_of(answered.fields[-1])
+            size = len(prompt.rendering.text)
             gap = (
                 answered.rendering.text[size : span[0]]
                 if span and answered.rendering.text.startswith(prompt.rendering.text)

@@ -34,7 +34,8 @@ class Conflict:
 
 
 def _is_spare(row: dict[str, Any], suffix: str = "") -> bool:
-    kind, text = row[f"kind{suffix}"], row[f"text{suffix}"] or ""
+    kind = row[f"kind{suffix}"]
+    text = row[f"text{suffix}"] or ""
     return kind not in ORDINARY_KINDS or _SPARE_NAME.fullmatch(text) is not None
 
 
@@ -120,10 +121,12 @@ def against_declarations(own: Tokenizer, declarations: list[Declaration]) -> lis
 
 
 def between_declarations(first: list[Declaration], second: list[Declaration]) -> list[Conflict]:
-    names, ids = {d.id: d.content for d in first}, {d.content: d.id or 0 for d in first}
+    names = {d.id: d.content for d in first}
+    ids = {d.content: d.id or 0 for d in first}
     conflicts = []
     for declaration in second:
-        token_id, content = declaration.id or 0, declaration.content
+        token_id = declaration.id or 0
+        content = declaration.content
         moved = (content, ids[content], token_id) if content in ids else None
         if names.get(token_id) != content and (moved or token_id in names):
             conflicts.append(Conflict(token_id, names.get(token_id), content, moved, False))

@@ -36,7 +36,8 @@ def duplicate_bytes(context: RuleContext) -> Iterator[Finding]:
         return
     groups = sorted(tokenizer.duplicates, key=_how_obscure)
     rows = tokenizer.rows_at(token_id for group in groups for token_id in group.ids)
-    example, produced = groups[0], _produced_id(groups[0], context)
+    example = groups[0]
+    produced = _produced_id(groups[0], context)
     spellings = [f"{i} ({quoted(tokenizer.name_at(i) or '')})" for i in example.ids[:3]]
     outcome = "" if produced is None else f"; the encoder produces {produced}"
     cause, hurts = _cause_and_harm({row["kind"] for row in rows.values()})

@@ -74,10 +74,8 @@ def _unknown_letters(context: RuleContext) -> list[str]:
 
     The list is empty unless more than 70% of the sampled letters do so.
     """
-    unknown, texts = (
-        context.tokenizer.id_of(context.tokenizer.unknown_token or ""),
-        context.tokenizer.vocabulary.table["text"],
-    )
+    unknown = context.tokenizer.id_of(context.tokenizer.unknown_token or "")
+    texts = context.tokenizer.vocabulary.table["text"]
     texts = texts.drop_null()
     single = [] if unknown is None else texts.filter(pc.equal(pc.utf8_length(texts), 1))[: 4 * _LETTERS].to_pylist()
     letters = [text for text in single if text.isalpha()][:_LETTERS]

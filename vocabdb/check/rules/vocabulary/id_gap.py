@@ -42,7 +42,8 @@ def id_gap(context: RuleContext) -> Iterator[Finding]:
     for file, own in context.vocabulary_files():
         gaps = _gaps(context.tokenizer if file.is_primary else own, context)
         if gaps and own.format != "tiktoken":
-            first, count = list(islice(chain(*gaps), _IDS_KEPT)), sum(map(len, gaps))
+            first = list(islice(chain(*gaps), _IDS_KEPT))
+            count = sum(map(len, gaps))
             ranges = [[gap.start, gap.stop - 1] for gap in gaps]
             shown = listed(["-".join(map(str, dict.fromkeys(ends))) for ends in ranges], 4)
             yield finding(

@@ -62,7 +62,8 @@ def missing_bytes(context: RuleContext) -> Iterator[Finding]:
         yield from broken[:1]
         return
     tokenizer = context.tokenizer
-    missing, unknown = tokenizer.missing_bytes, tokenizer.unknown_token
+    missing = tokenizer.missing_bytes
+    unknown = tokenizer.unknown_token
     needed = [byte for byte in missing if occurs_in_utf8(byte)]
     written = [byte for byte in needed if byte not in _SELDOM_WRITTEN]
     if needed and unknown is None and (harm := (written and _harm(written, context)) or _harm(needed, context)):

@@ -91,9 +91,11 @@ def _evidence(file: str, example: Difference | None) -> Evidence:
 
 
 def _cannot_match(file: str, tokenizer: Tokenizer) -> Iterator[Finding]:
-    stages, spaces_are_gone = tokenizer.pipeline.section("pre_tokenizer"), False
+    stages = tokenizer.pipeline.section("pre_tokenizer")
+    spaces_are_gone = False
     for stage in tokenizer.pipeline.stages:
-        pattern, others = stage.pattern or "", [other.component() for other in stages if other is not stage]
+        pattern = stage.pattern or ""
+        others = [other.component() for other in stages if other is not stage]
         spaces_are_gone |= stage.type == "Metaspace" or (pattern, stage.config.get("content")) == (" ", METASPACE)
         if stage.type != "Split":
             continue

@@ -92,7 +92,8 @@ def _failure(text: str, error: CannotEncodeError) -> Finding:
 
 
 def _change(text: str, context: RuleContext) -> Finding:
-    decoded, culprit = _round_trip(text, context.encoder), _culprit(text, context)
+    decoded = _round_trip(text, context.encoder)
+    culprit = _culprit(text, context)
     return finding(
         "warning",
         f"{quoted(text, 90)} comes back as {quoted(decoded, 90)}, because of {culprit}.",

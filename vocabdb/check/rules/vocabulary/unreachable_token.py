@@ -89,7 +89,8 @@ def unreachable_token(context: RuleContext) -> Iterator[Finding]:
     hurts = "Constrained decoders and logit biases that force them: the model has never seen them."
     fix = "Leave them out of what a sampler may force."
     if is_sample:  # under a key of its own, so that no script takes these ids for the whole list
-        fix, evidence = f"{fix} `vocabdb check --deep` lists them all.", {"sample": evidence | {"size": search.tried}}
+        fix = f"{fix} `vocabdb check --deep` lists them all."
+        evidence = {"sample": evidence | {"size": search.tried}}
     yield finding("note", facts, hurts, fix, evidence)
 
 
@@ -171,7 +172,8 @@ def _stated_pattern(blocker: str, context: RuleContext) -> Edit | None:
     Qwen's config keeps the original regex even when saving through a tokenizer class rewrites tokenizer.json. The edit
     applies only if `blocker`, the step that makes tokens unreachable, is the pre-tokenizer.
     """
-    pattern, tokenizer = context.sides.tokenizer_config.get("pretokenize_regex"), context.tokenizer
+    pattern = context.sides.tokenizer_config.get("pretokenize_regex")
+    tokenizer = context.tokenizer
     if not (isinstance(pattern, str) and "pre_tokenizer" in blocker and tokenizer.format == "tokenizer.json"):
         return None
     return copy_sections(context.model_files.primary.name, with_patterns(tokenizer, [pattern]), "pre_tokenizer")

@@ -17,7 +17,8 @@ def spare_rows(context: RuleContext) -> int:
 
 
 def is_mostly_another_vocabulary(context: RuleContext) -> bool:
-    rows, spare = context.model_files.embedding_rows or 0, spare_rows(context)
+    rows = context.model_files.embedding_rows or 0
+    spare = spare_rows(context)
     is_padding = spare < _PADDING_MULTIPLE and rows % 8 == 0
     return spare > rows * LARGE_SHARE and not is_padding and not keeps_rows_for_codes(context)
 
@@ -28,5 +29,6 @@ def keeps_rows_for_codes(context: RuleContext) -> bool:
 
 
 def rows_evidence(context: RuleContext) -> Evidence:
-    model_files, tokenizer = context.model_files, context.tokenizer
+    model_files = context.model_files
+    tokenizer = context.tokenizer
     return {"rows": model_files.embedding_rows, "file": model_files.rows_source, "highest_id": tokenizer.highest_id}

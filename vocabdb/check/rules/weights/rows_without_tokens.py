@@ -40,7 +40,8 @@ from vocabdb_data.families import known_vocabularies
     no_repair="The missing tokens are not in the files.",
 )
 def rows_without_tokens(context: RuleContext) -> Iterator[Finding]:
-    spare, model_files = spare_rows(context), context.model_files
+    spare = spare_rows(context)
+    model_files = context.model_files
     if not spare or is_mostly_another_vocabulary(context):
         return
     rows = model_files.embedding_rows or 0

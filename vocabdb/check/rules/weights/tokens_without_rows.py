@@ -50,7 +50,8 @@ _NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_p
     no_repair="New embedding rows need training, and vocabdb does not edit weights.",
 )
 def tokens_without_rows(context: RuleContext) -> Iterator[Finding]:
-    rows, tokenizer = context.model_files.embedding_rows, context.tokenizer
+    rows = context.model_files.embedding_rows
+    tokenizer = context.tokenizer
     if rows is None:
         return
     if tokenizer.highest_id < rows:
@@ -89,7 +90,8 @@ def _added_by_class(rows: int, context: RuleContext) -> Iterator[Finding]:
     releases = [release for release, _ in context.transformers.built if beyond[release]]
     if not releases:
         return
-    tokens, label = beyond[releases[0]], context.transformers.label(releases)
+    tokens = beyond[releases[0]]
+    label = context.transformers.label(releases)
     is_used = len(releases) == len(beyond) and not all(_NEVER_LOOKED_UP.fullmatch(token.token) for token in tokens)
     is_used |= any(
         i >= rows for _, loaded in context.transformers.built for end in loaded.pipeline.bos_and_eos() for i in end

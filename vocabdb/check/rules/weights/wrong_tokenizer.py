@@ -63,7 +63,8 @@ def _by_rows(facts: RowFacts, context: RuleContext) -> Finding:
 
 
 def _by_size(context: RuleContext) -> Finding:
-    rows, spare = context.model_files.embedding_rows or 0, spare_rows(context)
+    rows = context.model_files.embedding_rows or 0
+    spare = spare_rows(context)
     near = [known for known in known_vocabularies() if rows * FILLED_SHARE <= known.ids <= rows]
     known = [entry.name for entry in near if entry.rows == rows] or [entry.name for entry in near]
     stored = context.peers.fitting

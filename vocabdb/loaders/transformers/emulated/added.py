@@ -92,8 +92,10 @@ class Additions:
         return [by_id[token_id] for token_id in sorted(by_id)]
 
     def layer(self) -> tuple[LayerToken, ...]:
-        layer, declarations = {token.id: token for token in self._entries()}, self._by_content()
-        ids, next_id = self._known_ids(declarations, layer), self._next_id(layer)
+        layer = {token.id: token for token in self._entries()}
+        declarations = self._by_content()
+        ids = self._known_ids(declarations, layer)
+        next_id = self._next_id(layer)
         scores = {token.id: token.score for token in self.source.layer}
         scores |= {i: row["score"] for i, row in self.source.rows_at({*ids.values()} - scores.keys()).items()}
         splits_specials = self.sides.tokenizer_config.get("split_special_tokens")

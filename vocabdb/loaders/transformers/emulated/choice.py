@@ -57,9 +57,11 @@ def _in_release_4(sides: SideFiles, release: ReleaseFacts, named: str | None) ->
 
 
 def _in_release_5(sides: SideFiles, release: ReleaseFacts, ignores_llama: bool) -> str:
-    name, kind = (named_class(sides) or "").removesuffix("Fast"), model_type(sides)
+    name = (named_class(sides) or "").removesuffix("Fast")
+    kind = model_type(sides)
     registered = release.model_types.get(kind, "").removesuffix("Fast")
-    is_distrusted, is_free = kind in release.distrusted_types, not sides.config().has_custom_code
+    is_distrusted = kind in release.distrusted_types
+    is_free = not sides.config().has_custom_code
     if is_free and ignores_llama and name == "LlamaTokenizer" and not is_distrusted:
         return release.generic
     if not name or (is_free and registered and (is_distrusted or registered in _BACKENDS)):

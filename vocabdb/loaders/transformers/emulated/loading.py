@@ -40,7 +40,9 @@ class Attempt:
 
     def __init__(self, model_files: ModelFiles, sides: SideFiles, release: ReleaseFacts) -> None:
         self.class_name = ""
-        self._model_files, self._sides, self._version = model_files, sides, Version(release.version)
+        self._model_files = model_files
+        self._sides = sides
+        self._version = Version(release.version)
         self._release = release
         self._files = {file.name: file for file in model_files.files}
         self._json = self._files[JSON].tokenizer if JSON in self._files else None
@@ -103,7 +105,8 @@ class Attempt:
             nulls = [k for k in (*self._class.defaults, "tokenize_chinese_chars") if self._options.get(k, True) is None]
             if not nulls:
                 raise UnknownError(f"vocabdb does not model {self.class_name} under this config")
-            keys, change = listed([f'"{key}"' for key in nulls]), dict.fromkeys(nulls, ...)
+            keys = listed([f'"{key}"' for key in nulls])
+            change = dict.fromkeys(nulls, ...)
             cause = f"{TOKENIZER_CONFIG} sets {keys} to null, where the class wants true or false"
             raise RefusalError(cause, parts["refusal"], f"Delete {keys} from it.", TOKENIZER_CONFIG, change=change)
         return parts
@@ -128,7 +131,8 @@ class Attempt:
         return Additions(source, self._json, self._sides, self._release, self._version, self.class_name, is_rebuilt)
 
     def _from_ranks(self, source: Tokenizer) -> Tokenizer:
-        additions, pipeline = self._additions(source, is_rebuilt=True), rank_pipeline(split_patterns()["llama3"])
+        additions = self._additions(source, is_rebuilt=True)
+        pipeline = rank_pipeline(split_patterns()["llama3"])
         tokenizer = replace(source, layer=additions.layer(), pipeline=pipeline, settings=Settings("tiktoken"))
         parts = self._release.parts(self._class.with_sources, self._options | {"charsmap": False})
         return wrapped(tokenizer, parts.get("wrapping", AS_IN_FILE), additions)
@@ -143,7 +147,8 @@ class Attempt:
         return wrapped(tokenizer, parts["wrapping"], additions)
 
     def _pipeline(self, source: Tokenizer, parts: dict[str, Any], additions: Additions) -> Pipeline:
-        major, unknown = self._release.major, additions.roles.get("unk")
+        major = self._release.major
+        unknown = additions.roles.get("unk")
         if not additions.is_rebuilt:
             return stages.patched_by_release_4(source, self._class, self._options) if major == 4 else source.pipeline
         if self._is_generic:
@@ -183,7 +188,8 @@ def wrapped(tokenizer: Tokenizer, bos_and_eos: str | list[str], additions: Addit
 
 
 def _require_roles(bos_and_eos: list[str], names: dict[str, str], additions: Additions) -> None:
-    release, cls = additions.release, additions.cls
+    release = additions.release
+    cls = additions.cls
     is_by_keys = release.branches_on("add_eos_token", cls.with_sources or cls.with_json)
     # A class that reads add_eos_token looks up the BOS and EOS ids, whether or not it adds them.
     if is_by_keys and names.get("unk") == "" and "" in map(names.get, ("bos", "eos")):

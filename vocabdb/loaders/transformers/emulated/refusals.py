@@ -116,7 +116,8 @@ def require_unknown_token(tokenizer: Tokenizer, class_name: str) -> None:
 
     A BPE needs none if it names none, or has a token for every byte.
     """
-    model, unknown = tokenizer.algorithm, tokenizer.unknown_token
+    model = tokenizer.algorithm
+    unknown = tokenizer.unknown_token
     is_bpe = model == "BPE" and unknown is not None and not tokenizer.pipeline.find("ByteLevel", "pre_tokenizer")
     enough = pa.array([unknown or "None", *(["<0xFF>"] if is_bpe else [])])
     if (is_bpe or model == "WordPiece") and not pc.any(pc.is_in(tokenizer.model_entries["token"], enough)).as_py():
