@@ -93,6 +93,7 @@ def sql_page():
 def rules_page():
     lines = ["# Rules", "", NOTICE, RULES_INTRODUCTION, "| Rule | Finds |", "|---|---|"]
     lines += [f"| [{rule.name}](#{rule.name}) | {rule.summary} |" for rule in all_rules()]
+    lines += ["", "`audit` has [further rules](your-data.md), which `vocabdb explain` knows too."]
     for rule in all_rules():
         texts = ", ".join(f"`` {text} ``" if "`" in text else f"`{text}`" for text in rule.error_texts)
         lines += [

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import threading
 import time
 
 import duckdb
@@ -165,13 +166,19 @@ def test_a_bad_snapshot_is_refused_whole(db, snapshot, tmp_path, message):
 @pytest.mark.slow
 def test_a_killed_pull_commits_nothing_and_the_next_carries_on(hub, reader, demo_db, snapshot):
     hub.folders["/site/"] = snapshot
-    hub.fail("/data/merges/", 30)
+    is_killed = threading.Event()
+    hub.fail("/data/merges/", is_killed)
+    size = next(snapshot.glob("data/vocab_tokens/*")).stat().st_size
+
+    def has_whole_tokens():
+        return any(path.stat().st_size == size for path in reader.path.glob("vocabdb-pull/*/vocab_tokens-*"))
+
     with subprocess.Popen([*VOCABDB, "--db", reader.path, "pull", f"{hub.url}/site"]) as process:
-        while not (hub.count("/data/merges/") and list(reader.path.glob("vocabdb-pull/*/vocab_tokens-*"))):
+        while not (hub.count("/data/merges/") and has_whole_tokens()):
             assert process.poll() is None
             time.sleep(0.01)
-        time.sleep(0.5)
         process.kill()
+    is_killed.set()
     assert models(reader) == []
     half = next(reader.path.glob("vocabdb-pull/*/vocab_tokens-*"))
     whole = half.read_bytes()

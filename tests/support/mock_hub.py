@@ -109,7 +109,7 @@ class MockHub:
         self.repos[new].id, self.redirects[old] = new, new
 
     def fail(self, pattern, *actions):
-        """The next requests that match get these: a Refusal, seconds to stall, or bytes for a body."""
+        """The next requests that match get these: a Refusal, an event to wait for, or bytes for a body."""
         self.faults.append((re.compile(pattern), list(actions)))
 
     def count(self, pattern):
@@ -125,7 +125,8 @@ class MockHub:
                 raise action
             if isinstance(action, bytes):
                 return 200, {}, action
-            time.sleep(action or 0)
+            if isinstance(action, threading.Event):  # the answer is held back until the test sets it
+                action.wait(60)
             limits = self._charge(url.path)
             status, own, body = self._route(url, parse_qs(url.query), headers)
             return status, own | limits, body

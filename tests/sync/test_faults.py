@@ -20,8 +20,6 @@ from vocabdb.store import repos
 from vocabdb.sync import nightly
 from vocabdb_ingest.sources import hub as hub_source
 
-pytestmark = pytest.mark.slow
-
 _VIEWS = {
     "models": "* EXCLUDE (ingested_at)",
     "revisions": "* EXCLUDE (ingested_at, run)",
@@ -47,6 +45,7 @@ def reasons(database):
     return {row["repo"]: row["reason"] for row in database.rows("FROM repos WHERE state = 'failed'")}
 
 
+@pytest.mark.slow
 def test_kills_at_random_points_end_in_the_same_tables(hub, hub_db, tmp_path):
     fill(hub, 40)
     hub_db.sync()
@@ -65,6 +64,7 @@ def test_kills_at_random_points_end_in_the_same_tables(hub, hub_db, tmp_path):
         assert kills > 0 and tables(killed) == tables(hub_db)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_tables(hub, hub_db, tmp_path):
     from distributed import LocalCluster
 
@@ -76,6 +76,7 @@ def test_a_dask_cluster_gives_the_same_tables(hub, hub_db, tmp_path):
         assert cluster.scheduler.n_tasks > 0 and tables(clustered) == tables(hub_db)
 
 
+@pytest.mark.slow
 def test_overlapping_runs_store_each_repo_once(hub, hub_db):
     fill(hub, 10)
     runs = [subprocess.Popen([*VOCABDB, "sync"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for _ in "ab"]
@@ -102,6 +103,7 @@ def test_a_lasting_fault_waits_for_the_next_run(hub, hub_db, fault, reason):
     assert (hub_db.sync().stored, reasons(hub_db)) == (["org/bad"], {})
 
 
+@pytest.mark.slow
 def test_requests_are_paced_by_the_rate_limit_headers(hub, hub_db):
     hub.quota, hub.window = 20, 2
     for number in range(50):
@@ -182,6 +184,7 @@ def test_a_spent_allowance_stops_the_run_and_blames_no_repo(hub, hub_db, cli, tm
     assert (reasons(hub_db), hub_db.sync().stored) == ({}, ["org/m"])
 
 
+@pytest.mark.slow
 def test_an_outage_stops_the_run_and_keeps_the_queue(hub, hub_db):
     fill(hub, 60)
     hub.fail("^/api/models/", *[Refusal(503)] * 999)
@@ -192,6 +195,7 @@ def test_an_outage_stops_the_run_and_keeps_the_queue(hub, hub_db):
     assert column(hub_db, "SELECT count(*) FROM models") == [60]
 
 
+@pytest.mark.slow
 def test_a_parser_that_crashes_or_hangs_costs_only_its_repo(hub, hub_db, monkeypatch):
     workers = IsolatedExecutor(WORKER_TASKS, task_seconds=5)
     monkeypatch.setattr(vocabdb.Database, "_executor", property(lambda _: workers))

@@ -22,7 +22,6 @@ def states(database):
     return {row["repo"]: (row["state"], row["reason"]) for row in database.rows("FROM repos")}
 
 
-@pytest.mark.slow
 def test_three_nights(hub, hub_db):
     hub.page_size = 3
     base = example_files("base")
@@ -74,7 +73,6 @@ def test_popular_models_go_first_and_the_rest_wait(hub, hub_db):
     assert hub_db.sync().stored == ["org/m1"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scope", "expected"),
     [
@@ -105,7 +103,6 @@ def test_each_scope_keeps_its_own_watermark(hub, hub_db):
     assert (hub_db.sync(Scope(author="a")).stored, hub_db.sync().stored) == (["a/now"], ["b/earlier"])
 
 
-@pytest.mark.slow
 def test_a_late_since_leaves_no_gap(hub, hub_db):
     hub.push("org/first", example_files("base"), age=23 * HOUR)
     hub_db.sync()
@@ -125,7 +122,6 @@ def test_an_adapter_has_its_base_fetched_under_any_of_its_ids(hub, hub_db, named
     assert hub_db.token_bytes("org/adapter") == hub_db.token_bytes("org/base")
 
 
-@pytest.mark.slow
 def test_reconcile_finds_what_the_nightly_listing_cannot_show(hub, hub_db):
     for name in ("kept", "moved", "gone"):
         hub.push(f"org/{name}", example_files("base"))

@@ -11,8 +11,6 @@ from vocabdb import Scope
 from vocabdb.store import repos, tables
 from vocabdb.sync import nightly
 
-pytestmark = pytest.mark.slow
-
 
 def push_some(hub, count, **facts):
     for number in range(count):
@@ -55,6 +53,7 @@ def test_a_listing_that_asks_for_a_wait_past_max_time_is_a_failure(hub, cli):
     assert cli("sync", "--max-time", "5s", online=True).code == 2
 
 
+@pytest.mark.slow
 def test_a_repo_is_tried_again_after_any_number_of_failures(hub, hub_db, monkeypatch):
     push_some(hub, 2)
     hub.fail("^/api/models/org/m1", *[Refusal(503)] * 999)

@@ -1,6 +1,5 @@
 """Strangers' text stays text."""
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
@@ -9,8 +8,6 @@ from tests.tui.driver import AWKWARD_MODEL, AWKWARD_TOKENS, WIDE, values
 from vocabdb.text import visible
 from vocabdb_tui.rows import literal
 from vocabdb_tui.text import fitted, masked, steady
-
-pytestmark = pytest.mark.slow
 
 
 def assert_whole(user):

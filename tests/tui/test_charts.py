@@ -1,11 +1,7 @@
 """The family tree, the chart of costs and the weights tab."""
 
-import pytest
-
 from tests.measure.test_weights import ROWS, WORDS, model
 from tests.tui.driver import values
-
-pytestmark = pytest.mark.slow
 
 
 async def test_the_family_tree_leads_to_a_diff_and_a_model(explore, demo_db):

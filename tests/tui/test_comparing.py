@@ -1,14 +1,10 @@
 """The diff, and the reports of runs."""
 
-import pytest
-
 from tests.support.builders import example_files, example_json, with_added, write
 from tests.tui.driver import values
 from vocabdb.compare.wording import sections_of
 from vocabdb_tui.messages import Side
 from vocabdb_tui.screens.diff.details import section_query
-
-pytestmark = pytest.mark.slow
 
 
 async def test_two_marks_give_a_verdict_and_each_kind_of_change(explore, demo_db):

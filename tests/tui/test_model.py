@@ -7,8 +7,6 @@ from tests.support.templates import chat_model, with_tools
 from tests.tui.driver import WIDE, values
 from vocabdb_tui.screens.model.token_search import among
 
-pytestmark = pytest.mark.slow
-
 
 def ids(user):
     return values(user.pane.table, "id")
@@ -33,6 +31,7 @@ def test_the_overview_agrees_with_the_views(varied_db):
         assert (overview.merges or 0) == len(varied_db.sql("SELECT 1 FROM merges WHERE model = ?", [model]))
 
 
+@pytest.mark.slow
 async def test_tokens_are_searched_in_each_mode(explore, demo_db):
     def found(text, mode):
         return demo_db.tokens("example/base", text, mode)["id"].to_pylist()
@@ -61,6 +60,7 @@ async def test_tokens_are_searched_in_each_mode(explore, demo_db):
         assert user.pane.table.total == 512
 
 
+@pytest.mark.slow
 async def test_each_filter_narrows_the_tokens(explore, demo_db):
     async with explore(demo_db) as user:
         await user.open("example/added-words", "2", "f")
@@ -193,6 +193,7 @@ async def test_history_leads_to_the_diff_of_two_revisions(explore, varied_db):
         assert user.screen.diff.verdict == "reduced"
 
 
+@pytest.mark.slow
 async def test_each_tab_opens_as_the_sql_behind_it(explore, demo_db):
     async with explore(demo_db) as user:
         await user.search("base")

@@ -10,8 +10,6 @@ from tests.tui.driver import WIDE, values
 from vocabdb.store.lock import writer_lock
 from vocabdb_data import EXAMPLES
 
-pytestmark = pytest.mark.slow
-
 
 def names(user):
     return [name.removeprefix("example/") for name in values(user.screen.table, "model")]

@@ -1,12 +1,9 @@
 """The playground."""
 
-import pytest
 from rich.cells import cell_len
 
 from tests.tui.driver import WIDE
 from vocabdb_tui.screens.playground.panel import messages_in
-
-pytestmark = pytest.mark.slow
 
 
 async def test_the_playground_splits_as_one_types(explore, demo_db):

@@ -5,8 +5,6 @@ import pytest
 from tests.support.builders import column, contents_of, copy_example
 from tests.tui.driver import values
 
-pytestmark = pytest.mark.slow
-
 
 async def test_a_finding_leads_to_a_repaired_copy(explore, db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -43,6 +41,7 @@ async def test_a_folder_that_is_in_use_is_refused_in_place(explore, db, tmp_path
     assert contents_of(source) == before
 
 
+@pytest.mark.slow
 async def test_check_now_runs_what_check_runs(explore, demo_db):
     async with explore(demo_db) as user:
         for model in column(demo_db, "SELECT model FROM models"):

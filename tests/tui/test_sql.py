@@ -14,8 +14,6 @@ from vocabdb_tui.screens.sql.completion import Names, completions
 from vocabdb_tui.screens.sql.export import export
 from vocabdb_tui.screens.sql.results import parameters_of
 
-pytestmark = pytest.mark.slow
-
 ENDLESS = "SELECT sum(hash(range)) FROM range(1000000000000000)"
 COLUMNS = {"tokens": ["model", "id", "token", "kind"], "models": ["model", "format"], "merges": ["rank"]}
 NAMES = Names(COLUMNS, ["upper("], ["org/base", "o'brien"])
@@ -147,6 +145,7 @@ async def test_the_tree_runs_views_and_saved_queries(explore, demo_db):
         assert values(user.screen.table, "1") == ["example/wrong-weights"]
 
 
+@pytest.mark.slow
 async def test_history_and_own_queries_outlast_the_app(explore, demo_db):
     async with explore(demo_db) as user:
         await user.press(":")

@@ -199,7 +199,7 @@ class Diagnosis:
                 for value in (False, True)
                 if options.get(key) is not value and (key, value) != (_SPLITS, True)
             )
-        if isinstance(options.get(DECODER), dict) and self.tokenizer.format == "tokenizer.json":
+        if isinstance(options.get(DECODER), dict) and self.tokenizer.states_pipeline:
             flags = {t.token: {flag: getattr(t, flag) for flag in _FLAGS} for t in self.tokenizer.added_tokens}
             yield {DECODER: self.decoder_with(flags)}
 
@@ -248,7 +248,7 @@ class Diagnosis:
         return True
 
     def generic_fix(self, mismatch: Mismatch) -> str:
-        if self.tokenizer.format != "tokenizer.json":
+        if not self.tokenizer.states_pipeline:
             file = self.model.model_files.primary.name
             return f"No setting fixes it. Convert {file} to a tokenizer.json, and load that with {GENERIC}."
         if self.cures(mismatch, TO_GENERIC):

@@ -91,7 +91,7 @@ class ModelFacts:
         """Whether code that comes with the model may define tokens that no file lists."""
         tokenizer = self.tokenizer
         is_unknown_ranks = tokenizer.format == "tiktoken" and tokenizer.settings.family is None
-        runs_own_code = self.model_files.config.has_custom_code and tokenizer.format != "tokenizer.json"
+        runs_own_code = self.model_files.config.has_custom_code and not tokenizer.states_pipeline
         return is_unknown_ranks or runs_own_code
 
     @property

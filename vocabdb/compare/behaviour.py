@@ -13,7 +13,7 @@ from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.templates import conversation_of, default_template
 from vocabdb.compare.chats import ChatChanges, template_changes
 from vocabdb.compare.results import BehaviourVerdict, Change
-from vocabdb.compare.settings import is_conversion, records_templates, roles_of
+from vocabdb.compare.settings import is_conversion, records_templates, roles_of, source_and_conversion
 from vocabdb.encode.probes import sampled_tokens, telling_tokens, texts_around
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.default import DefaultLoader, chat_loader, default_stops
@@ -126,7 +126,7 @@ def behaviour_of(first: Side, second: Side, texts: Sequence[str], shares_ids: bo
 def _set_apart_the_inexpressible(found: Behaviour, first: Side, second: Side, own: Sequence[str], prompt: str) -> None:
     """Move the texts that no GGUF could encode as its source does out of `found.texts`. The user's `own` stay."""
     a, b = first.model, second.model
-    source = (b if a.tokenizer.format == "gguf" else a).tokenizer
+    source = source_and_conversion(a, b)[0].tokenizer
     changes = found.texts
     found.texts = []
     for change in changes:
@@ -143,7 +143,7 @@ def _set_apart_the_inexpressible(found: Behaviour, first: Side, second: Side, ow
 
 def _compare_bos_and_eos(first: Side, second: Side, found: Behaviour) -> None:
     ends = [
-        side.loaded.bos_and_eos() if side.is_asked or records_bos_and_eos(side.model.tokenizer) else None
+        side.loaded.bos_and_eos() if side.is_asked or side.model.tokenizer.states_bos_and_eos else None
         for side in (first, second)
     ]
     if ends[0] and ends[1] and ends[0] != ends[1]:
@@ -151,10 +151,6 @@ def _compare_bos_and_eos(first: Side, second: Side, found: Behaviour) -> None:
     elif None in ends and any(map(any, filter(None, ends))):
         silent = (first, second)[ends.index(None)].model.name
         found.unknown = found.unknown or f"{silent} does not say whether BOS or EOS is added, and the other adds one"
-
-
-def records_bos_and_eos(tokenizer: Tokenizer) -> bool:
-    return tokenizer.format == "tokenizer.json" or bool(tokenizer.pipeline.section("post_processor"))
 
 
 def _changes(first: Side, second: Side, texts: Sequence[str]) -> list[Change]:
@@ -182,7 +178,7 @@ def _lost_stops(a: Side, b: Side) -> list[int]:
 
 def _with_added_tokens(a: Model, b: Model, prompt: str) -> list[str]:
     """Return test texts that contain added tokens: the chat `prompt`, and a few of the form "one <token> two"."""
-    source = b if a.tokenizer.format == "gguf" else a
+    source, _ = source_and_conversion(a, b)
     words = [token.token for token in source.tokenizer.added_tokens if not token.special and token.token.strip()]
     return [*filter(None, [prompt]), *(f"one {word} two" for word in words[:3])]
 
@@ -271,7 +267,7 @@ def _lost_markers(a: Model, b: Model) -> list[str]:
 
     One of `a` and `b` is the GGUF, and the other is its source.
     """
-    source, converted = (b, a) if a.tokenizer.format == "gguf" else (a, b)
+    source, converted = source_and_conversion(a, b)
     cut_out = {token.id for token in converted.tokenizer.added_tokens}
     lost = [t for t in source.tokenizer.added_tokens if t.id not in cut_out and t.token.strip()]
     unused = {token.id for token in converted.tokenizer.layer if token.kind == "unused"}

@@ -109,7 +109,7 @@ def _algorithm(model: Model) -> str:
 
 def _special_tokens(model: Model) -> str:
     kinds = Counter(token.kind for token in model.tokenizer.layer)
-    claims = [claim for claim in model.model_files.claims if not claim.by_id or model.tokenizer.format == "gguf"]
+    claims = [claim for claim in model.model_files.claims if not claim.by_id or model.tokenizer.is_self_contained]
     roles = {claim.role: claim.token for claim in reversed(claims)}
     named = [f"{role} {quoted(token, 30)}" for role in ("bos", "eos") if (token := roles.get(role))]
     return ", ".join([f"{kinds['special'] + kinds['unknown']:,}", *named])

@@ -62,7 +62,7 @@ def _require(a: Model, b: Model, records: Callable[[Model], object], what: str) 
 
 def is_conversion(a: Model, b: Model) -> bool:
     """Return whether exactly one of the two models is a GGUF, and so is presumably a conversion of the other."""
-    return (a.tokenizer.format == "gguf") != (b.tokenizer.format == "gguf")
+    return (a.tokenizer.is_self_contained) != (b.tokenizer.is_self_contained)
 
 
 def merge_changes(a: Model, b: Model) -> list[Change]:
@@ -84,7 +84,7 @@ def _ranks(merges: pa.Table) -> dict[str, int]:
 
 
 def recorded_stages(tokenizer: Tokenizer) -> set[str]:
-    if tokenizer.format == "tokenizer.json":
+    if tokenizer.states_pipeline:
         return set(SECTIONS)
     stated = {stage.stage for stage in tokenizer.pipeline.stages}
     has_normalizer = tokenizer.format == "sentencepiece" or "pre_tokenizer" in stated
@@ -116,7 +116,7 @@ def _splits_differently(a: Model, b: Model) -> bool:
     from its source's. Unknown patterns give False.
     """
     sides = (a.tokenizer, b.tokenizer)
-    is_unknown = any(side.settings.cannot_encode and side.format != "gguf" for side in sides)
+    is_unknown = any(side.settings.cannot_encode and not side.is_self_contained for side in sides)
     if is_unknown or not all(side.scheme.byte_level or side.scheme.raw for side in sides):
         return False
     first, second = map(patterns_of, sides)
@@ -175,7 +175,7 @@ def role_changes(a: Model, b: Model) -> list[Change]:
     _require(a, b, lambda model: model.model_files.claims, "special-token roles")
     first, second = roles_of(a), roles_of(b)
     if is_conversion(a, b):
-        source, converted = (b, first) if a.tokenizer.format == "gguf" else (a, second)
+        source, converted = (b, first) if a.tokenizer.is_self_contained else (a, second)
         return _not_from(source, converted, changed(first, second))
     can_lack = _has_config(a) and _has_config(b)
     for roles, other in ((first, second), (second, first)):
@@ -209,7 +209,7 @@ def flag_changes(a: Model, b: Model) -> list[Change]:
 
 
 def _records_flags(model: Model) -> bool:
-    return model.tokenizer.format == "tokenizer.json" or (_has_config(model) and model.tokenizer.format != "gguf")
+    return model.tokenizer.states_pipeline or (_has_config(model) and not model.tokenizer.is_self_contained)
 
 
 def source_changes(a: Model, b: Model) -> list[Change]:
@@ -222,8 +222,13 @@ def source_changes(a: Model, b: Model) -> list[Change]:
     return changed(first, second)
 
 
+def source_and_conversion(a: Model, b: Model) -> tuple[Model, Model]:
+    """Return two models of which one `is_conversion` of the other, the source first."""
+    return (b, a) if a.tokenizer.is_self_contained else (a, b)
+
+
 def records_templates(model: Model) -> bool:
-    return bool(model.model_files.templates) or _has_config(model) or model.tokenizer.format == "gguf"
+    return bool(model.model_files.templates) or _has_config(model) or model.tokenizer.is_self_contained
 
 
 def text_diff(templates: list[Change]) -> str:

@@ -158,6 +158,6 @@ def _settings(model_files: ModelFiles) -> tuple[object, ...]:
     scheme = model_files.tokenizer.scheme
     is_sentencepiece_bpe = tokenizer.algorithm == "BPE" and not (scheme.byte_level or scheme.raw)
     kind = "SPM" if is_sentencepiece_bpe and scheme.space else tokenizer.algorithm
-    is_stated = tokenizer.format == "tokenizer.json" or tokenizer.pipeline.section("post_processor")
+    is_stated = tokenizer.states_bos_and_eos
     adds = [bool(side) if is_stated else None for side in tokenizer.pipeline.bos_and_eos()]
     return kind, *adds, *(claim.id if (claim := model_files.role(role)) else None for role in ("bos", "eos"))

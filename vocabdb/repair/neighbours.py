@@ -23,7 +23,7 @@ from vocabdb_ingest import (
 def require_harmless(into: Path, draft: Draft) -> None:
     """Raise UsageError if files already in the folder `into` would change or break the new tokenizer, `draft`."""
     alone = draft.model_files
-    if not into.is_dir() or alone.tokenizer is None or alone.tokenizer.format == "gguf":
+    if not into.is_dir() or alone.tokenizer is None or alone.tokenizer.is_self_contained:
         return
     present = list(walk(into, recursive=False))
     theirs = {file.name: file.read() for file in present if is_side_file(file.name) or is_customary(file.name)}

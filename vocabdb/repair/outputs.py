@@ -22,7 +22,7 @@ def _json(document: dict[str, Any]) -> bytes:
 
 def _side_files(model_files: ModelFiles, tokenizer: Tokenizer, added: dict[int, Any], **options: Any) -> Files:
     files = {TOKENIZER_CONFIG: _json(options | tokenizer_config(model_files, tokenizer, added))}
-    if tokenizer.format == "gguf" and model_files.templates:  # no other file of that model has its stop ids
+    if tokenizer.is_self_contained and model_files.templates:  # no other file of that model has its stop ids
         stops = sorted({i for each in default_stops(Model("", model_files, "")) for i in each.ids or ()})
         files |= {GENERATION_CONFIG: _json({"eos_token_id": stops})} if stops else {}
     return files

@@ -103,7 +103,7 @@ class EmbeddingCheck:
         ]
 
     def _embeddings(self, model: Model, path: Path | None) -> Embeddings:
-        gguf = model.model_files.primary.name if model.tokenizer.format == "gguf" else ""
+        gguf = model.model_files.primary.name if model.tokenizer.is_self_contained else ""
         files = files_at(path) if path else checkpoint_among(self.resolver.source_of(model).files, gguf)
         if embeddings := find_embeddings(files):
             return embeddings

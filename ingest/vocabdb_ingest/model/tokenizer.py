@@ -27,6 +27,12 @@ ORDINARY_KINDS = ("normal", "byte")
 _SEEDS = "a 0é"
 _TEXTS_KEPT = 64  # the longest ones
 _MATCH_SECONDS = 0.5
+_LIBRARIES = {
+    "tokenizer.json": "tokenizers",
+    "sentencepiece": "sentencepiece",
+    "tiktoken": "tiktoken",
+    "gguf": "llama.cpp",
+}
 
 
 class LayerToken(msgspec.Struct, frozen=True):
@@ -113,6 +119,25 @@ class Tokenizer:
     @property
     def parts(self) -> list[Part]:
         return [self.vocabulary, *([self.merges] if self.merges else ())]
+
+    @property
+    def library(self) -> str | None:
+        """The library whose own format this is, such as `llama.cpp`, or None for a format that classes read."""
+        return _LIBRARIES.get(self.format)
+
+    @property
+    def states_pipeline(self) -> bool:
+        """Whether the file states every stage and every added token's flags, so that no class has to supply them."""
+        return self.format == "tokenizer.json"
+
+    @property
+    def states_bos_and_eos(self) -> bool:
+        return self.states_pipeline or bool(self.pipeline.section("post_processor"))
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether the file holds the model's special ids, template and weights too, so that no config counts."""
+        return self.format == "gguf"
 
     @property
     def algorithm(self) -> str:

@@ -48,7 +48,7 @@ class HuggingFaceEncoder(Encoder):
             ids = starts["id"].to_pylist() + ids
             names = [f"##{n}" for n in starts["token"].to_pylist()] + names
         # Without holes, the ids that the library gives to added tokens cannot collide with the model's.
-        keeps_ids = self.is_whole and tokenizer.format == "tokenizer.json" and tokenizer.algorithm != "Unigram"
+        keeps_ids = self.is_whole and tokenizer.states_pipeline and tokenizer.algorithm != "Unigram"
         library_ids = ids if keeps_ids else list(range(len(ids)))
         added = _described(tokenizer.added_tokens if added_tokens is None else added_tokens)
         sections = {name: _sequence(tokenizer, name) for name in ("normalizer", "pre_tokenizer", "decoder")}

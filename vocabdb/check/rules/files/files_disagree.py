@@ -69,7 +69,7 @@ def files_disagree(context: RuleContext) -> Iterator[Finding]:
 
 def _by_omission(context: RuleContext, reported: set[int]) -> Iterator[Finding]:
     file, own = context.vocabulary_files()[0]
-    if own.format != "tokenizer.json":
+    if not own.states_pipeline:
         return
     declared = [token for token in context.tokenizer.added_tokens if token.declared_id is not None]
     omitted = [t for t in declared if t.declared_in != "tokenizer.json" and t.is_appended and t.id not in reported]

@@ -87,5 +87,5 @@ def _pad_with(token: LayerToken, context: RuleContext) -> Edit:
     The id in config.json must change too, since training never updates the embedding row of that id.
     """
     by_id = [claim for claim in context.model_files.claims if claim.role == "pad" and claim.by_id]
-    named = None if context.tokenizer.format == "gguf" else set_role_token("pad", token.token)
+    named = None if context.tokenizer.is_self_contained else set_role_token("pad", token.token)
     return together(named, *(set_role_id(claim, token.id) for claim in by_id))

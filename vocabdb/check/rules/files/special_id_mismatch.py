@@ -106,7 +106,7 @@ def _stops_only_on_text(claim: SpecialTokenSetting, context: RuleContext) -> boo
 
     That is an error, since a GGUF has no second file to overrule its EOS.
     """
-    is_own = context.tokenizer.format == "gguf" and claim.claimed_by == context.model_files.primary.name
+    is_own = context.tokenizer.is_self_contained and claim.claimed_by == context.model_files.primary.name
     return is_own and claim.role == "eos" and _ends_on_text(claim, context)
 
 
@@ -234,7 +234,7 @@ def _post_processor_faults(context: RuleContext) -> Iterator[Finding]:
     The post-processor stores its own ids, and the tokenizers library never compares them with the vocabulary.
     """
     tokenizer = context.tokenizer
-    for name, token_id in _inserted_tokens(tokenizer) if tokenizer.format == "tokenizer.json" else ():
+    for name, token_id in _inserted_tokens(tokenizer) if tokenizer.states_pipeline else ():
         actual = tokenizer.name_at(token_id)
         own_id = tokenizer.id_of(name)
         is_renumbered = any((t.token, t.declared_id) == (name, token_id) for t in tokenizer.added_tokens)

@@ -65,7 +65,7 @@ def class_contradicts_file(context: RuleContext) -> Iterator[Finding]:
 
 
 def _fix(mismatch: Mismatch, diagnosis: Diagnosis) -> tuple[str, Edit | None]:
-    if diagnosis.tokenizer.format == "tokenizer.json":
+    if diagnosis.tokenizer.states_pipeline:
         return diagnosis.generic_fix(mismatch), follow_file() if diagnosis.cures(mismatch, TO_GENERIC) else None
     for value in (True, False):
         if diagnosis.cures(mismatch, {"legacy": value}):

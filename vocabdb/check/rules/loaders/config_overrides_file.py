@@ -82,7 +82,7 @@ def _choices(key: str, value: object, mismatch: Mismatch, diagnosis: Diagnosis) 
     choices = {file: set_options({key: value}) if diagnosis.cures(mismatch, {key: value}) else follow_file()}
     if key == DECODER:
         choices[TOKENIZER_CONFIG] = set_flags({token.token: listing(token) for token in loaded.added_tokens})
-    elif diagnosis.tokenizer.format == "tokenizer.json":
+    elif diagnosis.tokenizer.states_pipeline:
         choices[TOKENIZER_CONFIG] = copy_sections(file, loaded, "normalizer", "pre_tokenizer")
     elif diagnosis.tokenizer.format == "sentencepiece" and key == "add_prefix_space":
         choices[TOKENIZER_CONFIG] = set_prefix(file, not value)

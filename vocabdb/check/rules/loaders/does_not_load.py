@@ -161,9 +161,9 @@ def _refusal(
 def _by_library(file: ParsedFile) -> Iterator[Finding]:
     tokenizer = file.tokenizer
     words = file.details.refusal
-    if tokenizer is None or file.format not in ("tokenizer.json", "sentencepiece"):
+    if tokenizer is None or tokenizer.library not in ("tokenizers", "sentencepiece"):
         return
-    library = "tokenizers" if file.format == "tokenizer.json" else "sentencepiece"
+    library = str(tokenizer.library)
     fix, repair = "Correct that part, or get the file again from the model's source.", None
     if library == "tokenizers" and not all(tokenizer.charsmaps.values()):
         words, fix = "its Precompiled normalizer has no character map", "Take the Precompiled stage out."

@@ -33,7 +33,7 @@ _SMALLEST = 100_000
 )
 def false_regex_warning(context: RuleContext) -> Iterator[Finding]:
     known = known_vocabulary(context.tokenizer)
-    if context.tokenizer.format != "tokenizer.json" or (known and known.pattern == "tekken"):
+    if not context.tokenizer.states_pipeline or (known and known.pattern == "tekken"):
         return
     named = [each for each, _ in context.versions_of("transformers")]
     warning = [str(each) for each in named or PINNED if each.version and _warns(each.version, context)]

@@ -76,7 +76,7 @@ def _among_loaders(context: RuleContext) -> Iterator[Finding]:
     for added, releases in by_result.items():
         results = [each.pipeline.bos_and_eos() for loader in PINNED if (each := diagnosis.outcome(loader).tokenizer)]
         is_unanimous = len(results) == len(PINNED) and results[0] == results[-1]
-        states = context.tokenizer.format == "tokenizer.json"
+        states = context.tokenizer.states_pipeline
         if is_unanimous and not states:
             continue  # only a tokenizer.json states which BOS and EOS to add
         source = f"the post-processor in {file}" if states else "its config, as other releases read it,"
@@ -139,7 +139,7 @@ def _against_keys(context: RuleContext) -> list[Finding]:
     """
     tokenizer = context.tokenizer
     config = context.model_files.config
-    if tokenizer.format != "tokenizer.json" or context.transformers.named or context.transformers.unknown:
+    if not tokenizer.states_pipeline or context.transformers.named or context.transformers.unknown:
         return []
     bos_and_eos = tokenizer.pipeline.bos_and_eos()
     for role, added, stated in zip(
@@ -186,7 +186,7 @@ def _against_model(context: RuleContext) -> Iterator[Finding]:
             "That is a setting for training, which was saved with the tokenizer.",
             hurts="Everyone who encodes a prompt with the defaults: the model takes the text to be over.",
             fix=f"Set {key} to false"
-            + (f", and take EOS out of the post-processor in {file}." if tokenizer.format == "tokenizer.json" else "."),
+            + (f", and take EOS out of the post-processor in {file}." if tokenizer.states_pipeline else "."),
             evidence={"file": file, "ids": after},
             edit=set_bos_and_eos(file, (before, [])),
         )
@@ -198,7 +198,7 @@ def _against_model(context: RuleContext) -> Iterator[Finding]:
             f"This family was trained with {quoted(bos.token)} ({bos.id}) before every text, and nothing adds it.",
             hurts="Everyone who encodes a plain prompt: the model repeats itself or rambles.",
             fix=f"Set {keys} to true"
-            + (f", and add it to the post-processor in {file}." if tokenizer.format == "tokenizer.json" else "."),
+            + (f", and add it to the post-processor in {file}." if tokenizer.states_pipeline else "."),
             evidence={"file": file, "ids": [] if bos.id is None else [bos.id]},
             edit=None if bos.id is None else set_bos_and_eos(file, ([bos.id], after)),
         )

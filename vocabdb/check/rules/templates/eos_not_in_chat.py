@@ -60,4 +60,4 @@ def _is_free_to_change(context: RuleContext) -> bool:
     A GGUF's EOS is left alone, since nobody trains a GGUF.
     """
     is_written = context.in_template("eos_token") or context.tokenizer.pipeline.bos_and_eos()[1]
-    return not is_written and context.tokenizer.format != "gguf"
+    return not is_written and not context.tokenizer.is_self_contained

@@ -42,7 +42,7 @@ from vocabdb_ingest import LayerToken, Tokenizer
 def added_token_unmatched(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
     suspects = [token for token in tokenizer.added_tokens if token.normalized or _has_mark(token)]
-    if not suspects or tokenizer.format != "tokenizer.json":
+    if not suspects or not tokenizer.states_pipeline:
         return
     unmatched = _unmatched(suspects, context.skeleton)
     written = [token for token in unmatched if _is_written_in_text(token, context)]

@@ -56,7 +56,7 @@ def _spells_merges_as_tokens(tokenizer: Tokenizer) -> bool:
 
     Classes such as XLM and FSMT prune or respell their vocabulary, and GGUF respells spaces in merges.
     """
-    if tokenizer.format == "tokenizer.json":
+    if tokenizer.states_pipeline:
         return True
     return tokenizer.scheme.byte_level or (tokenizer.format != "gguf" and not tokenizer.settings.cannot_encode)
 

@@ -54,7 +54,7 @@ def missing_unk(context: RuleContext) -> Iterator[Finding]:
                 else "Tools that look the token up. Encoding works, since bytes cover all text.",
                 fix="Name a token that is in the vocabulary, or add this one to it.",
                 evidence={"file": file.name, "unk_token": config.get("unk_token"), "unk_id": config.get("unk_id")},
-                edit=_repair(file.name, tokenizer, context) if own.format == "tokenizer.json" else None,
+                edit=_repair(file.name, tokenizer, context) if own.states_pipeline else None,
             )
             return
 
@@ -69,7 +69,7 @@ def _fault(tokenizer: Tokenizer) -> str | None:
     entries = tokenizer.model_entries
     if isinstance(position, int) and not 0 <= position < len(entries):
         return f"names id {position} as its unknown token, but has only {len(entries):,} entries"
-    if tokenizer.format == "tokenizer.json" and tokenizer.algorithm == "Unigram" and position is None:
+    if tokenizer.states_pipeline and tokenizer.algorithm == "Unigram" and position is None:
         return None if tokenizer.scheme.byte_level else "is a Unigram model with no unk_id"
     # Some converters write an empty name where they mean none.
     is_named = isinstance(name, str) and (name or _can_meet_unknown_text(tokenizer))

@@ -57,8 +57,8 @@ def _hidden_finding(file: str, tokenizer: Tokenizer, hidden: list[tuple[str, int
 def _repeats_finding(file: str, tokenizer: Tokenizer, repeats: dict[str, list[int]]) -> Finding:
     examples = [f"{quoted(token)} (ids {listed([*map(str, ids)])})" for token, ids in repeats.items()]
     # A file that loads keeps the id that it gives now. In one that does not, the repeat was appended by mistake.
-    spares = [ids[1:] if tokenizer.format in ("sentencepiece", "gguf") else ids[:-1] for ids in repeats.values()]
-    refuser = {"sentencepiece": "sentencepiece", "gguf": "llama.cpp"}.get(tokenizer.format)
+    refuser = tokenizer.library if tokenizer.library in ("sentencepiece", "llama.cpp") else None
+    spares = [ids[1:] if refuser else ids[:-1] for ids in repeats.values()]
     return finding(
         "error" if refuser else "warning",
         f"{file} repeats {counted(len(repeats), 'spelling')}: {listed(examples, 2)}.",

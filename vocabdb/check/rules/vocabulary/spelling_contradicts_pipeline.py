@@ -90,7 +90,7 @@ def _marks(tokenizer: Tokenizer) -> tuple[str | None, str | None]:
 
     Either is None if the pipeline has no such mark.
     """
-    if tokenizer.format != "tokenizer.json":
+    if not tokenizer.states_pipeline:
         scheme = tokenizer.scheme
         return "Ġ" if scheme.byte_level else scheme.space or scheme.continuing_prefix or None, None
     found: dict[bool, str] = {False: "##"} if tokenizer.algorithm == "WordPiece" else {}

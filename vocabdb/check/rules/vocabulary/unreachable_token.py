@@ -134,9 +134,7 @@ def _main_blocker(search: Search) -> tuple[str, list[str], int]:
 
 def _cause_and_fix(blocker: str, blocked: list[str], share: float, context: RuleContext) -> tuple[str, str]:
     if _is_cased(blocker, blocked, context):
-        in_file = (
-            ", and turn lower-casing off in tokenizer.json" if context.tokenizer.format == "tokenizer.json" else ""
-        )
+        in_file = ", and turn lower-casing off in tokenizer.json" if context.tokenizer.states_pipeline else ""
         return (
             f"The vocabulary is cased, and {blocker} lower-cases the text.",
             f'Set "do_lower_case", which defaults to true, to false in tokenizer_config.json{in_file}.',
@@ -149,7 +147,7 @@ def _cause_and_fix(blocker: str, blocked: list[str], share: float, context: Rule
 
 def _is_cased(blocker: str, blocked: list[str], context: RuleContext) -> bool:
     has_capitals = sum(text != text.lower() for text in blocked) > len(blocked) / 4
-    return "normalizer" in blocker and has_capitals and context.tokenizer.format != "gguf"
+    return "normalizer" in blocker and has_capitals and not context.tokenizer.is_self_contained
 
 
 def _keeping_case(context: RuleContext) -> Edit:
@@ -174,6 +172,6 @@ def _stated_pattern(blocker: str, context: RuleContext) -> Edit | None:
     """
     pattern = context.sides.tokenizer_config.get("pretokenize_regex")
     tokenizer = context.tokenizer
-    if not (isinstance(pattern, str) and "pre_tokenizer" in blocker and tokenizer.format == "tokenizer.json"):
+    if not (isinstance(pattern, str) and "pre_tokenizer" in blocker and tokenizer.states_pipeline):
         return None
     return copy_sections(context.model_files.primary.name, with_patterns(tokenizer, [pattern]), "pre_tokenizer")
