@@ -131,14 +131,21 @@ def stages_of(tokenizer: Any) -> dict[str, Any]:
 
 
 def bos_and_eos_of(tokenizer: Any) -> dict[str, Any]:
-    text = tokenizers.Encoding()
-    text.pad(1, pad_id=10**6)
+    """What goes around a text, and around a pair, whose items end with their type id."""
+    first, second = tokenizers.Encoding(), tokenizers.Encoding()
+    first.pad(1, pad_id=10**6)
+    second.pad(1, pad_id=10**6 + 1, pad_type_id=1)
     names = {tokenizer.convert_tokens_to_ids(name): name.strip("<>") for name in NAMES[: len(ROLES)]}
     if isinstance(language := getattr(tokenizer, "src_lang", None), str):
         names[tokenizer.convert_tokens_to_ids(language)] = "src_lang"
-    ids = tokenizer.backend_tokenizer.post_process(text).ids
-    found = ["$A" if i == 10**6 else names.get(i) or tokenizer.backend_tokenizer.id_to_token(i) for i in ids]
-    return {"wrapping": "file" if "<mark>" in found else found}
+    names |= {10**6: "$A", 10**6 + 1: "$B"}
+    backend = tokenizer.backend_tokenizer
+    found = [names.get(i) or backend.id_to_token(i) for i in backend.post_process(first).ids]
+    if "<mark>" in found:
+        return {"wrapping": "file", "pairing": "file"}
+    pair = backend.post_process(first, second)
+    items = zip(pair.ids, pair.type_ids, strict=True)
+    return {"wrapping": found, "pairing": [f"{names.get(i) or backend.id_to_token(i)}:{kind}" for i, kind in items]}
 
 
 def tree_of(results: dict[tuple[str, ...], Any], keys: list[str]) -> Tree:

@@ -1,5 +1,6 @@
 # The public names of the package.
 
+from .behaviour.compare import Witness as Witness
 from .check.excerpts import Excerpt as Excerpt
 from .check.findings import CheckResult as CheckResult
 from .check.findings import Finding as Finding
@@ -10,6 +11,7 @@ from .compare.results import Diff as Diff
 from .compare.results import LogEntry as LogEntry
 from .compare.results import Match as Match
 from .compare.results import TokenChange as TokenChange
+from .compare.upgrade import Upgrade as Upgrade
 from .database import Database as Database
 from .database import connect as connect
 from .datasets.audit.results import Audit as Audit

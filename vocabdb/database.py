@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from vocabdb.check.weights import Weighing
     from vocabdb.compare.family import Relative
     from vocabdb.compare.results import Diff, LogEntry, Match
+    from vocabdb.compare.upgrade import Upgrade
     from vocabdb.datasets.audit.auditor import Auditor
     from vocabdb.datasets.audit.results import Audit
     from vocabdb.datasets.cost import Cost
@@ -243,11 +244,13 @@ class Database:
         select: Sequence[str] = (),
         dry_run: bool = False,
         uses: Sequence[str] = (),
+        pad_token: str | None = None,
         progress: Progress | None = None,
     ) -> "Fixed":
         """Repair a model's tokenizer files, as a copy `into` a folder or `in_place`, if the result can be verified.
 
         `trust` is the file or the other model to follow where files disagree. `uses` are as in `check`.
+        `pad_token` is a token of the vocabulary to pad with.
         """
         from vocabdb.repair.fix import Request, destination_of, plan_fix
 
@@ -259,6 +262,7 @@ class Database:
             select=select,
             dry_run=dry_run,
             uses=uses_named(uses),
+            pad_token=pad_token,
             progress=progress,
         )
         plan = plan_fix(self._resolver.one(target), request, self._checker)
@@ -390,19 +394,43 @@ class Database:
         b: Target,
         *,
         texts: Sequence[str] = (),
-        library: str | None = None,
-        loader: Target | None = None,
+        data: Target | None = None,
+        library: str | Sequence[str] | None = None,
+        loader: Target | Sequence[Target] | None = None,
     ) -> "Diff":
         """Compare the tokenizers of two models. `texts` are encoded with both, as well as the built-in test texts.
 
-        A `library` release or a real `loader` gives the ids and prompts of each model that it can read. A `loader` that
-        is a server is asked only for `b`.
+        The rows of the file `data` replace the everyday passages. A `library` release or a real `loader` gives the ids
+        and prompts of each model that it can read; a server is asked only for `b`. Of two, the first is for `a`.
         """
         from vocabdb.check.running import messages_of
         from vocabdb.compare.diff import diff_of
 
-        named = self._loaders.one(library, loader)
-        return diff_of(self._resolver.pair(a, b), named, texts, self._resolver, messages_of)
+        loaders = self._loaders.in_order(library, loader)
+        return diff_of(self._resolver.pair(a, b), loaders, texts, _passages(data), self._resolver, messages_of)
+
+    def upgrades(
+        self,
+        *targets: Target,
+        libraries: Sequence[str] = (),
+        loaders: Sequence[Target] = (),
+        data: Target | None = None,
+    ) -> "Iterator[Upgrade]":
+        """Yield what changes for each model in `targets` from an old loader to a new one. A target may be a tree.
+
+        The two are named in `libraries`, as with `--for`, and then in `loaders`, as with `--with`.
+        """
+        from vocabdb.check.running import cures_for
+        from vocabdb.compare.upgrade import upgrade_of
+
+        named = self._loaders.old_and_new(libraries, loaders)
+        passages = _passages(data)
+        models = (model for target in targets for model in self._resolver.all(target))
+        return (upgrade_of(model, named, passages, self._resolver, cures_for) for model in models)
+
+    def holds_several(self, target: Target) -> bool:
+        """Return whether `target` is a tree of models, and not one model."""
+        return self._resolver.holds_several(target)
 
     def id_map(self, a: Target, b: Target) -> "pa.Table":
         """Return a table of each token's id in model `a` (`old_id`) and in model `b` (`new_id`), to move embeddings.
@@ -498,7 +526,7 @@ class Database:
 
     def probes(self, target: Target) -> list[str]:
         """Return the test texts of `check --with`: hard ones for any tokenizer, and some made for this model."""
-        from vocabdb.behaviour.compare import texts_of
+        from vocabdb.behaviour.witnesses import texts_of
 
         return texts_of(self._resolver.with_vocabulary(target).model_files)
 
@@ -840,6 +868,14 @@ class Database:
 
 def _path(target: Target | None) -> Path | None:
     return None if target is None else Path(target)
+
+
+def _passages(data: Target | None) -> list[str] | None:
+    if data is None:
+        return None
+    from vocabdb.datasets.selection import passages_in
+
+    return passages_in(data)
 
 
 def connect(

@@ -70,16 +70,22 @@ class Resolver:
 
         A folder that holds a tokenizer is that model, whatever checkpoints its subfolders hold.
         """
-        models = self.all(target)
-        first = next(models)
-        is_top = first.model_files.tokenizer and first.source and not first.source.subfolder
-        others = list(takewhile(lambda model: not (is_top and model.source and model.source.subfolder), models))
+        first, *others = self._outermost(target)
         if others:
             names = listed([model.name for model in (first, *others)])
             raise TargetError(f"{target} holds several models ({names}); name one of them")
         for problem in first.model_files.problems if first.model_files.tokenizer else ():
             self._notify(f"{first.name} is read without {problem.file}: {problem.message}")
         return first
+
+    def holds_several(self, target: Target) -> bool:
+        return len(self._outermost(target)) > 1
+
+    def _outermost(self, target: Target) -> list[Model]:
+        models = self.all(target)
+        first = next(models)
+        is_top = first.model_files.tokenizer and first.source and not first.source.subfolder
+        return [first, *takewhile(lambda model: not (is_top and model.source and model.source.subfolder), models)]
 
     def with_vocabulary(self, target: Target) -> Model:
         model = self.one(target)

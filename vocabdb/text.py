@@ -247,3 +247,10 @@ def without_empty_columns(names: Sequence[str], rows: Sequence[Sequence[Any]]) -
     """Return the column names and the rows of a table, without the columns that hold no value in any row."""
     kept = [place for place in range(len(names)) if any(row[place] not in (None, "") for row in rows)]
     return [names[place] for place in kept], [[row[place] for place in kept] for row in rows]
+
+
+def percent(share: float) -> str:
+    """Format a share, so that neither a few nor nearly all are rounded to none or all."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return f"{min(share, 0.99) if share < 1 else 1:.0%}"

@@ -19,6 +19,7 @@ from vocabdb_data import ROOT
 MAJORS = (4, 5)
 AS_IN_FILE = "file"
 TEXT = "$A"  # stands for the text in a list of the special tokens around it
+SECOND_TEXT = "$B"  # of a pair
 
 
 class TokenizerClass(msgspec.Struct, frozen=True):

@@ -1,4 +1,9 @@
-"""Built-in test texts ("probes"), by name, on which tokenizers tend to differ or to go wrong."""
+"""Built-in test texts ("probes"), by name, on which tokenizers tend to differ or to go wrong, and everyday text."""
+
+import tomllib
+from functools import cache
+
+from vocabdb_data import ROOT
 
 PROBES = {
     "plain": "The quick brown fox jumps over the lazy dog.",
@@ -43,3 +48,10 @@ ORDINARY = frozenset(
         *("greek and cyrillic", "chinese", "japanese", "korean", "arabic and hebrew", "indic and thai"),
     )
 )
+
+
+@cache
+def everyday() -> tuple[str, ...]:
+    """Return passages like those that models get: chats, Markdown, code, JSON, logs and prose in ten languages."""
+    kinds = tomllib.loads((ROOT / "everyday.toml").read_text(encoding="utf-8"))
+    return (*sorted(ORDINARY), *(passage for passages in kinds.values() for passage in passages))

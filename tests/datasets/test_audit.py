@@ -114,7 +114,7 @@ def test_a_row_that_our_renderer_cannot_finish_is_not_cleared(rows_by_rule):
 
 def test_faults_of_texts(rows_by_rule):
     texts = [{"text": text} for text in ("it is", "<s>it is", "it ꙮ", "it    is")]
-    assert rows_by_rule(texts, families.llama()) == {"double-bos": [2]}
+    assert rows_by_rule(texts, families.llama()) == {"double-bos": [2], "class-contradicts-file": [2]}
     assert rows_by_rule([texts[0], *texts[2:]], families.t5()) == {"unknown-token": [2], "spaces-squeezed": [3]}
     files = families.chat()
     files["tokenizer.json"]["normalizer"] = {"type": "Replace", "pattern": {"String": "ꙮ"}, "content": ""}

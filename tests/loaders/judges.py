@@ -42,6 +42,16 @@ class Transformers:
         self._process.communicate()
 
 
+OBSERVED = ("ids", "bos-eos", "pair", "special-ids", "padding", "decode", "chat")
+
+
+def observed_pair(first, second, texts):
+    """What two (judge, folder) pairs observe of the same texts, ids and added tokens."""
+    one = first[0].ask(folder=first[1], texts=texts, aspects=True)
+    shared = {key: one.get(key) for key in ("decoded", "names")}
+    return one, second[0].ask(folder=second[1], texts=texts, aspects=True, **shared)
+
+
 class LlamaCpp:
     def __init__(self, program):
         self.program = program

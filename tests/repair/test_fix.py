@@ -181,7 +181,8 @@ def test_a_wrong_stop_id_is_replaced_and_never_hidden(db, tmp_path):
 
 def test_a_model_that_loses_its_class_keeps_its_padding_side(db, tmp_path):
     folder = write(tmp_path / "model", configured(families.chat(), tokenizer_class="LlamaTokenizer"))
-    assert db.fix(folder, tmp_path / "copy").is_done
+    assert db.fix(folder, tmp_path / "copy").choices  # the ids of everyday text change
+    assert db.fix(folder, tmp_path / "copy", trust="tokenizer.json").is_done
     options = json.loads((tmp_path / "copy" / "tokenizer_config.json").read_bytes())
     assert (options["tokenizer_class"], options["padding_side"]) == ("PreTrainedTokenizerFast", "left")
 

@@ -62,12 +62,16 @@ def colliding(document):
     return document
 
 
-@pytest.mark.parametrize("harm", [shuffled, added_before_training, colliding, lambda _: example_json()])
-def test_tokenizer_json_is_rebuilt_from_the_trusted_pieces(db, tmp_path, harm):
+@pytest.mark.parametrize(
+    ("harm", "changes"),
+    [(shuffled, []), (added_before_training, []), (colliding, []), (lambda _: example_json(), ["pair"])],
+)
+def test_tokenizer_json_is_rebuilt_from_the_trusted_pieces(db, tmp_path, harm, changes):
+    """Where the file was another model's, nothing is left that tells how a pair is joined."""
     folder = write(tmp_path / "m", base() | {"tokenizer.json": harm(example_json("base"))})
     assert db.fix(folder, tmp_path / "copy", trust="tokenizer.model").is_done
     diff = db.diff(EXAMPLES / "base", tmp_path / "copy")
-    assert (diff.verdict, diff.behaviour_verdict) == ("same", "same")
+    assert (diff.verdict, diff.changes, "ids" in diff.unknown) == ("same", changes, False)
 
 
 def test_check_promises_no_repair_where_added_tokens_collide(db, tmp_path):

@@ -49,7 +49,7 @@ def test_a_llama_class_over_byte_level(finding, findings, folder_of):
     folder = folder_of(configured(tokenizer_class="LlamaTokenizerFast", bos_token=None, eos_token=None, unk_token=None))
     library = LlamaTokenizer.from_pretrained(folder)
     assert library.decode(library.encode("the model", add_special_tokens=False)) == "themodel"
-    assert "transformers 5.21 " in finding("class-contradicts-file", "warning", folder).message
+    assert "transformers 5.21 " in finding("class-contradicts-file", "error", folder).message
     assert finding("class-contradicts-file", "error", folder, libraries=["transformers==5.21.0"])
     assert (
         "--with transformers==5.7.0"

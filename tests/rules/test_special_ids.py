@@ -39,12 +39,12 @@ def test_an_empty_role(finding):
     assert "eos_token to the empty string" in finding(RULE, "warning", files).message
 
 
-@pytest.mark.parametrize(("token_id", "severity"), [(2, "warning"), (900, "error")])
-def test_a_post_processor_with_a_stale_id(finding, token_id, severity):
+@pytest.mark.parametrize("token_id", [2, 900])
+def test_a_post_processor_with_a_stale_id(finding, token_id):
     document = example_json("base")
     document["post_processor"]["special_tokens"]["<s>"]["ids"] = [token_id]
     assert loaded(document).encode("").ids == [token_id]
-    assert finding(RULE, severity, {"tokenizer.json": document}).evidence["ids"] == [token_id]
+    assert finding(RULE, "error", {"tokenizer.json": document}).evidence["ids"] == [token_id]
 
 
 def test_only_the_marker_that_ends_a_turn_may_stand_for_eos(finding, findings):

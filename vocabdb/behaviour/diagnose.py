@@ -3,23 +3,25 @@
 The cause is a key of tokenizer_config.json, the numbering of added tokens, or the tokenizer class.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Final, Literal
+from typing import Literal
 
 from packaging.version import Version
 
-from vocabdb.behaviour.compare import texts_of
-from vocabdb.behaviour.examples import contrast, shortened
+from vocabdb.behaviour.compare import affected_by, share_of_everyday
+from vocabdb.behaviour.examples import clearest, contrast, shortened
+from vocabdb.behaviour.witnesses import texts_of, witnesses
 from vocabdb.encode.behaviour import Difference, behaviour_key, differences
-from vocabdb.encode.probes import added_texts, telling_tokens
+from vocabdb.encode.probes import added_texts
 from vocabdb.evidence import Evidence
 from vocabdb.loaders.protocol import Loaded, Loader, Outcome, Unknown
 from vocabdb.loaders.transformers.base import Options, Transformers, is_for_transformers
 from vocabdb.loaders.transformers.emulated import PINNED, EmulatedTransformers
-from vocabdb.loaders.transformers.emulated.choice import GENERIC, GENERIC_FIX, TO_GENERIC, named_class
-from vocabdb_data.probes import ORDINARY, PROBES
+from vocabdb.loaders.transformers.emulated.choice import GENERIC, GENERIC_FIX, TO_GENERIC, does_more, named_class
+from vocabdb_data.probes import ORDINARY, PROBES, everyday
 from vocabdb_ingest import MODEL_CONFIG, RANK_PATTERN, TOKENIZER_CONFIG, Model, SideFiles, Tokenizer
 
 DECODER = "added_tokens_decoder"
@@ -29,6 +31,9 @@ _KEYS = (
     *("add_prefix_space", "do_lower_case", "strip_accents", "keep_accents"),
     *("tokenize_chinese_chars", "split_by_punct", _SPLITS),
 )
+NOTICEABLE = 0.01  # of everyday passages
+NEARLY_ALL = 0.9
+_WORD_OR_NUMBER = re.compile(r"[A-Za-z]{4,20}|[0-9]{2,}")
 _FLAGS = ("normalized", "lstrip", "rstrip", "single_word")
 
 
@@ -43,6 +48,16 @@ class Mismatch:
     loaded: tuple[Loaded, ...]
     differences: tuple[Difference, ...]
     change: Options | None = None
+
+    @property
+    def affected(self) -> float:
+        """The share of everyday passages that get other ids for this cause."""
+        return affected_by(self.differences, everyday())
+
+    @property
+    def extent(self) -> str:
+        """A sentence on how much everyday text changes, with a space before it, or "" if none does."""
+        return f" That changes {share_of_everyday(self.affected)}." if self.affected else ""
 
 
 @dataclass
@@ -124,16 +139,19 @@ class Diagnosis:
         return f"transformers {' and '.join([*majors, *earlier])}"
 
     def is_ordinary(self, text: str) -> bool:
-        return text in ORDINARY or text == self.chat or (text.isalpha() and len(text) > 2) or text.isdigit()
+        return text in ORDINARY or text == self.chat or _WORD_OR_NUMBER.fullmatch(text) is not None
 
     def severity(self, mismatch: Mismatch) -> Literal["error", "warning", "note"]:
-        """Return "warning" if ordinary text gets other ids in `mismatch`, and "note" if only unusual text does.
+        """Return how severe `mismatch` is, by how much everyday text gets other ids.
 
         It is one level higher for a release that the user named, unless transformers 4 and 5 both give those ids too.
         """
-        step = any(self.is_ordinary(found.text) for found in mismatch.differences)
-        steps: Final = ("note", "warning", "error")
-        return steps[step + (bool(self.named) and not self.is_unanimous(mismatch))]
+        if mismatch.affected >= NEARLY_ALL:
+            return "error"
+        is_common = mismatch.affected >= NOTICEABLE or any(self.is_ordinary(each.text) for each in mismatch.differences)
+        if self.named and not self.is_unanimous(mismatch):
+            return "error" if is_common else "warning"
+        return "warning" if is_common else "note"
 
     def is_unanimous(self, mismatch: Mismatch) -> bool:
         """Return whether the newest measured transformers 4 and 5 both give the differing ids that `mismatch` shows."""
@@ -143,6 +161,9 @@ class Diagnosis:
         return all(own and other and not differences(own, other, texts) for other in others)
 
     def _clearest(self, mismatch: Mismatch) -> Difference:
+        example = clearest(mismatch.differences)
+        if example and example.text in everyday():
+            return example
         return min(mismatch.differences, key=lambda f: (not self.is_ordinary(f.text), f.text.isspace(), len(f.text)))
 
     def example(self, mismatch: Mismatch) -> tuple[str, Evidence]:
@@ -174,7 +195,9 @@ class Diagnosis:
         texts = [*PROBES.values(), *filter(None, [self.chat]), *added_texts(self.tokenizer, loaded)]
         if release.loader.is_real:  # each text on which it is reported to differ must get its cause
             texts = list(dict.fromkeys([*texts, *texts_of(self.model.model_files)]))
-        left = differences(self.tokenizer, loaded, [*texts, *telling_tokens(self.tokenizer, loaded)])
+        left = differences(
+            self.tokenizer, loaded, [*dict.fromkeys([*texts, *witnesses(self.tokenizer, loaded), *everyday()])]
+        )
         settled: Options = {}
         for change in self._changes(release) if left else ():
             if cured := self._cured(left, self.outcome(release.loader, settled | change).tokenizer, loaded):
@@ -229,6 +252,8 @@ class Diagnosis:
         Every release of transformers that loads the model now must still load it, keep its BOS and EOS, and get no
         worse.
         """
+        if change == TO_GENERIC and any(does_more(each.class_name) for each, _ in self.built):
+            return False
         texts = [found.text for found in mismatch.differences]
         # A key cannot cure what the class does to unusual texts besides.
         texts = ([text for text in texts if text in ORDINARY] if mismatch.change else []) or texts
@@ -253,6 +278,8 @@ class Diagnosis:
             return f"No setting fixes it. Convert {file} to a tokenizer.json, and load that with {GENERIC}."
         if self.cures(mismatch, TO_GENERIC):
             return GENERIC_FIX
+        if any(does_more(each.class_name) for each, _ in self.built):
+            return "No setting fixes it, and the class must stay, since it does more than tokenise."
         return f"Load it with {GENERIC}.from_pretrained, and not with AutoTokenizer, which goes by the model type."
 
 

@@ -1,10 +1,11 @@
 """Helpers that shrink a text on which two tokenizers differ to a short example, and describe it in a sentence."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate, pairwise, takewhile
 
 from vocabdb.encode.behaviour import Difference, differences
 from vocabdb.text import quoted
+from vocabdb_data.probes import ORDINARY, everyday
 from vocabdb_ingest import Tokenizer
 
 # A function that encodes texts with two tokenizers, and returns those whose ids differ.
@@ -26,11 +27,18 @@ def shortened_by(found: Difference, differ: Differ) -> Difference:
     """
     if len(found.text) <= _SHORT_ENOUGH:
         return found
+    if found.text not in ORDINARY and found.text in everyday():  # a few characters would not look like everyday text
+        return min([*differ(_pairs_of_words(found.text)), found], key=lambda each: len(each.text))
     words = _runs_of_words(found.text)
     characters = _runs_of_characters(found.text)
     parts = differ(list(dict.fromkeys([*words, *characters]))) if words or characters else []
     alike = (each for each in parts if each.text in words or _is_part_of(each, found))
     return min([*alike, found], key=lambda each: len(each.text))
+
+
+def _pairs_of_words(text: str) -> list[str]:
+    pairs = (" ".join(pair) for pair in pairwise(text.split(" ")))
+    return [pair for pair in dict.fromkeys(pairs) if pair == pair.strip() and len(pair) > _SHORT_ENOUGH]
 
 
 def _runs_of_words(text: str) -> list[str]:
@@ -88,3 +96,17 @@ def _spelled(tokens: Sequence[tuple[list[int], bytes]], start: int) -> str:
     lead = "… " if start else ""
     tail = " …" if tokens[start + _TOKENS_SHOWN :] else ""
     return f"{lead}{' + '.join(shown)}{tail}" if shown else "nothing"
+
+
+def clearest(found: Sequence[Difference]) -> Difference | None:
+    """Pick the best example among texts whose ids differ.
+
+    That is the shortest plain sentence, or the first everyday passage, since the commonest kinds come first, or else
+    the shortest text.
+    """
+    places = {text: place for place, text in enumerate(everyday()) if text not in ORDINARY}
+
+    def obscurity(each: Difference) -> tuple[bool, int, int]:
+        return each.text not in ORDINARY, places.get(each.text, len(everyday())), len(each.text)
+
+    return min(found, key=obscurity, default=None)

@@ -55,6 +55,7 @@ class CheckOptions:
     base: Model | None = None  # the model that `--against` names
     uses: Sequence[Use] = ()  # the jobs that `--use` names
     is_deep: bool = False  # `--deep`: try every token for reachability, even where a sample would do
+    pad_token: str | None = None  # the one that `fix --pad-token` asks for
     observes: bool = True  # whether to report what `--with` loaders did, as well as the causes in the files
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vocabdb.behaviour.compare import Aspect
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, PlannedFinding
 
@@ -21,6 +22,7 @@ class Rule:
     - `error_texts` are parts of the messages that the fault causes, and `symptoms` are in users' own words.
     - `hides` names the rules whose findings merely follow from one of this rule's. Its keys say which one: a severity,
       `FAULT`, or a finding's `kind`. A note hides nothing.
+    - `repairs` are the aspects of behaviour that its edits may change. `fix` writes nothing if another changes.
     - `no_repair` says why an error or a warning has no edit.
     - `needs_option` is the option of `check` without which the rule may miss its fault.
     - Without `needs_vocabulary`, the rule also runs on a lone `.jinja` file.
@@ -33,6 +35,7 @@ class Rule:
     error_texts: tuple[str, ...] = ()
     symptoms: tuple[str, ...] = ()
     hides: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    repairs: tuple[Aspect, ...] = ()
     no_repair: str = ""
     needs_option: str = ""
     needs_vocabulary: bool = True

@@ -33,10 +33,34 @@ class _Commands(click.Group):
             report_error("interrupted; the last commit is intact")
             sys.exit(INTERRUPTED)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _refuse_repeats(self, ctx, args)
+        return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeats(command, click.Context(command, ctx, name, **command.context_settings), rest)
+        return name, command, rest
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(f"{name:8}", summary) for name, (_, summary) in commands.items()])
+
+
+def _refuse_repeats(command: click.Command, context: click.Context, arguments: list[str]) -> None:
+    """Raise a usage error if an option that takes one value is given twice. Click would keep the last in silence."""
+    if context.resilient_parsing:  # the shell asks for completions
+        return
+    _, _, given = command.make_parser(context).parse_args(list(arguments))
+    for option in given:
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag) and given.count(option) > 1:
+            raise click.UsageError(
+                f"{max(option.opts, key=len)} is given twice, and takes one value; leave one out", context
+            )
 
 
 @click.group(

@@ -14,7 +14,6 @@ from vocabdb.cli.common import (
     FAULTS,
     checked_output,
     notice,
-    one_loader_options,
     open_database,
     read_text,
     report_error,
@@ -22,16 +21,29 @@ from vocabdb.cli.common import (
 )
 from vocabdb.cli.output import FORMAT_BY_SUFFIX, Output, output_options
 from vocabdb.cli.table import prose_width, table_lines, wrapped
+from vocabdb.cli.upgrade import show_upgrades
 from vocabdb.cli.writers import json_text
-from vocabdb.text import counted, listed, markdown_lines, markdown_text, visible, without_empty_columns
+from vocabdb.errors import UsageError
+from vocabdb.text import counted, listed, markdown_lines, markdown_text, percent, visible, without_empty_columns
 
 if TYPE_CHECKING:
+    from vocabdb.behaviour.compare import Aspect
     from vocabdb.compare.results import Diff, Match
 
 _LINES_SHOWN = 5
 _FOLDED = {"prompts": 1, "chat_templates": 0, "configs": 15}  # the items that these sections show
 # Between two different vocabularies nearly everything differs, so only these sections show any items.
 _BRIEF = {"shifts": 3, "added": 2, "removed": 2, "pipeline": 3, "roles": 3, "behaviour": 1}
+_ASPECTS: "dict[Aspect, str]" = {
+    "ids": "texts encode",
+    "bos-eos": "texts encode",
+    "pair": "pairs encode",
+    "special-ids": "special tokens are matched",
+    "padding": "texts are padded",
+    "decode": "ids decode",
+    "chat": "chats render",
+    "stops": "generation stops",
+}
 _MANY_TOKENS = 1000
 _MODELS_SHOWN = 10
 _MEANINGS = {
@@ -45,8 +57,7 @@ _VERDICT_COLOURS = {"same": "green", "incompatible": "red"}
 
 
 @click.command()
-@click.argument("a")
-@click.argument("b")
+@click.argument("targets", nargs=-1, required=True, metavar="A B | TARGET...")
 @click.option("--all", "shows_all", is_flag=True, help="List every change, not the first few of each kind.")
 @click.option(
     "--text-file",
@@ -67,37 +78,51 @@ _VERDICT_COLOURS = {"same": "green", "incompatible": "red"}
     is_flag=True,
     help="Exit 1 if anything differs, and 2 if that is unknown.",
 )
-@one_loader_options
+@click.option("--data", metavar="FILE", help="Size a difference on this data set's rows, and not on everyday passages.")
+@click.option("--for", "libraries", multiple=True, metavar="LIBRARY==VERSION", help="Answer as this release would.")
+@click.option("--with", "loaders", multiple=True, metavar="LOADER", help="Ask this real loader, as `check` takes it.")
 @output_options()
 @shared_options
 def diff(
-    a: str,
-    b: str,
+    targets: tuple[str, ...],
     shows_all: bool,
     text_files: tuple[str, ...],
     map_file: Path | None,
     exit_code: bool,
-    library: str | None,
-    loader: str | None,
+    data: str | None,
+    libraries: tuple[str, ...],
+    loaders: tuple[str, ...],
     output: Output,
 ) -> None:
     """Say whether weights trained with A work with B, and what changed.
 
     A and B are targets in any two formats. JSON is one object with every list in full;
     CSV and Parquet hold the token changes. A loader answers for each side that it reads, and a server for B.
+    Of two loaders, the first is A's, and a --for comes before a --with.
+
+    With two loaders and a tree, one model or more than two, each model gets a row: what changes from the first loader
+    to the second.
 
     \b
         vocabdb diff owner/model model.gguf --exit-code
         vocabdb diff mine:tokenizer.json mine:tokenizer.model
+        vocabdb diff ./models --for transformers==4.57.6 --for transformers==5.27.1
     """
     from vocabdb.compare.results import TokenChange
 
+    database = open_database()
+    has_two_loaders = len(libraries) + len(loaders) == 2
+    if len(targets) != 2 or (has_two_loaders and any(map(database.holds_several, targets))):
+        if text_files or map_file:
+            raise UsageError("--text-file and --map compare two models, A and B; for a table, give --data")
+        show_upgrades(database.upgrades(*targets, libraries=libraries, loaders=loaders, data=data), exit_code, output)
+        return
+    a, b = targets
     contents = [read_text(path) for path in text_files]
     texts = [text for content in contents for text in (*content.splitlines(), content) if text]
     if map_file:
         checked_output(map_file, "map_file")
-    database = open_database()
-    result = database.diff(a, b, texts=texts, library=library, loader=loader)
+    result = database.diff(a, b, texts=texts, data=data, library=libraries, loader=loaders)
     if map_file:
         format = FORMAT_BY_SUFFIX.get(map_file.suffix.lower(), "csv")
         Output(format, map_file, option="map").arrow(database.id_map(a, b))
@@ -148,14 +173,10 @@ def _verdicts(result: "Diff") -> Iterator[tuple[str, str, str]]:
         yield "Tokens", "unchanged", details
     elif result.verdict != "unknown":
         yield "Verdict", result.verdict, details
-    aspects = {
-        "texts encode": result.behaviour or result.inexpressible,
-        "chats render": result.prompts,
-        "generation stops": result.lost_stops,
-    }
-    differing = [name for name, changes in aspects.items() if changes and result.behaviour_verdict == "differs"]
-    *first, last = differing or aspects
-    yield "Behaviour", result.behaviour_verdict, f" (in how {', '.join(first)}{' and ' if first else ''}{last})"
+    aspects = result.changes or [aspect for aspect in _ASPECTS if aspect not in result.unknown]
+    *first, last = dict.fromkeys(_ASPECTS[aspect] for aspect in aspects)
+    size = f"; {percent(result.affected)} of the passages get other ids" if result.affected else ""
+    yield "Behaviour", result.behaviour_verdict, f" (in how {', '.join(first)}{' and ' if first else ''}{last}{size})"
 
 
 def _diff_lines(result: "Diff", limit: int | None) -> Iterator[str]:

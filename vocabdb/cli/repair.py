@@ -40,6 +40,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.option("--undo", is_flag=True, help="Take back the latest --in-place, also one that was killed.")
 @click.option("--trust", metavar="FILE|TARGET", help="The file, or the other model, to follow where they disagree.")
 @use_option
+@click.option("--pad-token", metavar="TOKEN", help="Pad with this token, which the model must have.")
 @for_option
 @with_option
 @click.option("--select", multiple=True, metavar="RULE,...", help="Repair only these rules' findings, notes too.")
@@ -53,6 +54,7 @@ def fix(
     undo: bool,
     trust: str | None,
     uses: tuple[str, ...],
+    pad_token: str | None,
     libraries: tuple[str, ...],
     loaders: tuple[str, ...],
     select: tuple[str, ...],
@@ -73,7 +75,7 @@ def fix(
     from vocabdb.process.heap import keep_freed_memory
 
     if undo:
-        if into or trust or libraries or loaders or select or dry_run:
+        if into or trust or libraries or loaders or select or dry_run or pad_token:
             raise UsageError("--undo takes back a whole repair; give it only the TARGET")
         undone = open_database().undo_fix(target)
         _show(undone, _undo_lines(undone), output)
@@ -93,6 +95,7 @@ def fix(
             select=rule_names(select),
             dry_run=dry_run,
             uses=uses,
+            pad_token=pad_token,
             progress=progress,
         )
     _show(result, _fix_lines(result, dry_run, bool(loaders)), output)

@@ -6,19 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from vocabdb.behaviour.compare import in_words
 from vocabdb.compare import settings
-from vocabdb.compare.behaviour import BOS_AND_EOS, NO_TEMPLATE, Behaviour, Side, behaviour_of
 from vocabdb.compare.chats import REACHES, template_changes, with_one_tokenizer
 from vocabdb.compare.overview import counts_by_script, overview_of
 from vocabdb.compare.results import NO_CHANGE, Change, Diff, LogEntry, TokenChange
 from vocabdb.compare.settings import NotRecordedError, config_changes
+from vocabdb.compare.sides import BOS_AND_EOS, NO_TEMPLATE, Behaviour, Side, behaviour_of
 from vocabdb.compare.tokens import paired_changes, shifts_of
 from vocabdb.compare.verdicts import Reference, verdict_of
 from vocabdb.compare.wording import settings_in_words
 from vocabdb.errors import UsageError
 from vocabdb.loaders.protocol import Loader, require_no_loader
 from vocabdb.targets import Resolver, on_disk
-from vocabdb.text import counted, listed, quoted
+from vocabdb.text import counted, listed, percent, quoted
 from vocabdb_ingest import SECTIONS, Model
 
 
@@ -59,23 +60,43 @@ def diff_records(a: Model, b: Model) -> Diff:
 
 def diff_of(
     models: tuple[Model, Model],
-    loader: Loader | None,
+    loaders: Sequence[Loader],
     texts: Sequence[str],
+    passages: Sequence[str] | None,
     resolver: Resolver,
     findings_of: Callable[[Model], dict[str, str]],
 ) -> Diff:
-    """Compare two models, in `loader` if one is named. A server holds one model, so it is asked only for the second."""
+    """Compare two models. One of the `loaders` is asked for both, and of two the first is the first model's.
+
+    A server holds one model, so alone it is asked only for the second.
+    """
     if any(model.model_files.is_lone_template for model in models):
-        require_no_loader(loader)
+        require_no_loader(next(iter(loaders), None))
         return template_diff(*models)
-    if loader and not any(map(loader.reads, models)):
-        raise UsageError(f"{loader} reads neither {models[0].name} nor {models[1].name}; name another loader")
-    with on_disk(models[0], [loader], resolver) as first, on_disk(models[1], [loader], resolver) as second:
-        a = Side.of(first, None if loader and loader.is_server else loader)
-        return full_diff(a, Side.of(second, loader), [findings_of(model) for model in models], texts)
+    for_a, for_b = _loaders_for(models, loaders)
+    with on_disk(models[0], [for_a], resolver) as first, on_disk(models[1], [for_b], resolver) as second:
+        sides = Side.of(first, for_a), Side.of(second, for_b)
+        return full_diff(*sides, [findings_of(model) for model in models], texts, passages)
 
 
-def full_diff(a: Side, b: Side, findings: Sequence[dict[str, str]], texts: Sequence[str]) -> Diff:
+def _loaders_for(models: tuple[Model, Model], loaders: Sequence[Loader]) -> tuple[Loader | None, Loader | None]:
+    if not loaders:
+        return None, None
+    if len(loaders) == 1:
+        if not any(map(loaders[0].reads, models)):
+            raise UsageError(f"{loaders[0]} reads neither {models[0].name} nor {models[1].name}; name another loader")
+        return None if loaders[0].is_server else loaders[0], loaders[0]
+    if len(loaders) > 2:
+        raise UsageError("diff takes at most two of --for and --with: the old loader, and then the new one")
+    for loader, model in zip(loaders, models, strict=True):
+        if not loader.reads(model):
+            raise UsageError(f"{loader} does not read {model.name}; name another loader")
+    return loaders[0], loaders[1]
+
+
+def full_diff(
+    a: Side, b: Side, findings: Sequence[dict[str, str]], texts: Sequence[str], passages: Sequence[str] | None
+) -> Diff:
     """Return every difference between two models, including how they encode test texts and render chats.
 
     `findings` has one dict for each model, with the messages of its check keyed by severity and rule. `texts` are
@@ -84,7 +105,7 @@ def full_diff(a: Side, b: Side, findings: Sequence[dict[str, str]], texts: Seque
     diff = diff_records(a.model, b.model)
     gained_and_lost = settings.changed(*findings)
     diff.findings.extend(change for change in gained_and_lost if change.a is None or change.b is None)
-    behaviour = behaviour_of(a, b, texts, shares_ids=diff.verdict != "incompatible")
+    behaviour = behaviour_of(a, b, texts, passages)
     diff.not_recorded.update({"behaviour": behaviour.unknown} if behaviour.unknown else {})
     diff.inexpressible.extend([*behaviour.inexpressible, *behaviour.leading_space])
     if behaviour.lost_stops and not diff.roles:  # such as a stop word, which is no role's id
@@ -98,6 +119,10 @@ def full_diff(a: Side, b: Side, findings: Sequence[dict[str, str]], texts: Seque
         overview=overview_of(diff, a, b),
         configs=config_changes(a.model, b.model),
         lost_stops=behaviour.lost_stops,
+        affected=behaviour.affected,
+        changes=behaviour.changes,
+        unknown=behaviour.not_compared,
+        witnesses=behaviour.others,
         spellings={
             "a": _spellings(a.model, (c.a for c in texts_apart)),
             "b": _spellings(b.model, (c.b for c in texts_apart)),
@@ -129,6 +154,7 @@ def template_diff(a: Model, b: Model) -> Diff:
         not_recorded={"tokens": "a template alone has no vocabulary"},
         prompts=found.prompts,
         behaviour_verdict=behaviour.verdict,
+        changes=behaviour.changes,
     )
 
 
@@ -160,6 +186,9 @@ def _summary(diff: Diff, behaviour: Behaviour) -> str:
         return f"{weights} get other input from {diff.b}: {_behaviour_summary(behaviour)}.{also} {ids}"
     if stops:
         return f"Under {diff.b}, generation no longer stops at {stops}, as it does under {diff.a}. {ids}"
+    if behaviour.others and not caveat:
+        other = behaviour.others[0]
+        return f"{weights} get the same ids from {diff.b} for a text, but {other.aspect} differs ({in_words(other)})."
     if behaviour.verdict == "unknown":
         return f"Whether {diff.b} behaves as {diff.a} does is not known: {behaviour.unknown}. {ids}"
     if diff.verdict == "relabelled":
@@ -176,10 +205,13 @@ def _behaviour_summary(behaviour: Behaviour) -> str:
     lacking = [
         side for c in behaviour.prompts for side, text in (("second", c.a), ("first", c.b)) if text == NO_TEMPLATE
     ]
+    extent = counted(count, "test text gets", "test texts get")
+    if behaviour.affected:
+        extent = f"{percent(behaviour.affected)} of the passages and {extent}"
     rendering = counted(len(chats), "conversation renders", "conversations render")
     parts = {
         f"the {BOS_AND_EOS} differ": count < len(behaviour.texts),
-        f"{counted(count, 'test text gets', 'test texts get')} other ids": count > 0,
+        f"{extent} other ids": count > 0,
         f"{rendering} differently, such as {''.join(chats[:1])}": bool(chats and not lacking),
         f"only the {''.join(lacking)} has a chat template": bool(lacking),
         "the templates access different Python internals": len(chats) < len(behaviour.prompts),

@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from vocabdb.chat.templates import default_template
 from vocabdb.chat.traits import template_in_words, template_traits
-from vocabdb.compare.behaviour import Side
 from vocabdb.compare.results import Change, Diff
 from vocabdb.compare.settings import recorded_stages
+from vocabdb.compare.sides import Side
 from vocabdb.encode.normalizers import normalizer_in_words
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.default import load_default

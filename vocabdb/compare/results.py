@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from vocabdb.behaviour.compare import Aspect, Witness
     from vocabdb_ingest import Scheme
 
 BehaviourVerdict = Literal["same", "differs", "unknown"]
@@ -75,6 +76,9 @@ class Diff:
     `behaviour` lists the texts that get other ids, `prompts` the chats that render differently, and `inexpressible` the
     texts that differ because of a setting that a GGUF cannot store; `behaviour_verdict` sums up all three. `spellings`
     has each model's tokens for the ids of those texts, and `schemes` how each model spells the tokens in `merges`.
+
+    `changes` names the aspects of behaviour that differ, and `unknown` those that were not compared. `witnesses` shows
+    the aspects that have no list above. `affected` is the share of everyday passages that get other ids.
     """
 
     a: str
@@ -108,6 +112,10 @@ class Diff:
     scripts: dict[str, dict[str, int]] = field(default_factory=dict)
     overview: list[Change] = field(default_factory=list)
     schemes: "dict[str, Scheme]" = field(default_factory=dict)
+    affected: float | None = None
+    changes: "list[Aspect]" = field(default_factory=list)
+    unknown: "list[Aspect]" = field(default_factory=list)
+    witnesses: "list[Witness]" = field(default_factory=list)
 
     @property
     def counts(self) -> dict[str, int]:

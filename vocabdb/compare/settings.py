@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from vocabdb.compare.results import Change
 from vocabdb.encode.engines.splitting import patterns_of, split_by
-from vocabdb.encode.normalizers import maps_of, stated_rules
+from vocabdb.encode.normalizers import maps_of, rules_of
 from vocabdb.loaders.default import stop_ids_of
 from vocabdb_data.families import split_patterns
 from vocabdb_data.probes import PROBES
@@ -25,7 +25,6 @@ from vocabdb_ingest import (
     Stage,
     Tokenizer,
     keys_in_use,
-    rules_in,
 )
 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
@@ -160,15 +159,7 @@ def normalizer_rule_changes(a: Model, b: Model) -> list[Change]:
     if is_conversion(a, b) and not (a.tokenizer.charsmaps and b.tokenizer.charsmaps):
         raise NotRecordedError("a GGUF records only a character map")
     maps = maps_of(a.tokenizer).keys() ^ maps_of(b.tokenizer).keys()
-    return changed(*(_normalizer_rules(model.tokenizer, maps) for model in (a, b)))
-
-
-def _normalizer_rules(tokenizer: Tokenizer, wanted: set[str]) -> dict[str, str]:
-    rules = stated_rules(tokenizer)
-    for key, content in maps_of(tokenizer).items():
-        if key in wanted:
-            rules |= zip(*(column.to_pylist() for column in rules_in(content).columns), strict=True)
-    return rules
+    return changed(*(rules_of(model.tokenizer, maps) for model in (a, b)))
 
 
 def role_changes(a: Model, b: Model) -> list[Change]:

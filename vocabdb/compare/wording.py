@@ -11,8 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from vocabdb.compare.behaviour import BOS_AND_EOS
+from vocabdb.behaviour.compare import in_words
 from vocabdb.compare.results import Change, Diff, Shift, TokenChange
+from vocabdb.compare.sides import BOS_AND_EOS
 from vocabdb.text import cell_text, counted, quoted, stage_text, visible
 from vocabdb_ingest import spell_bytes
 
@@ -49,6 +50,7 @@ def sections_of(diff: Diff) -> list[Section]:
             diff.inexpressible,
             partial(_behaviour, diff),
         ),
+        _section("witnesses", "Other behaviour", diff.witnesses, lambda each: f"{each.aspect}, {in_words(each)}"),
         Section("configs", _configs_title(diff), diff.tokenizer_configs, _config),
         _section("findings", "Findings gained (+) and lost (-)", diff.findings, _finding),
         Section(

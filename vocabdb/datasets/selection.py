@@ -1,14 +1,15 @@
 """The choice of the files in a folder that are a data set's rows. A file that may hold rows is read, or refused."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, described, refusal_of
+from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, described, files_at, refusal_of
 from vocabdb.datasets.records import Record, records_of
-from vocabdb.datasets.rows import require_shape
+from vocabdb.datasets.rows import require_shape, rows_of
 from vocabdb.datasets.shapes import Shapes
 from vocabdb.disk.backups import writer_of
 from vocabdb.errors import UsageError
@@ -25,6 +26,7 @@ _OF_A_REPORT = (
     {"model", "tokens", "bytes_per_token"},
     {"rule", "severity", "rows", "place", "example"},
 )
+_MOST_PASSAGES = 10_000
 
 
 def data_sets(files: Sequence[DataFile], shapes: Shapes) -> tuple[list[DataFile], list[str]]:
@@ -82,3 +84,21 @@ def _first_records(file: DataFile, count: int) -> list[Record]:
     with suppress(UnreadableError, *READ_ERRORS):
         return [*islice(records_of(file, ()), count)]
     return []
+
+
+def passages_in(data: str | os.PathLike[str]) -> list[str]:
+    """Return the text of each row of a user's data, for `diff --data`. Of many rows, an even sample is taken."""
+    shapes = Shapes({}, False)
+    passages: list[str] = []
+    step = 1
+    for position, row in enumerate(rows_of(data_sets(files_at([data]), shapes)[0], shapes)):
+        if row.problem:
+            raise UsageError(f"{row.place}: {row.problem}; correct or remove that row")
+        if position % step == 0:
+            passages.append(" ".join(text for sample in row.samples for text in sample.texts()))
+        if len(passages) > _MOST_PASSAGES:
+            passages = passages[::2]
+            step *= 2
+    if not passages:
+        raise UsageError(f"{data} holds no rows; check the path")
+    return passages

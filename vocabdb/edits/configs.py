@@ -7,6 +7,8 @@ from vocabdb.edits.draft import Draft, edit
 from vocabdb.edits.writers.gguf import role_key
 from vocabdb.edits.writers.side_files import class_settings
 from vocabdb.loaders.default import default_stops
+from vocabdb.loaders.protocol import Loaded
+from vocabdb.loaders.transformers.emulated import PINNED
 from vocabdb.loaders.transformers.emulated.choice import GENERIC
 from vocabdb_data.classes import newest
 from vocabdb_ingest import (
@@ -37,11 +39,23 @@ def set_options(draft: Draft, change: Mapping[str, Any]) -> None:
     """Set the keys of `change` in tokenizer_config.json; a value of `...` deletes the key."""
     is_leaving = change.get("tokenizer_class") == GENERIC and draft.model_files.config.tokenizer_class != GENERIC
     defaults = _class_defaults(draft) if is_leaving else {}
+    sides = _padding_sides(draft) if "tokenizer_class" in change else set()
     with draft.document(TOKENIZER_CONFIG) as options:
         options |= change
         options |= {key: value for key, value in defaults.items() if key not in options}
         for key in [key for key in change if change[key] is ...]:
             del options[key]
+    if len(sides) == 1 and _padding_sides(draft) - sides:
+        set_options({"padding_side": sides.pop()})(draft)
+
+
+def _in_releases(draft: Draft) -> list[Loaded]:
+    outcomes = [loader.load(Model("", draft.model_files, "")) for loader in PINNED]
+    return [each for each in outcomes if isinstance(each, Loaded)]
+
+
+def _padding_sides(draft: Draft) -> set[str]:
+    return {padding["padding_side"] for each in _in_releases(draft) if (padding := each.padding())}
 
 
 def _class_defaults(draft: Draft) -> dict[str, Any]:
@@ -49,7 +63,15 @@ def _class_defaults(draft: Draft) -> dict[str, Any]:
     claims = (claim for claim in draft.model_files.claims if claim.claimed_by == CLASS_DEFAULT)
     roles = {f"{claim.role}_token": claim.token for claim in claims}
     settings = class_settings(draft.model_files, draft.tokenizer)
+    if _inputs_as_in_generic_class(draft):
+        del settings["model_input_names"]
     return roles | {key: value for key, value in settings.items() if value != "right"}
+
+
+def _inputs_as_in_generic_class(draft: Draft) -> bool:
+    """Return whether a pair gets type ids in transformers 4 and none in 5, which no value of the key can say."""
+    pairs = [each.pair() or {} for each in _in_releases(draft)]
+    return ["token_type_ids" in pair.get("inputs", ()) for pair in pairs] == [True, False]
 
 
 @edit

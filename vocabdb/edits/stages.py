@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from vocabdb.edits.added import set_flags
 from vocabdb.edits.configs import set_options
 from vocabdb.edits.draft import CannotRepairError, Draft, Edit, edit, set_keys, together
 from vocabdb.edits.vocabulary import remake
@@ -129,6 +130,10 @@ def follow_file(draft: Draft) -> None:
     """Make transformers use tokenizer.json as written, by naming the generic class; create the file if missing."""
     if JSON not in draft.contents:
         remake(JSON, draft.tokenizer)(draft)
+        # A normalizer that prepends a space would do so to these tokens too, which then match only after a space.
+        normalized = [token.token for token in draft.tokenizer.added_tokens if token.normalized]
+        if normalized and draft.tokenizer.pipeline.find("Prepend"):
+            set_flags({name: {"normalized": False} for name in normalized})(draft)
     set_options(TO_GENERIC)(draft)
 
 

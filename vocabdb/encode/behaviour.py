@@ -59,6 +59,12 @@ def _model_key(tokenizer: Tokenizer) -> str:
     return value_key([settings.engine, settings.cannot_encode, native, sorted(model.items()), entries, parts])
 
 
+def stages_key(tokenizer: Tokenizer, section: str) -> str:
+    """Return a hash of one section of a tokenizer's pipeline, such as `normalizer`, without its idle settings."""
+    stages = [_plain(stage) for stage in tokenizer.pipeline.section(section)]
+    return value_key([stages, tokenizer.unknown_token if section == "model" else None])
+
+
 def _plain(stage: Stage) -> dict[str, Any]:
     """Return a pipeline stage's settings for hashing, without defaults and those that cannot change an id."""
     config = sorted(item for item in stage.config.items() if item[0] not in _IDLE_KEYS and item[1] not in (None, ""))

@@ -11,7 +11,11 @@ from vocabdb.encode.engines.base import library_errors
 from vocabdb.encode.engines.hugging_face import component_of, normalizer_of
 from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
 from vocabdb.text import counted, quoted
-from vocabdb_ingest import Stage, Tokenizer, rules_in
+from vocabdb_ingest import (
+    Stage,
+    Tokenizer,
+    rules_in,
+)
 
 _AT_THE_ENDS = ("Prepend", "Strip")
 _WITH_OWN_RULES = ("Replace", "Precompiled", *_AT_THE_ENDS)
@@ -116,3 +120,19 @@ def _charsmap_in_words(charsmap: bytes) -> str:
     more = pc.sum(pc.not_equal(targets, pc.utf8_lower(expected) if lowercases else expected)).as_py()
     base = "NFKC with lower-casing" if lowercases else "NFKC"
     return f"{base}, and {counted(more, 'more rule')}" if more else base
+
+
+def rules_of(tokenizer: Tokenizer, wanted: set[str]) -> dict[str, str]:
+    rules = stated_rules(tokenizer)
+    for key, content in maps_of(tokenizer).items():
+        if key in wanted:
+            rules |= zip(*(column.to_pylist() for column in rules_in(content).columns), strict=True)
+    return rules
+
+
+def differing_sources(first: Tokenizer, second: Tokenizer) -> list[str]:
+    """Return the source of each normalizer rule that only one of two tokenizers has, the shortest first."""
+    maps = maps_of(first).keys() ^ maps_of(second).keys()
+    ours = rules_of(first, maps)
+    theirs = rules_of(second, maps)
+    return sorted({source for source, _ in ours.items() ^ theirs.items()}, key=lambda source: (len(source), source))

@@ -18,7 +18,7 @@ from vocabdb.encode.alignment import covering
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError, suggestion
 from vocabdb.inspect.encoding import LoadedModels
-from vocabdb.loaders.default import answer_ends, chat_loader, default_stops
+from vocabdb.loaders.default import DefaultLoaded, answer_ends, chat_loader, default_stops
 from vocabdb.loaders.emulation import TEMPLATE, render_chats, template_for
 from vocabdb.loaders.protocol import Loaded, Loader, require_no_loader
 from vocabdb.text import listed, quoted
@@ -89,6 +89,7 @@ def prompt_of(model: Model, loaded: Loaded, chat: dict[str, Any], template: str 
     end = next((token.id for token in reversed(answer_ends(model))), None)
     named = sorted({*(i for each in stops.values() for i in each or ()), *([] if end is None else [end])})
     tokens, values, kinds = spelled(model.tokenizer, ids)
+    disputes = loaded.notes_on(found.text) if isinstance(loaded, DefaultLoaded) else []
     given = {*ids}
     specials = [
         each.token for each in model.tokenizer.added_tokens if each.special and each.id in given and each.token.strip()
@@ -104,7 +105,12 @@ def prompt_of(model: Model, loaded: Loaded, chat: dict[str, Any], template: str 
         stops=stops,
         turn_end=end,
         names={token_id: model.tokenizer.name_at(token_id) for token_id in named},
-        notes=[*found.notes, *markers_within(chat, specials), *(f"{each[0].upper()}{each[1:]}." for each in doubts)],
+        notes=[
+            *found.notes,
+            *markers_within(chat, specials),
+            *disputes,
+            *(f"{each[0].upper()}{each[1:]}." for each in doubts),
+        ],
         masked=masked_positions(rendering, values, kinds),
     )
 

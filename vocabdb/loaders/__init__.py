@@ -19,6 +19,7 @@ from vocabdb.loaders.protocol import Library, Loader, Setup
 from vocabdb.loaders.server import Server
 from vocabdb.text import listed
 
+Named = str | os.PathLike[str]
 # transformers comes last, since it takes for a Python any program that no other library knows.
 LIBRARIES: tuple[Library, ...] = (
     llama_cpp.LIBRARY,
@@ -92,6 +93,17 @@ class NamedLoaders:
             *{each.requirement: each for each in found}.values(),
             *(self._real(os.fspath(t)) for t in dict.fromkeys(loaders)),
         ]
+
+    def in_order(self, libraries: str | Sequence[str] | None, loaders: Named | Sequence[Named] | None) -> list[Loader]:
+        """Return a loader for each value of `--for` and then of `--with`. Each argument is one value or several."""
+        releases = [libraries] if isinstance(libraries, str) else libraries or ()
+        programs = [loaders] if isinstance(loaders, str | os.PathLike) else loaders or ()
+        return [*map(emulated, releases), *(self._real(os.fspath(text)) for text in programs)]
+
+    def old_and_new(self, libraries: Sequence[str], loaders: Sequence[Named]) -> list[Loader]:
+        if len(libraries) + len(loaders) != 2:
+            raise UsageError("give two models, A and B, or else two loaders, as in --for OLD --for NEW")
+        return self.in_order(libraries, loaders)
 
     def one(self, library: str | None, loader: str | os.PathLike[str] | None) -> Loader | None:
         if library is not None and loader is not None:

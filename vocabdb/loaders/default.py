@@ -68,6 +68,17 @@ class DefaultLoaded(Emulated):
         if len(self.releases) != 1:
             super().warm_up()
 
+    @property
+    def ids_key(self) -> str | None:
+        keys = {behaviour_key(release.built) for release in self.releases}
+        if len(keys) == 1:
+            return keys.pop()
+        return " ".join([behaviour_key(self.built), *sorted(keys)])
+
+    @property
+    def is_by_excerpts(self) -> bool:
+        return self.ids_key == behaviour_key(self.built) and super().is_by_excerpts
+
     def notes_on(self, text: str) -> list[str]:
         """Return a note for the user if transformers 4 and 5 give `text` different ids, and otherwise an empty list.
 

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from packaging.version import Version
 
 from vocabdb.chat.applying import apply_template
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
 from vocabdb.chat.templates import has_byte_order_mark, role_tokens, template_named
+from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.encode.engines import Encoder, build_decoder, build_encoder, build_excerpt
 from vocabdb.encode.engines.merges import require_whole_merges
-from vocabdb.loaders.protocol import BosAndEos, Loaded
-from vocabdb_ingest import ChatTemplate, ModelFiles, Tokenizer
+from vocabdb.loaders.protocol import PAIR, ROLES, BosAndEos, Loaded
+from vocabdb_ingest import ChatTemplate, ModelFiles, Pipeline, Tokenizer
 
 TEMPLATE = "chat_template_name"  # the key of a chat that picks one of several templates
 
@@ -52,13 +54,42 @@ class Emulated(Loaded):
     def decoding_tokenizer(self) -> Tokenizer:
         return self.built
 
-    def decode(self, ids: Sequence[int]) -> str | None:
+    def decode(self, ids: Sequence[int], skips_special: bool = False) -> str | None:
         """Decode `ids` to text, or return None if the model's files do not hold enough to build a tokenizer."""
         tokenizer = self.decoding_tokenizer
+        if skips_special:
+            special = {token.id for token in tokenizer.added_tokens if token.special}
+            ids = [token_id for token_id in ids if token_id not in special]
         return None if tokenizer.settings.cannot_encode else build_decoder(tokenizer, ids).decode_words(ids)
 
     def bos_and_eos(self) -> BosAndEos:
         return self.built.pipeline.bos_and_eos()
+
+    @property
+    def ids_key(self) -> str | None:
+        return behaviour_key(self.built)
+
+    @property
+    def is_by_excerpts(self) -> bool:
+        """Whether `built` alone gives the ids, and its whole encoder has not been built."""
+        return not self._whole
+
+    def pair(self) -> dict[str, Any] | None:
+        return self._pair_by(self.built.pipeline) if self.built.states_pipeline else None
+
+    def _pair_by(self, pipeline: Pipeline) -> dict[str, Any]:
+        found = pipeline.paired(*self.encode(PAIR))
+        return {"ids": found[0], "type_ids": found[1]} if found else {}
+
+    def special_ids(self) -> dict[str, int | None] | None:
+        claims = (each for each in reversed(self.model.model_files.claims) if not each.by_id and each.role in ROLES)
+        return {**{f"{claim.role}_token": claim.id for claim in claims}, "length": self.built.size}
+
+    def padding(self) -> dict[str, Any] | None:
+        if not self.built.states_pipeline:
+            return None
+        stages = {name: self.built.pipeline.section(name) for name in ("padding", "truncation")}
+        return {f"saved {name}": own[0].config if own else None for name, own in stages.items()}
 
     def render(self, chats: Sequence[Chat], now: datetime = FIXED_DAY) -> list[Rendering]:
         return render_chats(self.model.model_files, chats, now)

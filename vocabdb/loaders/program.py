@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
@@ -127,9 +128,15 @@ class InProgram(Loaded):
         return ids
 
     def bos_and_eos(self) -> BosAndEos | None:
+        return self._bos_and_eos
+
+    @cached_property
+    def _bos_and_eos(self) -> BosAndEos | None:
         return bos_and_eos_from(self.encode(["a"])[0], self.encode(["a"], special=True)[0])
 
-    def decode(self, ids: Sequence[int]) -> str | None:
+    def decode(self, ids: Sequence[int], skips_special: bool = False) -> str | None:
+        if skips_special:
+            return None
         return self.loader.value_in(self.ask("decode", ids=list(ids)), "text", str)
 
     def render(self, chats: Sequence[Chat], now: datetime = FIXED_DAY) -> list[Rendering]:

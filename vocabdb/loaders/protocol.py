@@ -15,6 +15,8 @@ from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb_ingest import TOKENIZER_CONFIG, Model, Tokenizer
 
 BosAndEos = tuple[list[int], list[int]]  # the BOS and EOS ids that go before and after a text
+PAIR = ("a cat", "it is")
+ROLES = ("bos", "eos", "unk", "pad", "sep", "cls", "mask")
 
 
 class Loader(ABC):
@@ -141,6 +143,7 @@ class Loaded(Outcome):
     unexamined: tuple[str, ...] = field(default=(), kw_only=True)
     unmatched: tuple[str, ...] = field(default=(), kw_only=True)
 
+    decodes_as_modelled = True  # `decode` gives the very text of the loader
     is_slow = False  # each text takes a start or a request of its own
     adds_bos_to_chats = False  # before the text that it renders
 
@@ -166,7 +169,24 @@ class Loaded(Outcome):
     def bos_and_eos(self) -> BosAndEos | None:
         return None
 
-    def decode(self, ids: Sequence[int]) -> str | None:
+    @property
+    def ids_key(self) -> str | None:
+        """A hash that is equal for loaded models that are sure to give every text the same ids, or None."""
+        return None
+
+    def decode(self, ids: Sequence[int], skips_special: bool = False) -> str | None:
+        return None
+
+    def pair(self) -> dict[str, Any] | None:
+        """Return what is known of the texts `PAIR` as one input: their `ids`, `type_ids` and the names of `inputs`."""
+        return None
+
+    def special_ids(self) -> dict[str, int | None] | None:
+        """Return the id of each of `ROLES` that is known, as under `eos_token`, and the tokenizer's `length`."""
+        return None
+
+    def padding(self) -> dict[str, Any] | None:
+        """Return the settings for padding and truncation that are known, such as `padding_side`."""
         return None
 
     def render(self, chats: Sequence[Chat], now: datetime = FIXED_DAY) -> list[Rendering]:

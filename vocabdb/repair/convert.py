@@ -10,8 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vocabdb.behaviour.compare import between, clearest, compare
-from vocabdb.behaviour.examples import contrast, shortened_by
+from vocabdb.behaviour.compare import between, compare_ids
+from vocabdb.behaviour.examples import clearest, contrast, shortened_by
 from vocabdb.chat.templates import conversation_of
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding
@@ -215,7 +215,7 @@ class _Conversion:
         ordinary text or in BOS and EOS; any other difference is only a note.
         """
         meant = written.tokenizer if attempt.losses and written.tokenizer else self.source
-        found = {release: mismatch(meant, each) for release, each in loaded_by_releases(written).items()}
+        found = {release: mismatch(meant, each, written) for release, each in loaded_by_releases(written).items()}
         examples = [f"In {release}, {each[0]}." for release, each in found.items() if each]
         if found and all(each and each[1] for each in found.values()):
             attempt.failures += examples[:1]
@@ -252,7 +252,7 @@ class _Conversion:
                 raise UsageError(f"{loader} does not read {written.model_files.primary.name}; name another with --with")
             if isinstance(loaded := loader.load(written), Loaded):
                 attempt.judge(
-                    loader, compare(loaded, [own if found else self._meant], self.texts).differences, self.source
+                    loader, compare_ids(own if found else self._meant, loaded, self.texts).differences, self.source
                 )
             else:
                 attempt.failures.append(failure_of(loaded, "it"))

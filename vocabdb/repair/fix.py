@@ -11,7 +11,7 @@ from vocabdb.check.checker import Checker
 from vocabdb.check.context import CheckOptions, RuleContext
 from vocabdb.check.findings import CheckResult, Finding, Use
 from vocabdb.check.rules import rule_named, rule_of_check
-from vocabdb.check.running import explained_by, plan_repairs
+from vocabdb.check.running import explained_by, judged_wrong, plan_repairs
 from vocabdb.edits.draft import Draft
 from vocabdb.errors import UsageError
 from vocabdb.loaders import as_emulated
@@ -29,6 +29,7 @@ from vocabdb.repair.source import Source
 from vocabdb.repair.steps import OVERRIDING, Steps, planned
 from vocabdb.repair.trust import Trust, trust_in
 from vocabdb.targets import Target, on_disk
+from vocabdb.text import quoted
 from vocabdb_ingest import Model, ModelFiles
 
 
@@ -40,6 +41,7 @@ class Request:
     select: Sequence[str] = ()
     dry_run: bool = False
     uses: Sequence[Use] = ()
+    pad_token: str | None = None
     progress: Progress | None = None
 
 
@@ -90,6 +92,11 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
     if model.model_files.is_lone_template and request.loaders:
         raise UsageError(f"{model.name} is a template alone, which no loader loads; put it into a model's folder")
     folder = request.into or own_folder(model)
+    if request.pad_token is not None and model.tokenizer.id_of(request.pad_token) is None:
+        raise UsageError(
+            f"--pad-token {quoted(request.pad_token)}: {model.name} has no such token, and a new one needs a row in "
+            "the weights; `vocabdb tokens --kind special` lists those that it has"
+        )
     source = Source.of(model, checker.resolver.source_of(model))
     draft = source.draft(checker.resolver.last_parsed)
     if request.into and not request.dry_run:  # fail early, before the slow work
@@ -108,7 +115,9 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
             loaders = [
                 each if is_draft and isinstance(each, Transformers) else as_emulated(each) for each in request.loaders
             ]
-            options = CheckOptions(loaders, base=trust.model, uses=request.uses, observes=False)
+            options = CheckOptions(
+                loaders, base=trust.model, uses=request.uses, observes=False, pad_token=request.pad_token
+            )
             context = checker.context(model, model_files, base, options)
             if any(each.is_real and isinstance(each, Transformers) for each in loaders):
                 return replace(context, folder=trials.enter_context(on_trial(source.outlines(draft))))
@@ -117,8 +126,9 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
         selected = {rule_of_check(name).name for name in request.select}
         work = Steps(draft, trust, selected, context_of, model.name, request.progress)
         before = after = work.check()
+        _require_trustworthy(trust, before, model)
         # If an error needs `--trust`, nothing will be written, so skip the other repairs.
-        if not any(work.waits_for_trust(found) for found in work.wanted(before) if found.severity == "error"):
+        if not work.is_blocked(before):
             after = work.repair_all(before)
     result = _result(model, folder, source, work, after)
     result = replace(result, choices=advised(result.choices, model, base, checker))
@@ -128,10 +138,20 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
         if not verdict.failures:
             real = [loader for loader in request.loaders if loader.is_real]
             with on_trial(source.outlines(draft)) as trial, on_disk(model, real, checker.resolver) as placed:
-                verdict = Proof(placed, draft, trust, trial, is_partial=bool(request.select)).run(real)
+                verdict = Proof(placed, draft, trust, trial, is_partial=bool(request.select)).run(
+                    request.loaders, [*work.repaired, *work.ignored]
+                )
         failures = verdict.failures
         result = replace(result, confirmed_by=verdict.confirmed_by, failures=failures, is_verified=not failures)
     return FixPlan(result, model, source, draft)
+
+
+def _require_trustworthy(trust: Trust, result: CheckResult, model: Model) -> None:
+    if trust.model is None and (wrong := judged_wrong(result.findings, model.model_files)) in trust.files:
+        raise UsageError(
+            f"--trust {wrong}: the weights were not trained with that file, so no other may follow it; "
+            "get the model's own tokenizer, and name that with --trust"
+        )
 
 
 def _result(model: Model, folder: Path, source: Source, work: Steps, after: CheckResult) -> Fixed:
@@ -159,12 +179,15 @@ def _new_faults(
 ) -> list[str]:
     """Return a message for each error or warning that the repair introduced, given the checks `before` and `after`.
 
-    A fault does not count as new if an earlier fault hid it, or if the model named by `--trust` has it too.
+    A fault does not count as new if an earlier fault hid it, if it is in releases that refused the original, or if the
+    model named by `--trust` has it too.
     """
     hidden = {*before.not_checked, *explained_by(before.findings)}
     if any(found.rule in OVERRIDING and found.severity != "note" for found in before.findings):
         hidden |= {*OVERRIDING}  # a config key and the tokenizer class can cause the same differences
     faults = [found for found in after.findings if found.severity != "note" and found.rule not in hidden]
+    refusing = {release for found in before.findings if found.rule == "does-not-load" for release in found.releases}
+    faults = [found for found in faults if not (found.releases and refusing.issuperset(found.releases))]
     new = [found for found in faults if _count(after, found) > _count(before, found)]
     if new and trust.model:
         theirs = plan_repairs(context_of(trust.model.model_files), [rule_named(rule) for rule in {f.rule for f in new}])

@@ -7,16 +7,16 @@ import operator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vocabdb.behaviour.compare import clearest
+from vocabdb.behaviour.compare import compare_ids, share_of_everyday
 from vocabdb.behaviour.examples import contrast
 from vocabdb.check.context import RuleContext
 from vocabdb.check.running import choose_rules, run_rules
 from vocabdb.edits.writers import InexpressibleError
-from vocabdb.encode.behaviour import differences
 from vocabdb.encode.engines import build_excerpt
 from vocabdb.encode.engines.merges import implied_merges
 from vocabdb.loaders.default import DefaultLoader
 from vocabdb.loaders.emulation import Emulated
+from vocabdb.loaders.file import File
 from vocabdb.loaders.protocol import Loader
 from vocabdb_data.probes import ORDINARY, PROBES
 from vocabdb_ingest import Merges, Model, ModelFiles, Tokenizer
@@ -57,12 +57,15 @@ def original_of(model: Model, library: Loader | None) -> Original:
     loaded = {} if own.settings.cannot_encode else loaded_by_releases(model.model_files)
     if model.file:
         return Original(
-            model.model_files, own, file, _notes({name: mismatch(own, each) for name, each in loaded.items()})
+            model.model_files,
+            own,
+            file,
+            _notes({name: mismatch(own, each, model.model_files) for name, each in loaded.items()}),
         )
     candidates = {file: own} | {f"{file} as {name} loads it": each for name, each in reversed(loaded.items())}
     name = _nearest_to_encode(model, candidates) if loaded else file
     chosen = candidates[name]
-    mismatches = {release: mismatch(chosen, each) for release, each in loaded.items()}
+    mismatches = {release: mismatch(chosen, each, model.model_files) for release, each in loaded.items()}
     for release, found in mismatches.items():
         if found and found[1]:
             releases = " or ".join(f"--for {each.replace(' ', '==')}" for each in loaded)
@@ -76,8 +79,7 @@ def original_of(model: Model, library: Loader | None) -> Original:
 
 def _notes(mismatches: dict[str, tuple[str, bool] | None]) -> tuple[str, ...]:
     return tuple(
-        f"Note that {release} encodes some {'ordinary' if found[1] else 'unusual'} texts "
-        f"differently from the source file itself: {found[0]}."
+        f"Note that {release} encodes some texts differently from the source file itself: {found[0]}."
         for release, found in mismatches.items()
         if found
     )
@@ -87,18 +89,22 @@ def loaded_by_releases(model_files: ModelFiles) -> dict[str, Tokenizer]:
     return {str(loaded.loader): each for loaded, each in RuleContext(model_files).transformers.built}
 
 
-def mismatch(meant: Tokenizer, other: Tokenizer) -> tuple[str, bool] | None:
-    """Describe one case in which the tokenizer `other` gives different ids from `meant`, or return None if they agree.
+def mismatch(meant: Tokenizer, other: Tokenizer, model_files: ModelFiles) -> tuple[str, bool] | None:
+    """Describe how the tokenizer `other` gives different ids from `meant`, or return None if they agree.
 
-    The result is (an example in words, whether ordinary text is affected and not just unusual text).
+    The result is an example in words, and whether a plain sentence or the ids around every text are affected.
     """
-    if other.pipeline.bos_and_eos() != meant.pipeline.bos_and_eos():
+    model = Model("", model_files, "")
+    found = compare_ids(Emulated(File(), model, meant), Emulated(File(), model, other))
+    if found.bos_and_eos:
         wanted, added = (
-            [*before, *after] for before, after in (meant.pipeline.bos_and_eos(), other.pipeline.bos_and_eos())
+            [*before, *after] for before, after in (each.pipeline.bos_and_eos() for each in (meant, other))
         )
         return f"a text gets the ids {added} around it, not {wanted}", True
-    found = clearest(differences(meant, other, _TEXTS))
-    return (contrast(found, meant, other), found.text in ORDINARY) if found else None
+    if found.clearest is None:
+        return None
+    size = f" ({share_of_everyday(found.affected)} change)" if found.affected else ""
+    return contrast(found.clearest, meant, other) + size, any(each.text in ORDINARY for each in found.differences)
 
 
 def _nearest_to_encode(model: Model, candidates: dict[str, Tokenizer]) -> str:

@@ -7,14 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 import pyarrow.compute as pc
 
-from vocabdb.behaviour.compare import between, compare, texts_of
+from vocabdb.behaviour.compare import between, compare_ids
+from vocabdb.behaviour.witnesses import texts_of
 from vocabdb.chat.matrix import Cell
 from vocabdb.chat.rendering import Rendering
 from vocabdb.chat.templates import studied, template_named
+from vocabdb.check.findings import Finding
 from vocabdb.edits.draft import Draft
 from vocabdb.encode.behaviour import Difference
 from vocabdb.encode.engines import build_excerpt
@@ -27,6 +30,7 @@ from vocabdb.loaders.file import File, OwnLibrary
 from vocabdb.loaders.llama_cpp.emulated import tested_build
 from vocabdb.loaders.protocol import Loaded, Loader
 from vocabdb.loaders.transformers.base import Transformers
+from vocabdb.repair.harm import harms
 from vocabdb.repair.results import Verdict, failure_of
 from vocabdb.repair.trust import Trust
 from vocabdb.text import counted, quoted
@@ -53,7 +57,8 @@ class Proof:
     def _copy(self) -> Model:
         return Model(self.source.name, self.draft.model_files, "", folder=self.folder)
 
-    def run(self, loaders: Sequence[Loader]) -> Verdict:
+    def run(self, named: Sequence[Loader], repaired: Sequence[Finding]) -> Verdict:
+        loaders = [loader for loader in named if loader.is_real]
         prove_chats(self.source, self._copy, loaders, self._verdict)
         if self.draft.model_files.tokenizer is None:
             return self._verdict
@@ -68,6 +73,8 @@ class Proof:
             self._verdict.failures.append(f"The copy cannot be run: {error}.")
         for loader in loaders:
             self._in_loader(loader, texts)
+        if repaired and not self._verdict.failures:
+            self._verdict.failures += islice(harms(self.source, self._copy, named, repaired), 1)
         return self._verdict
 
     @property
@@ -104,7 +111,7 @@ class Proof:
             texts = [text for text in texts if not any(name in text for name in names)]
         own = replace(self._copy, file=file).file_alone()
         library = OwnLibrary(tokenizer.format)
-        self._verdict.judge(library, compare(library.load(own), [File().load(own)], texts).differences, tokenizer)
+        self._verdict.judge(library, compare_ids(File().load(own), library.load(own), texts).differences, tokenizer)
 
     def _as_trusted(self) -> None:
         """Record a failure if the repaired model encodes ordinary texts differently from what `--trust` names.
@@ -136,7 +143,7 @@ class Proof:
         if loaded.model.tokenizer.format == "gguf" and isinstance(build := tested_build().load(self._copy), Loaded):
             meant.append(build)  # llama.cpp may split by its own approximation of the pattern
         with suppress(CannotEncodeError):  # it loads, and we cannot say which ids it should give
-            found = compare(loaded, meant, texts)
+            found = compare_ids(meant[0], loaded, texts, also_right=meant[1:])
             new = self._new(found.differences, loader)
             self._verdict.judge(loader, [*new, *filter(None, [found.bos_and_eos])], loaded.model.tokenizer)
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from vocabdb.behaviour.compare import clearest
-from vocabdb.behaviour.examples import contrast
+from vocabdb.behaviour.examples import clearest, contrast
 from vocabdb.check.findings import Finding
 from vocabdb.encode.behaviour import Difference
 from vocabdb.errors import UsageError

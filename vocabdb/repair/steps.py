@@ -19,8 +19,8 @@ from vocabdb.repair.trust import Trust, contradiction
 from vocabdb_ingest import ModelFiles
 
 _MOST_STEPS = 40
-# The edits of these rules keep a file's meaning, so they may be applied even to the file named by `--trust`.
-_RESPELLING = ("needs-newer-library", "does-not-load")
+# The edits of these rules keep a file's vocabulary, so they may be applied even to the file named by `--trust`.
+_RESPELLING = ("needs-newer-library", "does-not-load", "unreachable-token")
 OVERRIDING = ("class-contradicts-file", "config-overrides-file")
 
 
@@ -54,6 +54,7 @@ class Steps:
         self._visited = [dict(draft.contents)]
         self._reasons: dict[tuple[str, str], str] = {}  # why a repair was taken back
         self._progress = progress
+        self._followers: list[str] = []  # the files that an edit has made agree with the trusted one
 
     def tell(self, doing: str, left: int = 0) -> None:
         """Report progress, labelled `doing`, with `left` findings still to try.
@@ -80,6 +81,13 @@ class Steps:
 
     def waits_for_trust(self, found: PlannedFinding) -> bool:
         return bool(found.by_trust) and self._edit_for(found) is None
+
+    def is_blocked(self, result: CheckResult) -> bool:
+        """Return whether an error waits for a choice that `--trust` does not settle, not even by way of another."""
+        wanted = self.wanted(result)
+        if any(found.by_trust and self._edit_for(found) not in (None, found.edit) for found in wanted):
+            return False
+        return any(self.waits_for_trust(found) for found in wanted if found.severity == "error")
 
     def with_reason(self, found: PlannedFinding) -> Finding:
         reason = self._reasons.get((found.rule, found.message))
@@ -142,12 +150,15 @@ class Steps:
         Findings about ids that are still disputed between files are left out, since an edit would hide the dispute.
         """
         disputed = {token_id for found in findings if self.waits_for_trust(found) for token_id in _ids_of(found)}
-        untried = (f for f in findings if (f.rule, f.message) not in self._reasons and disputed.isdisjoint(_ids_of(f)))
+        untried = [found for found in findings if (found.rule, found.message) not in self._reasons]
+        untried = [f for f in untried if self._edit_for(f) is not f.edit or disputed.isdisjoint(_ids_of(f))]
         return sorted(untried, key=lambda found: (found.severity != "error", self._edit_for(found) is found.edit))
 
     def _edit_for(self, found: PlannedFinding) -> Edit | None:
         trusted = {found.by_trust[file] for file in self._trust.files if file in found.by_trust}
-        return trusted.pop() if len(trusted) == 1 else found.edit
+        if len(trusted) == 1:
+            return trusted.pop()
+        return found.edit or next((found.by_trust[file] for file in self._followers if file in found.by_trust), None)
 
     def _try(self, found: PlannedFinding, edit: Edit) -> CheckResult | None:
         old = dict(self.draft.contents)
@@ -159,6 +170,9 @@ class Steps:
             self.draft.contents = old
             self._reasons[found.rule, found.message] = str(error)
             return None
+        if edit is not found.edit:
+            changed = [name for name, content in self.draft.contents.items() if old.get(name) != content]
+            self._followers += sorted(changed, key=lambda name: name not in self.draft.vocabularies())
         self.repaired.append(found.plain())
         self._visited.append(dict(self.draft.contents))
         return after

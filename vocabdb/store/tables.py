@@ -1,4 +1,4 @@
-"""The schemas of the store's Parquet tables. Users see the views in vocabdb/views, which read `_stored_TABLE`."""
+"""The schemas of the store's Parquet tables. Users see the views in store/views, which read `_stored_TABLE`."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime

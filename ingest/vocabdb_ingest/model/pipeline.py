@@ -70,6 +70,17 @@ class Pipeline:
     def model(self) -> Stage:
         return self.section("model")[0]
 
+    def paired(self, first: list[int], second: list[int]) -> tuple[list[int], list[int]] | None:
+        """Return the ids and the type ids that the post-processor makes of two texts' ids, or None if unknown."""
+        stages = [stage for stage in self.section("post_processor") if stage.type != "ByteLevel"]
+        try:
+            parts = _pair_parts(stages[0].config, first, second) if stages else [(first, 0), (second, 1)]
+        except (LookupError, TypeError):
+            return None
+        if len(stages) > 1:
+            return None
+        return [i for ids, _ in parts for i in ids], [type_id for ids, type_id in parts for _ in ids]
+
     def bos_and_eos(self) -> tuple[list[int], list[int]]:
         """Return two lists: the ids that the post-processor puts before a single text, and those put after it."""
         before: list[int] = []
@@ -95,6 +106,23 @@ def _flatten(section: str, value: Any) -> Iterator[Component]:
             yield value
     elif value is not None:
         raise malformed(f"`{section}` holds {type(value).__name__}, where an object belongs")
+
+
+def _pair_parts(config: dict[str, Any], first: list[int], second: list[int]) -> list[tuple[list[int], int]]:
+    """Return each run of ids in a pair, with its type id, under the post-processor that `config` describes."""
+    if "cls" in config:
+        start = [config["cls"][1], *first, config["sep"][1]]
+        if "trim_offsets" in config:  # RoBERTa's
+            return [([*start, config["sep"][1], *second, config["sep"][1]], 0)]
+        return [(start, 0), ([*second, config["sep"][1]], 1)]
+    parts = []
+    for piece in config["pair"]:
+        if text := piece.get("Sequence"):
+            parts.append((first if text["id"] == "A" else second, text["type_id"]))
+        else:
+            token = piece["SpecialToken"]
+            parts.append((config["special_tokens"][token["id"]]["ids"], token["type_id"]))
+    return parts
 
 
 def _stage_bos_and_eos(stage: Stage) -> tuple[list[int], list[int]] | None:

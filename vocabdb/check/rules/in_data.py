@@ -134,6 +134,12 @@ IN_DATA = {
         "Tokens that the weights seem never to have trained are used in {rows}: {names}.",
         "Fine-tune with the embedding and the output layer unfrozen. LoRA leaves both as they are.",
     ),
+    "class-contradicts-file": Wording(
+        "warning",
+        "The tokenizer class gives other ids than the vocabulary file in {rows}. Engines that read the file, and a "
+        "GGUF that is made from it, never produce those.",
+        "`vocabdb check` names the cause, and prints the repair.",
+    ),
     "row-not-rendered": Wording(
         "warning",
         "vocabdb's renderer cannot finish {rows}, so they are neither checked nor counted.",

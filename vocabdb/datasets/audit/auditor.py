@@ -16,7 +16,9 @@ from vocabdb.datasets.files import DataFile
 from vocabdb.datasets.rows import Row, batches_of, of_content, rows_of
 from vocabdb.datasets.selection import data_sets
 from vocabdb.datasets.shapes import Sample, Shapes
+from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.encode.bulk import bulk_encoder
+from vocabdb.encode.engines import Encoder
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError, UsageError
 from vocabdb.inspect.prompt import Prompt
@@ -89,7 +91,7 @@ class Auditor:
         size = sum(file.path.stat().st_size for file in self._files)
         for rows in batches_of(rows_of(self._files, self._shapes)):
             batch = self._encoded(rows, size * (_GZIP_RATIO if self._files[0].is_gzip else 1))
-            checks = checks or self._checks(untrained or {})
+            checks = checks or self._checks(batch, untrained or {})
             checks.run(batch)
             self._note_quirks(rows)
             tally.add(rows, batch)
@@ -164,7 +166,7 @@ class Auditor:
             raise UsageError(f"--response-template {quoted(wanted)} has no tokens; give the text that opens an answer")
         return encoder
 
-    def _checks(self, untrained: dict[int, str]) -> Checks:
+    def _checks(self, batch: Batch, untrained: dict[int, str]) -> Checks:
         assert self._encoder
         tokenizer = self._loaded.built
         roles = role_tokens(self._model.model_files)
@@ -173,8 +175,24 @@ class Auditor:
         stops = {*(token.id for token in closers), *tokenizer.ids_of([roles.get("eos_token", "")]).values()}
         bos = next(iter(self._loaded.bos_and_eos()[0]), tokenizer.id_of(roles.get("bos_token", "")))
         return Checks(
-            self._findings, self._encoder, training.max_length, training.response_template, stops, bos, untrained
+            self._findings,
+            self._encoder,
+            training.max_length,
+            training.response_template,
+            stops,
+            bos,
+            untrained,
+            self._of_file(batch),
         )
+
+    def _of_file(self, batch: Batch) -> Encoder | None:
+        """Return the encoder of the vocabulary file, unless it is sure to give the ids that the class gives."""
+        own = self._model.tokenizer
+        if own.settings.cannot_encode or not self._loaded.loader.version:
+            return None
+        if behaviour_key(own) == behaviour_key(self._loaded.built):
+            return None
+        return bulk_encoder(own, batch.texts, sum(file.path.stat().st_size for file in self._files))
 
     def _note_quirks(self, rows: Sequence[Row]) -> None:
         for row in rows:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from vocabdb.behaviour.examples import contrast
 from vocabdb.check.findings import SEVERITIES
 from vocabdb.check.rules.in_data import IN_DATA
 from vocabdb.datasets.audit.batch import Batch, BatchEncoder, Flags, places_after
@@ -17,6 +18,8 @@ from vocabdb.datasets.audit.results import DataFinding
 from vocabdb.datasets.losses import Losses
 from vocabdb.datasets.rows import Row
 from vocabdb.datasets.shapes import calls_of, texts_of
+from vocabdb.encode.behaviour import Difference
+from vocabdb.encode.engines import Encoder
 from vocabdb.encode.engines.base import characters_in, holding
 from vocabdb.encode.spelled import spelled
 from vocabdb.errors import CannotEncodeError
@@ -81,6 +84,7 @@ class Checks:
     stop_ids: Collection[int]
     bos_id: int | None
     untrained: dict[int, str]
+    of_file: Encoder | None = None  # the vocabulary file's own encoder, if the class does not follow that
 
     def run(self, batch: Batch) -> None:
         for check in (
@@ -93,6 +97,7 @@ class Checks:
             self._double_bos,
             self._lost,
             self._ids,
+            self._against_file,
         ):
             check(batch)
 
@@ -220,6 +225,21 @@ class Checks:
             self._note_ids("untrained-token", batch, is_untrained)
             used = np.unique(batch.ids[is_untrained]).tolist()
             self.findings.name("untrained-token", [f"{quoted(self.untrained[each])} ({each})" for each in used])
+
+    def _against_file(self, batch: Batch) -> None:
+        if self.of_file is None:
+            return
+        own = self.of_file.tokenizer
+        built = self.encoder.encoder.tokenizer
+        before, after = self.encoder.bos_and_eos
+        wanted = self.of_file.encode_batch(batch.texts)
+        for n, text in enumerate(batch.texts):
+            ids = batch.ids[batch.offsets[n] : batch.offsets[n + 1]]
+            if batch.samples[n].chat is None:
+                ids = ids[len(before) : len(ids) - len(after)]
+            if not np.array_equal(ids, meant := wanted[n].values.to_numpy()):
+                found = Difference(text, meant.tolist(), ids.tolist())
+                self.findings.note("class-contradicts-file", batch.rows[n], contrast, found, own, built)
 
     def _note_ids(self, rule: str, batch: Batch, flags: Flags) -> None:
         self._note(rule, batch, np.flatnonzero(batch.counts_of(flags)) if flags.any() else (), self._at_first, flags)

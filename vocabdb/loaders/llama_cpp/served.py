@@ -71,7 +71,9 @@ class InLlamaServer(Loaded):
     def bos_and_eos(self) -> BosAndEos | None:
         return bos_and_eos_from(self.loader.ids("a", special=False), self.loader.ids("a", special=True))
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def decode(self, ids: Sequence[int], skips_special: bool = False) -> str | None:
+        if skips_special:
+            return None
         return self.loader.text(ids)
 
     def render(self, chats: Sequence[Chat], now: datetime = FIXED_DAY) -> list[Rendering]:

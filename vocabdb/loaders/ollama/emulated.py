@@ -168,6 +168,14 @@ class InOldOllama(InOllama):
     def own_template(self) -> str:
         return super().own_template or str(self.loader)
 
+    @property
+    def ids_key(self) -> str | None:
+        return None if self.unexamined else super().ids_key
+
+    @property
+    def is_by_excerpts(self) -> bool:
+        return not self.unexamined and super().is_by_excerpts
+
     def encoder_for(self, texts: Sequence[str]) -> Encoder:
         if self.unexamined:
             raise CannotEncodeError(self.unexamined[0])

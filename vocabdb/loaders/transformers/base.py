@@ -87,3 +87,10 @@ def _of_generate(model_files: ModelFiles) -> Stops:
 
 def by_generate(ids: list[int] | None, file: str) -> Stops:
     return Stops(TRANSFORMERS, ids, file, f"generate() reads {file}, and")
+
+
+def cleaned_up(text: str) -> str:
+    """Return `text` without the spaces that `clean_up_tokenization_spaces` takes from before punctuation."""
+    for spaced in (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"):
+        text = text.replace(spaced, spaced.strip())
+    return text

@@ -5,7 +5,7 @@ The subprocess sends back the tokenizer that AutoTokenizer built, so that vocabd
 
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -21,7 +21,7 @@ from vocabdb.errors import CannotEncodeError, InputError
 from vocabdb.loaders.environments import in_python, in_release
 from vocabdb.loaders.process import JsonLines, find_program
 from vocabdb.loaders.program import InProgram, Program, one_line
-from vocabdb.loaders.protocol import Cause, Outcome, Refused, Setup, Unknown
+from vocabdb.loaders.protocol import PAIR, ROLES, Cause, Outcome, Refused, Setup, Unknown
 from vocabdb.loaders.transformers.base import Options, Transformers, by_generate, stops_of
 from vocabdb.loaders.transformers.emulated import EmulatedTransformers
 from vocabdb.text import quoted
@@ -131,6 +131,22 @@ class InTransformers(InProgram):
 
     loader: InstalledTransformers
     described: dict[str, Any] = field(kw_only=True)
+
+    def decode(self, ids: Sequence[int], skips_special: bool = False) -> str | None:
+        return self.loader.value_in(self.ask("decode", ids=list(ids), skips_special=skips_special), "text", str)
+
+    @cached_property
+    def _conduct(self) -> dict[str, Any]:
+        return self.ask("conduct", pair=PAIR, roles=ROLES)
+
+    def pair(self) -> dict[str, Any] | None:
+        return self._conduct.get("pair")
+
+    def special_ids(self) -> dict[str, int | None] | None:
+        return self._conduct.get("special_ids")
+
+    def padding(self) -> dict[str, Any] | None:
+        return self._conduct.get("padding")
 
     def resaved(self) -> Outcome:
         """Save the tokenizer with `save_pretrained`, load the saved copy, and return the outcome of that load."""

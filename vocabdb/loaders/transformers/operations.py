@@ -137,7 +137,21 @@ def encode(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def decode(request: dict[str, Any]) -> dict[str, Any]:
-    return {"text": _opened["tokenizer"].decode(request["ids"])}
+    return {
+        "text": _opened["tokenizer"].decode(request["ids"], skip_special_tokens=request.get("skips_special", False))
+    }
+
+
+def conduct(request: dict[str, Any]) -> dict[str, Any]:
+    """Return how the tokenizer encodes the two texts of `pair`, the ids of the `roles`, and how it pads."""
+    tokenizer = _opened["tokenizer"]
+    special_ids = {f"{role}_token": getattr(tokenizer, f"{role}_token_id", None) for role in request["roles"]}
+    padding = {key: getattr(tokenizer, key) for key in ("padding_side", "truncation_side", "model_max_length")}
+    answer = {"special_ids": {**special_ids, "length": len(tokenizer)}, "padding": padding}
+    with contextlib.suppress(Exception):  # some classes take no pair
+        found = tokenizer(*request["pair"])
+        answer["pair"] = {"inputs": sorted(found), "ids": found["input_ids"], "type_ids": found.get("token_type_ids")}
+    return answer
 
 
 def render(request: dict[str, Any]) -> dict[str, Any]:

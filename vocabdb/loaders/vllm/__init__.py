@@ -83,7 +83,9 @@ class InTokenizeServer(Loaded):
     def bos_and_eos(self) -> BosAndEos | None:
         return bos_and_eos_from(self._ids("a", special=False), self._ids("a", special=True))
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def decode(self, ids: Sequence[int], skips_special: bool = False) -> str | None:
+        if skips_special:
+            return None
         request: dict[str, Any] = {"model": self.loader.model, "tokens": list(ids)}
         if self.loader.program == "vLLM":
             return self.loader.server.value_of("/detokenize", request, "prompt", str)
@@ -114,7 +116,7 @@ class InTokenizeServer(Loaded):
         files = File().load(self.model)
         (own,) = files.render([chat], now)
         is_own = not own.fault and self.encode([own.text]) == [ids]
-        return Rendering(own.text if is_own else self.decode(ids), ids=ids)
+        return Rendering(own.text if is_own else self.decode(ids) or "", ids=ids)
 
 
 LIBRARY = Library("vLLM", serving=serving)

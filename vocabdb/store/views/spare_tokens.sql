@@ -1,9 +1,14 @@
--- The tokens that are free for a new use: named as reserved or unused, with a row in the embedding, and in no role and no chat template. Sentinels such as T5's `<extra_id_0>` were trained, and are not among them.
+-- The tokens that are free for a new use. Each has a row in the embedding, no role, and no place in a chat template. It is named as reserved or unused, or is a special token of a chat model. Tokens for media, and sentinels such as T5's `<extra_id_0>`, are not among them.
 CREATE VIEW spare_tokens AS
 SELECT t.model, t.id, t.token
 FROM (
-    FROM tokens WHERE token[1] IN ('<', '[') AND regexp_full_match(
-        token, '(?i)[<\[](.*(unused|reserved|placeholder|place▁holder|dummy).*|\W*(extra|control|special|pad)_?\d+\W*)[>\]]'
+    FROM tokens WHERE token[1] IN ('<', '[') AND (
+        regexp_full_match(
+            token, '(?i)[<\[](.*(unused|reserved|placeholder|place▁holder|dummy).*|\W*(extra|control|special|pad)_?\d+\W*)[>\]]'
+        ) OR (
+            kind = 'special' AND model IN (SELECT model FROM chat_templates)
+            AND NOT regexp_matches(token, '(?i)image|video|vision|audio|img|extra_id')
+        )
     )
 ) t JOIN _latest m USING (model)
 WHERE t.id < coalesce(m.embedding_rows, t.id + 1)

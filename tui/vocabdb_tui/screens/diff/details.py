@@ -8,9 +8,9 @@ from typing import Any
 from textual.content import Content
 
 from vocabdb import Change, Database, Diff, TokenChange
-from vocabdb.compare.behaviour import BOS_AND_EOS
 from vocabdb.compare.ids import IdRun, id_runs
 from vocabdb.compare.results import Shift
+from vocabdb.compare.sides import BOS_AND_EOS
 from vocabdb.compare.wording import Section, sections_of
 from vocabdb.text import quoted
 from vocabdb_tui.cuts import Cutting, lay_out

@@ -24,6 +24,7 @@ from vocabdb.text import counted, id_ranges, listed, quoted
     error_texts=("piece id is out of range", "Out of range: piece id", "Invalid id"),
     symptoms=("decoding an added token crashes",),
     no_repair="SentencePiece cannot hold these ids.",
+    repairs=("ids", "special-ids"),
 )
 def added_beyond_sentencepiece(context: RuleContext) -> Iterator[Finding]:
     sources = context.vocabulary_files("sentencepiece")

@@ -26,6 +26,7 @@ from vocabdb_ingest import LayerToken
     ),
     no_repair="An added token cannot take an id that the vocabulary uses, or get a second one.",
     hides={"clash": ["special-id-mismatch"]},
+    repairs=("ids", "bos-eos", "special-ids", "decode", "chat", "stops"),
 )
 def added_token_renumbered(context: RuleContext) -> Iterator[Finding]:
     moved = [token for token in context.tokenizer.added_tokens if token.declared_id not in (None, token.id)]

@@ -23,11 +23,11 @@ from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 from vocabdb.check.rules.templates.studied import Studied
-from vocabdb.compare.behaviour import BOS_AND_EOS, Behaviour, Side, behaviour_of
 from vocabdb.compare.chats import ChatChanges, template_changes, with_one_tokenizer
 from vocabdb.compare.diff import diff_records, token_summary
 from vocabdb.compare.results import Change, Diff, TokenChange
 from vocabdb.compare.settings import is_conversion, records_templates
+from vocabdb.compare.sides import BOS_AND_EOS, Behaviour, Side, behaviour_of
 from vocabdb.compare.tokens import by_id
 from vocabdb.edits.added import declare, set_flags
 from vocabdb.edits.configs import add_stops, set_template
@@ -65,6 +65,7 @@ _HURTS_CHATS = "Chat users, unless the model was trained with this format."
         "roles": ["special-id-mismatch", "stop-token-undeclared"],
         "stops": ["stop-token-undeclared"],
     },
+    repairs=("pair", "padding", "ids", "bos-eos", "special-ids", "decode", "chat", "stops"),
 )
 def differs_from_base(context: RuleContext) -> Iterator[Finding]:
     base = context.options.base
@@ -84,7 +85,7 @@ def _tokenizer(base: Model, context: RuleContext) -> Iterator[Finding]:
         yield from _ids(diff, base, own)
         if diff.verdict == "incompatible":
             return
-    behaviour = behaviour_of(Side.of_files(base), Side.of_files(own), (), shares_ids=True)
+    behaviour = behaviour_of(Side.of_files(base), Side.of_files(own))
     yield from _added_tokens(base, own)
     yield from _cutting(behaviour, diff, base, own)
     yield from _bos_and_eos(behaviour, base, own)

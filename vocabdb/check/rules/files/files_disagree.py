@@ -52,6 +52,7 @@ _UNRELATED = ({"vocab.json", "sentencepiece"}, {"fairseq"})
         "tokenizer.model and tokenizer.json differ",
     ),
     no_repair="Each file lacks a special token that the chat template uses.",
+    repairs=("ids", "bos-eos", "special-ids", "decode", "chat", "stops"),
 )
 def files_disagree(context: RuleContext) -> Iterator[Finding]:
     reported: set[int] = set()

@@ -42,6 +42,7 @@ from vocabdb_ingest import LayerToken, Tokenizer
         "no spaces between words",
         "extra space before the first word",
     ),
+    repairs=("ids", "decode", "special-ids"),
 )
 def leading_space_mismatch(context: RuleContext) -> Iterator[Finding]:
     # In the order of conversion.

@@ -30,6 +30,7 @@ _UNSET = 10**20  # transformers saves 1e30 for none
         "index out of range in self",
     ),
     symptoms=("crash on long texts", "truncation has no effect", "model_max_length is a huge number"),
+    repairs=("padding",),
 )
 def max_length_past_positions(context: RuleContext) -> Iterator[Finding]:
     config = context.sides.text_config

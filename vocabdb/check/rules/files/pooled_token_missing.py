@@ -29,6 +29,7 @@ _HURTS = "Everyone who embeds a text: the vector is that of another token."
         "poor retrieval or similarity scores",
         "left padding",
     ),
+    repairs=("bos-eos", "padding"),
 )
 def pooled_token_missing(context: RuleContext) -> Iterator[Finding]:
     before, after = context.tokenizer.pipeline.bos_and_eos()

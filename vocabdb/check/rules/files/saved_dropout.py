@@ -22,6 +22,7 @@ from vocabdb_ingest import TOKENIZER_CONFIG
         "same text gives different ids on each run",
         "random tokenization",
     ),
+    repairs=("ids",),
 )
 def saved_dropout(context: RuleContext) -> Iterator[Finding]:
     options = context.sides.tokenizer_config.get("sp_model_kwargs")

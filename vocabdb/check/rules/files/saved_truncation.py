@@ -29,6 +29,7 @@ from vocabdb.evidence import Evidence
         "every encoding has the same length",
         "unexpected pad tokens",
     ),
+    repairs=("padding",),
 )
 def saved_truncation(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files("tokenizer.json"):

@@ -9,20 +9,23 @@ Healthy look-alike: a pad id of -1; Qwen's BOS id, with no BOS token; a list of 
 token; ids that name the chat template's own markers; an id for a role that the model lacks.
 """
 
+import copy
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from vocabdb.check.context import NOT_FILES, RuleContext, source_of
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 from vocabdb.check.rules.weights import is_mostly_another_vocabulary, keeps_rows_for_codes
 from vocabdb.edits.configs import set_role_id, set_role_token
-from vocabdb.edits.draft import Edit, together
-from vocabdb.edits.stages import set_bos_and_eos
+from vocabdb.edits.draft import Draft, Edit, together
+from vocabdb.edits.stages import change_stages
 from vocabdb.evidence import Evidence
 from vocabdb.text import listed, quoted
 from vocabdb_ingest import KNOWN_FAMILY, OLLAMA_STOP, SpecialTokenSetting, Tokenizer
 
+_OLD_IDS_OF_CLIP = {"bos": 0, "pad": 1, "eos": 2}  # in its first configs; the model's code allows for them
 _TEXT_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start", "eot", "eom", "eod")
 
 
@@ -46,6 +49,8 @@ _TEXT_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start"
         "stops at an exclamation mark",
     ),
     no_repair="No file says which token this id should be.",
+    hides={"post-processor": ["wrapping-mismatch"]},
+    repairs=("bos-eos", "special-ids", "chat", "stops"),
 )
 def special_id_mismatch(context: RuleContext) -> Iterator[Finding]:
     claims = [claim for claim in context.model_files.claims if claim.by_id and _is_judged(claim, context)]
@@ -57,6 +62,9 @@ def special_id_mismatch(context: RuleContext) -> Iterator[Finding]:
 
 def _is_judged(claim: SpecialTokenSetting, context: RuleContext) -> bool:
     if _means_none(claim) or claim.role == OLLAMA_STOP:
+        return False
+    is_clip = (context.model_files.config.model_type or "").startswith("clip")
+    if is_clip and _OLD_IDS_OF_CLIP.get(claim.role) == claim.id:
         return False
     return context.embeds_tokens or claim.role == "pad"
 
@@ -171,9 +179,27 @@ def _choices(crossed: list[SpecialTokenSetting], context: RuleContext) -> dict[s
     return choices
 
 
-def _with_id(tokenizer: Tokenizer, old: int, new: int) -> tuple[list[int], list[int]]:
-    before, after = ([new if each == old else each for each in end] for end in tokenizer.pipeline.bos_and_eos())
-    return before, after
+def _renumber_inserted(file: str) -> Edit:
+    """Return the edit that gives each token of the post-processor the id that the vocabulary has for it."""
+
+    def apply(draft: Draft) -> None:
+        ids = draft.tokenizer.ids_of(name for name, _ in _inserted_tokens(draft.tokenizer))
+
+        def renumbered(section: str, stage: dict[str, Any]) -> dict[str, Any]:
+            if section != "post_processor":
+                return stage
+            stage = copy.deepcopy(stage)
+            for pair in filter(None, map(stage.get, ("cls", "sep"))):
+                pair[1] = ids.get(pair[0], pair[1])
+            for special in stage.get("special_tokens", {}).values():
+                special["ids"] = [
+                    ids.get(name, old) for name, old in zip(special["tokens"], special["ids"], strict=False)
+                ]
+            return stage
+
+        change_stages(file, renumbered)(draft)
+
+    return apply
 
 
 def _is_idle(claim: SpecialTokenSetting, context: RuleContext) -> bool:
@@ -246,12 +272,13 @@ def _post_processor_faults(context: RuleContext) -> Iterator[Finding]:
             continue
         file = context.model_files.primary.name
         yield finding(
-            "error" if actual is None else "warning",
+            "error",
             f"The post-processor in {file} adds {quoted(name)} as id {token_id}, {why}.",
             hurts="Everyone who encodes with special tokens: each text gets the wrong one.",
             fix="Give the post-processor the id that the vocabulary has for that token.",
             evidence={"file": file, "ids": [token_id], "tokens": [name]},
-            edit=None if own_id is None else set_bos_and_eos(file, _with_id(tokenizer, token_id, own_id)),
+            edit=None if own_id is None else _renumber_inserted(file),
+            kind="post-processor",
         )
         return
 

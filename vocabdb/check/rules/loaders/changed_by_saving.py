@@ -10,8 +10,9 @@ Healthy look-alike: a copy whose files differ, and whose ids do not.
 from collections.abc import Iterator
 from typing import Unpack
 
-from vocabdb.behaviour.compare import compare, texts_of
+from vocabdb.behaviour.compare import compare_ids
 from vocabdb.behaviour.examples import contrast
+from vocabdb.behaviour.witnesses import texts_of
 from vocabdb.chat.conversation import OPEN_CHATS
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, Severity, finding
@@ -53,7 +54,7 @@ def _changes(loaded: InTransformers, context: RuleContext) -> Iterator[Finding]:
     if not isinstance(copy, Loaded):
         return
     is_prompt_kept = [each.text for each in copy.render(chats)] == [each.text for each in prompts]
-    found = compare(copy, [loaded], texts_of(context.model_files))
+    found = compare_ids(loaded, copy, texts_of(context.model_files))
     if example := found.clearest:
         is_ordinary = found.bos_and_eos or any(
             context.transformers.is_ordinary(each.text) for each in found.differences

@@ -2,8 +2,8 @@
 
 transformers 5 takes only the vocabulary and merges from tokenizer.json, and builds the rest from the class: GPT-2's
 split pattern in place of the file's, or no space after a special token. Release 4 does much the same when it converts
-tokenizer.model. It is a note while only unusual texts change, and a warning once ordinary words or the chat prompt do.
-The severity is one step higher if `--for` names such a release.
+tokenizer.model. It is a note while only unusual texts change, a warning once 1% of everyday passages or the chat prompt
+do, and an error at 90%. The severity is one step higher if `--for` names such a release.
 
 Healthy look-alike: a class that builds what the file has, and a wrong class that AutoTokenizer ignores.
 """
@@ -18,7 +18,7 @@ from vocabdb.check.rule import rule
 from vocabdb.edits.configs import set_options
 from vocabdb.edits.draft import Edit
 from vocabdb.edits.stages import follow_file
-from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, named_class
+from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, does_more, named_class
 
 
 @rule(
@@ -39,6 +39,7 @@ from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, named_class
         "extra space after a special token",
     ),
     no_repair="No setting in tokenizer_config.json makes that release follow the vocabulary file.",
+    repairs=("ids", "decode", "special-ids"),
 )
 def class_contradicts_file(context: RuleContext) -> Iterator[Finding]:
     diagnosis = context.transformers
@@ -54,11 +55,12 @@ def class_contradicts_file(context: RuleContext) -> Iterator[Finding]:
             yield finding(
                 diagnosis.severity(mismatch),
                 f"In {label}, the class {name}{'' if is_named else ', which it picks for this model,'} "
-                f"does not follow {file}: {example}.{' The chat prompt changes too.' if is_chat else ''}",
+                f"does not follow {file}: {example}.{mismatch.extent}"
+                f"{' The chat prompt changes too.' if is_chat else ''}",
                 hurts=f"Anyone on {label} with such a text, if the model was trained with {file}.",
                 fix=fix,
                 evidence={"files": ["tokenizer_config.json", file], "tokenizer_class": name, **evidence},
-                edit=None if diagnosis.is_unanimous(mismatch) else repair,
+                edit=None if mismatch.affected or diagnosis.is_unanimous(mismatch) else repair,
                 by_trust={file: repair} if repair else None,
             )
     context.require_known_loaders()
@@ -75,4 +77,5 @@ def _fix(mismatch: Mismatch, diagnosis: Diagnosis) -> tuple[str, Edit | None]:
     }
     if diagnosis.sides.has_added_tokens_decoder and diagnosis.cures(mismatch, plain):
         return f'Set "normalized" to false on each token in {DECODER}.', set_options(plain)
-    return diagnosis.generic_fix(mismatch), follow_file()
+    has_to_stay = any(does_more(each.class_name) for each, _ in diagnosis.built)
+    return diagnosis.generic_fix(mismatch), None if has_to_stay else follow_file()

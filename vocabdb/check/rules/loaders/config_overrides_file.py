@@ -19,6 +19,7 @@ from vocabdb.edits.configs import set_options
 from vocabdb.edits.draft import Edit
 from vocabdb.edits.stages import copy_sections, follow_file, set_prefix
 from vocabdb.edits.writers.side_files import listing
+from vocabdb.loaders.transformers.emulated.choice import does_more
 from vocabdb_ingest import TOKENIZER_CONFIG
 
 
@@ -37,6 +38,7 @@ from vocabdb_ingest import TOKENIZER_CONFIG
         "text is lowercased",
         "special tokens are split",
     ),
+    repairs=("ids", "decode", "special-ids"),
 )
 def config_overrides_file(context: RuleContext) -> Iterator[Finding]:
     diagnosis = context.transformers
@@ -50,7 +52,7 @@ def config_overrides_file(context: RuleContext) -> Iterator[Finding]:
         yield finding(
             severity,
             f"{_stated(key, diagnosis)}, and {diagnosis.label(mismatch.loaded)} "
-            f"{'go' if len(mismatch.loaded) > 1 else 'goes'} by that and not by {file}: {example}.",
+            f"{'go' if len(mismatch.loaded) > 1 else 'goes'} by that and not by {file}: {example}.{mismatch.extent}",
             hurts=f"Anyone who trains with transformers and serves from {file} alone, or the other way round.",
             fix=f"{_remedy(key, value, mismatch, diagnosis)} But if training went by the config, change {file}.",
             evidence={"files": ["tokenizer_config.json", file], "key": key, **evidence},
@@ -79,7 +81,11 @@ def _remedy(key: str, value: object, mismatch: Mismatch, diagnosis: Diagnosis) -
 def _choices(key: str, value: object, mismatch: Mismatch, diagnosis: Diagnosis) -> dict[str, Edit]:
     file = diagnosis.model.model_files.primary.name
     loaded = mismatch.loaded[0].tokenizer or diagnosis.tokenizer
-    choices = {file: set_options({key: value}) if diagnosis.cures(mismatch, {key: value}) else follow_file()}
+    choices = {}
+    if diagnosis.cures(mismatch, {key: value}):
+        choices[file] = set_options({key: value})
+    elif not any(does_more(each.class_name) for each, _ in diagnosis.built):
+        choices[file] = follow_file()
     if key == DECODER:
         choices[TOKENIZER_CONFIG] = set_flags({token.token: listing(token) for token in loaded.added_tokens})
     elif diagnosis.tokenizer.states_pipeline:

@@ -118,6 +118,7 @@ _ALWAYS_OPENED = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, "tokenizer.
     no_repair="The files do not hold what is missing. `fix --trust MODEL` copies it from an intact model.",
     needs_vocabulary=False,
     hides={"error": ["encoding-fails"]},
+    repairs=("loads", "ids", "chat"),
 )
 def does_not_load(context: RuleContext) -> Iterator[Finding]:
     if context.model_files.is_lone_template:

@@ -30,6 +30,7 @@ _SMALLEST = 100_000
 @rule(
     error_texts=("incorrect regex pattern", "fix_mistral_regex"),
     symptoms=("Mistral regex warning on a model that is not Mistral",),
+    repairs=("ids",),
 )
 def false_regex_warning(context: RuleContext) -> Iterator[Finding]:
     known = known_vocabulary(context.tokenizer)

@@ -26,6 +26,7 @@ _TEXTS = ("x != y", "a , b", "A . B")
         "space before punctuation is removed when decoding",
         "code is changed by decode",
     ),
+    repairs=("decode",),
 )
 def lossy_cleanup(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer

@@ -71,6 +71,7 @@ _TOO_OLD_TO_MENTION = Version("0.13.3")
     needs_option="--for tokenizers==YOUR_VERSION",
     no_repair="This feature cannot be rewritten so that the release gives the same ids.",
     hides={"error": ["encoding-fails"]},
+    repairs=("loads", "special-ids"),
 )
 def needs_newer_library(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files("tokenizer.json"):

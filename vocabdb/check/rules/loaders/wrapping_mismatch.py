@@ -9,6 +9,7 @@ keep its EOS.
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 
 from vocabdb.behaviour.diagnose import releases_of
@@ -20,7 +21,7 @@ from vocabdb.edits.draft import Edit
 from vocabdb.edits.stages import set_bos_and_eos
 from vocabdb.loaders.protocol import Loaded
 from vocabdb.loaders.transformers.emulated import PINNED
-from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC
+from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, does_more
 from vocabdb.text import quoted
 from vocabdb_ingest import TOKENIZER_CONFIG, Tokenizer
 
@@ -51,6 +52,7 @@ BosAndEos = tuple[list[int], list[int]]
         "worse results after upgrading transformers",
     ),
     no_repair="No setting in tokenizer_config.json makes every release of transformers agree.",
+    repairs=("bos-eos",),
 )
 def wrapping_mismatch(context: RuleContext) -> Iterator[Finding]:
     among_loaders = list(_among_loaders(context))
@@ -113,11 +115,22 @@ def _with_pooled_eos(first: BosAndEos, second: BosAndEos, context: RuleContext) 
 
 def _change(releases: list[Loaded], own: BosAndEos, context: RuleContext) -> Mapping[str, object] | None:
     keys = {"add_bos_token": bool(own[0]), "add_eos_token": bool(own[1])}
-    for change in (keys, TO_GENERIC):
-        changed = [context.transformers.outcome(release.loader, change).tokenizer for release in releases]
+    has_to_stay = any(does_more(each.class_name) for each in releases)
+    changes: list[Mapping[str, object]] = [keys, _task_of(own, context.tokenizer) if has_to_stay else TO_GENERIC]
+    for change in changes:
+        changed = [context.transformers.outcome(release.loader, dict(change)).tokenizer for release in releases]
         if all(each and each.pipeline.bos_and_eos() == own for each in changed):
             return change
     return None
+
+
+def _task_of(own: BosAndEos, tokenizer: Tokenizer) -> dict[str, str]:
+    """Return the keys `language` and `task` with which Whisper's class puts the tokens `own` before a text."""
+    keys = {}
+    for token_id in own[0]:
+        if named := re.fullmatch(r"<\|(transcribe|translate|[a-z]{2,3})\|>", tokenizer.name_at(token_id) or ""):
+            keys["task" if len(named[1]) > 3 else "language"] = named[1]
+    return keys
 
 
 def _fix(change: Mapping[str, object] | None) -> str:

@@ -31,6 +31,7 @@ from vocabdb.text import quoted
         "eos token is not in the template",
     ),
     no_repair="The tokenizer or the template writes the EOS elsewhere, so another one would change those texts.",
+    repairs=("special-ids", "stops"),
 )
 def eos_not_in_chat(context: RuleContext) -> Iterator[Finding]:
     eos = context.model_files.role("eos")

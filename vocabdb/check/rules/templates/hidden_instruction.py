@@ -36,6 +36,7 @@ _FIX = "Read that branch. Unless it is meant, take the template of a source that
     ),
     no_repair="Only you can tell whether the branch is meant. `fix --trust MODEL` copies another model's template.",
     needs_vocabulary=False,
+    repairs=("chat",),
 )
 def hidden_instruction(context: RuleContext) -> Iterator[Finding]:
     unread = None

@@ -31,6 +31,7 @@ from vocabdb.text import listed, quoted
         "The files do not tell what the template was meant to be. `fix --trust MODEL` copies it from an intact model."
     ),
     needs_vocabulary=False,
+    repairs=("chat",),
 )
 def reaches_into_python(context: RuleContext) -> Iterator[Finding]:
     unread = None

@@ -56,6 +56,7 @@ from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, SENTENCE_MODULES, 
         "generates until the token limit",
         "end token printed in the output",
     ),
+    repairs=("stops",),
 )
 def stop_token_undeclared(context: RuleContext) -> Iterator[Finding]:
     if SENTENCE_MODULES in context.sides.texts:

@@ -26,6 +26,7 @@ from vocabdb_ingest import ChatTemplate
         "my edited template has no effect",
         "processor gives another prompt than the tokenizer",
     ),
+    repairs=("chat",),
 )
 def template_copies_differ(context: RuleContext) -> Iterator[Finding]:
     first = context.template

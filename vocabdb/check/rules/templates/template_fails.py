@@ -55,6 +55,7 @@ _LACKS_VARIABLE = re.compile(r"UndefinedError: '(?!(bos|eos)_token')\w+' is unde
         "The files do not tell what the template was meant to be. `fix --trust MODEL` copies it from an intact model."
     ),
     needs_vocabulary=False,
+    repairs=("chat",),
 )
 def template_fails(context: RuleContext) -> Iterator[Finding]:
     untried = None

@@ -38,6 +38,7 @@ from vocabdb_ingest import ChatTemplate
     ),
     no_repair="The template closes the chat before the place where the header belongs, or its prompts would change.",
     needs_vocabulary=False,
+    repairs=("chat",),
 )
 def template_lacks_prompt(context: RuleContext) -> Iterator[Finding]:
     context.require_conversation()

@@ -52,6 +52,7 @@ _MARKERS_TRIED = 50
     ),
     no_repair="New special tokens need trained embedding rows.",
     hides={"modelfile": ["prompt-differs"]},
+    repairs=("ids", "special-ids", "decode"),
 )
 def template_marker_split(context: RuleContext) -> Iterator[Finding]:
     file, text = _template_text(context)

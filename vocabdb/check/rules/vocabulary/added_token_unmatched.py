@@ -38,6 +38,7 @@ from vocabdb_ingest import LayerToken, Tokenizer
         "EOS is tokenized as text after a word",
     ),
     no_repair="Other tokens overlap these, and new names need training.",
+    repairs=("ids", "decode", "special-ids"),
 )
 def added_token_unmatched(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer

@@ -34,6 +34,7 @@ from vocabdb_ingest import Tokenizer
         "fails after pruning or editing the vocabulary",
     ),
     hides={"error": ["encoding-fails"]},
+    repairs=("ids",),
 )
 def broken_merge(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files("tokenizer.json", "vocab.json", "gguf"):

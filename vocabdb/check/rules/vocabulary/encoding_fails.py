@@ -41,6 +41,7 @@ _OWN_TOKENS, _LETTERS = 20, 60
         "`fix --trust MODEL` copies it from an intact model."
     ),
     hides={FAULT: ("text-not-preserved", "unreachable-token")},
+    repairs=("ids", "decode"),
 )
 def encoding_fails(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer

@@ -37,6 +37,7 @@ _IDS_KEPT = 100_000  # `ranges` has them all
         "ids are not contiguous",
     ),
     no_repair="vocabdb does not edit this format, or the gap is so wide that an id is more likely wrong.",
+    repairs=("special-ids",),
 )
 def id_gap(context: RuleContext) -> Iterator[Finding]:
     for file, own in context.vocabulary_files():

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
+from vocabdb.edits.stages import set_fields
 from vocabdb.encode.engines import Encoder
 from vocabdb.errors import CannotEncodeError
 from vocabdb.evidence import Evidence
@@ -55,6 +56,7 @@ def character_with(byte: int) -> str:
     ),
     no_repair="New byte tokens need trained embedding rows.",
     hides={"error": ["encoding-fails"]},
+    repairs=("ids",),
 )
 def missing_bytes(context: RuleContext) -> Iterator[Finding]:
     broken = [found for file, own in context.vocabulary_files() for found in _broken_fallback(file.name, own)]
@@ -68,12 +70,16 @@ def missing_bytes(context: RuleContext) -> Iterator[Finding]:
     written = [byte for byte in needed if byte not in _SELDOM_WRITTEN]
     if needed and unknown is None and (harm := (written and _harm(written, context)) or _harm(needed, context)):
         is_moot = not (written and _harm(written, context))
+        unwired = _unwired_unknown(context)
         yield finding(
             "note" if is_moot else "warning",
             f"{_facts(missing)}, and {harm[0]}."
             + (" Only control, private and unassigned characters need them." if is_moot else ""),
-            hurts="Anyone whose text holds such a character: there is no unknown token to stand for it.",
-            fix="Filter or reject such text before encoding. A new model should train with all 256 bytes.",
+            hurts="Anyone whose text holds such a character: no unknown token stands for it.",
+            fix=f"Set model.unk_token in tokenizer.json to {quoted(unwired)}, which the config names."
+            if unwired
+            else "Filter or reject such text before encoding. A new model should train with all 256 bytes.",
+            edit=set_fields(context.model_files.primary.name, {"unk_token": unwired}, "model") if unwired else None,
             evidence={"bytes": missing, **harm[1]},
         )
         return
@@ -85,6 +91,20 @@ def missing_bytes(context: RuleContext) -> Iterator[Finding]:
         fix="Treat those bytes as impossible to generate alone.",
         evidence={"bytes": missing},
     )
+
+
+def _unwired_unknown(context: RuleContext) -> str | None:
+    """Return the unknown token that the config names and the vocabulary has, where the BPE model was not told of it.
+
+    One that is also the EOS or another role's token is no cure, since lost text would then end the input.
+    """
+    tokenizer = context.tokenizer
+    named = context.model_files.role("unk")
+    if not (tokenizer.states_pipeline and tokenizer.algorithm == "BPE" and named and named.token):
+        return None
+    if any(claim.id == named.id and claim.role not in ("unk", "pad") for claim in context.model_files.claims):
+        return None
+    return named.token if pc.any(pc.equal(tokenizer.model_entries["token"], named.token)).as_py() else None
 
 
 def _facts(missing: Sequence[int], what: str = "token") -> str:

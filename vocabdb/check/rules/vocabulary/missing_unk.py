@@ -39,6 +39,7 @@ from vocabdb_ingest import Tokenizer
     ),
     no_repair="A new unknown token needs a trained embedding row.",
     hides={"error": ["encoding-fails"]},
+    repairs=("ids",),
 )
 def missing_unk(context: RuleContext) -> Iterator[Finding]:
     for file, own in context.vocabulary_files():

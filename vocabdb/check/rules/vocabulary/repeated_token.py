@@ -34,6 +34,7 @@ from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value, positions
     ),
     no_repair="The files do not tell which of the tokens the id was trained as.",
     hides={"error": ["encoding-fails"]},
+    repairs=("special-ids",),
 )
 def repeated_token(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files():

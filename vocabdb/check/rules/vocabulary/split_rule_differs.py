@@ -58,6 +58,7 @@ _HURTS = "Everyone, a little: such texts get ids that the model was not trained 
         "`fix --trust MODEL` copies from the source model."
     ),
     hides={FAULT: ("unreachable-token",)},
+    repairs=("ids",),
 )
 def split_rule_differs(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files("gguf", "tokenizer.json"):

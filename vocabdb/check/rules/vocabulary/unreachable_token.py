@@ -60,6 +60,7 @@ _ISOLATED = regex.compile(r"\p{Han}|\p{P}")
         "new tokens are never used",
     ),
     no_repair="The files do not hold the stage that training had. `fix --trust MODEL` copies from the source model.",
+    repairs=("ids",),
 )
 def unreachable_token(context: RuleContext) -> Iterator[Finding]:
     if context.tokenizer.settings.engine == "marian":  # half of its vocabulary is for the decoder alone
@@ -83,8 +84,12 @@ def unreachable_token(context: RuleContext) -> Iterator[Finding]:
     blocker, blocked, estimate = _main_blocker(search)
     if estimate >= max(_FEWEST, WARNING_SHARE * search.tried):
         cause, fix = _cause_and_fix(blocker, blocked, estimate / search.tried, context)
-        repair = _keeping_case(context) if _is_cased(blocker, blocked, context) else _stated_pattern(blocker, context)
-        yield finding("warning", f"{cause} {facts}", "Everyone whose text should use them.", fix, evidence, repair)
+        hurts = "Everyone whose text should use them."
+        if _is_cased(blocker, blocked, context):  # the weights may have been trained on lower-cased text
+            choices = {context.model_files.primary.name: _keeping_case(context)}
+            yield finding("warning", f"{cause} {facts}", hurts, fix, evidence, by_trust=choices)
+        else:
+            yield finding("warning", f"{cause} {facts}", hurts, fix, evidence, _stated_pattern(blocker, context))
         return
     hurts = "Constrained decoders and logit biases that force them: the model has never seen them."
     fix = "Leave them out of what a sampler may force."

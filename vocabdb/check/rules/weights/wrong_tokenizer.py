@@ -17,6 +17,7 @@ from vocabdb.check.rules.weights import is_mostly_another_vocabulary, rows_evide
 from vocabdb.text import listed
 from vocabdb.weights.results import RowFacts
 from vocabdb_data.families import known_vocabularies
+from vocabdb_ingest import MODEL_CONFIG
 
 FILLED_SHARE = 0.975  # how much of the rows a vocabulary must fill to be offered
 _HURTS = "Everyone: the ids mean other tokens to the model, which writes nonsense and raises no error."
@@ -67,6 +68,11 @@ def _by_size(context: RuleContext) -> Finding:
     spare = spare_rows(context)
     near = [known for known in known_vocabularies() if rows * FILLED_SHARE <= known.ids <= rows]
     known = [entry.name for entry in near if entry.rows == rows] or [entry.name for entry in near]
+    if (
+        context.sides.document(MODEL_CONFIG).get("is_encoder_decoder")
+        or context.model_files.config.model_type == "marian"
+    ):
+        known = []  # each such model has a vocabulary of its own, so a size that fits is chance
     stored = context.peers.fitting
     fits = f" {listed(known)} would fit." if known else ""
     fits += f" Stored models that would fit: {listed(stored)}." if stored else ""

@@ -12,6 +12,11 @@ from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, SideFiles, is_customa
 GENERIC = "PreTrainedTokenizerFast"  # every release knows this name
 GENERIC_FIX = f'Set "tokenizer_class" to "{GENERIC}" in {TOKENIZER_CONFIG}.'
 TO_GENERIC = {"tokenizer_class": GENERIC}
+# These have methods that pipelines and processors call, or take more than text. The generic class has none of that.
+_DOING_MORE = (
+    *("CodeLlama", "Cohere", "LayoutLMv2", "LayoutLMv3", "LayoutXLM", "Luke", "MLuke", "MarkupLM", "MBart", "Nllb"),
+    *("Nougat", "Realm", "SeamlessM4T", "Udop", "Whisper", "M2M100", "Marian", "Tapas", "Wav2Vec2"),
+)
 JSON = "tokenizer.json"
 NOTICES_BYTE_LEVEL = Version("5.22")  # from here on, a Llama class over a ByteLevel file is ignored
 _BACKENDS = ("TokenizersBackend", "PythonBackend", "PreTrainedTokenizer", "MistralCommonBackend")
@@ -101,3 +106,8 @@ def _takes_any_file(cls: TokenizerClass, release: ReleaseFacts, names: list[str]
     if cls.is_python:
         return False
     return release.major > 4 or not cls.with_sources or any(name.endswith(".model") for name in names)
+
+
+def does_more(class_name: str) -> bool:
+    """Return whether a tokenizer class does more than tokenise, so that the generic class cannot take its place."""
+    return class_name.startswith(_DOING_MORE)

@@ -40,6 +40,8 @@ class Attempt:
 
     def __init__(self, model_files: ModelFiles, sides: SideFiles, release: ReleaseFacts) -> None:
         self.class_name = ""
+        self.roles: dict[str, str] | None = None  # the token of each role, unless the class is in Python
+        self.pairing: list[tuple[str, int]] | None = None  # the tokens and type ids of a pair, if the class sets them
         self._model_files = model_files
         self._sides = sides
         self._version = Version(release.version)
@@ -49,7 +51,7 @@ class Attempt:
         self._options = sides.tokenizer_config
 
     @property
-    def _class(self) -> TokenizerClass:
+    def tokenizer_class(self) -> TokenizerClass:
         return self._release.classes[self.class_name]
 
     @property
@@ -64,19 +66,19 @@ class Attempt:
         self.class_name = choose_class(
             self._sides, self._release, is_byte_level and self._version >= NOTICES_BYTE_LEVEL
         )
-        refusals.require_sound_options(self._sides, self._release, self._class)
-        if self._class.is_python:
+        refusals.require_sound_options(self._sides, self._release, self.tokenizer_class)
+        if self.tokenizer_class.is_python:
             return self._in_python()
         if self._json is not None:
             self._open(JSON)
-            parts = self._parts(self._class.with_json, self._json)
+            parts = self._parts(self.tokenizer_class.with_json, self._json)
             if parts["vocabulary"] == AS_IN_FILE:
                 return self._build(self._modelled(self._files[JSON]), parts)
         return self._convert()
 
     def _modelled(self, file: ParsedFile) -> Tokenizer:
         ignored = list(refusals.require_readable(file, self._version)) if file.name == JSON else []
-        for reason in (*ignored, *refusals.unmodelled(self._release, self._class, file, self._sides)):
+        for reason in (*ignored, *refusals.unmodelled(self._release, self.tokenizer_class, file, self._sides)):
             raise UnknownError(reason)
         assert file.tokenizer
         return file.tokenizer
@@ -90,7 +92,7 @@ class Attempt:
         return [self._files[name] for name in names]
 
     def _in_python(self) -> Tokenizer:
-        if any(map(is_customary, self._class.files)):
+        if any(map(is_customary, self.tokenizer_class.files)):
             self._sources()
         own = self._model_files.tokenizer
         if self.class_name not in _FOLLOWS_OUR_READING or own is None or own.format == JSON:
@@ -102,7 +104,11 @@ class Attempt:
             raise UnknownError(f"vocabdb does not model {self.class_name} over {source.format}")
         parts = self._release.parts(recipe, self._options | {"charsmap": any(source.charsmaps.values())})
         if parts["refusal"]:
-            nulls = [k for k in (*self._class.defaults, "tokenize_chinese_chars") if self._options.get(k, True) is None]
+            nulls = [
+                k
+                for k in (*self.tokenizer_class.defaults, "tokenize_chinese_chars")
+                if self._options.get(k, True) is None
+            ]
             if not nulls:
                 raise UnknownError(f"vocabdb does not model {self.class_name} under this config")
             keys = listed([f'"{key}"' for key in nulls])
@@ -123,18 +129,26 @@ class Attempt:
         is_expected = (file.format == "sentencepiece") == file.name.endswith(".model")
         # Release 4's converter for Gemma puts the class's own tokens at the first ids.
         is_expected &= not (self.class_name == "GemmaTokenizerFast" and source and source.id_of("<pad>") != 0)
-        if source is None or source.scheme.raw or not is_expected or source.settings.id_offset != self._class.offset:
+        if (
+            source is None
+            or source.scheme.raw
+            or not is_expected
+            or source.settings.id_offset != self.tokenizer_class.offset
+        ):
             raise UnknownError(f"vocabdb does not model {self.class_name} over {file.name}")
-        return self._build(source, self._parts(self._class.with_sources, source))
+        return self._build(source, self._parts(self.tokenizer_class.with_sources, source))
 
     def _additions(self, source: Tokenizer, is_rebuilt: bool) -> Additions:
-        return Additions(source, self._json, self._sides, self._release, self._version, self.class_name, is_rebuilt)
+        found = Additions(source, self._json, self._sides, self._release, self._version, self.class_name, is_rebuilt)
+        self.roles = {role: special.content for role, special in found.roles.items()}
+        return found
 
     def _from_ranks(self, source: Tokenizer) -> Tokenizer:
         additions = self._additions(source, is_rebuilt=True)
         pipeline = rank_pipeline(split_patterns()["llama3"])
         tokenizer = replace(source, layer=additions.layer(), pipeline=pipeline, settings=Settings("tiktoken"))
-        parts = self._release.parts(self._class.with_sources, self._options | {"charsmap": False})
+        parts = self._release.parts(self.tokenizer_class.with_sources, self._options | {"charsmap": False})
+        self.pairing = _pairing(parts, additions)
         return wrapped(tokenizer, parts.get("wrapping", AS_IN_FILE), additions)
 
     def _build(self, source: Tokenizer, parts: dict[str, Any]) -> Tokenizer:
@@ -144,13 +158,18 @@ class Attempt:
             merges = source.merges if tokenizer.algorithm == "BPE" else None
             tokenizer = replace(tokenizer, merges=merges, settings=Settings(native=self._native(source)))
             refusals.require_unknown_token(tokenizer, self.class_name)
+        self.pairing = _pairing(parts, additions)
         return wrapped(tokenizer, parts["wrapping"], additions)
 
     def _pipeline(self, source: Tokenizer, parts: dict[str, Any], additions: Additions) -> Pipeline:
         major = self._release.major
         unknown = additions.roles.get("unk")
         if not additions.is_rebuilt:
-            return stages.patched_by_release_4(source, self._class, self._options) if major == 4 else source.pipeline
+            return (
+                stages.patched_by_release_4(source, self.tokenizer_class, self._options)
+                if major == 4
+                else source.pipeline
+            )
         if self._is_generic:
             return stages.like_sentencepiece(source, bool(self._options.get("legacy", True)))
         return stages.rebuilt(source, parts, unknown.content if unknown else None, major)
@@ -176,7 +195,7 @@ def wrapped(tokenizer: Tokenizer, bos_and_eos: str | list[str], additions: Addit
     has_task = additions.json is not None and any(options.get(key) for key in ("language", "task"))
     if isinstance(bos_and_eos, str) or has_task:  # Whisper saves the tokens of its task in the file
         return tokenizer
-    names["src_lang"] = str(options.get("src_lang") or additions.cls.src_lang)
+    names["src_lang"] = _source_language(additions)
     _require_roles(bos_and_eos, names, additions)
     ids = tokenizer.ids_of([*names.values(), *bos_and_eos])
     if names.get("unk") in ids:
@@ -185,6 +204,19 @@ def wrapped(tokenizer: Tokenizer, bos_and_eos: str | list[str], additions: Addit
     ends = ([names.get(item, item) for item in end] for end in (bos_and_eos[:middle], bos_and_eos[middle + 1 :]))
     before, after = ([(name, ids[name]) for name in end if name in ids] for end in ends)
     return replace(tokenizer, pipeline=tokenizer.pipeline.replacing(post_processor=template(before, after)))
+
+
+def _source_language(additions: Additions) -> str:
+    return str(additions.sides.tokenizer_config.get("src_lang") or additions.cls.src_lang)
+
+
+def _pairing(parts: dict[str, Any], additions: Additions) -> list[tuple[str, int]] | None:
+    """Return the token and the type id of each item of a pair. Only the pinned releases were measured for it."""
+    if not isinstance(items := parts.get("pairing"), list):
+        return None
+    names = {role: special.content for role, special in additions.roles.items()}
+    names["src_lang"] = _source_language(additions)
+    return [(names.get(name, name), int(kind)) for name, _, kind in (item.rpartition(":") for item in items)]
 
 
 def _require_roles(bos_and_eos: list[str], names: dict[str, str], additions: Additions) -> None:

@@ -1,32 +1,37 @@
-"""The part of `diff` that runs both tokenizers: do the same texts and chats get the same ids and prompts?"""
+"""The two sides of a `diff`, and what their comparison means for a conversion or a chat."""
 
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from itertools import pairwise
+from itertools import islice
 
-from vocabdb.behaviour.compare import compare, prompt_text
+from vocabdb.behaviour.compare import ASPECTS, Aspect, Comparison, Witness, between, compare, compare_ids, prompt_text
+from vocabdb.behaviour.witnesses import unexplained
 from vocabdb.chat.conversation import OPEN_CHATS
 from vocabdb.chat.rendering import FIXED_DAY, Chat, Rendering, failed
-from vocabdb.chat.templates import conversation_of, default_template
+from vocabdb.chat.templates import Stops, conversation_of, default_template
 from vocabdb.compare.chats import ChatChanges, template_changes
 from vocabdb.compare.results import BehaviourVerdict, Change
 from vocabdb.compare.settings import is_conversion, records_templates, roles_of, source_and_conversion
-from vocabdb.encode.probes import sampled_tokens, telling_tokens, texts_around
+from vocabdb.encode.behaviour import Difference, stages_key
 from vocabdb.errors import CannotEncodeError
 from vocabdb.loaders.default import DefaultLoader, chat_loader, default_stops
 from vocabdb.loaders.emulation import TEMPLATE
 from vocabdb.loaders.file import File
 from vocabdb.loaders.ollama.emulated import InOllama
 from vocabdb.loaders.protocol import Loaded, Loader, Outcome
-from vocabdb_data.probes import ORDINARY, PROBES
+from vocabdb.loaders.transformers.emulated import PINNED
+from vocabdb.text import listed
+from vocabdb_data.probes import ORDINARY, PROBES, everyday
 from vocabdb_ingest import METASPACE, Model, Tokenizer
 
 BOS_AND_EOS = "BOS and EOS around a text"
 NO_TEMPLATE = "(no template)"
 _SAMPLED = 150
+_WITNESSES_LISTED = 20
+_OF_ONE_FORMAT: tuple[Aspect, ...] = ("pair", "special-ids", "padding", "decode")
 
 
 @dataclass
@@ -34,7 +39,7 @@ class Behaviour:
     """The differences found by running two tokenizers on the same test texts and chats.
 
     `unknown` says why some part could not be compared. `inexpressible` are texts that differ only because of a setting
-    that a GGUF cannot store.
+    that a GGUF cannot store. `others` are the witnesses of the aspects that have no list of their own.
     """
 
     texts: list[Change] = field(default_factory=list)
@@ -44,6 +49,9 @@ class Behaviour:
     lost_stops: list[int] = field(default_factory=list)
     is_random: bool = False  # BPE dropout is on, on one side only
     unknown: str | None = None
+    others: list[Witness] = field(default_factory=list)
+    affected: float | None = None
+    not_compared: list[Aspect] = field(default_factory=list)
 
     @property
     def has_other_input(self) -> bool:
@@ -51,7 +59,17 @@ class Behaviour:
 
     @property
     def verdict(self) -> BehaviourVerdict:
-        return "differs" if self.has_other_input or self.lost_stops else "unknown" if self.unknown else "same"
+        if self.changes:
+            return "differs"
+        return "unknown" if self.unknown else "same"
+
+    @property
+    def changes(self) -> list[Aspect]:
+        has_ids = self.is_random or any(each.name != BOS_AND_EOS for each in (*self.texts, *self.inexpressible))
+        has_ends = any(each.name == BOS_AND_EOS for each in self.texts)
+        listed = {"ids": has_ids, "bos-eos": has_ends, "chat": self.prompts, "stops": self.lost_stops}
+        others = {each.aspect for each in self.others}
+        return [aspect for aspect in ASPECTS if listed.get(aspect) or aspect in others]
 
 
 @dataclass(frozen=True)
@@ -98,29 +116,106 @@ class Side:
     def has_own_chats(self) -> bool:
         return not isinstance(self.chats, Loaded) or bool(self.chats.own_template)
 
-    def stop_ids(self) -> list[int] | None:
+    def stops(self) -> list[Stops]:
         own = self.chats.stops() if isinstance(self.chats, Loaded) else []
-        return (own or default_stops(self.model))[0].ids
+        return own or default_stops(self.model)
+
+    def stop_ids(self) -> list[int] | None:
+        return self.stops()[0].ids
 
 
-def behaviour_of(first: Side, second: Side, texts: Sequence[str], shares_ids: bool) -> Behaviour:
-    a = first.model
-    b = second.model
+def behaviour_of(
+    first: Side, second: Side, texts: Sequence[str] = (), passages: Sequence[str] | None = None
+) -> Behaviour:
+    """Compare the two sides, on the user's `texts` too. `passages` replace the everyday text."""
+    a, b = first.model, second.model
     is_asked = first.is_asked or second.is_asked
     dropouts = [bool(model.tokenizer.pipeline.model.config.get("dropout")) for model in (a, b)]
     found = Behaviour(is_random=dropouts[0] != dropouts[1], lost_stops=_lost_stops(first, second))
     prompt = _compare_prompts(first, second, found)
     if not is_asked and (a.model_files.key, a.tokenizer.key, a.file) == (b.model_files.key, b.tokenizer.key, b.file):
-        return found
+        return replace(found, affected=0.0)
     try:
-        found.texts = _changes(first, second, [*texts, *_probes(a, b, prompt, shares_ids)])
-        if is_conversion(a, b) and shares_ids:
+        _compare_ids(first, second, [*texts, *([] if is_conversion(a, b) else [prompt])], passages, found)
+        if is_conversion(a, b):
             _set_apart_the_inexpressible(found, first, second, texts, prompt)
     except CannotEncodeError as error:
+        found.not_compared.append("ids")
         if is_asked or a.tokenizer.key != b.tokenizer.key:
             found.unknown = f"{a.name} or {b.name} cannot be encoded exactly: {error}"
     _compare_bos_and_eos(first, second, found)
+    _compare_the_rest(first, second, found)
     return found
+
+
+def _views(first: Side, second: Side) -> list[tuple[Loaded, Loaded]]:
+    """Return the pairs to compare. Two tokenizer.json files are read by tokenizers too, and in folders by transformers.
+
+    Each of those may show what the others overrule. A pair that is sure to repeat an earlier one is left out.
+    """
+    views = [(first.loaded, second.loaded)]
+    models = (first.model, second.model)
+    if first.is_asked or second.is_asked or not all(model.tokenizer.states_pipeline for model in models):
+        return views
+    are_folders = all(model.file is None and records_templates(model) for model in models)
+    for loader in (File(), *(PINNED if are_folders else ())):
+        a, b = (loader.load(model) for model in models)
+        if isinstance(a, Loaded) and isinstance(b, Loaded):
+            views.append((a, b))
+    return views
+
+
+def _compare_ids(
+    first: Side, second: Side, texts: Sequence[str], passages: Sequence[str] | None, found: Behaviour
+) -> None:
+    tried = set()
+    for a, b in _views(first, second):
+        if (a.ids_key, b.ids_key) in tried:
+            continue
+        tried.add((a.ids_key, b.ids_key))
+        ids = compare_ids(a, b, [text for text in texts if text], passages)
+        if ids.affected is not None:
+            found.affected = max(found.affected or 0.0, ids.affected)
+        if ids.differences:
+            found.texts = [Change(each.text, each.ids, each.other_ids) for each in _shown(ids, texts, passages)]
+            return
+    if not (first.is_asked or second.is_asked) and (
+        parts := unexplained(first.model.tokenizer, second.model.tokenizer)
+    ):
+        found.not_compared.append("ids")
+        found.unknown = found.unknown or f"the {listed(parts)} differ, and no text was found that shows it"
+
+
+def _shown(ids: Comparison, own: Sequence[str], passages: Sequence[str] | None) -> list[Difference]:
+    """Return the differences to list: on the user's `own` texts and the test texts, and the first few of the others."""
+    named = {*own, *PROBES.values()}
+    usual = {*(everyday() if passages is None else passages)}
+    ordered = sorted(ids.differences, key=lambda each: (each.text not in own, each.text not in usual))
+    others = {each.text for each in islice((each for each in ordered if each.text not in named), _WITNESSES_LISTED)}
+    return [each for each in ordered if each.text in named or each.text in others]
+
+
+def _compare_the_rest(first: Side, second: Side, found: Behaviour) -> None:
+    """Compare the aspects that only two files of one format state alike, such as a pair's type ids."""
+    if first.model.tokenizer.format != second.model.tokenizer.format:
+        found.not_compared += _OF_ONE_FORMAT
+        return
+    if "ids" in found.not_compared and first.model.tokenizer.settings.cannot_encode:
+        found.not_compared += _OF_ONE_FORMAT
+        return
+    seen: dict[Aspect, list[Witness]] = {}
+    compared: set[Aspect] = set()
+    for a, b in _views(first, second):
+        rest = compare(a, b, [aspect for aspect in _OF_ONE_FORMAT if aspect not in seen])
+        compared |= {*_OF_ONE_FORMAT} - rest.unknown.keys()
+        seen |= {aspect: [each for each in rest.others if each.aspect == aspect] for aspect in rest.changes}
+    if found.texts:  # other ids change a pair and what is decoded too, which says nothing new
+        seen = {aspect: own for aspect, own in seen.items() if aspect not in ("pair", "decode")}
+    found.others = [each for own in seen.values() for each in own[:_WITNESSES_LISTED]]
+    found.not_compared += [aspect for aspect in _OF_ONE_FORMAT if aspect not in compared]
+    decoders = {stages_key(side.model.tokenizer, "decoder") for side in (first, second)}
+    if len(decoders) > 1 and not found.changes and first.model.tokenizer.states_pipeline:
+        found.unknown = found.unknown or "the decoders differ, and no text was found that shows it"
 
 
 def _set_apart_the_inexpressible(found: Behaviour, first: Side, second: Side, own: Sequence[str], prompt: str) -> None:
@@ -154,7 +249,9 @@ def _compare_bos_and_eos(first: Side, second: Side, found: Behaviour) -> None:
 
 
 def _changes(first: Side, second: Side, texts: Sequence[str]) -> list[Change]:
-    found = compare(second.loaded, [first.loaded], list(dict.fromkeys(texts))).differences if texts else []
+    if not texts:
+        return []
+    found = between(texts, first.loaded.encode(texts), second.loaded.encode(texts))
     return [Change(each.text, each.ids, each.other_ids) for each in found]
 
 
@@ -170,6 +267,8 @@ def _is_for_its_first_space(change: Change, first: Side, second: Side) -> bool:
 def _lost_stops(a: Side, b: Side) -> list[int]:
     """Return the ids at which model `a` stops generating and model `b` does not."""
     first, second = a.stop_ids(), b.stop_ids()
+    if first and second is None and len(b.stops()) > 1 and b.stops()[-1].ids:
+        second = b.stops()[-1].ids  # with no config left, an engine stops at the tokenizer's EOS
     if first is None or second is None:  # no file says where `generate()` stops, but b may have no EOS at all
         old, new = (roles_of(side.model).get("eos") for side in (a, b))
         return [old["id"]] if old and new and old["id"] is not None and new["id"] is None else []
@@ -227,24 +326,6 @@ def _prompts(side: Side, other: Side, chats: Sequence[Chat]) -> list[Rendering]:
     picked = [{TEMPLATE: "default", **chat} if not side.has_own_chats else chat for chat in chats]
     found = loaded.render(picked, datetime.now() if is_real else FIXED_DAY)
     return [each if each.fault else Rendering(prompt_text(loaded, each, served_by)) for each in found]
-
-
-def _probes(a: Model, b: Model, prompt: str, shares_ids: bool) -> list[str]:
-    first, second = a.tokenizer, b.tokenizer
-    texts = list(PROBES.values())
-    if shares_ids and not (first.settings.cannot_encode or second.settings.cannot_encode):
-        words = [text.strip() for text in sampled_tokens(first, _SAMPLED) if text.strip().isalpha()]
-        joined = map("".join, pairwise(words))  # not tokens themselves, so the merge order decides their ids
-        texts += [*words, *joined, *telling_tokens(first, second)]
-    if is_conversion(a, b):
-        return texts
-    flags = [
-        {t.token: (t.id, t.lstrip, t.rstrip, t.normalized, t.single_word) for t in side.added_tokens}
-        for side in (first, second)
-    ]
-    shared = [name for name, own in flags[0].items() if name in flags[1] and own[0] == flags[1][name][0]]
-    around = texts_around(sorted(shared, key=lambda name: flags[0][name] == flags[1][name]))
-    return [*texts, *around, *filter(None, [prompt])]
 
 
 def _is_recordable(text: str, source: Tokenizer) -> bool:
