@@ -407,7 +407,8 @@ class Database:
         from vocabdb.compare.diff import diff_of
 
         loaders = self._loaders.in_order(library, loader)
-        return diff_of(self._resolver.pair(a, b), loaders, texts, _passages(data), self._resolver, messages_of)
+        models = self._resolver.pair(a, b)
+        return diff_of(models, loaders, texts, _passages(data)(models[0]), self._resolver, messages_of)
 
     def upgrades(
         self,
@@ -426,7 +427,7 @@ class Database:
         named = self._loaders.old_and_new(libraries, loaders)
         passages = _passages(data)
         models = (model for target in targets for model in self._resolver.all(target))
-        return (upgrade_of(model, named, passages, self._resolver, cures_for) for model in models)
+        return (upgrade_of(model, named, passages(model), self._resolver, cures_for) for model in models)
 
     def holds_several(self, target: Target) -> bool:
         """Return whether `target` is a tree of models, and not one model."""
@@ -870,9 +871,9 @@ def _path(target: Target | None) -> Path | None:
     return None if target is None else Path(target)
 
 
-def _passages(data: Target | None) -> list[str] | None:
+def _passages(data: Target | None) -> "Callable[[Model], list[str] | None]":
     if data is None:
-        return None
+        return lambda _: None
     from vocabdb.datasets.selection import passages_in
 
     return passages_in(data)

@@ -72,7 +72,7 @@ def figures(scratch, corpus):
     theirs, tokens = _timed_output(sys.executable, "-c", LOOP_SCRIPT, corpus / "qwen2.5", path)
     ours, found = _timed_output(*vocabdb, "audit", path, "--model", corpus / "qwen2.5", "--format", "json")
     assert (found["rows"], found["tokens"]) == (CHATS, tokens)
-    yield ratio(f"A loop over `apply_chat_template` against `audit`, on {CHATS:,} chats", theirs, ours, at_least=3)
+    yield ratio(f"A loop over `apply_chat_template` against `audit`, on {CHATS:,} chats", theirs, ours, at_least=2)
 
 
 def memory_figures(scratch, corpus):

@@ -1,5 +1,7 @@
 """`diff` on how two models encode, and as a gate for a conversion."""
 
+import unicodedata
+
 import pytest
 
 from tests.support import families
@@ -88,7 +90,11 @@ def test_real_conversions_behave_as_their_sources(corpus, db, source, gguf):
 def test_a_real_conversion_differs_only_for_the_normalizer_that_it_lost(corpus, db):
     diff = db.diff(corpus / "rwkv-20b", corpus / "gguf-mpt")
     assert (diff.verdict, diff.behaviour, diff.behaviour_verdict) == ("same", [], "differs")
-    assert [change.name for change in diff.inexpressible] == [PROBES["combining marks"]]
+    texts = [change.name for change in diff.inexpressible]
+    assert (PROBES["combining marks"] in texts, any(unicodedata.is_normalized("NFC", t) for t in texts)) == (
+        True,
+        False,
+    )
 
 
 def test_a_prompt_that_no_gguf_could_get_right_is_shown_and_fails_the_gate(db, tmp_path):

@@ -7,6 +7,7 @@ import random
 import pytest
 import tokenizers
 
+from tests.support import families
 from tests.support.builders import example_json, with_added, write
 from tests.support.sampling import sampled
 from vocabdb_data.probes import everyday
@@ -162,3 +163,23 @@ def test_a_lost_stop_id_differs(corpus, db):
     folder = corpus.parent / "field-cases/diff-loses-stop"
     diff = db.diff(folder / "healthy", folder / "faulty")
     assert (diff.behaviour_verdict, "stops" in diff.changes) == ("differs", True)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "aspect"),
+    [
+        ("generation_config.json", {"eos_token_id": [900, 902, 198]}, "stops"),
+        ("tokenizer_config.json", {"model_max_length": 128}, "padding"),
+        ("tokenizer_config.json", {"padding_side": "left"}, "padding"),
+    ],
+)
+def test_a_setting_that_changes_behaviour_differs(db, tmp_path, file, change, aspect):
+    files = families.chat()
+    a, b = write(tmp_path / "a", files), write(tmp_path / "b", files | {file: files[file] | change})
+    assert db.diff(a, b).changes == [aspect]
+
+
+def test_a_file_that_tokenizers_has_saved_again_is_the_same(corpus, db, tmp_path):
+    source = corpus / "t5-small/tokenizer.json"
+    tokenizers.Tokenizer.from_file(str(source)).save(str(tmp_path / "tokenizer.json"))
+    assert db.diff(source, tmp_path / "tokenizer.json").behaviour_verdict == "same"

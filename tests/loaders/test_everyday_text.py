@@ -59,7 +59,7 @@ def test_a_command_says_when_the_releases_disagree_on_its_text(cli, smollm2, tmp
 def test_smollm2_pads_with_one_of_its_spare_tokens(db, releases, smollm2, tmp_path):
     db.ingest(smollm2, name="smol")
     spare = column(db, "SELECT id FROM spare_tokens")
-    assert (len(spare), db.fix(smollm2, tmp_path / "copy", uses=["training"], select=["pad-is-eos"]).is_done) == (
+    assert (len(spare), db.fix(smollm2, tmp_path / "copy", uses=["training"]).is_done) == (
         14,
         True,
     )

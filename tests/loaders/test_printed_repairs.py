@@ -9,7 +9,9 @@ import pytest
 
 from tests.loaders.judges import OBSERVED, observed_pair
 from tests.loaders.test_real_folders import FOLDERS, each
+from tests.support import families
 from tests.support.builders import example_files, example_json, write
+from tests.support.families import configured
 from tests.support.sampling import sampled
 from vocabdb.check.rules import rule_named
 from vocabdb.repair import harm
@@ -22,8 +24,8 @@ TRUNCATION = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst",
 _FOLLOWING = {"ids": ("pair", "chat"), "bos-eos": ("pair", "chat"), "special-ids": ("chat",)}
 
 
-def printed_commands(cli, folder):
-    lines = cli("check", folder).out.splitlines()
+def printed_commands(cli, folder, *options):
+    lines = cli("check", folder, *options).out.splitlines()
     return [shlex.split(line)[1:] for line in lines if line.startswith("  vocabdb fix ")]
 
 
@@ -31,6 +33,8 @@ def harms(judge, releases, folder, copy, rules):
     before, after = observed_pair((judge, folder), (judge, copy), list(everyday()[::4]))
     if "refusal" in before or "refusal" in after:
         return [after["refusal"]] if "refusal" not in before else []
+    if "does-not-load" in rules and before["class"] == "TokenizersBackend" != after["class"]:
+        return []  # it had fallen back from a misspelt class
     named = {aspect for rule in rules for aspect in rule_named(rule).repairs}
     allowed = named | {other for aspect in named for other in _FOLLOWING.get(aspect, ())}
     found = [aspect for aspect in OBSERVED if before[aspect] != after[aspect] and aspect not in allowed]
@@ -43,7 +47,7 @@ def harms(judge, releases, folder, copy, rules):
 
 @each([*sampled(FOLDERS, 12), *sampled(CASES, 16)])
 def test_each_printed_command_repairs_and_does_no_harm(corpus, cli, releases, path, tmp_path, record_property):
-    for command in printed_commands(cli, path):
+    for command in [*printed_commands(cli, path), *printed_commands(cli, path, "--for", releases[5].library)]:
         command[command.index("--into") + 1] = copy = tmp_path / "copy"
         result = cli(*command, "-f", "json").json
         assert (result["is_written"], bool(result["repaired"])) == (True, True), (command, result["failures"])
@@ -129,3 +133,17 @@ def test_a_repair_with_a_side_effect_writes_nothing(db, tmp_path, monkeypatch):
     monkeypatch.setattr(harm, "rule_named", lambda _: SimpleNamespace(repairs=()))
     result = db.fix(write(tmp_path / "m", files), tmp_path / "copy")
     assert ("would also change padding" in result.failures[0], (tmp_path / "copy").exists()) == (True, False)
+
+
+def test_a_restored_leading_space_hides_no_special_token(corpus, db, releases, tmp_path):
+    folder = shutil.copytree(corpus / "llama2", tmp_path / "m", copy_function=shutil.copyfile)
+    document = json.loads((folder / "tokenizer.json").read_bytes())
+    write(folder, {"tokenizer.json": document | {"normalizer": document["normalizer"]["normalizers"][1]}})
+    assert db.fix(folder, tmp_path / "copy", trust="tokenizer.model").is_written
+    assert [judge.ids(tmp_path / "copy", "it</s>") for judge in releases.values()] == [[372, 2]] * 2
+
+
+def test_a_misspelt_bert_class_gets_its_type_ids_back(db, releases, tmp_path):
+    folder = write(tmp_path / "m", configured(families.bert(), tokenizer_class="BertTokeniser"))
+    assert db.fix(folder, tmp_path / "copy").is_written
+    assert ["token_type_ids" in observed(judge, tmp_path / "copy")["pair"] for judge in releases.values()] == [True] * 2

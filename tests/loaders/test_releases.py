@@ -127,5 +127,5 @@ def test_olmo_2_is_wrong_in_one_release_and_is_repaired_for_it(may_install, corp
         [],
         [("class-contradicts-file", "error")],
     ]
-    result = online.fix(folder, tmp_path / "fixed", loaders=["transformers==5.12.1"])
+    result = online.fix(folder, tmp_path / "fixed", trust="tokenizer.json", loaders=["transformers==5.12.1"])
     assert (result.is_written, result.confirmed_by[-1]) == (True, "transformers 5.12.1")

@@ -1,6 +1,7 @@
 """`diff MODELS --for OLD --for NEW` says of each aspect what the two real releases do, or "unknown"."""
 
 import json
+import shlex
 
 import pytest
 
@@ -90,3 +91,23 @@ def test_the_users_own_text_gives_the_share(cli, db, models, tmp_path):
 def test_a_repeated_option_is_refused_where_only_one_counts(cli, arguments):
     ran = cli(*arguments)
     assert (ran.code, "given twice" in ran.err) == (2, True)
+
+
+def test_chats_are_measured_in_the_models_template(corpus, db, releases, tmp_path):
+    folder = corpus / "phi3-mini"
+    chat = {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
+    assert releases[4].ask(folder=folder, chat=chat)["ids"] != releases[5].ask(folder=folder, chat=chat)["ids"]
+    (row,) = db.upgrades(folder, libraries=BOTH[1::2], data=write(tmp_path, {"rows.jsonl": chat}) / "rows.jsonl")
+    assert row.affected == 1
+
+
+@pytest.mark.parametrize(
+    "name", sampled(["corpus/llama2", "corpus/phi3-mini", "wild/deberta-v3-onnx", "wild/coedit-t5"], 2)
+)
+def test_the_cure_makes_both_releases_agree_on_ids(corpus, cli, releases, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (row,) = cli("diff", corpus.parent / name, *BOTH, "-f", "json").json
+    assert cli(*shlex.split(row["cure"].partition(": vocabdb ")[2])).code == 0
+    (copy,) = tmp_path.glob("*-fixed")
+    old, new = observed_pair((releases[4], copy), (releases[5], copy), [*PROBES.values()])
+    assert [aspect for aspect in ("ids", "bos-eos", "special-ids", "decode") if old[aspect] != new[aspect]] == []

@@ -192,7 +192,4 @@ def test_a_chat_is_rendered_by_the_release_itself(db, releases, tmp_path):
 def test_diff_asks_the_loader_about_both_sides(db, releases, tmp_path):
     fault = FAULTS["class drops the pattern"]
     sides = [write(tmp_path / name, getattr(fault, name)) for name in ("healthy", "faulty")]
-    assert [db.diff(*sides, loader=judge.python).behaviour_verdict for judge in releases.values()] == [
-        "same",
-        "differs",
-    ]
+    assert ["ids" in db.diff(*sides, loader=judge.python).changes for judge in releases.values()] == [False, True]

@@ -288,7 +288,7 @@ INJECTIONS = {
         ("llama2", "note", put(CONFIG, clean_up_tokenization_spaces=True)),
         ("ft-gpt2-01", "note", put(CONFIG, clean_up_tokenization_spaces=True)),
     ],
-    "class-contradicts-file": [("olmo-fixture-old", "warning", put(CONFIG, tokenizer_class="LlamaTokenizer"))],
+    "class-contradicts-file": [("olmo-fixture-old", "error", put(CONFIG, tokenizer_class="LlamaTokenizer"))],
     "does-not-load": [
         ("qwen2.5", "error", put(CONFIG, encode=True)),
         ("llama2", "warning", put(CONFIG, tokenizer_class="LLaMATokenizer")),

@@ -11,6 +11,7 @@ from tests.support.hub_fixtures import HUB_MODELS
 SNAPSHOT = Path(__file__).with_name("corpus_findings.tsv")
 # The rules that warn of a Hub model. None has an error.
 WARNINGS = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ["class-contradicts-file"],
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": ["special-id-mismatch", "saved-truncation"],
 }
 

@@ -50,7 +50,7 @@ async def test_the_bars_show_where_ids_were_put_in(explore, corpus_db):
         await user.mark("mistral-v1", "mistral-v3")
         await user.press("d")
         assert "768 inserted at ids 3-770" in user.text and "» 31,997 moved + 768 added" in user.text
-        assert values(user.screen.kinds, "name") == ["shifts", "moved", "added", "behaviour"]
+        assert values(user.screen.kinds, "name") == ["shifts", "moved", "added", "behaviour", "witnesses"]
         assert "is id 31999 in a, 32767 in b" in user.screen.detail.plain
         await user.press("enter", "enter")
         assert user.screen.kinds.current["name"] == "moved" and user.screen.changes.total == 31_997

@@ -144,9 +144,10 @@ class Diagnosis:
     def severity(self, mismatch: Mismatch) -> Literal["error", "warning", "note"]:
         """Return how severe `mismatch` is, by how much everyday text gets other ids.
 
-        It is one level higher for a release that the user named, unless transformers 4 and 5 both give those ids too.
+        It is one level higher for a release that the user named. Ids that transformers 4 and 5 both give may be those
+        of training, and are at most a warning.
         """
-        if mismatch.affected >= NEARLY_ALL:
+        if mismatch.affected >= NEARLY_ALL and not self.is_unanimous(mismatch):
             return "error"
         is_common = mismatch.affected >= NOTICEABLE or any(self.is_ordinary(each.text) for each in mismatch.differences)
         if self.named and not self.is_unanimous(mismatch):
@@ -277,7 +278,11 @@ class Diagnosis:
             file = self.model.model_files.primary.name
             return f"No setting fixes it. Convert {file} to a tokenizer.json, and load that with {GENERIC}."
         if self.cures(mismatch, TO_GENERIC):
-            return GENERIC_FIX
+            is_hidden = self.tokenizer.pipeline.find("Prepend") and any(
+                t.normalized for t in self.tokenizer.added_tokens
+            )
+            flags = ' Then set "normalized" to false on the added tokens, or they match only after a space.'
+            return GENERIC_FIX + (flags if is_hidden else "")
         if any(does_more(each.class_name) for each, _ in self.built):
             return "No setting fixes it, and the class must stay, since it does more than tokenise."
         return f"Load it with {GENERIC}.from_pretrained, and not with AutoTokenizer, which goes by the model type."

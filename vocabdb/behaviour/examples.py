@@ -1,5 +1,6 @@
 """Helpers that shrink a text on which two tokenizers differ to a short example, and describe it in a sentence."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise, takewhile
 
@@ -37,7 +38,9 @@ def shortened_by(found: Difference, differ: Differ) -> Difference:
 
 
 def _pairs_of_words(text: str) -> list[str]:
-    pairs = (" ".join(pair) for pair in pairwise(text.split(" ")))
+    """Return each two neighbouring words of `text`, with the white space between them."""
+    spans = [match.span() for match in re.finditer(r"[^ ]+", text)]
+    pairs = (text[first[0] : second[1]] for first, second in pairwise(spans))
     return [pair for pair in dict.fromkeys(pairs) if pair == pair.strip() and len(pair) > _SHORT_ENOUGH]
 
 

@@ -14,6 +14,7 @@ from vocabdb.check.rules.not_checked import report
 from vocabdb.check.scope import scope_of
 from vocabdb.errors import CannotEncodeError, LoaderError, StoreError, UsageError
 from vocabdb.loaders.protocol import Loader
+from vocabdb.text import command_line, copy_name
 from vocabdb_ingest import Model, ModelFiles
 
 NOT_CHECKED = "not-checked"
@@ -190,7 +191,19 @@ def cures_for(model: Model, loaders: Sequence[Loader]) -> dict[Aspect, str]:
     """Return the fix of the worst finding on what `loaders` make of `model`, for each aspect that it would change."""
     context = RuleContext(model.model_files, CheckOptions(loaders, observes=False), folder=model.folder)
     cures: dict[Aspect, str] = {}
-    for found in run_rules(context, [*map(rule_named, _OF_LOADERS)]).findings:
+    for found in plan_repairs(context, [*map(rule_named, _OF_LOADERS)]).findings:
         for aspect in rule_named(found.rule).repairs:
-            cures.setdefault(aspect, found.fix)
+            cures.setdefault(aspect, _cure(found, model))
     return cures
+
+
+def _cure(found: Finding, model: Model) -> str:
+    """Return a finding's fix, and the command for it where there is no file to choose. An edit by hand may do more."""
+    trusted = [*found.by_trust] if isinstance(found, PlannedFinding) and found.repair == "choice" else []
+    if found.repair == "none" or len(trusted) > 1:
+        return found.fix
+    trust = ["--trust", *trusted] if trusted else []
+    command = command_line(
+        "vocabdb", "fix", model.name, "--select", found.rule, "--into", copy_name(model.name), *trust
+    )
+    return f"{found.fix} This does it, and keeps all else: {command}"

@@ -173,7 +173,9 @@ def _verdicts(result: "Diff") -> Iterator[tuple[str, str, str]]:
         yield "Tokens", "unchanged", details
     elif result.verdict != "unknown":
         yield "Verdict", result.verdict, details
-    aspects = result.changes or [aspect for aspect in _ASPECTS if aspect not in result.unknown]
+    is_unknown = result.behaviour_verdict == "unknown"
+    aspects = result.changes or [aspect for aspect in _ASPECTS if (aspect in result.unknown) == is_unknown]
+    aspects = aspects or ["ids", "chat"]
     *first, last = dict.fromkeys(_ASPECTS[aspect] for aspect in aspects)
     size = f"; {percent(result.affected)} of the passages get other ids" if result.affected else ""
     yield "Behaviour", result.behaviour_verdict, f" (in how {', '.join(first)}{' and ' if first else ''}{last}{size})"

@@ -158,7 +158,10 @@ def _finding_lines(result: "Fixed") -> Iterator[str]:
         yield wrapped(visible(choice.advice), "  ")
     idle = "It waits for that choice." if result.choices else "It was not selected."
     for found in result.left:
-        yield from _entry("left", found, found.why_none or idle)
+        is_open = found.repair == "choice" and not result.choices
+        yield from _entry(
+            "left", found, found.why_none or ("It takes a choice: `check` prints the --trust." if is_open else idle)
+        )
     yield from (f"\n{wrapped(visible(failure))}" for failure in result.failures)
 
 

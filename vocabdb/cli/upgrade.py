@@ -24,7 +24,10 @@ def show_upgrades(upgrades: "Iterable[Upgrade]", exit_code: bool, output: Output
     elif output.format in ("json", "jsonl"):
         output.records(Upgrade, rows)
     else:
-        flat = [(r.model, r.affected, " ".join(r.changes), " ".join(r.unknown), r.example, r.cure) for r in rows]
+        cells = [(" ".join(row.changes), " ".join(row.unknown), row.example, row.cure) for row in rows]
+        flat = [
+            (row.model, row.affected, *(cell or None for cell in own)) for row, own in zip(rows, cells, strict=True)
+        ]
         output.rows(["model", "affected", "changes", "unknown", "example", "cure"], flat)
     if exit_code and any(row.changes for row in rows):
         sys.exit(FAULTS)

@@ -107,7 +107,7 @@ def full_diff(
     diff.findings.extend(change for change in gained_and_lost if change.a is None or change.b is None)
     behaviour = behaviour_of(a, b, texts, passages)
     diff.not_recorded.update({"behaviour": behaviour.unknown} if behaviour.unknown else {})
-    diff.inexpressible.extend([*behaviour.inexpressible, *behaviour.leading_space])
+    diff.inexpressible.extend([*behaviour.inexpressible, *behaviour.tolerated])
     if behaviour.lost_stops and not diff.roles:  # such as a stop word, which is no role's id
         diff.roles.append(Change("stop ids", a.stop_ids(), b.stop_ids()))
     diff = replace(diff, behaviour=behaviour.texts, prompts=behaviour.prompts, behaviour_verdict=behaviour.verdict)
@@ -195,7 +195,7 @@ def _summary(diff: Diff, behaviour: Behaviour) -> str:
         return f"{weights} get the same ids from {diff.b} for ordinary text, but {caveat}."
     if caveat:
         return f"{weights} work with {diff.b}{' on every old id' if diff.verdict == 'extended' else ''}, but {caveat}."
-    spaced = ", but for a second space before a text that starts with one" if behaviour.leading_space else ""
+    spaced = ", but for a text that starts with a space or holds a special token" if behaviour.tolerated else ""
     return f"{weights} work with {diff.b}: every id has the same bytes, and every test text the same ids{spaced}."
 
 

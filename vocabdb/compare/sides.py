@@ -39,13 +39,14 @@ class Behaviour:
     """The differences found by running two tokenizers on the same test texts and chats.
 
     `unknown` says why some part could not be compared. `inexpressible` are texts that differ only because of a setting
-    that a GGUF cannot store. `others` are the witnesses of the aspects that have no list of their own.
+    that a GGUF cannot store, and `tolerated` those that differ so in every conversion: in the space before a text or
+    beside a special token. `others` are the witnesses of the aspects that have no list of their own.
     """
 
     texts: list[Change] = field(default_factory=list)
     prompts: list[Change] = field(default_factory=list)
     inexpressible: list[Change] = field(default_factory=list)
-    leading_space: list[Change] = field(default_factory=list)
+    tolerated: list[Change] = field(default_factory=list)
     lost_stops: list[int] = field(default_factory=list)
     is_random: bool = False  # BPE dropout is on, on one side only
     unknown: str | None = None
@@ -145,20 +146,23 @@ def behaviour_of(
             found.unknown = f"{a.name} or {b.name} cannot be encoded exactly: {error}"
     _compare_bos_and_eos(first, second, found)
     _compare_the_rest(first, second, found)
+    found.others += _gained_stops(first, second)
     return found
 
 
 def _views(first: Side, second: Side) -> list[tuple[Loaded, Loaded]]:
-    """Return the pairs to compare. Two tokenizer.json files are read by tokenizers too, and in folders by transformers.
+    """Return the pairs to compare: also as tokenizers reads two tokenizer.json, and as transformers reads two folders.
 
-    Each of those may show what the others overrule. A pair that is sure to repeat an earlier one is left out.
+    Each of those may show what the others overrule.
     """
     views = [(first.loaded, second.loaded)]
     models = (first.model, second.model)
-    if first.is_asked or second.is_asked or not all(model.tokenizer.states_pipeline for model in models):
+    if first.is_asked or second.is_asked or first.model.tokenizer.format != second.model.tokenizer.format:
         return views
-    are_folders = all(model.file is None and records_templates(model) for model in models)
-    for loader in (File(), *(PINNED if are_folders else ())):
+    loaders: list[Loader] = [File()] if first.model.tokenizer.states_pipeline else []
+    if all(model.file is None and records_templates(model) for model in models):
+        loaders += [release for release in PINNED if all(map(release.reads, models))]
+    for loader in loaders:
         a, b = (loader.load(model) for model in models)
         if isinstance(a, Loaded) and isinstance(b, Loaded):
             views.append((a, b))
@@ -222,13 +226,16 @@ def _set_apart_the_inexpressible(found: Behaviour, first: Side, second: Side, ow
     """Move the texts that no GGUF could encode as its source does out of `found.texts`. The user's `own` stay."""
     a, b = first.model, second.model
     source = source_and_conversion(a, b)[0].tokenizer
+    specials = [token.token for token in source.added_tokens if token.special and token.token.strip()]
     changes = found.texts
     found.texts = []
     for change in changes:
-        if change.name in own or _is_recordable(change.name, source):
+        if change.name not in own and any(name in change.name for name in specials):
+            found.tolerated.append(change)  # lost markers and the chat prompt are tried below
+        elif change.name in own or _is_recordable(change.name, source):
             found.texts.append(change)
         elif _is_for_its_first_space(change, first, second):
-            found.leading_space.append(change)
+            found.tolerated.append(change)
         else:
             found.inexpressible.append(change)
     found.texts += _changes(first, second, _lost_markers(a, b))
@@ -273,6 +280,15 @@ def _lost_stops(a: Side, b: Side) -> list[int]:
         old, new = (roles_of(side.model).get("eos") for side in (a, b))
         return [old["id"]] if old and new and old["id"] is not None and new["id"] is None else []
     return [token_id for token_id in first if token_id not in second]
+
+
+def _gained_stops(a: Side, b: Side) -> list[Witness]:
+    """Return a witness if `b` stops at all the ids of `a` and more. In a conversion, llama.cpp adds some by design."""
+    first = a.stop_ids()
+    second = b.stop_ids()
+    if first and second and {*first} < {*second} and not is_conversion(a.model, b.model):
+        return [Witness("stops", "stop ids", sorted(first), sorted(second))]
+    return []
 
 
 def _with_added_tokens(a: Model, b: Model, prompt: str) -> list[str]:

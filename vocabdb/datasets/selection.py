@@ -2,17 +2,20 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from vocabdb.datasets.files import READ_ERRORS, DataFile, UnreadableError, described, files_at, refusal_of
 from vocabdb.datasets.records import Record, records_of
 from vocabdb.datasets.rows import require_shape, rows_of
-from vocabdb.datasets.shapes import Shapes
+from vocabdb.datasets.shapes import Sample, Shapes
 from vocabdb.disk.backups import writer_of
 from vocabdb.errors import UsageError
+from vocabdb.loaders.emulation import render_chats
+from vocabdb_ingest import Model
 
 _ABOUT_THE_DATA = re.compile(
     r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|requirements)([._-].*)?"
@@ -86,19 +89,30 @@ def _first_records(file: DataFile, count: int) -> list[Record]:
     return []
 
 
-def passages_in(data: str | os.PathLike[str]) -> list[str]:
-    """Return the text of each row of a user's data, for `diff --data`. Of many rows, an even sample is taken."""
+def passages_in(data: str | os.PathLike[str]) -> Callable[[Model], list[str]]:
+    """Read a user's data for `diff --data`, and return a function that gives its rows as the texts that a model gets.
+
+    Of many rows, an even sample is taken.
+    """
     shapes = Shapes({}, False)
-    passages: list[str] = []
+    samples: list[Sample] = []
     step = 1
     for position, row in enumerate(rows_of(data_sets(files_at([data]), shapes)[0], shapes)):
         if row.problem:
             raise UsageError(f"{row.place}: {row.problem}; correct or remove that row")
         if position % step == 0:
-            passages.append(" ".join(text for sample in row.samples for text in sample.texts()))
-        if len(passages) > _MOST_PASSAGES:
-            passages = passages[::2]
+            samples += row.samples[:1]
+        if len(samples) > _MOST_PASSAGES:
+            samples = samples[::2]
             step *= 2
-    if not passages:
+    if not samples:
         raise UsageError(f"{data} holds no rows; check the path")
-    return passages
+    return partial(_passages_for, samples)
+
+
+def _passages_for(samples: Sequence[Sample], model: Model) -> list[str]:
+    """Return each sample as text: a chat in the model's template, or as its bare messages if that does not render."""
+    chats = [sample.chat for sample in samples if sample.chat] if model.model_files.templates else []
+    rendered = iter(render_chats(model.model_files, chats, is_cached=False) if chats else ())
+    texts = [next(rendered).text if sample.chat and chats else "" for sample in samples]
+    return [text or " ".join(sample.texts()) for text, sample in zip(texts, samples, strict=True)]

@@ -39,23 +39,11 @@ def set_options(draft: Draft, change: Mapping[str, Any]) -> None:
     """Set the keys of `change` in tokenizer_config.json; a value of `...` deletes the key."""
     is_leaving = change.get("tokenizer_class") == GENERIC and draft.model_files.config.tokenizer_class != GENERIC
     defaults = _class_defaults(draft) if is_leaving else {}
-    sides = _padding_sides(draft) if "tokenizer_class" in change else set()
     with draft.document(TOKENIZER_CONFIG) as options:
         options |= change
         options |= {key: value for key, value in defaults.items() if key not in options}
         for key in [key for key in change if change[key] is ...]:
             del options[key]
-    if len(sides) == 1 and _padding_sides(draft) - sides:
-        set_options({"padding_side": sides.pop()})(draft)
-
-
-def _in_releases(draft: Draft) -> list[Loaded]:
-    outcomes = [loader.load(Model("", draft.model_files, "")) for loader in PINNED]
-    return [each for each in outcomes if isinstance(each, Loaded)]
-
-
-def _padding_sides(draft: Draft) -> set[str]:
-    return {padding["padding_side"] for each in _in_releases(draft) if (padding := each.padding())}
 
 
 def _class_defaults(draft: Draft) -> dict[str, Any]:
@@ -70,7 +58,8 @@ def _class_defaults(draft: Draft) -> dict[str, Any]:
 
 def _inputs_as_in_generic_class(draft: Draft) -> bool:
     """Return whether a pair gets type ids in transformers 4 and none in 5, which no value of the key can say."""
-    pairs = [each.pair() or {} for each in _in_releases(draft)]
+    outcomes = [loader.load(Model("", draft.model_files, "")) for loader in PINNED]
+    pairs = [each.pair() or {} for each in outcomes if isinstance(each, Loaded)]
     return ["token_type_ids" in pair.get("inputs", ()) for pair in pairs] == [True, False]
 
 

@@ -74,6 +74,7 @@ def set_prefix(draft: Draft, file: str, has_prefix: bool) -> None:
                 strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
                 document["normalizer"] = _sequence("normalizer", prepend, document.get("normalizer"))
                 document["decoder"] = _sequence("decoder", document.get("decoder"), strip)
+            _keep_matched(draft)
 
 
 def _with_prefix(section: str, stage: Component, has_prefix: bool) -> Component | None:
@@ -130,11 +131,16 @@ def follow_file(draft: Draft) -> None:
     """Make transformers use tokenizer.json as written, by naming the generic class; create the file if missing."""
     if JSON not in draft.contents:
         remake(JSON, draft.tokenizer)(draft)
-        # A normalizer that prepends a space would do so to these tokens too, which then match only after a space.
-        normalized = [token.token for token in draft.tokenizer.added_tokens if token.normalized]
-        if normalized and draft.tokenizer.pipeline.find("Prepend"):
-            set_flags({name: {"normalized": False} for name in normalized})(draft)
+    _keep_matched(draft)
     set_options(TO_GENERIC)(draft)
+
+
+def _keep_matched(draft: Draft) -> None:
+    """Keep the added tokens from a normalizer that prepends a space, or they would match only after a space."""
+    tokenizer = draft.vocabularies().get(JSON)
+    normalized = [token.token for token in draft.tokenizer.added_tokens if token.normalized]
+    if normalized and tokenizer and tokenizer.pipeline.find("Prepend"):
+        set_flags({name: {"normalized": False} for name in normalized})(draft)
 
 
 @edit

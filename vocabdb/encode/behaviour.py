@@ -67,7 +67,12 @@ def stages_key(tokenizer: Tokenizer, section: str) -> str:
 
 def _plain(stage: Stage) -> dict[str, Any]:
     """Return a pipeline stage's settings for hashing, without defaults and those that cannot change an id."""
-    config = sorted(item for item in stage.config.items() if item[0] not in _IDLE_KEYS and item[1] not in (None, ""))
+    stated = dict(stage.config)
+    if stage.type == "Metaspace" and stated.pop("add_prefix_space", True) is False:  # the key of older releases
+        stated["prepend_scheme"] = "never"
+    if (stage.stage, stage.type) == ("decoder", "ByteLevel"):
+        stated = {}
+    config = sorted(item for item in stated.items() if item[0] not in _IDLE_KEYS and item[1] not in (None, ""))
     is_set = {"strip_accents"}  # here false is not the same as null
     return {"type": stage.type} | {k: v for k, v in config if k in is_set or v != _DEFAULTS.get(k, False)}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from vocabdb.chat.conversation import Conversation, conversation_by
 from vocabdb.chat.templates import Stops, conversation_of, turn_ends
-from vocabdb.encode.behaviour import behaviour_key, differences
+from vocabdb.encode.behaviour import behaviour_key, differences, stages_key
 from vocabdb.encode.engines import Encoder
 from vocabdb.encode.normalizers import in_force
 from vocabdb.encode.traits import TextTraits, traits_of
@@ -17,7 +17,7 @@ from vocabdb.loaders.protocol import BosAndEos, Loaded, Loader, Outcome
 from vocabdb.loaders.transformers.base import is_for_transformers
 from vocabdb.loaders.transformers.emulated import PINNED
 from vocabdb_data.probes import ORDINARY
-from vocabdb_ingest import LayerToken, Model, Tokenizer, value_key
+from vocabdb_ingest import LayerToken, Model, Tokenizer
 
 
 class DefaultLoader(Loader):
@@ -46,10 +46,7 @@ class DefaultLoader(Loader):
 
 def _key(tokenizer: Tokenizer) -> str:
     """Return a hash that is equal for tokenizers that are sure to encode and decode alike."""
-    stages = tokenizer.pipeline.section("decoder")
-    return value_key(
-        [behaviour_key(tokenizer), [(each.type, each.type == "ByteLevel" or each.config) for each in stages]]
-    )
+    return behaviour_key(tokenizer) + stages_key(tokenizer, "decoder")
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from vocabdb.chat.templates import has_byte_order_mark, role_tokens, template_na
 from vocabdb.encode.behaviour import behaviour_key
 from vocabdb.encode.engines import Encoder, build_decoder, build_encoder, build_excerpt
 from vocabdb.encode.engines.merges import require_whole_merges
+from vocabdb.encode.normalizers import normalized
 from vocabdb.loaders.protocol import PAIR, ROLES, BosAndEos, Loaded
 from vocabdb_ingest import ChatTemplate, ModelFiles, Pipeline, Tokenizer
 
@@ -58,8 +59,8 @@ class Emulated(Loaded):
         """Decode `ids` to text, or return None if the model's files do not hold enough to build a tokenizer."""
         tokenizer = self.decoding_tokenizer
         if skips_special:
-            special = {token.id for token in tokenizer.added_tokens if token.special}
-            ids = [token_id for token_id in ids if token_id not in special]
+            skipped = _skipped(tokenizer, ids)
+            ids = [token_id for token_id in ids if token_id not in skipped]
         return None if tokenizer.settings.cannot_encode else build_decoder(tokenizer, ids).decode_words(ids)
 
     def bos_and_eos(self) -> BosAndEos:
@@ -103,6 +104,15 @@ class Emulated(Loaded):
 
 def template_for(model_files: ModelFiles, chat: Chat) -> ChatTemplate | None:
     return template_named(model_files, chat.get(TEMPLATE) or (None if chat.get("tools") is None else "tool_use"))
+
+
+def _skipped(tokenizer: Tokenizer, ids: Sequence[int]) -> set[int]:
+    """Return which of `ids` tokenizers skips as special. It does not know one that its normalizer has rewritten."""
+    special = [token for token in tokenizer.added_tokens if token.special and token.id in ids]
+    exposed = [token for token in special if token.normalized and tokenizer.settings.engine == "tokenizers"]
+    forms = normalized(tokenizer, [token.token for token in exposed]) if exposed else []
+    rewritten = {token.id for token, form in zip(exposed, forms, strict=True) if form != token.token}
+    return {token.id for token in special} - rewritten
 
 
 def render_chats(

@@ -130,7 +130,7 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
         # If an error needs `--trust`, nothing will be written, so skip the other repairs.
         if not work.is_blocked(before):
             after = work.repair_all(before)
-    result = _result(model, folder, source, work, after)
+    result = _result(model, folder, source, work, after, has_purpose=bool(request.uses or request.pad_token))
     result = replace(result, choices=advised(result.choices, model, base, checker))
     if not result.choices and (request.select or all(found.severity != "error" for found in result.left)):
         work.tell("verifying the copy")
@@ -139,7 +139,7 @@ def plan_fix(model: Model, request: Request, checker: Checker) -> FixPlan:
             real = [loader for loader in request.loaders if loader.is_real]
             with on_trial(source.outlines(draft)) as trial, on_disk(model, real, checker.resolver) as placed:
                 verdict = Proof(placed, draft, trust, trial, is_partial=bool(request.select)).run(
-                    request.loaders, [*work.repaired, *work.ignored]
+                    request.loaders, [*work.repaired, *work.ignored, *work.settled(before, after)]
                 )
         failures = verdict.failures
         result = replace(result, confirmed_by=verdict.confirmed_by, failures=failures, is_verified=not failures)
@@ -154,9 +154,12 @@ def _require_trustworthy(trust: Trust, result: CheckResult, model: Model) -> Non
         )
 
 
-def _result(model: Model, folder: Path, source: Source, work: Steps, after: CheckResult) -> Fixed:
+def _result(model: Model, folder: Path, source: Source, work: Steps, after: CheckResult, has_purpose: bool) -> Fixed:
+    """Return the report of a repair. One that `has_purpose`, such as training, waits for no warning on a class."""
     draft = work.draft
     waiting = [found for found in work.wanted(after) if work.waits_for_trust(found)]
+    if has_purpose and work.repaired:
+        waiting = [found for found in waiting if found.severity == "error" or found.rule != "class-contradicts-file"]
     left = [found for found in planned(after) if found.severity != "note" and found not in waiting]
     formats = {file.name: file.format for file in draft.model_files.files}
     return Fixed(

@@ -9,7 +9,8 @@ from vocabdb.loaders.file import File
 from vocabdb.loaders.llama_cpp.emulated import tested_build
 from vocabdb.loaders.protocol import Loaded, Loader
 from vocabdb.loaders.transformers.emulated import PINNED
-from vocabdb.loaders.transformers.emulated.choice import does_more
+from vocabdb.loaders.transformers.emulated.choice import GENERIC, does_more
+from vocabdb_data.classes import newest
 from vocabdb_ingest import Model
 
 
@@ -31,11 +32,17 @@ def harms(original: Model, copy: Model, named: Sequence[Loader], repaired: Seque
         if isinstance(after, Loaded) and does_more(before.class_name) and not does_more(after.class_name):
             yield f"In {loader}, the copy would lose the class {before.class_name}, which does more than tokenise."
             continue
+        if "loads" in meant and isinstance(after, Loaded) and _is_generic(before) and not _is_generic(after):
+            continue  # it took the original only by falling back from the class that is now named rightly
         kept_ids = {*(before.tokenizer or original.tokenizer).ids_of(kept).values()}
         for witness in compare(before, after, aspects).witnesses:
             if not (_is_meant(witness, meant, kept_ids) or _sides_with_another(witness, taken)):
                 yield f"In {loader}, the repair would also change {witness.aspect} ({in_words(witness)})."
                 break
+
+
+def _is_generic(loaded: Loaded) -> bool:
+    return loaded.class_name in (GENERIC, newest().generic)
 
 
 def _loaders(original: Model, copy: Model, named: Sequence[Loader]) -> list[Loader]:

@@ -89,6 +89,12 @@ class Steps:
             return False
         return any(self.waits_for_trust(found) for found in wanted if found.severity == "error")
 
+    def settled(self, before: CheckResult, after: CheckResult) -> list[PlannedFinding]:
+        """Return the choices that `--trust` settles and that are gone, also those that another's edit has cured."""
+        left = {found.rule for found in after.findings if found.severity != "note"}
+        choices = (found for found in planned(before) if found.rule not in left and found.severity != "note")
+        return [found for found in choices if not found.by_trust.keys().isdisjoint(self._trust.files)]
+
     def with_reason(self, found: PlannedFinding) -> Finding:
         reason = self._reasons.get((found.rule, found.message))
         return replace(found.plain(), repair="none", why_none=reason) if reason else found.plain()
@@ -98,15 +104,12 @@ class Steps:
 
         A finding counts as repaired only if each transformers release then gives its example text the right ids.
         """
+        asked = {found.rule for found in result.findings if found.severity != "note"}
         result = self._repair_wanted(result)
         for found in (each for each in planned(result) if each.rule in OVERRIDING):
             edit = found.by_trust.get(self.draft.model_files.primary.name)
-            if (
-                edit
-                and found.severity == "note"
-                and any(map(self._ignored_by, self.repaired))
-                and self._try(found, edit)
-            ):
+            is_ours = found.severity == "note" or found.rule not in asked  # so the user has no choice to make
+            if edit and is_ours and any(map(self._ignored_by, self.repaired)) and self._try(found, edit):
                 result = self.check()
         for repaired in list(self.repaired):
             if reason := self._ignored_by(repaired):

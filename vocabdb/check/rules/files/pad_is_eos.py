@@ -76,9 +76,10 @@ def _as_asked(name: str, context: RuleContext) -> Iterator[Finding]:
     if token_id in context.stop_ids or token_id >= (context.model_files.embedding_rows or token_id + 1):
         why = "generation stops at it" if token_id in context.stop_ids else "the embedding has no row for it"
         raise UsageError(f"--pad-token {quoted(name)}: {why}; name another token")
+    old = quoted(pad.token) if pad and pad.token else "not set"
     yield finding(
         "warning",
-        f"The pad token is {quoted(pad.token) if pad and pad.token else 'not set'}, and not {quoted(name)}.",
+        f"The pad token is {old}, where --pad-token asks for {quoted(name)}.",
         hurts="Fine-tuners who pad with the token that they asked for.",
         fix=f"Pad with {quoted(name)}.",
         evidence={"file": pad.claimed_by if pad else TOKENIZER_CONFIG, "ids": [token_id], "tokens": [name]},

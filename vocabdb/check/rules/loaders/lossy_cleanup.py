@@ -43,7 +43,7 @@ def lossy_cleanup(context: RuleContext) -> Iterator[Finding]:
                 "tokenizer_config.json has clean_up_tokenization_spaces on, "
                 f"so in transformers 4 {quoted(text)} decodes as {quoted(cleaned)}.",
                 hurts="Anyone who decodes code or exact text with transformers 4.",
-                fix='Set "clean_up_tokenization_spaces" to false.',
+                fix='Set "clean_up_tokenization_spaces" to false in tokenizer_config.json.',
                 evidence={"file": "tokenizer_config.json", "text": text, "decoded": cleaned},
                 edit=set_options({"clean_up_tokenization_spaces": False}),
             )

@@ -17,6 +17,7 @@ from vocabdb.loaders.transformers.emulated.refusals import READS_EXTRA_TOKENS
 from vocabdb_data.classes import MAJORS, SECOND_TEXT, TEXT, TokenizerClass, measured, release
 from vocabdb_ingest import Model, SideFiles, Tokenizer
 
+_NO_LIMIT = int(1e30)  # as transformers has it
 _WITH_OWN_DECODING = ("CLIP", "Whisper", "CodeGen", "Nougat")
 
 
@@ -121,7 +122,9 @@ class InAutoTokenizer(Emulated):
             "padding_side": padding.get("direction", "left" if self.cls.pads_left else "right"),
             "truncation_side": truncation.get("direction", "right"),
         }
-        return {key: self.options.get(key) or str(side).lower() for key, side in sides.items()}
+        found = {key: self.options.get(key) or str(side).lower() for key, side in sides.items()}
+        length = self.options.get("model_max_length", self.options.get("max_len"))
+        return found | {"model_max_length": length if isinstance(length, int | float) else _NO_LIMIT}
 
     def render(self, chats: Sequence[Chat], now: datetime = FIXED_DAY) -> list[Rendering]:
         return render_chats(self.model.model_files, chats, now, self.loader.version)
