@@ -107,7 +107,7 @@ def test_chats_are_measured_in_the_models_template(corpus, db, releases, tmp_pat
 def test_the_cure_makes_both_releases_agree_on_ids(corpus, cli, releases, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     (row,) = cli("diff", corpus.parent / name, *BOTH, "-f", "json").json
-    assert cli(*shlex.split(row["cure"].partition(": vocabdb ")[2])).code == 0
+    assert cli(*shlex.split(row["cure"].partition(": vocabdb ")[2]), "-f", "json").json["is_written"]
     (copy,) = tmp_path.glob("*-fixed")
     old, new = observed_pair((releases[4], copy), (releases[5], copy), [*PROBES.values()])
     assert [aspect for aspect in ("ids", "bos-eos", "special-ids", "decode") if old[aspect] != new[aspect]] == []

@@ -21,7 +21,7 @@ from vocabdb.loaders.emulation import Emulated
 from vocabdb.loaders.protocol import Loaded, Outcome, Refused, Unknown
 from vocabdb.text import counted, percent, quoted
 from vocabdb_data.probes import PROBES, everyday
-from vocabdb_ingest import LayerToken, Tokenizer
+from vocabdb_ingest import METASPACE, LayerToken, Tokenizer
 
 Aspect = Literal["loads", "ids", "bos-eos", "pair", "special-ids", "padding", "decode", "chat", "stops"]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
@@ -279,7 +279,7 @@ def _added_tokens(first: Loaded, second: Loaded) -> Found:
 
 def _added_to(loaded: Loaded) -> list[LayerToken]:
     tokenizer = loaded.tokenizer or loaded.model.tokenizer
-    return [token for token in tokenizer.added_tokens if token.token.strip()]
+    return [token for token in tokenizer.added_tokens if token.token.replace(METASPACE, " ").strip()]
 
 
 def _conduct(token: LayerToken | None) -> object:

@@ -144,10 +144,10 @@ class Diagnosis:
     def severity(self, mismatch: Mismatch) -> Literal["error", "warning", "note"]:
         """Return how severe `mismatch` is, by how much everyday text gets other ids.
 
-        It is one level higher for a release that the user named. Ids that transformers 4 and 5 both give may be those
-        of training, and are at most a warning.
+        It is one level higher for a release that the user named. Where transformers 4 and 5 give a plain sentence
+        the same ids, those may be the ids of training, and the share alone makes no error.
         """
-        if mismatch.affected >= NEARLY_ALL and not self.is_unanimous(mismatch):
+        if mismatch.affected >= NEARLY_ALL and not self._shares(mismatch, [PROBES["plain"]]):
             return "error"
         is_common = mismatch.affected >= NOTICEABLE or any(self.is_ordinary(each.text) for each in mismatch.differences)
         if self.named and not self.is_unanimous(mismatch):
@@ -156,8 +156,10 @@ class Diagnosis:
 
     def is_unanimous(self, mismatch: Mismatch) -> bool:
         """Return whether the newest measured transformers 4 and 5 both give the differing ids that `mismatch` shows."""
+        return self._shares(mismatch, [found.text for found in mismatch.differences])
+
+    def _shares(self, mismatch: Mismatch, texts: Sequence[str]) -> bool:
         own = mismatch.loaded[0].tokenizer
-        texts = [found.text for found in mismatch.differences]
         others = (self.outcome(loader).tokenizer for loader in PINNED)
         return all(own and other and not differences(own, other, texts) for other in others)
 
@@ -279,9 +281,9 @@ class Diagnosis:
             return f"No setting fixes it. Convert {file} to a tokenizer.json, and load that with {GENERIC}."
         if self.cures(mismatch, TO_GENERIC):
             is_hidden = self.tokenizer.pipeline.find("Prepend") and any(
-                t.normalized for t in self.tokenizer.added_tokens
+                t.normalized and t.special for t in self.tokenizer.added_tokens
             )
-            flags = ' Then set "normalized" to false on the added tokens, or they match only after a space.'
+            flags = ' Then set "normalized" to false on the special tokens, or they match only after a space.'
             return GENERIC_FIX + (flags if is_hidden else "")
         if any(does_more(each.class_name) for each, _ in self.built):
             return "No setting fixes it, and the class must stay, since it does more than tokenise."

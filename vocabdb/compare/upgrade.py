@@ -46,7 +46,7 @@ def upgrade_of(
         example = _example(found, old, new, model) if witnesses else ""
         cure = ""
         if witnesses and not isinstance(old, Refused):
-            cure = _cure(witnesses[0], new) or cures(placed, loaders).get(witnesses[0].aspect, "")
+            cure = _setting(witnesses[0]) or cures(placed, loaders).get(witnesses[0].aspect, "")
     return Upgrade(model.name, found.affected, found.changes, [*found.unknown], example, cure, witnesses, found.unknown)
 
 
@@ -59,10 +59,8 @@ def _example(found: Comparison, old: Outcome, new: Outcome, model: Model) -> str
     return in_words(first)
 
 
-def _cure(witness: Witness, new: Outcome) -> str:
-    """Return the cure where the witness alone tells it: a refusal's own, or the key that states an old default."""
-    if isinstance(new, Refused) and new.cause:
-        return new.cause.fix
+def _setting(witness: Witness) -> str:
+    """Return the cure where the witness alone tells it: the key that states an old default."""
     if witness.aspect == "padding" or (witness.aspect, witness.name) == ("pair", "inputs"):
         key = witness.name
         value = witness.a

@@ -129,16 +129,18 @@ def _wrap_gguf(draft: Draft, file: str, tokenizer: Tokenizer, ends: dict[str, li
 @edit
 def follow_file(draft: Draft) -> None:
     """Make transformers use tokenizer.json as written, by naming the generic class; create the file if missing."""
-    if JSON not in draft.contents:
+    is_new = JSON not in draft.contents
+    if is_new:
         remake(JSON, draft.tokenizer)(draft)
-    _keep_matched(draft)
+    _keep_matched(draft, only_special=not is_new)
     set_options(TO_GENERIC)(draft)
 
 
-def _keep_matched(draft: Draft) -> None:
+def _keep_matched(draft: Draft, only_special: bool = False) -> None:
     """Keep the added tokens from a normalizer that prepends a space, or they would match only after a space."""
     tokenizer = draft.vocabularies().get(JSON)
-    normalized = [token.token for token in draft.tokenizer.added_tokens if token.normalized]
+    added = [token for token in draft.tokenizer.added_tokens if token.special or not only_special]
+    normalized = [token.token for token in added if token.normalized]
     if normalized and tokenizer and tokenizer.pipeline.find("Prepend"):
         set_flags({name: {"normalized": False} for name in normalized})(draft)
 

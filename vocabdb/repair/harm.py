@@ -63,6 +63,8 @@ def _is_meant(witness: Witness, meant: set[Aspect], kept: set[int]) -> bool:
         return False
     if witness.aspect == "special-ids" and witness.b is None and not witness.name.endswith("_token"):
         return witness.a not in kept
+    if witness.aspect == "pair" and "loads" in meant and (witness.a is None or {*witness.a} < set(witness.b or ())):
+        return True  # a loader that had fallen back from a misspelt class now returns that class's type ids
     if witness.aspect == "pair" and witness.name != "inputs":
         return not meant.isdisjoint(("pair", "ids", "bos-eos"))
     if witness.aspect == "chat" and isinstance(witness.a, list):  # the same text, with other ids
