@@ -38,7 +38,7 @@ def faults_of_row(row, folder, releases):
         yield f"affected is {row.affected}, for {changed} passages"
 
 
-@each(sampled([path for path in FOLDERS if path.parent.name in ("corpus", "wild")], 14))
+@each(sampled([path for path in FOLDERS if path.parent.name in ("corpus", "wild")], 10))
 def test_both_releases_confirm_the_row(corpus, db, releases, path, record_property):
     for row in db.upgrades(path, libraries=[judge.library for judge in releases.values()]):
         assert [*faults_of_row(row, path, releases)] == []

@@ -206,13 +206,13 @@ class Diagnosis:
             if cured := self._cured(left, self.outcome(release.loader, settled | change).tokenizer, loaded):
                 yield Mismatch("key", (release,), tuple(cured), change)
                 settled = settled | change
-                left = [found for found in left if found not in cured]
+                left = _without(left, cured)
                 loaded = self.outcome(release.loader, settled).tokenizer or loaded
         moved = [name for name, _, _ in renumbered(self.tokenizer, loaded)]
         by_numbering = [found for found in left if any(name in found.text for name in moved)]
         causes: dict[Literal["numbering", "class"], list[Difference]] = {
             "numbering": by_numbering,
-            "class": [f for f in left if f not in by_numbering],
+            "class": _without(left, by_numbering),
         }
         yield from (Mismatch(cause, (release,), tuple(found)) for cause, found in causes.items() if found)
 
@@ -288,6 +288,11 @@ class Diagnosis:
         if any(does_more(each.class_name) for each, _ in self.built):
             return "No setting fixes it, and the class must stay, since it does more than tokenise."
         return f"Load it with {GENERIC}.from_pretrained, and not with AutoTokenizer, which goes by the model type."
+
+
+def _without(found: Sequence[Difference], others: Sequence[Difference]) -> list[Difference]:
+    texts = {each.text for each in others}
+    return [each for each in found if each.text not in texts]
 
 
 def renumbered(own: Tokenizer, loaded: Tokenizer) -> list[tuple[str, int, int | None]]:

@@ -146,6 +146,8 @@ def behaviour_of(
             found.unknown = f"{a.name} or {b.name} cannot be encoded exactly: {error}"
     _compare_bos_and_eos(first, second, found)
     _compare_the_rest(first, second, found)
+    if not found.changes and _has_other_decoder(first.model.tokenizer, second.model.tokenizer):
+        found.unknown = found.unknown or "the decoders differ, and no text was found that shows it"
     found.others += _gained_stops(first, second)
     return found
 
@@ -217,9 +219,11 @@ def _compare_the_rest(first: Side, second: Side, found: Behaviour) -> None:
         seen = {aspect: own for aspect, own in seen.items() if aspect not in ("pair", "decode")}
     found.others = [each for own in seen.values() for each in own[:_WITNESSES_LISTED]]
     found.not_compared += [aspect for aspect in _OF_ONE_FORMAT if aspect not in compared]
-    decoders = {stages_key(side.model.tokenizer, "decoder") for side in (first, second)}
-    if len(decoders) > 1 and not found.changes and first.model.tokenizer.states_pipeline:
-        found.unknown = found.unknown or "the decoders differ, and no text was found that shows it"
+
+
+def _has_other_decoder(first: Tokenizer, second: Tokenizer) -> bool:
+    are_stated = first.states_pipeline and first.format == second.format
+    return are_stated and stages_key(first, "decoder") != stages_key(second, "decoder")
 
 
 def _set_apart_the_inexpressible(found: Behaviour, first: Side, second: Side, own: Sequence[str], prompt: str) -> None:

@@ -182,20 +182,23 @@ def _new_faults(
 ) -> list[str]:
     """Return a message for each error or warning that the repair introduced, given the checks `before` and `after`.
 
-    A fault does not count as new if an earlier fault hid it, if it is in releases that refused the original, or if the
-    model named by `--trust` has it too.
+    A fault does not count as new if the model named by `--trust` has it too.
     """
-    hidden = {*before.not_checked, *explained_by(before.findings)}
-    if any(found.rule in OVERRIDING and found.severity != "note" for found in before.findings):
-        hidden |= {*OVERRIDING}  # a config key and the tokenizer class can cause the same differences
-    faults = [found for found in after.findings if found.severity != "note" and found.rule not in hidden]
-    refusing = {release for found in before.findings if found.rule == "does-not-load" for release in found.releases}
-    faults = [found for found in faults if not (found.releases and refusing.issuperset(found.releases))]
-    new = [found for found in faults if _count(after, found) > _count(before, found)]
+    new = [found for found in _in_sight_of(before, after) if _count(after, found) > _count(before, found)]
     if new and trust.model:
         theirs = plan_repairs(context_of(trust.model.model_files), [rule_named(rule) for rule in {f.rule for f in new}])
         new = [found for found in new if not _count(theirs, found)]
     return [f"The copy has a new {found.severity}, {found.rule}: {found.message}" for found in new]
+
+
+def _in_sight_of(before: CheckResult, after: CheckResult) -> list[Finding]:
+    """Return the faults of `after`, but for those that a fault of `before` hid, as a release's refusal does."""
+    hidden = {*before.not_checked, *explained_by(before.findings)}
+    if any(found.rule in OVERRIDING and found.severity != "note" for found in before.findings):
+        hidden |= {*OVERRIDING}  # a config key and the tokenizer class can cause the same differences
+    refusing = {release for found in before.findings if found.rule == "does-not-load" for release in found.releases}
+    faults = [found for found in after.findings if found.severity != "note" and found.rule not in hidden]
+    return [found for found in faults if not (found.releases and refusing.issuperset(found.releases))]
 
 
 def _count(result: CheckResult, like: Finding) -> int:

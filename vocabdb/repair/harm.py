@@ -7,7 +7,7 @@ from vocabdb.check.findings import Finding
 from vocabdb.check.rules import rule_named
 from vocabdb.loaders.file import File
 from vocabdb.loaders.llama_cpp.emulated import tested_build
-from vocabdb.loaders.protocol import Loaded, Loader
+from vocabdb.loaders.protocol import Loaded, Loader, Outcome
 from vocabdb.loaders.transformers.emulated import PINNED
 from vocabdb.loaders.transformers.emulated.choice import GENERIC, does_more
 from vocabdb_data.classes import newest
@@ -23,22 +23,26 @@ def harms(original: Model, copy: Model, named: Sequence[Loader], repaired: Seque
     named_ids = {token_id for found in repaired for token_id in found.ids}
     kept = {token.token for token in original.tokenizer.added_tokens if token.id not in named_ids}
     kept |= {token.token for token in copy.tokenizer.added_tokens}
-    aspects = [aspect for aspect in ASPECTS if aspect not in meant or aspect in ("loads", "pair", "special-ids")]
     outcomes = [loader.load(original) for loader in _loaders(original, copy, named)]
     taken = [outcome for outcome in outcomes if isinstance(outcome, Loaded)]
     for before in taken:
-        loader = before.loader
-        after = loader.load(copy)
-        if isinstance(after, Loaded) and does_more(before.class_name) and not does_more(after.class_name):
-            yield f"In {loader}, the copy would lose the class {before.class_name}, which does more than tokenise."
-            continue
-        if "loads" in meant and isinstance(after, Loaded) and _is_generic(before) and not _is_generic(after):
-            continue  # it took the original only by falling back from the class that is now named rightly
-        kept_ids = {*(before.tokenizer or original.tokenizer).ids_of(kept).values()}
-        for witness in compare(before, after, aspects).witnesses:
-            if not (_is_meant(witness, meant, kept_ids) or _sides_with_another(witness, taken)):
-                yield f"In {loader}, the repair would also change {witness.aspect} ({in_words(witness)})."
-                break
+        if harm := _harm_in(before, before.loader.load(copy), meant, kept, taken):
+            yield f"In {before.loader}, {harm}."
+
+
+def _harm_in(before: Loaded, after: Outcome, meant: set[Aspect], kept: set[str], taken: Sequence[Loaded]) -> str | None:
+    """Return the first harm in one loader. `kept` are the added tokens that must still be matched."""
+    if isinstance(after, Loaded):
+        if does_more(before.class_name) and not does_more(after.class_name):
+            return f"the copy would lose the class {before.class_name}, which does more than tokenise"
+        if "loads" in meant and _is_generic(before) and not _is_generic(after):
+            return None  # it took the original only by falling back from the class that is now named rightly
+    kept_ids = {*(before.tokenizer or before.model.tokenizer).ids_of(kept).values()}
+    aspects = [aspect for aspect in ASPECTS if aspect not in meant or aspect in ("loads", "pair", "special-ids")]
+    for witness in compare(before, after, aspects).witnesses:
+        if not (_is_meant(witness, meant, kept_ids) or _sides_with_another(witness, taken)):
+            return f"the repair would also change {witness.aspect} ({in_words(witness)})"
+    return None
 
 
 def _is_generic(loaded: Loaded) -> bool:

@@ -94,19 +94,24 @@ def _unused_token(context: RuleContext) -> LayerToken | None:
     the last of the others.
     """
     files = context.model_files
-    taken = {claim.id for claim in files.claims if not claim.by_id and claim.role != "pad"}
-    written = "".join(cell.rendering.text for cell in context.study.cells)
-    free = [
-        token
-        for token in context.tokenizer.added_tokens
-        if token.special and token.id not in taken and token.id < (files.embedding_rows or context.tokenizer.size)
-        if not context.in_template(token.token) and token.token not in written and not _OF_MEDIA.search(token.token)
-    ]
+    free = _free_tokens(context)
     spare = [token for pattern in _SPARE for token in free if re.fullmatch(pattern, token.token)]
     idle = [token for token in free if context.turn_ends and token.token in ("<|endoftext|>", "<|end_of_text|>")]
     claimed = {*context.stop_ids, *(claim.id for claim in files.claims)}
     unclaimed = [token for token in free if token.id not in claimed]
     return next(iter([*spare, *idle, *unclaimed[::-1]]), None)
+
+
+def _free_tokens(context: RuleContext) -> list[LayerToken]:
+    files = context.model_files
+    taken = {claim.id for claim in files.claims if not claim.by_id and claim.role != "pad"}
+    written = "".join(cell.rendering.text for cell in context.study.cells)
+    return [
+        token
+        for token in context.tokenizer.added_tokens
+        if token.special and token.id not in taken and token.id < (files.embedding_rows or context.tokenizer.size)
+        if not context.in_template(token.token) and token.token not in written and not _OF_MEDIA.search(token.token)
+    ]
 
 
 def _pad_with(token: str, token_id: int, context: RuleContext) -> Edit:

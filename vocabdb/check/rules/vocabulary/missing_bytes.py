@@ -69,19 +69,7 @@ def missing_bytes(context: RuleContext) -> Iterator[Finding]:
     needed = [byte for byte in missing if occurs_in_utf8(byte)]
     written = [byte for byte in needed if byte not in _SELDOM_WRITTEN]
     if needed and unknown is None and (harm := (written and _harm(written, context)) or _harm(needed, context)):
-        is_moot = not (written and _harm(written, context))
-        unwired = _unwired_unknown(context)
-        yield finding(
-            "note" if is_moot else "warning",
-            f"{_facts(missing)}, and {harm[0]}."
-            + (" Only control, private and unassigned characters need them." if is_moot else ""),
-            hurts="Anyone whose text holds such a character: no unknown token stands for it.",
-            fix=f"Set model.unk_token in tokenizer.json to {quoted(unwired)}, which the config names."
-            if unwired
-            else "Filter or reject such text before encoding. A new model should train with all 256 bytes.",
-            edit=set_fields(context.model_files.primary.name, {"unk_token": unwired}, "model") if unwired else None,
-            evidence={"bytes": missing, **harm[1]},
-        )
+        yield _silent_loss(harm, not (written and _harm(written, context)), context)
         return
     effect = f"; by design, text that no token covers becomes {quoted(unknown)}" if unknown else ""
     yield finding(
@@ -90,6 +78,22 @@ def missing_bytes(context: RuleContext) -> Iterator[Finding]:
         hurts="Byte-level samplers that expect a token for each of the 256 bytes.",
         fix="Treat those bytes as impossible to generate alone.",
         evidence={"bytes": missing},
+    )
+
+
+def _silent_loss(harm: tuple[str, Evidence], is_moot: bool, context: RuleContext) -> Finding:
+    unwired = _unwired_unknown(context)
+    missing = context.tokenizer.missing_bytes
+    return finding(
+        "note" if is_moot else "warning",
+        f"{_facts(missing)}, and {harm[0]}."
+        + (" Only control, private and unassigned characters need them." if is_moot else ""),
+        hurts="Anyone whose text holds such a character: no unknown token stands for it.",
+        fix=f"Set model.unk_token in tokenizer.json to {quoted(unwired)}, which the config names."
+        if unwired
+        else "Filter or reject such text before encoding. A new model should train with all 256 bytes.",
+        edit=set_fields(context.model_files.primary.name, {"unk_token": unwired}, "model") if unwired else None,
+        evidence={"bytes": missing, **harm[1]},
     )
 
 
