@@ -35,6 +35,11 @@ def _forbid_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
 
 
+def _say_last_words(kind: type[BaseException], error: BaseException, _: object) -> None:
+    """Print an error without its traceback, for which Python would have to open files."""
+    sys.stderr.write("MemoryError\n" if kind is MemoryError else f"{kind.__name__}: {error}\n")
+
+
 def main(module: str, bounds: str = "") -> None:
     """Import `module`, and then answer JSON requests from stdin until it closes.
 
@@ -42,6 +47,7 @@ def main(module: str, bounds: str = "") -> None:
     """
     tasks = importlib.import_module(module)
     warnings.simplefilter("ignore")  # to show one, Python reads the source
+    sys.excepthook = _say_last_words
     _forbid_files()
     for line in sys.stdin.buffer:
         if bounds == BY_KERNEL:
