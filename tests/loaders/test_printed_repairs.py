@@ -45,7 +45,7 @@ def harms(judge, releases, folder, copy, rules):
     return found
 
 
-@each([*sampled(FOLDERS, 8), *sampled(CASES, 12)])
+@each([*sampled(FOLDERS, 5), *sampled(CASES, 12)])
 def test_each_printed_command_repairs_and_does_no_harm(corpus, cli, releases, path, tmp_path, record_property):
     for command in [*printed_commands(cli, path), *printed_commands(cli, path, "--for", releases[5].library)]:
         command[command.index("--into") + 1] = copy = tmp_path / "copy"

@@ -54,7 +54,7 @@ async def test_the_bars_show_where_ids_were_put_in(explore, corpus_db):
         assert "is id 31999 in a, 32767 in b" in user.screen.detail.plain
         await user.press("enter", "enter")
         assert user.screen.kinds.current["name"] == "moved" and user.screen.changes.total == 31_997
-        await user.press("escape", "G")
+        await user.press("escape", "G", "up")
         assert "a ␣The│␣quick" in user.text and "415 2936" in user.text and "1183 3704" in user.text
 
 
