@@ -111,3 +111,8 @@ def test_the_cure_makes_both_releases_agree_on_ids(corpus, cli, releases, tmp_pa
     (copy,) = tmp_path.glob("*-fixed")
     old, new = observed_pair((releases[4], copy), (releases[5], copy), [*PROBES.values()])
     assert [aspect for aspect in ("ids", "bos-eos", "special-ids", "decode") if old[aspect] != new[aspect]] == []
+
+
+def test_a_fault_that_both_releases_have_is_not_given_as_the_cause(corpus, db):
+    (row,) = db.upgrades(corpus.parent / "wild/vila1.5", libraries=BOTH[1::2])
+    assert ("add_prefix_space" in row.cure, "--select class-contradicts-file" in row.cure) == (False, True)

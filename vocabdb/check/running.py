@@ -191,7 +191,8 @@ def cures_for(model: Model, loaders: Sequence[Loader]) -> dict[Aspect, str]:
     """Return the fix of the worst finding on what `loaders` make of `model`, for each aspect that it would change."""
     context = RuleContext(model.model_files, CheckOptions(loaders, observes=False), folder=model.folder)
     cures: dict[Aspect, str] = {}
-    for found in plan_repairs(context, [*map(rule_named, _OF_LOADERS)]).findings:
+    findings = plan_repairs(context, [*map(rule_named, _OF_LOADERS)]).findings
+    for found in sorted(findings, key=lambda each: len(each.releases) > 1):  # a fault in both releases is no change
         for aspect in rule_named(found.rule).repairs:
             cures.setdefault(aspect, _cure(found, model))
     return cures
@@ -206,4 +207,4 @@ def _cure(found: Finding, model: Model) -> str:
     command = command_line(
         "vocabdb", "fix", model.name, "--select", found.rule, "--into", copy_name(model.name), *trust
     )
-    return f"{found.fix} This does it, and keeps all else: {command}"
+    return f"{found.fix} As a verified repair: {command}"
