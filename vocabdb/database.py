@@ -421,7 +421,7 @@ class Database:
 
         The two are named in `libraries`, as with `--for`, and then in `loaders`, as with `--with`.
         """
-        from vocabdb.check.running import cures_for
+        from vocabdb.check.cures import cures_for
         from vocabdb.compare.upgrade import upgrade_of
 
         named = self._loaders.old_and_new(libraries, loaders)

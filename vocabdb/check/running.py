@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from vocabdb.behaviour.compare import Aspect
 from vocabdb.check.baseline import identity
+from vocabdb.check.choices import judged_wrong, trustable, without_trust_in
 from vocabdb.check.context import CheckOptions, RuleContext
 from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import CRASHED, SEVERITIES, CheckResult, Finding, PlannedFinding, finding
@@ -13,17 +13,10 @@ from vocabdb.check.rules import RULE_NAMES, all_rules, rule_named, rule_of_check
 from vocabdb.check.rules.not_checked import report
 from vocabdb.check.scope import scope_of
 from vocabdb.errors import CannotEncodeError, LoaderError, StoreError, UsageError
-from vocabdb.loaders.protocol import Loader
-from vocabdb.text import command_line, copy_name
-from vocabdb_ingest import Model, ModelFiles
+from vocabdb_ingest import Model
 
 NOT_CHECKED = "not-checked"
 _NEVER_INHERITED = ("differs-from-base", "stub-file", "needs-newer-library", "does-not-load")
-_OF_LOADERS = (
-    *("needs-newer-library", "does-not-load", "wrapping-mismatch"),
-    *("config-overrides-file", "class-contradicts-file", "files-disagree", "lossy-cleanup"),
-)
-_REPLACING = ("files-disagree", "differs-from-base", "wrong-tokenizer")
 _WITHOUT_VOCABULARY = ("stub-file", "loaders-disagree", NOT_CHECKED)
 
 
@@ -40,47 +33,7 @@ def run_rules(context: RuleContext, rules: Sequence[Rule], model: str = "") -> C
     result = plan_repairs(context, rules, model)
     findings = in_display_order(_unless_inherited(found, context) for found in result.findings)
     plain = tuple(f.plain() if isinstance(f, PlannedFinding) else f for f in findings)
-    return replace(result, findings=plain, trustable=_trustable(findings, context.model_files))
-
-
-def _trustable(findings: Sequence[Finding], model_files: ModelFiles) -> tuple[str, ...]:
-    """Return the files that the user can give to `fix --trust` to settle every finding that needs a choice of file.
-
-    Only errors and warnings count, unless all the findings are notes.
-    """
-    faults = [found for found in findings if found.severity != "note"] or findings
-    offers = [[*found.by_trust] for found in faults if isinstance(found, PlannedFinding) and found.repair == "choice"]
-    first = next(iter(offers), [])
-    settling = [file for file in first if _settles(file, offers)]
-    vocabularies = [file.name for file in model_files.files if file.tokenizer]
-    surest = [file for file in settling if file in vocabularies or all(file in offer for offer in offers)]
-    return tuple(surest or settling)
-
-
-def _settles(file: str, offers: list[list[str]]) -> bool:
-    """Return whether trusting `file` settles every choice: its own, and those of the files that then follow it."""
-    following = {other for offer in offers if file in offer for other in offer}
-    return all(not following.isdisjoint(offer) for offer in offers)
-
-
-def judged_wrong(findings: Iterable[Finding], model_files: ModelFiles) -> str | None:
-    """Return the name of the vocabulary file that the weights were not trained with, if a finding says so."""
-    is_wrong = any(found.rule == "wrong-tokenizer" and found.severity == "error" for found in findings)
-    return model_files.primary.name if is_wrong else None
-
-
-def _without_trust_in(model_files: ModelFiles, found: Finding) -> Finding:
-    """Return `found` with no repair but those that put a tokenizer which may fit in the place of the wrong one."""
-    if not isinstance(found, PlannedFinding) or found.repair == "none":
-        return found
-    wrong = model_files.primary.name
-    rows = model_files.embedding_rows or 0
-    too_small = [file.name for file in model_files.files if file.tokenizer and 2 * file.tokenizer.size < rows]
-    others = {file: edit for file, edit in found.by_trust.items() if file not in (wrong, *too_small)}
-    if others and found.rule in _REPLACING:
-        return replace(found, edit=None, by_trust=others, repair="choice")
-    why = f"A repair would follow {wrong}, which the weights were not trained with."
-    return replace(found, edit=None, by_trust={}, repair="none", why_none=why)
+    return replace(result, findings=plain, trustable=trustable(findings, context.model_files))
 
 
 def _unless_inherited(found: Finding, context: RuleContext) -> Finding:
@@ -114,7 +67,7 @@ def plan_repairs(context: RuleContext, rules: Sequence[Rule], model: str = "") -
         findings += [_named(each, model, rule) for each in found if rule.name in names]
         skipped |= {rule.name: reason} if reason else {}
     if judged_wrong(findings, context.model_files):
-        findings = [_without_trust_in(context.model_files, found) for found in findings]
+        findings = [without_trust_in(context.model_files, found) for found in findings]
     if NOT_CHECKED in names:
         findings += [replace(found, model=model, rule=NOT_CHECKED) for found in report(skipped)]
     is_whole = not skipped and len(names) == len(RULE_NAMES)
@@ -185,26 +138,3 @@ def messages_of(model: Model) -> dict[str, str]:
     """Return the message of each finding that the model's files alone give, by its severity and rule."""
     findings = run_rules(RuleContext(model.model_files), all_rules()).findings
     return {f"{found.severity} {found.rule}": found.message for found in findings}
-
-
-def cures_for(model: Model, loaders: Sequence[Loader]) -> dict[Aspect, str]:
-    """Return the fix of the worst finding on what `loaders` make of `model`, for each aspect that it would change."""
-    context = RuleContext(model.model_files, CheckOptions(loaders, observes=False), folder=model.folder)
-    cures: dict[Aspect, str] = {}
-    findings = plan_repairs(context, [*map(rule_named, _OF_LOADERS)]).findings
-    for found in sorted(findings, key=lambda each: len(each.releases) > 1):  # a fault in both releases is no change
-        for aspect in rule_named(found.rule).repairs:
-            cures.setdefault(aspect, _cure(found, model))
-    return cures
-
-
-def _cure(found: Finding, model: Model) -> str:
-    """Return a finding's fix, and the command for it where there is no file to choose. An edit by hand may do more."""
-    trusted = [*found.by_trust] if isinstance(found, PlannedFinding) and found.repair == "choice" else []
-    if found.repair == "none" or len(trusted) > 1:
-        return found.fix
-    trust = ["--trust", *trusted] if trusted else []
-    command = command_line(
-        "vocabdb", "fix", model.name, "--select", found.rule, "--into", copy_name(model.name), *trust
-    )
-    return f"{found.fix} As a verified repair: {command}"

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from vocabdb.check.bases import base_of
 from vocabdb.check.checker import Checker
+from vocabdb.check.choices import judged_wrong
 from vocabdb.check.context import CheckOptions, RuleContext
 from vocabdb.check.findings import CheckResult, Finding, Use
 from vocabdb.check.rules import rule_named, rule_of_check
-from vocabdb.check.running import explained_by, judged_wrong, plan_repairs
+from vocabdb.check.running import explained_by, plan_repairs
 from vocabdb.edits.draft import Draft
 from vocabdb.errors import UsageError
 from vocabdb.loaders import as_emulated
