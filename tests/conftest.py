@@ -16,7 +16,7 @@ from vocabdb.process.pool import IsolatedExecutor
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 _START = Path.cwd()  # a test may have left it by the time that it asks for the corpus
-pytest_plugins = ["tests.support.command", "tests.support.hub_fixtures"]
+pytest_plugins = ["tests.support.command", "tests.support.hub_fixtures", "tests.support.mock_index"]
 
 
 @pytest.fixture(autouse=True)

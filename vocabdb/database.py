@@ -653,7 +653,7 @@ class Database:
         scheduler: str | None = None,
         progress: Progress | None = None,
     ) -> IngestResult:
-        """Store the tokenizers of files, folder trees and Hub ids. Failures are listed in the result, not raised."""
+        """Store the tokenizers of files, trees, wheels and Hub ids. Failures are listed in the result, not raised."""
         from vocabdb.ingest.results import require_sources
 
         require_sources(sources, name, hf_cache or ollama)
@@ -663,17 +663,26 @@ class Database:
 
         with self._run("ingest", deep, scheduler) as run:
             client = partial(open_client, self.offline, spent=run.spent)
-            jobs = named_jobs(sources, name, client, self._notify, history=history, hf_cache=hf_cache, ollama=ollama)
+            jobs = named_jobs(
+                sources,
+                name,
+                client,
+                self._notify,
+                offline=self.offline,
+                history=history,
+                hf_cache=hf_cache,
+                ollama=ollama,
+            )
             ingest(run, jobs, progress)
         return run.result
 
     def demo(self, progress: Progress | None = None) -> IngestResult:
-        """Store the built-in example models and, if the Hub can be reached, a few real ones."""
+        """Store the built-in example models and, as far as they can be fetched, real ones from the Hub and wheels."""
         from vocabdb.ingest.commands import ingest
-        from vocabdb.ingest.jobs import demo_jobs
+        from vocabdb.ingest.demo import demo_jobs
 
         with self._run("demo", deep=False) as run:
-            ingest(run, [("demo", demo_jobs(self.offline, run.spent, self._notify))], progress)
+            ingest(run, [("demo", demo_jobs(self.offline, run.spent, self._notify, progress))], progress)
         return run.result
 
     def recheck(self, *, deep: bool = False, progress: Progress | None = None) -> IngestResult:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 REPO_ID = r"(?:\w[\w.-]*/)?\w[\w.-]*"
 _REPO = re.compile(rf"(?P<repo>{REPO_ID})(?:@(?P<revision>[^\s:]+))?", re.ASCII)
-_FILE_NAME = re.compile(r".*\.(json|model|txt|tiktoken|spm|safetensors|pth|bin)|[^/]*\.gguf")
+_FILE_NAME = re.compile(r".*\.(json|model|txt|tiktoken|spm|safetensors|pth|bin|whl|zip)|[^/]*\.gguf")
 
 
 def parse_repo(text: str) -> tuple[str, str | None] | None:

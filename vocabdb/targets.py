@@ -32,6 +32,7 @@ from vocabdb_ingest import (
     fetch_folder,
     folders_at,
     hub_cache_root,
+    is_archive,
     models_in,
     ollama_folders,
     ollama_root,
@@ -112,7 +113,9 @@ class Resolver:
         A folder tree or a repo can hold several.
         """
         text = os.fspath(target)
-        if text and os.path.lexists(text):
+        if is_archive(Path(text)):
+            found = self._in_archive(Path(text))
+        elif text and os.path.lexists(text):
             found = self._at_path(Path(text))
         elif stored := self.stored(printable(text)):
             found = iter([stored])
@@ -128,6 +131,18 @@ class Resolver:
     def _warn_if_outdated(self, name: str) -> None:
         if status := catalogue.status_of(self._reader, name):
             self._notify(f"{name} is shown as it was stored; {_OUTDATED[status]}")
+
+    def _in_archive(self, path: Path) -> Iterator[Model]:
+        from vocabdb.wheels.folders import archive_folders
+
+        try:
+            folders = archive_folders(path)
+        except InputError as error:
+            raise TargetError(f"{printable(str(path))}: {error}") from error
+        for folder in folders:
+            for model_files in self._models_in(folder):
+                name = printable(str(path / folder.subfolder / model_files.suffix))
+                yield Model(name, model_files, folder.provenance.origin, folder.named, source=folder)
 
     def _at_path(self, path: Path) -> Iterator[Model]:
         for folder in folders_at(path):
@@ -164,6 +179,7 @@ class Resolver:
         if revision is None:
             return next((row for row in rows if row["is_latest"]), None)
         matches = [row for row in rows if row["revision"].startswith(revision)]
+        matches = [row for row in matches if row["revision"] == revision] or matches  # version 1.1 beside 1.13
         if len(matches) == 1:
             return matches[0]
         if matches or (rows and not rows[0]["origin"].startswith("hub:")):
@@ -175,6 +191,8 @@ class Resolver:
         address, _, file = text.rpartition(":") if parse_repo(text) is None else (text, "", "")
         repo = parse_repo(address)
         hint = self.suggestion_for(text)
+        if text.startswith("package:"):
+            hint = " Only `vocabdb ingest` fetches a package; then name one of the models that it stores."
         # A bare word that is near a stored name is a slip, not one of the Hub's few ids with no owner.
         if repo is None or (hint and "/" not in repo[0]):
             raise TargetError(
@@ -216,6 +234,10 @@ class Resolver:
     def _folders_from(self, source: str, origin: str, revision: str) -> Iterable[Folder]:
         if source == "hub":
             return hub_folders(open_client(self._offline), origin.removeprefix("hub:"), revision)
+        if source in ("archive", "package"):
+            from vocabdb.wheels.folders import folders_from
+
+            return folders_from(origin, revision, self._offline, self._notify)
         if source in ("hf-cache", "ollama"):
             found = cached_folders(hub_cache_root()) if source == "hf-cache" else ollama_folders(ollama_root())
             own = (f for f in found if isinstance(f, Folder) and f.provenance.origin == origin)

@@ -16,5 +16,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install --constraint constraints.txt --editable ".[dev]"
+      - run: python -m pip install --constraint constraints.txt --editable ".[dev]"
       - run: python -m pytest

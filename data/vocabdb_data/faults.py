@@ -9,22 +9,14 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Fault:
     example: str
-    symptom: str
+    symptom: str  # in a few words, since `demo` gives each fault one line
     rules: tuple[str, ...]
 
 
 FAULTS = (
-    Fault(
-        "example/merges-as-pairs",
-        'Loading fails with "data did not match any variant of untagged enum ModelWrapper".',
-        ("needs-newer-library",),
-    ),
-    Fault("example/base", 'A sampler stops with "Duplicate word in vocabulary".', ("duplicate-bytes",)),
-    Fault(
-        "example/added-words",
-        'Decoding fails with "piece id is out of range".',
-        ("added-beyond-sentencepiece",),
-    ),
-    Fault("example/no-spaces", "The output has no spaces.", ("leading-space-mismatch", "files-disagree")),
-    Fault("example/wrong-weights", "The output is nonsense, and there is no error.", ("wrong-tokenizer",)),
+    Fault("example/merges-as-pairs", '"untagged enum ModelWrapper"', ("needs-newer-library",)),
+    Fault("example/base", '"Duplicate word in vocabulary"', ("duplicate-bytes",)),
+    Fault("example/added-words", '"piece id is out of range"', ("added-beyond-sentencepiece",)),
+    Fault("example/no-spaces", "Spaces vanish", ("leading-space-mismatch", "files-disagree")),
+    Fault("example/wrong-weights", "Nonsense, and no error", ("wrong-tokenizer",)),
 )

@@ -36,7 +36,11 @@ IMPLIED_TOKENS = Limit("the number of tokens that the file reserves without list
 GROWTH = Limit("the number of characters into which the normalizer or the decoder expands one", 1000)
 UNPACKING = Limit("the factor by which a checkpoint's pickle grows when it is unpacked", 100)
 
+ARCHIVE_BYTES = Limit("the size in bytes of an archive once it is unpacked", 1 << 30)
+ARCHIVE_MEMBERS = Limit("the number of members of an archive", 50_000)
+ARCHIVE_LIST_BYTES = Limit("the size in bytes of an archive's list of members", 16 << 20)
+
 ALL = (
     *(FILE_BYTES, SIDE_FILE_BYTES, HEADER_BYTES, TOKEN_COUNT, HIGHEST_ID, TOKEN_BYTES, NESTING, EMBEDDING_WIDTH),
-    *(IMPLIED_TOKENS, GROWTH, UNPACKING),
+    *(IMPLIED_TOKENS, GROWTH, UNPACKING, ARCHIVE_BYTES, ARCHIVE_MEMBERS, ARCHIVE_LIST_BYTES),
 )

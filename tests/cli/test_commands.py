@@ -10,22 +10,7 @@ import pytest
 from tests.support.builders import copy_example, example_json, rank_file, safetensors_bytes, write
 from tests.support.command import VOCABDB
 from vocabdb.cli import cli as group
-from vocabdb.cli.demo import THINGS_TO_TRY
 from vocabdb_data import EXAMPLES
-from vocabdb_data.faults import FAULTS
-
-
-@pytest.mark.slow
-def test_the_demo_works_with_no_network_and_its_suggestions_run(cli):
-    import shlex
-
-    ran = cli("demo")
-    assert ran.code == 0 and all(rule in ran.out for fault in FAULTS for rule in fault.rules)
-    assert "0 stored, 7 unchanged" in cli("demo").out
-    for command in THINGS_TO_TRY:
-        if "--hf-cache" not in command and "--landmarks" not in command:  # tests/sync tries that one on a mock Hub
-            tried = cli(*shlex.split(command)[1:])
-            assert tried.code in (0, 1) and tried.out.count("\n") > 1, command
 
 
 def test_ls_filters_and_sorts(cli, demo_db):

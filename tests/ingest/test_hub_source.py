@@ -13,6 +13,7 @@ from tests.support.builders import (
     write_gguf,
 )
 from tests.support.mock_hub import GOOD_TOKEN
+from vocabdb_data import EXAMPLES
 
 
 def test_only_tokenizer_files_and_headers_are_fetched(hub, hub_db):
@@ -29,7 +30,7 @@ def test_only_tokenizer_files_and_headers_are_fetched(hub, hub_db):
 @pytest.mark.parametrize("info_has_hashes", [True, False])
 def test_a_known_file_is_not_downloaded(hub, hub_db, info_has_hashes):
     hub.info_has_hashes = info_has_hashes
-    hub_db.demo()
+    hub_db.ingest(EXAMPLES / "base")
     hub.push("org/m", example_files("base"))
     assert hub_db.ingest("org/m").stored == ["org/m"]
     assert hub.count("/resolve/") == 0

@@ -34,12 +34,6 @@ def ollama(tmp_path_factory):
     judge.close()
 
 
-@pytest.fixture(scope="session")
-def may_install():
-    if not os.environ.get("VOCABDB_INSTALL"):
-        pytest.skip("need VOCABDB_INSTALL=1, which lets them install releases into the user's cache")
-
-
 @pytest.fixture
 def online(tmp_path):
     """A database that may install releases. `notices` has what it said."""

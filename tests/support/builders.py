@@ -87,6 +87,10 @@ def column(database, query, params=None):
     return database.sql(query, params).column(0).to_pylist()
 
 
+def tuples(database, query):
+    return [tuple(row.values()) for row in database.rows(query)]
+
+
 def contents_of(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 

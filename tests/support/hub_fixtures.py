@@ -23,13 +23,13 @@ HUB_MODELS = (
 def hub(monkeypatch, tmp_path):
     """The mock Hub, which the real client reaches through HF_ENDPOINT."""
     mock = MockHub()
-    monkeypatch.setenv("HF_ENDPOINT", mock.url)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "no-token"))
     monkeypatch.setattr(hub_source, "DEFAULT_RETRIES", hub_source.RetryPolicy(3, first_wait=0.01, timeout=10))
+    monkeypatch.setenv("HF_ENDPOINT", mock.url)  # last: huggingface_hub keeps the one that it was imported with
     yield mock
     mock.close()
 

@@ -8,9 +8,9 @@ import click
 
 SECTIONS = {
     "Start": {
-        "demo": ("demo", "Store some examples, and show five faults that users have met."),
+        "demo": ("demo", "Store real releases and some examples, and show what is in them."),
         "tui": ("demo", "Explore the database in the terminal."),
-        "ingest": ("store", "Store tokenizers from files, folders, trees or the Hub."),
+        "ingest": ("store", "Store tokenizers from files, folders, trees, wheels or the Hub."),
     },
     "Find a fault": {
         "check": ("check", "Name the cause of a tokenizer fault."),

@@ -50,14 +50,18 @@ def ingest(
     scheduler: str | None,
     output: Output,
 ) -> None:
-    """Store tokenizers from files, folders, trees or the Hub.
+    """Store tokenizers from files, folders, trees, wheels or the Hub.
 
     Formats are recognised by content: tokenizer.json, SentencePiece, vocab.json (with or without merges.txt),
     vocab.txt, fairseq dictionaries, tiktoken ranks, tekken.json, RWKV World and GGUF.
 
+    A .whl or .zip is read as a tree. For package:NAME==VERSION, pip fetches that wheel from your package index;
+    nothing in it is built or run.
+
     \b
         vocabdb ingest ~/models
         vocabdb ingest openai-community/gpt2 owner/model@v2
+        vocabdb ingest package:mistral-common==1.13.1
     """
     from vocabdb.process.heap import keep_freed_memory
 

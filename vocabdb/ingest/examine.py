@@ -86,7 +86,8 @@ class Examiner:
 
     def _examine_folder(self, folder: Folder, outcome: Outcome) -> None:
         job = outcome.job
-        source = job.source if folder.provenance.source == "path" or job.is_named else folder.name
+        is_of_tree = folder.provenance.source in ("path", "archive", "package")
+        source = job.source if is_of_tree or job.is_named else folder.name
         fetched = fetch_folder(folder, self.memory)
         models = self._models_in(fetched)
         has_config = any(file.name == TOKENIZER_CONFIG for file in fetched.files)

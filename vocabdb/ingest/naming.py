@@ -15,6 +15,7 @@ from vocabdb_ingest import value_key
 Row = dict[str, Any]
 Change = Literal["files", "revision"] | None  # a new revision may have the files of the last
 _REVISION_LENGTH = 12
+_ON_DISK = ("path", "archive")  # the sources whose origin is a path
 
 
 class Namer:
@@ -146,7 +147,7 @@ def _possible_names(revision: Revision) -> list[str]:
     provenance = revision.provenance
     if revision.is_named:
         return [name]
-    if provenance.source != "path":
+    if provenance.source not in _ON_DISK:
         return [name, f"{provenance.origin.partition(':')[0]}:{name}"]
     parts = PurePath(provenance.origin).parts[1:]
     above = parts[: len(parts) - _shared_parts(revision)]
@@ -159,7 +160,7 @@ def _known_names(revision: Revision) -> list[str]:
 
     That includes shorter names: `org/model` may have been stored as `model` by ingesting its own folder.
     """
-    is_found = revision.provenance.source == "path" and not revision.is_named
+    is_found = revision.provenance.source in _ON_DISK and not revision.is_named
     own = revision.name.split("/")
     shorter = ["/".join(own[start:]) for start in range(1, _shared_parts(revision))] if is_found else []
     return [*_possible_names(revision), *shorter]

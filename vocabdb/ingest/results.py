@@ -45,6 +45,6 @@ class IngestResult:
 
 def require_sources(sources: Sequence[object], name: str | None, has_local_store: bool) -> None:
     if not (sources or has_local_store):
-        raise UsageError("name a file, a folder or a Hub id, or give --hf-cache or --ollama")
+        raise UsageError("name a file, a folder, a Hub id or a package, or give --hf-cache or --ollama")
     if name is not None and (len(sources) != 1 or not name.strip() or not name.isprintable()):
         raise UsageError("--name takes printable text and one source; ingest revisions one by one, oldest first")

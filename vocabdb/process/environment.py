@@ -22,6 +22,7 @@ _OF_THE_NETWORK = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "SSL_CLIENT_CERT", "NETRC"),
 )
+_OF_PIP = ("PYTHONPATH", "PYTHONUSERBASE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def _kept(names: Iterable[str]) -> dict[str, str]:
@@ -47,3 +48,9 @@ def for_uv() -> dict[str, str]:
     """Return the environment in which uv installs a release: its own settings, and those of the network."""
     own = (name for name in os.environ if name.startswith("UV_") and not name.startswith("UV_PUBLISH_"))
     return _kept((*_TO_START, *_OF_THE_SYSTEM, *_OF_THE_NETWORK, *own))
+
+
+def for_pip() -> dict[str, str]:
+    """Return the environment in which pip fetches a wheel: its own settings, and those of the network."""
+    own = (name for name in os.environ if name.startswith("PIP_"))
+    return _kept((*_TO_START, *_OF_THE_SYSTEM, *_OF_THE_NETWORK, *_OF_PIP, *own))

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import IO
@@ -85,8 +85,8 @@ class LocalFile(SourceFile):
 class Provenance:
     """The origin of a model's folder (a path, the Hub, Ollama), with metadata such as its revision and licence."""
 
-    source: str  # path, hub, hf-cache, ollama or example
-    origin: str  # tells two sources of one name apart: an absolute path, or `hub:` and a repo id
+    source: str  # path, hub, hf-cache, ollama, archive, package or example
+    origin: str  # tells two sources of one name apart: an absolute path, or a prefix such as `hub:` and a name
     revision: str | None = None  # None where the content is the only identity
     modified_at: datetime | None = None
     is_latest: bool = True
@@ -110,3 +110,9 @@ class Folder:
     error: str | None = None  # why its files cannot be listed
     # Lists all that lies in it and in its subfolders, by relative paths. By default that is `files`.
     tree: Callable[[], Iterable[SourceFile]] | None = field(default=None, compare=False)
+
+
+def files_under(path: str, files: Iterable[SourceFile]) -> list[SourceFile]:
+    """Return those of `files` that lie in the folder `path` or below it, each named by its path from there."""
+    prefix = f"{path}/" if path else ""
+    return [replace(file, name=file.name.removeprefix(prefix)) for file in files if file.name.startswith(prefix)]

@@ -12,7 +12,7 @@ from vocabdb_ingest.sources.base import Folder, LocalFile, Provenance, SourceFil
 from vocabdb_ingest.sources.repo import repo_folders
 from vocabdb_ingest.sources.selection import files_by_folder, should_be_vocabulary
 
-_SKIPPED_FOLDERS = ("__pycache__", "node_modules")
+_SKIPPED_FOLDERS = ("__pycache__", "node_modules", "__MACOSX")
 
 
 def printable(name: str) -> str:
@@ -58,14 +58,15 @@ def walk(root: Path, recursive: bool = True, report: Callable[[OSError], None] |
             subfolders.clear()
             continue
         subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith(".") and name not in _SKIPPED_FOLDERS
-            if recursive or name in SIDE_FOLDERS
+            name for name in subfolders if not is_skipped_folder(name) if recursive or name in SIDE_FOLDERS
         ]
         prefix = Path(folder).relative_to(root)
         for name in names:
             yield LocalFile.at(Path(folder, name), printable((prefix / name).as_posix()))
+
+
+def is_skipped_folder(name: str) -> bool:
+    return name.startswith(".") or name in _SKIPPED_FOLDERS
 
 
 def _is_loop(link: Path, root: Path) -> bool:

@@ -3,12 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 
 from vocabdb_ingest.errors import InputError, SourceError
 from vocabdb_ingest.model.file_names import later_shards
-from vocabdb_ingest.sources.base import Folder, Provenance, SourceFile
+from vocabdb_ingest.sources.base import Folder, Provenance, SourceFile, files_under
 from vocabdb_ingest.sources.selection import files_by_folder, should_be_vocabulary
 
 # Some repos hold hundreds of training checkpoints, each with a copy of the tokenizer.
@@ -37,7 +36,7 @@ def repo_folders(
     everything = list(files)
 
     def folder(name: str, own: Iterable[SourceFile]) -> Folder:
-        tree = partial(_under, name.removeprefix(repo).lstrip("/"), everything)
+        tree = partial(files_under, name.removeprefix(repo).lstrip("/"), everything)
         return Folder(name, provenance, tuple(own), is_partial=is_partial, tree=tree)
 
     def gguf_folder(first: SourceFile) -> Folder:
@@ -63,11 +62,6 @@ def repo_folders(
         return [gguf_folder(chosen)]
     subfolders = [folder(f"{repo}/{path}", plain[path]) for path in list(plain)[:MAX_SUBFOLDERS]]
     return subfolders or [gguf_folder(file) for file in kinds[:1]]
-
-
-def _under(path: str, files: Iterable[SourceFile]) -> list[SourceFile]:
-    prefix = f"{path}/" if path else ""
-    return [replace(file, name=file.name.removeprefix(prefix)) for file in files if file.name.startswith(prefix)]
 
 
 def _one_of_each_kind(ggufs: Files) -> list[SourceFile]:

@@ -43,6 +43,8 @@ class View:
     @property
     def sql(self) -> str:
         text = self.source.replace("RULES_VERSION", str(RULES_VERSION))
+        if "WHEEL_MODELS" in text:
+            return text.replace("WHEEL_MODELS", _wheel_models())
         if "LANDMARKS" not in text:
             return text
         from vocabdb_data.landmarks import landmarks
@@ -57,6 +59,17 @@ class View:
 
     def describe(self, column: str) -> str:
         return self.columns.get(column) or COMMON_COLUMNS[column]
+
+
+def _wheel_models() -> str:
+    """Return the rows of `_wheel_models` as SQL values. They are our own names, which hold no quote."""
+    from vocabdb_data.wheels import known_wheels, origin_in
+
+    return ", ".join(
+        repr((wheel.family, position, each.release, each.month, origin_in(wheel.package, each.member), each.license))
+        for wheel in known_wheels()
+        for position, each in enumerate(wheel.models, 1)
+    )
 
 
 def _changes_between(sides: str) -> str:

@@ -1,5 +1,5 @@
 -- A row for each model, at its latest revision.
--- source: Where it came from: path, hub, hf-cache, ollama or example.
+-- source: Where it came from: path, hub, hf-cache, ollama, archive, package or example.
 -- algorithm: BPE, Unigram, WordPiece, WordLevel, Char or LongestMatch.
 -- vocab_size: The number of ids in use, without GGUF filler.
 -- embedding_rows: From the weights' header, else the config; NULL if neither is there.
@@ -14,7 +14,7 @@
 -- notes: How many are notes.
 -- tokenizer_hash: Equal for models whose tokens, merges and pipeline are all equal.
 -- author: The owner of its Hub repo.
--- license: As its card names it.
+-- license: As its card names it, or as its maker does for one of the demo's wheels.
 -- access: public, gated, private, disabled or deleted, when the Hub last said; NULL if it never has.
 -- status: current; or, if the repo's newest commit is another, behind (still to fetch), broken or removed (its tokenizer is); or renamed or deleted.
 -- tokenizer_class: As its config names it, or else as transformers picks it for the model type. This and the following columns are NULL until `vocabdb recheck` has run on an older store.
@@ -31,7 +31,7 @@ SELECT m.model, m.source, m.revision, m.format, m.algorithm, m.vocab_size, m.emb
     m.vocab_hash, m.base_model, m.inherited, m.downloads, m.duplicate_groups, m.missing_bytes,
     c.errors, c.warnings, c.notes, m.tokenizer_hash, m.modified_at, m.ingested_at,
     c.rules_version < RULES_VERSION AS is_stale, nullif(regexp_extract(m.origin, '^hub:(.+)/', 1), '') AS author,
-    s.license, s.access, coalesce(o.status, 'current') AS status,
+    coalesce(s.license, w.license) AS license, s.access, coalesce(o.status, 'current') AS status,
     h.tokenizer_class, h.model_type, h.max_length, h.adds_bos, h.adds_eos, h.stop_ids,
     len([kind FOR kind IN h.duplicate_kinds IF kind <> 'byte fallback'])::INTEGER AS harmful_duplicates,
     len([effect FOR effect IN h.byte_effects IF effect = 'dropped'])::INTEGER AS dropped_bytes,
@@ -39,4 +39,5 @@ SELECT m.model, m.source, m.revision, m.format, m.algorithm, m.vocab_size, m.emb
 FROM _latest m LEFT JOIN _stored_checks c USING (bundle_hash)
 LEFT JOIN _stored_handlings h USING (bundle_hash)
 LEFT JOIN _stored_sightings s ON m.origin = 'hub:' || s.repo
+LEFT JOIN (SELECT origin, license FROM _wheel_models) w USING (origin)
 LEFT JOIN _outdated o USING (model)

@@ -1,9 +1,9 @@
--- The stored landmarks of each family in order, each with what changed from the stored one before it. `vocabdb sync --landmarks` fills it.
+-- The stored releases of each well-known family in order, each with what changed from the stored one before it. `vocabdb demo` and `vocabdb sync --landmarks` fill it. A wheel has no configs and no template, so its releases are compared with each other, and so are the Hub's.
 -- family: Such as Llama or Qwen.
 -- position: The release's place in its family, from 1.
 -- release: Such as Llama 3.
 -- month: When it came out, or only the year; model-labelled.
--- previous: The release that it is compared with; NULL for the first that is stored.
+-- previous: The release that it is compared with; NULL for the first that is stored from the Hub, and from a wheel.
 -- algorithm: BPE, Unigram or WordPiece.
 -- vocab_size: The number of ids in use.
 -- added: How many tokens are new, as `diff` counts them.
@@ -12,14 +12,16 @@
 -- relabelled: How many ids have a new special or added token, or had one.
 -- changed: What else differs, such as pre_tokenizer, eos or template. `diff_settings` gives the values.
 -- previous_model: The model of the previous release, for `diff` and `diff_settings`.
+-- source: Where the model came from, such as hub or package.
+-- license: As in `models`.
 CREATE VIEW releases AS
 SELECT family, position, release, month, model, previous, algorithm, vocab_size,
     if(previous IS NULL, NULL, coalesce(added, 0)) AS added,
     if(previous IS NULL, NULL, coalesce(removed, 0)) AS removed,
     if(previous IS NULL, NULL, coalesce(moved, 0)) AS moved,
     if(previous IS NULL, NULL, coalesce(changed, [])) AS changed, previous_model,
-    if(previous IS NULL, NULL, coalesce(relabelled, 0)) AS relabelled
-FROM _releases
+    if(previous IS NULL, NULL, coalesce(relabelled, 0)) AS relabelled, source, license
+FROM _releases JOIN (SELECT model, license FROM models) USING (model)
 LEFT JOIN (
     SELECT pair.family, pair.position, count(*) FILTER (change = 'added') AS added,
         count(*) FILTER (change = 'removed') AS removed, count(*) FILTER (change = 'moved') AS moved,
