@@ -28,11 +28,11 @@ from vocabdb_ingest import (
     ModelFiles,
     ParsedFile,
     SourceFile,
+    archive_holding,
     cached_folders,
     fetch_folder,
     folders_at,
     hub_cache_root,
-    is_archive,
     models_in,
     ollama_folders,
     ollama_root,
@@ -113,8 +113,8 @@ class Resolver:
         A folder tree or a repo can hold several.
         """
         text = os.fspath(target)
-        if is_archive(Path(text)):
-            found = self._in_archive(Path(text))
+        if archive := archive_holding(Path(text)):
+            found = self._in_archive(archive, Path(text))
         elif text and os.path.lexists(text):
             found = self._at_path(Path(text))
         elif stored := self.stored(printable(text)):
@@ -132,17 +132,24 @@ class Resolver:
         if status := catalogue.status_of(self._reader, name):
             self._notify(f"{name} is shown as it was stored; {_OUTDATED[status]}")
 
-    def _in_archive(self, path: Path) -> Iterator[Model]:
+    def _in_archive(self, archive: Path, wanted: Path) -> Iterator[Model]:
+        """Yield the models at or under `wanted`, which is the path of `archive` or a path that goes on inside it."""
         from vocabdb.wheels.folders import archive_folders
 
         try:
-            folders = archive_folders(path)
+            folders = archive_folders(archive)
         except InputError as error:
-            raise TargetError(f"{printable(str(path))}: {error}") from error
+            raise TargetError(f"{printable(str(archive))}: {error}") from error
         for folder in folders:
+            own = archive / folder.subfolder
+            if not own.is_relative_to(wanted) and own != wanted.parent:
+                continue
             for model_files in self._models_in(folder):
-                name = printable(str(path / folder.subfolder / model_files.suffix))
-                yield Model(name, model_files, folder.provenance.origin, folder.named, source=folder)
+                path = own / model_files.suffix
+                if path.is_relative_to(wanted):
+                    yield Model(
+                        printable(str(path)), model_files, folder.provenance.origin, folder.named, source=folder
+                    )
 
     def _at_path(self, path: Path) -> Iterator[Model]:
         for folder in folders_at(path):

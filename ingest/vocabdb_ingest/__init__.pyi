@@ -109,6 +109,7 @@ from .model.tokenizer import Settings as Settings
 from .model.tokenizer import Shadowed as Shadowed
 from .model.tokenizer import Tokenizer as Tokenizer
 from .model.tokenizer import enforce_growth as enforce_growth
+from .sources.archive import archive_holding as archive_holding
 from .sources.archive import folders_of as folders_of
 from .sources.archive import is_archive as is_archive
 from .sources.archive import members_of as members_of

@@ -63,6 +63,18 @@ def test_an_archive_is_a_target_and_is_never_changed(cli, tmp_path):
     assert "no longer has them" in cli("fix", "m", "--into", tmp_path / "again", "--trust", "tokenizer.model").err
 
 
+def test_one_of_several_models_in_an_archive_is_named_by_its_path(cli, db, tmp_path):
+    files = under("a", BASE) | {"b/one.tiktoken": rank_file(), "b/two.tiktoken": rank_file(extra=())}
+    archive = write_zip(tmp_path / "m.zip", files)
+    assert str(archive / "b" / "one.tiktoken") in cli("show", archive).err
+    assert [len(db.token_bytes(archive / path)) for path in ("a", "b/one.tiktoken", "b/two.tiktoken")] == [
+        512,
+        258,
+        256,
+    ]
+    assert "holds no tokenizer file" in cli("show", archive / "c").err
+
+
 @pytest.mark.parametrize("name", ["../tokenizer.json", "a/../../x", "/tokenizer.json", "C:/x", "a\\..\\..\\x"])
 def test_a_name_that_leads_outside_refuses_the_archive(cli, tmp_path, name):
     archive = write_zip(tmp_path / "m.zip", {"tokenizer.json": JSON, name: JSON})

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import tarfile
+import threading
 import zipfile
 
 import pytest
@@ -14,7 +15,7 @@ import tokenizers
 
 import vocabdb
 from tests.support.builders import column, example_files, example_json, tuples, with_added, write
-from vocabdb.wheels.fetching import Package, cache_folder, sha256_of
+from vocabdb.wheels.fetching import Package, cache_folder, fetch, sha256_of
 from vocabdb_data import starter_models
 from vocabdb_data.faults import FAULTS
 from vocabdb_data.landmarks import landmarks
@@ -125,6 +126,14 @@ def test_with_no_network_the_demo_goes_on_with_the_examples(known, index, hub, c
     ran = cli("demo", online=True)
     assert (ran.code, ran.out.startswith("7 stored"), "0 failed" in ran.out) == (0, True, True)
     assert "goes on without maker" in ran.err and "the Hub is out of reach" in ran.err
+
+
+def test_a_fetch_that_is_stopped_leaves_nothing(known):
+    stop = threading.Event()
+    stop.set()
+    with pytest.raises(vocabdb.VocabdbError):
+        fetch(Package("maker", "1.0"), stop=stop)
+    assert os.listdir(cache_folder()) == []
 
 
 def test_a_known_wheel_on_disk_gives_releases_that_are_compared_only_with_each_other(known, hub, hub_db, tmp_path):

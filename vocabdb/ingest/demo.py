@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from threading import Event
 
 from vocabdb.disk.scratch import cleanup_on_termination
 from vocabdb.errors import HubAccountError, SourceError
@@ -73,7 +75,8 @@ def _wheel_jobs(notify: Callable[[str], None], progress: Progress | None) -> lis
             unreached.append(package)
     if unreached:
         names = ", ".join(package.name for package in unreached)
-        notify(f"the demo goes on without {names}. Of {unreached[0]}, {errors[unreached[0]]}")
+        notify(f"the demo goes on without {names}")
+        notify(f"{unreached[0]}: {errors[unreached[0]]}")
     return jobs
 
 
@@ -86,9 +89,11 @@ def _fetch_all(
     errors = {}
     if progress is not None:
         progress(0, len(wheels), "fetching wheels")
-    pool = ThreadPoolExecutor(len(wheels))
-    try:
-        fetches = {pool.submit(fetch, each, wheel.sha256, tries_once=True): each for each, wheel in wheels.items()}
+    stop = Event()
+    with ThreadPoolExecutor(len(wheels)) as pool, ExitStack() as ending:
+        ending.callback(stop.set)  # or Ctrl-C would wait for the downloads
+        fetch_once = partial(fetch, tries_once=True, stop=stop)
+        fetches = {pool.submit(fetch_once, package, wheel.sha256): package for package, wheel in wheels.items()}
         for done, future in enumerate(as_completed(fetches), 1):
             try:
                 future.result()
@@ -96,6 +101,4 @@ def _fetch_all(
                 errors[fetches[future]] = error
             if progress is not None:
                 progress(done, len(wheels), f"fetching wheels: {fetches[future]}")
-    finally:
-        pool.shutdown(wait=False)
     return errors

@@ -3,9 +3,12 @@
 import hashlib
 import re
 import sys
+import textwrap
+import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 import platformdirs
 from packaging.utils import InvalidName, canonicalize_name
@@ -69,15 +72,16 @@ def is_cached(package: Package, sha256: str | None = None) -> bool:
         return False
 
 
-def fetch(package: Package, sha256: str | None = None, *, tries_once: bool = False) -> None:
+def fetch(package: Package, sha256: str | None = None, *, tries_once: bool = False, stop: Event | None = None) -> None:
     """Put the wheel of `package` into the cache, whole or not at all, or raise SourceError.
 
     A wheel that lacks the hash `sha256` is not kept. With `tries_once`, pip gives up soon on an index that is silent.
+    Another thread ends pip by setting `stop`.
     """
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with scratch_folder(cache_folder()) as scratch:
-            wheel = _download(package, scratch, tries_once)
+            wheel = _download(package, scratch, tries_once, stop or Event())
             if sha256 is not None and (found := sha256_of(wheel)) != sha256:
                 message = (
                     f"its wheel has the SHA-256 {found}, not {sha256}, so it is not read; check your package index"
@@ -89,10 +93,13 @@ def fetch(package: Package, sha256: str | None = None, *, tries_once: bool = Fal
         raise SourceError("unreadable", message) from None
 
 
-def _download(package: Package, folder: Path, tries_once: bool) -> Path:
+def _download(package: Package, folder: Path, tries_once: bool, stop: Event) -> Path:
     command = [sys.executable, "-P", "-m", "pip", *_DOWNLOAD, *_QUIETLY, *(_ONE_TRY if tries_once else ())]
     with closing(Process([*command, "--dest", str(folder), str(package)], for_pip(), logs_answers=True)) as process:
-        code = process.exit_code(_PIP_SECONDS)
+        deadline = time.monotonic() + _PIP_SECONDS
+        code = None
+        while code is None and not stop.is_set() and time.monotonic() < deadline:
+            code = process.exit_code(0.1)
         log = f"it took over {_PIP_SECONDS} s" if code is None else process.log() or f"exit code {code}"
     wheels = list(folder.glob("*.whl"))
     if code != 0 or len(wheels) != 1:
@@ -105,4 +112,4 @@ def _cause_in(log: str) -> str:
     """Return pip's first error, or else its last line, without the user and the password of any address."""
     first_error = re.search(r"(?m)^ERROR: (.*)", log)
     words = first_error[1] if first_error else log.strip().rpartition("\n")[2]
-    return re.sub(r"//[^/\s]*@", "//", words)[:300]
+    return textwrap.shorten(re.sub(r"//[^/\s]*@", "//", words), 200)

@@ -12,7 +12,7 @@ from vocabdb.errors import SourceError
 from vocabdb.hub import is_offline
 from vocabdb.wheels.fetching import Package, cache_folder, fetch, is_cached, sha256_of
 from vocabdb_data.wheels import PACKAGE, KnownWheel, known_wheels, origin_in
-from vocabdb_ingest import Folder, Provenance, folders_of, is_archive, members_of, printable
+from vocabdb_ingest import Folder, Provenance, archive_holding, folders_of, members_of, printable
 
 
 def package_folders(package: Package, offline: bool, notify: Callable[[str], None]) -> list[Folder]:
@@ -67,6 +67,6 @@ def folders_from(origin: str, revision: str, offline: bool, notify: Callable[[st
     if origin.startswith(PACKAGE):
         folders = package_folders(Package.parse(f"{origin.partition('/')[0]}=={revision}"), offline, notify)
     else:
-        path = next(filter(is_archive, (Path(origin), *Path(origin).parents)), None)
+        path = archive_holding(Path(origin))
         folders = archive_folders(path) if path else []
     return [folder for folder in folders if folder.provenance.origin == origin]

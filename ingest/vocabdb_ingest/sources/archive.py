@@ -1,6 +1,7 @@
 """The listing of a zip archive, such as a wheel, as folders. Its members are read into memory, and never unpacked."""
 
 import io
+import os
 import posixpath
 import re
 import stat
@@ -69,7 +70,12 @@ class _ArchiveStream(io.BufferedReader):
 
 
 def is_archive(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and path.is_file()
+    return path.suffix.lower() in _SUFFIXES and os.path.isfile(path)
+
+
+def archive_holding(path: Path) -> Path | None:
+    """Return the archive that `path` names or leads into, as `models.zip/final` does, or None."""
+    return next(filter(is_archive, (path, *path.parents)), None)
 
 
 def members_of(path: Path) -> list[Member]:
