@@ -17,8 +17,9 @@ NOTICE = "<!-- Written by scripts/make_docs.py. Change the source, then run it a
 CLI_INTRODUCTION = """
 A **target** is a path, a stored `NAME[@REVISION][:FILE]` or a Hub id, tried in that order. A whole name such as
 `llama3:8b` matches first, and a revision may be shortened. A command that takes a target stores nothing,
-except that `weights` keeps its result for a stored model. A Hub fetch is announced on stderr;
-`--offline` or `HF_HUB_OFFLINE` forbids it. The database is `--db DIR`, else `VOCABDB_DB`, else your data folder.
+except that `weights` keeps its result for a stored model. A path may lead into a .zip or a .whl.
+A fetch from the Hub or the package index is announced on stderr; `--offline` or `HF_HUB_OFFLINE` forbids it.
+The database is `--db DIR`, else `VOCABDB_DB`, else your data folder.
 
 | Exit | Meaning |
 |---|---|

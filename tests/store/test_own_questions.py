@@ -1,6 +1,7 @@
 """The database's own questions, on small models whose right answers can be worked out on paper."""
 
 import json
+import re
 import unicodedata
 
 import duckdb
@@ -10,7 +11,7 @@ from tokenizers import Tokenizer
 
 from tests.support.builders import column, copy_example, example_json, rank_file, with_added, word_level, write
 from vocabdb.state import State
-from vocabdb.store.views import public_views
+from vocabdb.store.views import load_views, public_views
 from vocabdb_data import EXAMPLES
 
 VIEWS = [name for name, view in public_views().items() if not view.parameters]
@@ -177,6 +178,10 @@ def test_a_parquet_export_has_each_view_and_loses_no_file(cli, demo_db, tmp_path
 
 
 @pytest.mark.slow
+def test_no_view_calls_if_which_duckdb_1_cannot_read_from_an_export():
+    assert [name for name, view in load_views().items() if re.search(r"\bif\(", view.sql)] == []
+
+
 def test_a_duckdb_export_shows_only_the_public_views_with_their_comments(demo_db, tmp_path):
     demo_db.export(tmp_path / "all.duckdb")
     with duckdb.connect(tmp_path / "all.duckdb") as client:

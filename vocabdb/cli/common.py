@@ -41,7 +41,7 @@ def _setting(*names: str, **details: Any) -> Callable[[Command], Command]:
 
 
 def shared_options(command: Command) -> Command:
-    command = _setting("--offline", is_flag=True, help="Never contact the Hub.")(command)
+    command = _setting("--offline", is_flag=True, help="Never contact the Hub or a package index.")(command)
     described = "The database. Default: VOCABDB_DB, else your data folder."
     return _setting("--db", "path", metavar="DIR", help=described)(command)
 

@@ -6,7 +6,7 @@
 CREATE VIEW missing_bytes AS
 SELECT model, byte, in_utf8, effect, effect IN ('dropped', 'unknown token', 'encoding fails') AS is_loss
 FROM (
-    SELECT model, byte, byte NOT IN (192, 193) AND byte < 245 AS in_utf8, if(in_utf8, found, 'never in UTF-8') AS effect
+    SELECT model, byte, byte NOT IN (192, 193) AND byte < 245 AS in_utf8, CASE WHEN in_utf8 THEN found ELSE 'never in UTF-8' END AS effect
     FROM (
         SELECT model, unnest(t.missing_bytes) AS byte, unnest(byte_effects) AS found
         FROM _latest JOIN _stored_tokenizers t USING (tokenizer_hash) LEFT JOIN _stored_handlings USING (bundle_hash)

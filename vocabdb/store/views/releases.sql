@@ -16,11 +16,11 @@
 -- license: As in `models`.
 CREATE VIEW releases AS
 SELECT family, position, release, month, model, previous, algorithm, vocab_size,
-    if(previous IS NULL, NULL, coalesce(added, 0)) AS added,
-    if(previous IS NULL, NULL, coalesce(removed, 0)) AS removed,
-    if(previous IS NULL, NULL, coalesce(moved, 0)) AS moved,
-    if(previous IS NULL, NULL, coalesce(changed, [])) AS changed, previous_model,
-    if(previous IS NULL, NULL, coalesce(relabelled, 0)) AS relabelled, source, license
+    CASE WHEN previous IS NOT NULL THEN coalesce(added, 0) END AS added,
+    CASE WHEN previous IS NOT NULL THEN coalesce(removed, 0) END AS removed,
+    CASE WHEN previous IS NOT NULL THEN coalesce(moved, 0) END AS moved,
+    CASE WHEN previous IS NOT NULL THEN coalesce(changed, []) END AS changed, previous_model,
+    CASE WHEN previous IS NOT NULL THEN coalesce(relabelled, 0) END AS relabelled, source, license
 FROM _releases JOIN (SELECT model, license FROM models) USING (model)
 LEFT JOIN (
     SELECT pair.family, pair.position, count(*) FILTER (change = 'added') AS added,
@@ -32,7 +32,7 @@ LEFT JOIN (
     ) GROUP BY ALL
 ) USING (family, position)
 LEFT JOIN (
-    SELECT family, position, list_sort(list(DISTINCT if(part = 'template', part, name))) AS changed
+    SELECT family, position, list_sort(list(DISTINCT CASE WHEN part = 'template' THEN part ELSE name END)) AS changed
     FROM (
         SELECT family, position, part, name FROM _release_sides JOIN _settings USING (bundle_hash) GROUP BY ALL
         HAVING max(value) FILTER (NOT is_after) IS DISTINCT FROM max(value) FILTER (is_after)
