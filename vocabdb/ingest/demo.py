@@ -28,7 +28,7 @@ def demo_jobs(
 ) -> list[Job]:
     """Return the demo's jobs, without those of the Hub or of a wheel that is out of reach."""
     if offline or is_offline():
-        notify("offline mode is on, so the demo stores only its built-in examples")
+        notify("in offline mode the Hub is out of reach and no wheel is fetched, so the demo has only its examples")
         return _example_jobs()
     with cleanup_on_termination(), ThreadPoolExecutor(1) as pool:
         probe = pool.submit(_hub_answers, spent)  # with no network, its wait and pip's are then one
