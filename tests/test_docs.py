@@ -70,7 +70,8 @@ def test_the_nightly_recipes_use_real_options():
     commands = re.findall(r"vocabdb sync( --[^\n>#`]*)", text_of("docs/nightly.md"))
     assert len(commands) >= 3
     for arguments in commands:
-        group.commands["sync"].make_context("sync", shlex.split(arguments))
+        # Click keeps a command's help option as it was first made, so the group's settings must apply here too.
+        group.commands["sync"].make_context("sync", shlex.split(arguments), **group.context_settings)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
