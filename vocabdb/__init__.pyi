@@ -23,6 +23,7 @@ from .ingest.results import IngestResult as IngestResult
 from .inspect.decoding import Decoding as Decoding
 from .inspect.encoding import Encoding as Encoding
 from .inspect.merge_tree import MergeTree as MergeTree
+from .inspect.normalizing import Normalization as Normalization
 from .inspect.overview import Overview as Overview
 from .inspect.prompt import Prompt as Prompt
 from .inspect.template_matrix import TemplateMatrix as TemplateMatrix

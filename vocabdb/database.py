@@ -35,10 +35,12 @@ if TYPE_CHECKING:
     from vocabdb.datasets.audit.auditor import Auditor
     from vocabdb.datasets.audit.results import Audit
     from vocabdb.datasets.cost import Cost
+    from vocabdb.ingest.guests import Address
     from vocabdb.ingest.run import Run
     from vocabdb.inspect.decoding import Decoding
     from vocabdb.inspect.encoding import Encoding, LoadedModels
     from vocabdb.inspect.merge_tree import MergeTree
+    from vocabdb.inspect.normalizing import Normalization
     from vocabdb.inspect.overview import Checked, Overview
     from vocabdb.inspect.prompt import Messages, Prompt
     from vocabdb.inspect.sql import Tokeniser
@@ -442,6 +444,25 @@ class Database:
 
         return id_map(*self._resolver.pair(a, b))
 
+    @contextmanager
+    def including(self, *targets: Target) -> "Iterator[tuple[Database, list[Address]]]":
+        """Yield a database in which all `targets` are stored, with the name, revision and file of each.
+
+        If some are not stored here, it is a temporary copy of this one, which stays as it is.
+        """
+        from vocabdb.ingest.guests import address_of, store_guests
+        from vocabdb.store.scratch_copy import scratch_copy
+
+        models = [self._resolver.with_vocabulary(target) for target in targets]
+        addresses = [address_of(model) for model in models]
+        if all(model.stored for model in models):
+            yield self, addresses
+            return
+        with scratch_copy(self.path) as root, Database(root, self.offline, self._notify, self._wait) as copy:
+            with copy._run("ingest", deep=False) as run:
+                store_guests(run, models)
+            yield copy, addresses
+
     def require_stored(self, model: str) -> None:
         """Raise TargetError, suggesting the nearest names, unless a model is stored under exactly the name `model`."""
         self._resolver.require_stored(model)
@@ -576,6 +597,12 @@ class Database:
         model = self._resolver.one(target)
         with self._loaded_models.opened(model, None) as loaded:
             return why_of(model.name, loaded, text, position)
+
+    def normalization(self, target: Target, text: str) -> "Normalization":
+        """Return `text` as the model's normalizer leaves it, with the rules that fired in each stage."""
+        from vocabdb.inspect.normalizing import normalization_of
+
+        return normalization_of(self._resolver.with_vocabulary(target), text)
 
     def merge_tree(self, target: Target, token_id: int) -> "MergeTree":
         """Return the tree of merges by which BPE builds the token `token_id`."""

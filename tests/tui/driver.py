@@ -129,8 +129,8 @@ def values(table, column):
 
 
 @asynccontextmanager
-async def exploring(database, state_path, size=NARROW):
-    app = Explorer(database, state_path)
+async def exploring(database, state_path, size=NARROW, opening=None):
+    app = Explorer(database, state_path, opening)
     async with app.run_test(size=size, notifications=True) as pilot:
         user = User(app, pilot)
         await user.settle()

@@ -69,7 +69,7 @@ async def test_two_files_disagree_on_spaces_and_ids(explore, either):
         assert (user.pane.table.current["id"], user.pane.table.current["bytes"]) == (pick(348, 648), b" it")
         await user.press("escape")
         await user.move_to(user.pane.table, "rule", "files-disagree")
-        await user.press("enter")
+        await user.press("enter", "enter")
         assert "relabelled" not in values(user.screen.kinds, "name")
         await user.move_to(user.screen.kinds, "name", "moved")
         assert [change.id_b for change in values(user.screen.changes, "item")] == [1, 2]

@@ -7,7 +7,7 @@ from vocabdb.errors import UsageError
 from vocabdb_tui.model_list import conditions_for
 from vocabdb_tui.widgets.table import Table
 
-# From the home screen, where the cursor is on example/no-spaces.
+# From the home screen, once the cursor is on example/no-spaces.
 WAYS_TO_TABLES = {
     "models": [],
     "tokens": ["enter", "2"],
@@ -15,7 +15,7 @@ WAYS_TO_TABLES = {
     "findings": ["enter", "5"],
     "who else": ["enter", "5", "w"],
     "history": ["enter", "6"],
-    "changes": ["j", "space", "k", "d", "enter"],
+    "changes": ["k", "space", "j", "d", "enter", "enter"],
     "families": ["t"],
     "members": ["t", "enter"],
     "cost": ["$"],
@@ -30,7 +30,7 @@ WAYS_TO_TABLES = {
 @pytest.mark.parametrize("name", WAYS_TO_TABLES)
 async def test_each_table_sorts_and_searches(explore, demo_db, name):
     async with explore(demo_db) as user:
-        await user.press(*WAYS_TO_TABLES[name])
+        await user.press("G", *WAYS_TO_TABLES[name])
         table = user.app.focused
         assert isinstance(table, Table) and (total := table.total)
         await user.press("s")
@@ -66,7 +66,7 @@ def test_a_field_that_makes_no_sense_is_named(search):
 @pytest.mark.slow
 async def test_the_home_screen_sums_up_folds_warnings_and_quits(explore, demo_db):
     async with explore(demo_db) as user:
-        assert "✗ 2 with errors ▲ 2 with warnings ✓ 3 with neither" in user.text and "q quit" in user.text
+        assert "✗ 2 with errors ▲ 2 with warnings ✓ 3 with no faults found" in user.text and "q quit" in user.text
         counts = [sum(values(user.screen.table, name)) for name in ("errors", "warnings")]
         await user.press("f")
         assert user.screen.table.total < 7

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.builders import example_json, write
-from tests.support.templates import chat_model, with_tools
+from tests.support.templates import chat_model, chatml, with_tools
 from tests.tui.driver import WIDE, values
 from vocabdb_tui.screens.model.token_search import among
 
@@ -140,7 +140,7 @@ async def test_the_byte_map_reads_without_colour(explore, demo_db):
         assert "0x41 'A' duplicated" in user.text
         await user.press("escape")
         await user.open("example/dropped-bytes", "5", "enter")
-        assert "13 harmless ✗ 147 missing" in user.text and "00✗" in user.text and " A· B· " in user.text
+        assert "13 harmless ✗ 147 lost" in user.text and "00✗" in user.text and " A· B· " in user.text
         assert "loses it silently" in user.text
         await user.press("n")
         assert "present" in user.pane.detail.shown.plain
@@ -187,9 +187,11 @@ async def test_history_leads_to_the_diff_of_two_revisions(explore, varied_db):
     async with explore(varied_db) as user:
         await user.open("revised", "6")
         assert values(user.pane.table, "verdict") == ["extended", None]
-        await user.press("enter")
+        await user.press("enter", "enter")
         assert user.screen.diff.verdict == "extended" and "+ 384 '<new>'" in user.text
-        await user.press("escape", "space", "j", "d")
+        await user.press("escape", "escape", "d")
+        assert user.notices == ["Mark one model or revision with space, then press d on another."]
+        await user.press("space", "j", "d")
         assert user.screen.diff.verdict == "reduced"
 
 
@@ -238,3 +240,11 @@ async def test_the_template_tab_has_a_grid_a_rendering_and_the_tag_to_blame(expl
         await user.open("plain")
         await user.press("8")
         assert "This model has no chat template." in user.text
+
+
+async def test_t_goes_to_the_next_template_where_there_is_one(explore, db, tmp_path):
+    templates = [{"name": "default", "template": chatml()}, {"name": "other", "template": chatml(before="Hm")}]
+    db.ingest(write(tmp_path / "chat", chat_model(templates)))
+    async with explore(db) as user:
+        await user.press("enter", "8", "t")
+        assert user.screen.model == "chat" and "other" in user.text

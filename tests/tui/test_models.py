@@ -19,7 +19,7 @@ async def test_the_list_is_filtered_as_one_types(explore, demo_db):
     async with explore(demo_db) as user:
         assert len(names(user)) == 7
         await user.type("/BYTE")
-        assert names(user) == ["dropped-bytes", "byte-level"]
+        assert names(user) == ["byte-level", "dropped-bytes"]
         await user.press("down", "enter")
         assert user.screen.table.has_focus and user.screen.table.cursor == 1
         await user.search("rule:leading")
@@ -32,11 +32,11 @@ async def test_the_list_is_filtered_as_one_types(explore, demo_db):
 
 async def test_sorting_by_key_and_by_mouse(explore, demo_db):
     async with explore(demo_db) as user:
-        await user.press("s", "s")
+        await user.press("s", "s", "s")
         assert "tokens↓" in user.text and names(user)[:2] == ["added-words", "no-spaces"]
         await user.press("S")
         assert names(user)[0] == "dropped-bytes"
-        await user.click("errors  warnings")
+        await user.click("✗  ▲")
         assert names(user)[:2] == ["no-spaces", "wrong-weights"]
         await user.click("wrong-weights", times=2)
         assert user.screen.model == "example/wrong-weights"
@@ -52,7 +52,7 @@ async def test_models_that_share_a_vocabulary_fold(explore, demo_db):
         assert "▸ example/byte-level +2" in user.text and sum(values(user.screen.table, "sharing")) == 7
         await user.move_to(user.screen.table, "model", "example/byte-level")
         await user.press("enter")
-        assert names(user) == ["wrong-weights", "byte-level", "merges-as-pairs"]
+        assert names(user) == ["byte-level", "merges-as-pairs", "wrong-weights"]
         await user.press("escape")
         assert user.screen.table.current["model"] == "example/byte-level"
         await user.press("f")
@@ -61,7 +61,9 @@ async def test_models_that_share_a_vocabulary_fold(explore, demo_db):
 
 async def test_a_wide_terminal_previews_the_findings(explore, demo_db):
     async with explore(demo_db, size=WIDE) as user:
-        await user.press("j")
+        await user.move_to(user.screen.table, "model", "example/dropped-bytes")
+        assert "Loses 150 characters: " in user.screen.preview.plain
+        await user.press("k")
         assert "wrong-tokenizer" in user.screen.preview.plain
         await user.pilot.resize_terminal(80, 24)
         await user.settle()
@@ -119,7 +121,7 @@ async def test_an_empty_database_offers_the_demo(explore, db):
         assert (user.app.addition.done, user.app.addition.total) == (7, 7)
         assert any("7 stored" in notice and "Hub is out of reach" in notice for notice in user.notices)
         await user.press("j")
-        assert user.screen.table.current["model"] == "example/wrong-weights"
+        assert user.screen.table.current["model"] == "example/added-words"
 
 
 async def test_an_empty_database_offers_the_hub_cache(explore, db, tmp_path, monkeypatch):
@@ -183,10 +185,18 @@ print(*heavy & set(sys.modules))
     assert subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout.split() == []
 
 
-async def test_broken_models_come_first_and_an_empty_column_is_hidden(explore, demo_db):
+async def test_the_list_is_a_catalogue_by_family_and_an_empty_column_is_hidden(explore, demo_db):
     async with explore(demo_db, size=WIDE) as user:
-        assert names(user)[:2] == ["no-spaces", "wrong-weights"]
+        assert names(user)[:3] == ["base", "added-words", "byte-level"]
+        members = demo_db.rows("SELECT model, base FROM family_members")
+        shown = zip(*(values(user.screen.table, name) for name in ("model", "family")), strict=True)
+        assert dict(shown) == {row["model"]: row["base"] for row in members}
+        assert "model family tokens lost chars dropped errors warnings" in user.text
+        assert "7 models in 4 families: 0 with harmful duplicates, 1 with lost text" in user.text
+        assert "^f find d diff : SQL p play R releases t tree $ cost A audit" in user.text
         assert "lost chars" in user.text and "harmful dups" not in user.text and "downloads" not in user.text
+        await user.search("family:byte-level")
+        assert names(user) == ["byte-level", "merges-as-pairs", "wrong-weights"]
 
 
 @pytest.mark.parametrize(("field", "view"), [("duplicates", "duplicates"), ("missing", "missing_bytes")])

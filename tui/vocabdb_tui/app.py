@@ -24,13 +24,15 @@ from vocabdb_tui.messages import (
     OpenFamilies,
     OpenModel,
     OpenPlayground,
+    OpenReleases,
     OpenRepair,
     OpenRuns,
     OpenSql,
     Request,
 )
+from vocabdb_tui.opening import Opening
 from vocabdb_tui.screens.models import ModelsScreen
-from vocabdb_tui.screens.page import Page
+from vocabdb_tui.screens.page import FIND_KEY, Page
 from vocabdb_tui.text import styled
 from vocabdb_tui.themes import DARK, LIGHT, WIDE_COLUMNS
 from vocabdb_tui.widgets.key_bar import quiet_key
@@ -60,10 +62,14 @@ class Explorer(Workspace):
     CSS_PATH = "app.tcss"
     COMMANDS = App.COMMANDS | {ModelCommands}
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE_COLUMNS, "-wide")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = [quiet_key("ctrl+q", "quit", "Quit")]
+    BINDINGS: ClassVar[list[BindingType]] = [quiet_key("ctrl+q", "quit", "Quit"), FIND_KEY]
 
-    def __init__(self, database: vocabdb.Database, state_path: Path | None = None) -> None:
+    def __init__(
+        self, database: vocabdb.Database, state_path: Path | None = None, opening: Opening | None = None
+    ) -> None:
         super().__init__(database, state_path)
+        self._opening = opening
+        self.is_temporary = opening is not None and opening.is_temporary
         self.animation_level = "none"
         self._generation: int | None = None
         threading.Thread(target=self._warm_up).start()
@@ -95,6 +101,19 @@ class Explorer(Workspace):
         self.on_look_for_commits()
         self.set_interval(_POLL_SECONDS, self.on_look_for_commits)
         self.watch(self, "theme", self.state.keep_theme, init=False)
+        if self._opening is not None:
+            self.open(self._opening.request)
+            for notice in self._opening.notices:
+                self.tell(notice)
+
+    def action_find(self) -> None:
+        """Open the find screen over any screen or dialog, or go back to its search box if it is showing."""
+        from vocabdb_tui.screens.find import FindScreen
+
+        if isinstance(self.screen, FindScreen):
+            self.screen.search.begin()
+        else:
+            self.push_screen(FindScreen())
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded and self.screen_stack:
@@ -154,6 +173,10 @@ class Explorer(Workspace):
                 from vocabdb_tui.screens.families import FamiliesScreen
 
                 return FamiliesScreen(model)
+            case OpenReleases(model):
+                from vocabdb_tui.screens.releases import ReleasesScreen
+
+                return ReleasesScreen(model)
             case OpenCost(models):
                 from vocabdb_tui.screens.cost import CostScreen
 
@@ -177,6 +200,9 @@ class Explorer(Workspace):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):
+            yield SystemCommand("Find a token", "In every stored model", self.action_find)
+            yield SystemCommand("Diff", "Compare two models", screen.action_diff)
+            yield SystemCommand("Releases", "What each release of a family changed", screen.action_releases)
             yield SystemCommand("Playground", "Watch several models split a text", screen.action_playground)
             yield SystemCommand("Families", "The stored models as a tree", screen.action_families)
             yield SystemCommand("Cost", "The tokens that a text takes under each model", screen.action_cost)

@@ -14,6 +14,7 @@ from vocabdb_tui.text import MUTED, fitted, lines, steady, styled
 STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 _STEPS_BOXED = 5
 _BOX_SLACK = 6
+_COLUMN_GAP = 2
 _DIFF_STYLES = {"+": "$text-success", "-": "$text-error", "@": "$text-primary"}
 _LONGEST_COMPARED = 1000
 _ALIKE = 0.4
@@ -38,6 +39,20 @@ def bar_chart(counts: Mapping[str, int], total: int, width: int, colour: str) ->
 def bar(cells: float) -> str:
     """Return a bar of block characters that is `cells` columns long. Any length above zero is visible."""
     return bar_of(max(1, round(cells * 8)) if cells else 0)
+
+
+def in_columns(cells: Sequence[Content], width: int) -> Content:
+    """Lay `cells` out row by row on a grid of even columns. A cell that is longer than most takes several."""
+    lengths = sorted(cell.cell_length for cell in cells) or [0]
+    step = min(width, lengths[len(lengths) * 3 // 4] + _COLUMN_GAP)
+    rows = [Content("")]
+    for cell in cells:
+        start = -(-(rows[-1].cell_length + _COLUMN_GAP) // step) * step if rows[-1] else 0
+        if start and start + cell.cell_length > width:
+            rows.append(cell)
+        else:
+            rows[-1] += Content(" " * (start - rows[-1].cell_length)) + cell
+    return lines(rows)
 
 
 def shaded_tokens(values: Sequence[bytes], masked: Collection[int]) -> Content:

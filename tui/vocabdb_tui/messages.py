@@ -95,6 +95,11 @@ class OpenRepair:
     finding: "Finding"
 
 
+@dataclass
+class OpenReleases:
+    model: str | None = None
+
+
 class OpenRuns:
     pass
 
@@ -113,6 +118,7 @@ Request = (
     | OpenCost
     | OpenAudit
     | OpenRepair
+    | OpenReleases
     | OpenRuns
     | OpenAdd
 )

@@ -1,7 +1,8 @@
 """The SQL queries behind the explorer's list of models, and the parser of its search box (`errors>0 author:meta`)."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 
 from vocabdb import Database
@@ -21,6 +22,7 @@ _NUMBERS = {name: name for name in ("errors", "warnings", "notes", "downloads")}
 _TEXTS = {name: name for name in ("author", "license", "format", "algorithm", "status", "source")} | {
     "licence": "license",
     "base": "base_model",
+    "family": "family",
 }
 _TERM = re.compile(r"([a-z]+)(>=|<=|!=|[<>=:])(.*)")
 _NUMBER = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?)([km]?)")
@@ -62,38 +64,53 @@ def _number(name: str, value: str) -> int:
     return int(Decimal(found[1]) * _SCALES[found[2]])
 
 
-_COLUMNS = (
-    "model, format, algorithm, vocab_size, errors, warnings, notes, harmful_duplicates, lost_characters,\n"
-    "  duplicate_groups, missing_bytes, downloads, status"
+_FACTS = (
+    "vocab_size, harmful_duplicates, lost_characters, dropped_bytes,\n"
+    "  duplicate_groups, missing_bytes, format, algorithm"
 )
-_BROKEN_FIRST = "errors DESC, warnings DESC, model"
+_COLUMNS = f"model, family, {_FACTS}, errors, warnings, notes, downloads, status"
+# Real models come before the examples, and the members of a family follow its base.
+_CATALOGUE_ORDER = (
+    "source = 'example', family_downloads DESC, lower(split_part(family, '/', -1)), family, model <> family, model"
+)
 _WITH_VOCABULARY = "models LEFT JOIN vocabularies USING (vocab_hash)"
-_SUMS = ", ".join(f"sum({name}) OVER family AS {name}" for name in ("errors", "warnings", "notes", "downloads"))
+_WITH_FAMILY = f"""{_WITH_VOCABULARY}
+LEFT JOIN (SELECT family AS bytes_hash, base AS family, downloads AS family_downloads FROM families)
+  USING (bytes_hash)"""
+_SUMS = ", ".join(f"sum({name}) OVER members AS {name}" for name in ("errors", "warnings", "notes", "downloads"))
 
 
-def model_rows(db: Database, search: str) -> QueryRows:
-    return QueryRows(db, f"SELECT {_COLUMNS}\nFROM models{where(conditions_for(search))}", _BROKEN_FIRST)
+def short_name(model: str) -> str:
+    """Return a model's name without its owner or its folder."""
+    return model.rpartition("/")[2]
+
+
+def short_names(models: Collection[str]) -> dict[str, str]:
+    """Return the short name of each of `models`, or its whole name where two would be alike."""
+    uses = Counter(map(short_name, models))
+    return {model: short_name(model) if uses[short_name(model)] == 1 else model for model in models}
+
+
+def model_rows(db: Database, search: str, bytes_hash: str | None = None) -> QueryRows:
+    """Return the rows of the model list that match `search`: of all models, or only of the family `bytes_hash`."""
+    conditions = [f"bytes_hash = {literal(bytes_hash)}"] if bytes_hash else []
+    select = f"SELECT {_COLUMNS}\nFROM {_WITH_FAMILY}{where([*conditions, *conditions_for(search)])}"
+    return QueryRows(db, select, _CATALOGUE_ORDER)
 
 
 def folded_rows(db: Database, search: str) -> QueryRows:
-    """Return the rows of the model list, collapsed to one row for each distinct vocabulary.
+    """Return the rows of the model list, collapsed to one row for each family.
 
-    A row is named after the vocabulary's most downloaded model, or on a tie the one with the shortest name. Its
-    findings and downloads are summed over the models that share the vocabulary.
+    A row is that of the family's base or, if the search leaves that out, of its most downloaded member. Its findings
+    and downloads are summed over the members.
     """
     select = (
-        "SELECT model, format, algorithm, vocab_size, harmful_duplicates, lost_characters, duplicate_groups,\n"
-        f"  missing_bytes, bytes_hash, count(*) OVER family AS sharing,\n  {_SUMS}\n"
-        f"FROM {_WITH_VOCABULARY}{where(conditions_for(search))}\n"
-        "WINDOW family AS (PARTITION BY bytes_hash)\n"
-        "QUALIFY row_number() OVER (PARTITION BY bytes_hash ORDER BY models.downloads DESC, length(model), model) = 1"
+        f"SELECT model, family, {_FACTS}, bytes_hash, count(*) OVER members AS sharing,\n  {_SUMS}\n"
+        f"FROM {_WITH_FAMILY}{where(conditions_for(search))}\n"
+        "WINDOW members AS (PARTITION BY bytes_hash)\n"
+        "QUALIFY row_number() OVER (PARTITION BY bytes_hash ORDER BY model <> family, models.downloads DESC, model) = 1"
     )
     return QueryRows(db, select, "sharing DESC, model")
-
-
-def family_rows(db: Database, search: str, bytes_hash: str) -> QueryRows:
-    conditions = [f"bytes_hash = {literal(bytes_hash)}", *conditions_for(search)]
-    return QueryRows(db, f"SELECT {_COLUMNS}\nFROM {_WITH_VOCABULARY}{where(conditions)}", _BROKEN_FIRST)
 
 
 def starting_models(db: Database, beside: Sequence[str], count: int, needs_template: bool = False) -> list[str]:

@@ -9,9 +9,10 @@ from typing import Any
 
 from vocabdb import Database
 from vocabdb.store.search import sql_string
-from vocabdb.text import cell_text, visible
+from vocabdb.text import cell_text, quoted, visible
 
 Row = Mapping[str, Any]
+LONGEST_TOKEN = 2000  # characters that are shown or counted
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Column:
     """The definition of one column of a table widget.
 
     With no `width` the column fits its cells. `share` is its weight when spare width is divided up. It is hidden if the
-    table is narrower than `needs`. `tone` names the `table--*` style of a row's cell.
+    table is narrower than `needs`. `tone` names the `table--*` style of a row's cell. `short` is its heading in a
+    narrow table. If it `holds_tokens`, a cell that does not fit has its runs of spaces and signs counted.
     """
 
     key: str
@@ -32,6 +34,8 @@ class Column:
     tone: Callable[[Row], str | None] | str | None = None
     largest_first: bool = False
     hides_if_empty: bool = False  # until a row has a value in it that is not zero
+    short: str | None = None
+    holds_tokens: bool = False
 
     @property
     def heading(self) -> str:
@@ -55,6 +59,11 @@ def count_column(key: str, title: str | None = None, tone: str | None = None, ne
         text=lambda row: "" if row[key] is None else f"{row[key]:,}" if row[key] else "·",
         tone=lambda row: tone if row[key] else "muted",
     )
+
+
+def token_column(title: str, width: int, share: int) -> Column:
+    """Return a table column that shows the `bytes` of a token as quoted text."""
+    return Column("bytes", title, width, share, holds_tokens=True, text=lambda row: quoted(row["bytes"], LONGEST_TOKEN))
 
 
 def is_number(value: object) -> bool:

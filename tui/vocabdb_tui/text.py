@@ -1,5 +1,6 @@
 """Helpers that put untrusted text, such as tokens, on screen: never parsed as markup, and never left unescaped."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -15,6 +16,8 @@ SEVERITY_STYLES = {"error": "$text-error", "warning": "$text-warning", "note": "
 # Hangul vowels and finals, flag letters and skin tones: terminals differ on whether they join a neighbour.
 _JOINING_RANGES = ((0x1160, 0x11FF), (0xD7B0, 0xD7FF), (0x1F1E6, 0x1F1FF), (0x1F3FB, 0x1F3FF))
 _CONTROL_PICTURES = 0x2400
+# An escape, a sign, or the byte-level spelling of white space, with its repeats.
+_RUN = re.compile(r"(\\r\\n|\\x\w{2}|\\u\w{4}|\\U\w{8}|\\.|\W|[_ĠĊĉ])\1*")
 
 
 def styled(text: str, style: str = "") -> Content:
@@ -64,6 +67,18 @@ def fitted(text: str, width: int, right: bool = False) -> str:
     if spare < 0:
         return set_cell_size(text, width - 1) + "…"
     return " " * spare + text if right else text + " " * spare
+
+
+def condensed(text: str) -> str:
+    """Shorten each long run of spaces or signs in the escaped `text` to one and a count, as in `␣×24`."""
+
+    def count(run: re.Match[str]) -> str:
+        short = f"{run[1].replace(' ', '␣')}×{len(run[0]) // len(run[1])}"
+        if text[run.end() : run.end() + 1].isdigit():
+            short = f"({short})"
+        return short if len(short) < len(run[0]) else run[0]
+
+    return _RUN.sub(count, text)
 
 
 def masked(text: str) -> str:

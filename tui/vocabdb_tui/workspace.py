@@ -13,7 +13,7 @@ from vocabdb.state import State
 from vocabdb.text import visible_lines
 from vocabdb_tui.adding import Addition
 from vocabdb_tui.jobs import Jobs
-from vocabdb_tui.messages import OpenDiff, Request, Side
+from vocabdb_tui.messages import Request, Side
 from vocabdb_tui.themes import DARK, LIGHT
 
 
@@ -29,10 +29,11 @@ class Workspace(App[None]):
         self.db = vocabdb.connect(database.path, offline=database.offline, notify=self.tell)
         self.jobs = Jobs(self.db, self.complain)
         self.state = State(state_path)
+        self.is_temporary = False  # whether the database is a copy that goes when the explorer ends
         self.marks: list[Side] = []
         self.addition: Addition | None = None
         self.draft_query = ""
-        self.drafts: dict[str, str] = {}  # the text typed in the playground, by mode (text, chat or ids)
+        self.drafts: dict[str, str] = {}  # the texts typed in each mode of the playground, and in the normalizer tab
         self.audit_answers: dict[str, str] = {}
 
     def open(self, request: Request) -> None:
@@ -52,13 +53,11 @@ class Workspace(App[None]):
     def toggle_mark(self, side: Side) -> None:
         self.marks = [mark for mark in self.marks if mark != side] + ([side] if side not in self.marks else [])
 
-    def diff_marks(self, current: Side | None) -> None:
-        """Open a diff of the last two marked models, or of the only marked one and the one under the cursor."""
-        sides = self.marks[-2:] if len(self.marks) > 1 else list(dict.fromkeys([*self.marks, current]))
-        if len(sides) == 2 and sides[0] and sides[1]:
-            self.open(OpenDiff(sides[0], sides[1]))
-        else:
-            self.tell("Mark one model or revision with space, then press d on another.")
+    def sides_to_diff(self, current: Side | None) -> list[Side]:
+        """Return the last two marks, or else the only mark and `current`, the model in view. There may be fewer."""
+        if len(self.marks) > 1:
+            return self.marks[-2:]
+        return [side for side in dict.fromkeys([*self.marks, current]) if side]
 
     def switch_brightness(self) -> None:
         self.theme = (LIGHT if self.current_theme.dark else DARK).name

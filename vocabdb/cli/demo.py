@@ -40,15 +40,21 @@ def demo(opens_app: bool) -> None:
 
 
 @click.command()
+@click.argument("targets", metavar="[TARGET]...", nargs=-1)
 @shared_options
-def tui() -> None:
-    """Explore the database in the terminal."""
+def tui(targets: tuple[str, ...]) -> None:
+    """Explore the database in the terminal.
+
+    One TARGET opens that model, and two open their diff. A model that is not stored is shown, and not kept.
+    """
+    if len(targets) > 2:
+        raise UsageError("name one model to open, or two to compare")
     if not on_terminal():
         raise UsageError("the explorer needs a terminal; in a script, use `vocabdb ls` or `vocabdb sql`")
-    start_app(open_database())
+    start_app(open_database(), targets)
 
 
-def start_app(database: "Database") -> None:
+def start_app(database: "Database", targets: tuple[str, ...] = ()) -> None:
     from vocabdb_tui import run
 
-    run(database)
+    run(database, targets)

@@ -17,6 +17,7 @@ from vocabdb.text import quoted, script_name
 from vocabdb_data import SAMPLE_TEXTS
 from vocabdb_ingest import ORDINARY_KINDS, Model
 
+SPECIAL_TOKENS = "special tokens"
 _SCRIPTS_SHOWN = 5
 _UNKNOWN = "not known"
 _NUMBERS = {"single": "single digits", "learned": "as the vocabulary happens to", None: _UNKNOWN}
@@ -55,12 +56,22 @@ def overview_of(diff: Diff, a: Side, b: Side) -> list[Change]:
     return [size, algorithm, *_token_rows(diff), *rest]
 
 
-def _token_rows(diff: Diff) -> list[Change]:
+def is_about_tokens(row: Change) -> bool:
+    """Return whether a row of the table counts kept, added and removed tokens, in all or in one script."""
+    return row.name == "tokens" or row.name.startswith("· ")
+
+
+def leading_scripts(diff: Diff, most: int) -> dict[str, dict[str, int]]:
+    """Return the counts of the `most` scripts that changed most and, if more changed, the sum of all the others."""
     totals = {"kept": diff.shared, "added": diff.added, "removed": diff.removed}
     changed = {script: counts for script, counts in diff.scripts.items() if counts["added"] or counts["removed"]}
-    shown = dict([*changed.items()][:_SCRIPTS_SHOWN])
-    if len(changed) > _SCRIPTS_SHOWN:
+    shown = dict([*changed.items()][:most])
+    if len(changed) > most:
         shown["other scripts"] = {name: totals[name] - sum(own[name] for own in shown.values()) for name in totals}
+    return shown
+
+
+def _token_rows(diff: Diff) -> list[Change]:
     total = Change(
         "tokens",
         _counts(kept=diff.shared, removed=diff.removed, merged=diff.merged),
@@ -72,7 +83,7 @@ def _token_rows(diff: Diff) -> list[Change]:
             _counts(kept=own["kept"], removed=own["removed"]),
             _counts(kept=own["kept"], added=own["added"]),
         )
-        for script, own in shown.items()
+        for script, own in leading_scripts(diff, _SCRIPTS_SHOWN).items()
     ]
     return [total, *rows]
 
@@ -93,7 +104,7 @@ def _facts(side: Side) -> dict[str, str]:
         "numbers": _NUMBERS.get(traits.digits) or f"in {traits.digits}",
         "white space": traits.white_space or _UNKNOWN,
         "normalizer": normalizer_in_words(loaded.normalizing_tokenizer) if has_normalizer else "none recorded",
-        "special tokens": _special_tokens(model),
+        SPECIAL_TOKENS: _special_tokens(model),
         "template": _template(model),
         "tokens for the same text": _cost(side),
     }

@@ -90,10 +90,10 @@ def settings_in_words(diff: Diff) -> Iterator[str]:
 def _stages_in_short(side: Any, other: Any) -> str:
     """Describe the components of one stage that the `other` model's stage lacks."""
     own = [component for component in side or () if component not in (other or ())]
-    return textwrap.shorten(_stages(own), _VALUE_SHOWN, placeholder="…")
+    return textwrap.shorten(stages_text(own), _VALUE_SHOWN, placeholder="…")
 
 
-def _stages(components: Any) -> str:
+def stages_text(components: Any) -> str:
     return ", ".join(stage_text(component.get("type", ""), component) for component in components or ()) or "none"
 
 
@@ -149,7 +149,7 @@ def _merge(diff: Diff, change: Change) -> str:
 
 
 def _stage(change: Change) -> str:
-    return f"{change.name}\n- {_stages(change.a)}\n+ {_stages(change.b)}"
+    return f"{change.name}\n- {stages_text(change.a)}\n+ {stages_text(change.b)}"
 
 
 def _rule(change: Change) -> str:
@@ -157,13 +157,15 @@ def _rule(change: Change) -> str:
     return f"{quoted(change.name)}: {a} → {b}"
 
 
-def _role(change: Change) -> str:
-    def holder(side: Any) -> str:
-        if not isinstance(side, dict):
-            return cell_text(side or "none")
-        return f"{quoted(side['token'] or '')} ({'no id' if side['id'] is None else side['id']})"
+def role_holder(side: Any) -> str:
+    """Describe the token that one model has for a role, from one side of a change in `Diff.roles`."""
+    if not isinstance(side, dict):
+        return cell_text(side or "none")
+    return f"{quoted(side['token'] or '')} ({'no id' if side['id'] is None else side['id']})"
 
-    return f"{visible(change.name)}: {holder(change.a)} → {holder(change.b)}"
+
+def _role(change: Change) -> str:
+    return f"{visible(change.name)}: {role_holder(change.a)} → {role_holder(change.b)}"
 
 
 def _flags(change: Change) -> str:

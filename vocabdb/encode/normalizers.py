@@ -1,7 +1,8 @@
 """What a tokenizer's normalizer does: to a text, as a list of rules, and in a few words."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import msgspec
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from vocabdb.encode.engines.base import library_errors
 from vocabdb.encode.engines.hugging_face import component_of, normalizer_of
-from vocabdb.encode.engines.sentence_piece import SentencePieceEncoder
+from vocabdb.encode.engines.sentence_piece import WHITE_SPACE_FLAGS, SentencePieceEncoder
 from vocabdb.text import counted, quoted
 from vocabdb_ingest import (
     Stage,
@@ -17,6 +18,7 @@ from vocabdb_ingest import (
     rules_in,
 )
 
+_ON_SENTENCEPIECE = ("sentencepiece", "marian")
 _AT_THE_ENDS = ("Prepend", "Strip")
 _WITH_OWN_RULES = ("Replace", "Precompiled", *_AT_THE_ENDS)
 _WORDS = {"Lowercase": "lower-casing", "StripAccents": "accents stripped", "Nmt": "control characters cleaned"}
@@ -27,9 +29,26 @@ def normalized(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
     """Return each text as the normalizer leaves it. SentencePiece's also writes its `▁` for a space."""
     engine = tokenizer.settings.engine
     with library_errors(engine, "fails to normalize this text"):
-        if engine in ("sentencepiece", "marian"):
+        if engine in _ON_SENTENCEPIECE:
             return [*map(SentencePieceEncoder.without_vocabulary(tokenizer).normalize, texts)]
         return [*map(normalizer_of(tokenizer).normalize_str, texts)]
+
+
+def stage_runner(tokenizer: Tokenizer, stage: Stage) -> Callable[[str], str]:
+    """Return a function that runs one `stage` of the normalizer alone."""
+    if stage.type == "Precompiled" and tokenizer.settings.engine in _ON_SENTENCEPIECE:
+        # SentencePiece takes the longest rule that fits, where tokenizers takes a grapheme at a time.
+        native = {**tokenizer.settings.native, **dict.fromkeys(WHITE_SPACE_FLAGS, False)}
+        bare = replace(tokenizer, settings=msgspec.structs.replace(tokenizer.settings, native=native))
+        return lambda text: normalized(bare, [text])[0]
+    with library_errors("tokenizers", "refuses its normalizer"):
+        normalizer = normalizer_of(tokenizer, [stage])
+
+    def run(text: str) -> str:
+        with library_errors("tokenizers", "fails to normalize this text"):
+            return str(normalizer.normalize_str(text))
+
+    return run
 
 
 def in_force(own: Tokenizer, releases: Sequence[Tokenizer]) -> Tokenizer:
@@ -68,16 +87,19 @@ def maps_of(tokenizer: Tokenizer) -> dict[str, bytes]:
 
 def stated_rules(tokenizer: Tokenizer) -> dict[str, str]:
     """Return the rules of the normalizer's Replace, Prepend and Strip stages, as `normalizer_rules` has them."""
-    rules = {}
-    for stage in tokenizer.pipeline.section("normalizer"):
-        if stage.type == "Replace":
-            rules[stage.pattern or ""] = str(stage.config.get("content"))
-        elif stage.type == "Prepend":
-            rules[r"\A"] = str(stage.config.get("prepend"))
-        elif stage.type == "Strip":
-            sides = {r"\A\s+": "strip_left", r"\s+\z": "strip_right"}
-            rules |= {source: "" for source, key in sides.items() if stage.config.get(key)}
-    return rules
+    stages = tokenizer.pipeline.section("normalizer")
+    return {source: target for stage in stages for source, target in rules_of_stage(stage).items()}
+
+
+def rules_of_stage(stage: Stage) -> dict[str, str]:
+    if stage.type == "Replace":
+        return {stage.pattern or "": str(stage.config.get("content"))}
+    if stage.type == "Prepend":
+        return {r"\A": str(stage.config.get("prepend"))}
+    if stage.type == "Strip":
+        sides = {r"\A\s+": "strip_left", r"\s+\z": "strip_right"}
+        return {source: "" for source, key in sides.items() if stage.config.get(key)}
+    return {}
 
 
 def normalizer_in_words(tokenizer: Tokenizer) -> str:

@@ -4,9 +4,26 @@ import re
 from typing import Literal, get_args
 
 from vocabdb.errors import UsageError
+from vocabdb.text import unspelled
 
 Mode = Literal["exact", "substring", "regex", "hex"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+# The rows of the view `releases` without what changed, which takes a while to count.
+STORED_RELEASES = """SELECT family, release, month, model, previous, previous_model, algorithm, vocab_size
+FROM _releases ORDER BY family, position"""
+_BY_FAMILY = """SELECT bytes, count(DISTINCT family) AS families,
+  list({{family: base, id: id, models: holders, members: models}}
+    ORDER BY downloads DESC, models DESC, base, holders DESC, id) AS ids
+FROM (
+  {hits}
+  GROUP BY ALL
+) JOIN families USING (family)
+GROUP BY bytes"""
+_INDEXED_HITS = """SELECT bytes, bytes_hash AS family, id, count(*) AS holders
+  FROM ({found})
+  JOIN models USING (model) JOIN vocabularies USING (vocab_hash)"""
+_SCANNED_HITS = """SELECT bytes, family, id, sum(models)::BIGINT AS holders FROM _family_tokens
+  WHERE {condition}"""
 
 
 def sql_string(text: str) -> str:
@@ -48,6 +65,32 @@ def find_query(text: str, mode: Mode, model: str | None = None) -> str:
     conditions += [] if model is None else [f"model = {sql_string(model)}"]
     columns = "model, id, token, bytes, text, kind"
     return f"SELECT {columns} FROM {source} WHERE {' AND '.join(conditions)} ORDER BY model, id"
+
+
+def families_query(text: str, mode: Mode) -> tuple[str, str]:
+    """Return the SQL that finds the tokens matching `text` in all models, and the ORDER BY that puts the closest first.
+
+    It has a row for each byte string, and reads each vocabulary once. `ids` has each id that a family gives the token,
+    with the family's base, and how many `models` of its `members` do so. A spelling such as `Ġthe` also finds its text.
+    """
+    texts = _readings(text) if mode in ("exact", "substring") else [text]
+    order = "families DESC, octet_length(bytes), bytes"
+    if mode in ("exact", "hex"):
+        found = " UNION ALL ".join(f"FROM find_bytes(from_hex('{_wanted(each, mode).hex()}'))" for each in texts)
+        return _BY_FAMILY.format(hits=_INDEXED_HITS.format(found=found)), order
+    condition = "\n    OR ".join(token_condition(each, mode) for each in texts)
+    if mode == "substring":
+        whole = (f"from_hex('{_wanted(space + each, mode).hex()}')" for each in texts for space in ("", " "))
+        order = f"bytes NOT IN ({', '.join(whole)}), {order}"
+    return _BY_FAMILY.format(hits=_SCANNED_HITS.format(condition=condition)), order
+
+
+def _readings(text: str) -> list[str]:
+    """Return `text`, and what it stands for if it is a spelling. A word with `č` is none, though that spells `\\r`."""
+    meant = unspelled(text)
+    if meant is None or not meant.replace("\n", "").isprintable():
+        return [text]
+    return [text, meant]
 
 
 def _wanted(text: str, mode: Mode) -> bytes:

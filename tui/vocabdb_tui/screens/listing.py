@@ -6,15 +6,28 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from vocabdb.text import counted
+from vocabdb.text import counted, quoted, spelling_of, visible
 from vocabdb_tui.messages import OpenModel
-from vocabdb_tui.rows import Column, QueryRows, literal, where
+from vocabdb_tui.rows import LONGEST_TOKEN, Column, QueryRows, literal, where
 from vocabdb_tui.screens.page import Page
-from vocabdb_tui.text import MUTED, styled
+from vocabdb_tui.text import MUTED, condensed, fitted, styled
 from vocabdb_tui.widgets.key_bar import key
 from vocabdb_tui.widgets.prose import Words
 from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
 from vocabdb_tui.widgets.table import Table
+
+_KIND_TONES = {"normal": "muted", "unused": "muted", "byte": "note", "added": "success"}
+ID_COLUMN = Column("id", width=6, is_number=True, tone="muted")
+KIND_COLUMN = Column("kind", width=7, tone=lambda row: _KIND_TONES.get(row["kind"], "warning"))
+SPELLING_COLUMN = Column(
+    "token",
+    "spelling",
+    width=10,
+    share=2,
+    holds_tokens=True,
+    text=lambda row: visible(spelling_of(row["token"], row["bytes"])),
+    tone="muted",
+)
 
 
 class ListingScreen(Page):
@@ -69,3 +82,13 @@ class ListingScreen(Page):
 
     def action_search(self) -> None:
         self.search.begin()
+
+
+def who_has(token: bytes) -> ListingScreen:
+    """Return the screen that lists the stored models which have a token with the bytes `token`."""
+    return ListingScreen(
+        f"who has {fitted(condensed(quoted(token, LONGEST_TOKEN)), 28).rstrip()}",
+        [Column("model", width=20, share=2), ID_COLUMN, SPELLING_COLUMN, KIND_COLUMN],
+        f"SELECT model, id, token, bytes, kind\nFROM find_bytes(from_hex('{token.hex()}'))",
+        order="model, id",
+    )

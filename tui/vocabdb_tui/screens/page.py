@@ -12,7 +12,19 @@ from textual.content import Content
 from textual.screen import Screen
 
 from vocabdb_tui.adding import Addition
-from vocabdb_tui.messages import OpenAdd, OpenAudit, OpenCost, OpenFamilies, OpenPlayground, OpenRuns, OpenSql
+from vocabdb_tui.messages import (
+    OpenAdd,
+    OpenAudit,
+    OpenCost,
+    OpenDiff,
+    OpenFamilies,
+    OpenPlayground,
+    OpenReleases,
+    OpenRuns,
+    OpenSql,
+    Side,
+)
+from vocabdb_tui.opening import TEMPORARY
 from vocabdb_tui.screens.dialogs import TextDialog
 from vocabdb_tui.text import HEADING, lines, styled
 from vocabdb_tui.themes import WIDE_COLUMNS
@@ -21,6 +33,7 @@ from vocabdb_tui.widgets.key_bar import KeyBar, key, quiet_key
 from vocabdb_tui.widgets.title_bar import TitleBar
 from vocabdb_tui.workspace import InWorkspace
 
+FIND_KEY = quiet_key("ctrl+f", "app.find", "Find a token in every model")
 _KEYS_WIDTH = 12
 _BUILT_IN = {"Move between panes": ["tab"], "The palette: commands, themes, and models by name": ["^p"]}
 
@@ -33,8 +46,11 @@ class Page(InWorkspace, Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape", "back", "back", "Go back"),
         quiet_key("q", "back", "Go back"),
-        quiet_key("p", "playground", "The playground, with the marked models"),
+        FIND_KEY,
+        quiet_key("d", "diff", "Diff the marked models, or the one in view with another"),
         quiet_key("colon", "query", "The SQL editor"),
+        quiet_key("p", "playground", "The playground, with the marked models"),
+        quiet_key("R", "releases", "What each release of a family changed"),
         quiet_key("t", "families", "The family tree"),
         quiet_key("dollar_sign", "cost", "What texts cost, under the marked models"),
         quiet_key("A", "audit", "Audit a training set, under the model in view"),
@@ -113,6 +129,25 @@ class Page(InWorkspace, Screen[None]):
         models = [mark.name_in_sql for mark in self.workspace.marks] + [self.model_in_view()]
         return [model for model in dict.fromkeys(models) if model]
 
+    def action_diff(self) -> None:
+        model = self.model_in_view()
+        self._diff(self.workspace.sides_to_diff(Side(model) if model else None))
+
+    def _diff(self, sides: Sequence[Side]) -> None:
+        """Open the diff of two `sides`, after asking for each that is missing."""
+        from vocabdb_tui.screens.picker import ModelPicker
+
+        if len(sides) == 2:
+            self.workspace.open(OpenDiff(*sides))
+            return
+        heading = f"Diff {sides[0]} with" if sides else "Diff: the first model"
+        self.app.push_screen(
+            ModelPicker(lambda model: Side(model) in sides, lambda model: self._diff([*sides, Side(model)]), heading)
+        )
+
+    def action_releases(self) -> None:
+        self.workspace.open(OpenReleases(self.model_in_view()))
+
     def action_playground(self) -> None:
         self.workspace.open(OpenPlayground(self.chosen_models()))
 
@@ -132,13 +167,15 @@ class Page(InWorkspace, Screen[None]):
         self.workspace.open(OpenRuns())
 
     def action_add(self) -> None:
-        self.workspace.open(OpenAdd())
+        if self.workspace.is_temporary:
+            self.workspace.tell(TEMPORARY, "warning")
+        else:
+            self.workspace.open(OpenAdd())
 
     def action_brightness(self) -> None:
         self.workspace.switch_brightness()
 
     def action_help(self) -> None:
-
         self.app.push_screen(help_for(self, self.about, Page.BINDINGS))
 
 

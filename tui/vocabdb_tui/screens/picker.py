@@ -1,4 +1,4 @@
-"""The dialog that picks which stored models are compared on the playground (tokenization) or cost screen."""
+"""The dialog that picks a stored model to compare: in a diff, in the playground or on the cost screen."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -18,13 +18,15 @@ from vocabdb_tui.widgets.table import Table
 class ModelPicker(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [key("enter", "choose", "choose")]
 
-    def __init__(self, is_chosen: Callable[[str], bool], toggle: Callable[[str], None]) -> None:
-        super().__init__("Add or drop a model", "type to filter · ⏎ add or drop · esc cancel")
+    def __init__(
+        self, is_chosen: Callable[[str], bool], choose: Callable[[str], None], heading: str = "Add or drop a model"
+    ) -> None:
+        super().__init__(heading, "type to filter · ⏎ choose · esc cancel")
         name = Column("model", width=20, share=1, text=lambda r: "● " * is_chosen(r["model"]) + r["model"])
         self.table = Table([name, Column("format", tone="muted"), count_column("vocab_size", "tokens")], id="picker")
         self.table.can_focus = False
         self.search = SearchBox(self.table, "filter")
-        self._toggle = toggle
+        self._choose = choose
 
     def compose_body(self) -> ComposeResult:
         yield self.search
@@ -43,5 +45,5 @@ class ModelPicker(Dialog):
         self.table.action_select()
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        self._toggle(event.row["model"])
         self.action_close()
+        self._choose(event.row["model"])

@@ -19,9 +19,8 @@ from textual.strip import Strip
 from vocabdb.text import cell_text, visible
 from vocabdb_tui.messages import OpenSql
 from vocabdb_tui.rows import Column, Order, Row, Rows
-from vocabdb_tui.text import fitted
 from vocabdb_tui.widgets.key_bar import key, quiet_key
-from vocabdb_tui.widgets.table_layout import GAP, Layout, cell
+from vocabdb_tui.widgets.table_layout import GAP, Layout, fitted_cell
 from vocabdb_tui.workspace import InWorkspace
 
 PAGE_ROWS = 200
@@ -279,7 +278,7 @@ class Table(InWorkspace, ScrollView, can_focus=True, inherit_bindings=False):
         segments = [Segment(" ", base)]
         for column, width in self._grid.shown:
             tone = None if is_plain else column.tone_of(row)
-            text = fitted(cell(column, row), width, column.is_number) + GAP
+            text = fitted_cell(column, row, width) + GAP
             segments.append(Segment(text, base + self._tones[tone] if tone else base))
         return segments
 

@@ -9,17 +9,22 @@ from vocabdb_tui.text import MUTED, styled
 from vocabdb_tui.widgets.choices import Choices
 from vocabdb_tui.widgets.prose import Words
 
-# The action that opens each screen, with its key and its label.
+Places = dict[str, tuple[str, str]]  # the key and the label of each action
+# The action that opens each screen, with its label.
 _PLACES = {
-    "playground": ("p", "play"),
-    "query": (":", "SQL"),
-    "families": ("t", "tree"),
-    "cost": ("$", "cost"),
-    "audit": ("A", "audit"),
-    "runs": ("r", "runs"),
-    "add": ("a", "add"),
-    "help": ("?", "help"),
+    "app.find": "find",
+    "diff": "diff",
+    "query": "SQL",
+    "playground": "play",
+    "releases": "releases",
+    "families": "tree",
+    "cost": "cost",
+    "audit": "audit",
+    "runs": "runs",
+    "add": "add",
+    "help": "help",
 }
+_FIRST_TO_GO = ("runs", "audit", "cost", "families")
 _PRODUCT, _ARROW = "vocabdb", " › "
 
 
@@ -34,47 +39,63 @@ class TitleBar(Container):
         self._places = Choices({}, None, id="places")
 
     def compose(self) -> ComposeResult:
-        self._show_places()
-        self._show_heading()
+        self._show()
         yield self._words
         yield self._places
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, lambda _: self._show_places())
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self._show())
 
     def on_resize(self) -> None:
-        self._show_heading()
+        self._show()
 
     def set_heading(self, heading: str) -> None:
-        if heading != self._heading:
-            self._heading = heading
-            self._show_heading()
+        self._heading = heading
+        self._show()
 
     def set_progress(self, progress: str) -> None:
         self._progress = progress
-        self._show_places()
+        self._show()
 
-    def _show_heading(self) -> None:
-        offered = zip(self._places.keys, self._places.labels.values(), strict=False)
-        room = self.app.size.width - 1 - sum(cell_len(f" {key} {label} ") for key, label in offered)
-        width = cell_len(self._heading)
-        has_product = width > room or width + len(_PRODUCT + _ARROW) <= room
+    def _show(self) -> None:
+        width = self.app.size.width - 1
+        own = cell_len(self._heading)
+        offered = self._offered()
+        places = _as_many_as_fit(offered, width - own - len(_PRODUCT + _ARROW))
+        is_stacked = own + _width_of(places) > width
+        has_product = is_stacked or own + len(_PRODUCT + _ARROW) + _width_of(places) <= width
+        if is_stacked:
+            places = _as_many_as_fit(offered, width)
         product = styled(_PRODUCT, "bold $text-accent") + styled(_ARROW, MUTED) if has_product else Content("")
-        self._words.show(product + styled(self._heading, "bold"))
-        self.set_class(width > room, "-stacked")
+        heading = product + styled(self._heading, "bold")
+        if heading != self._words.shown:
+            self._words.show(heading)
+        self.set_class(is_stacked, "-stacked")
+        keys = [key for key, _ in places.values()]
+        labels = {action: label for action, (_, label) in places.items()}
+        if (labels, keys) != (self._places.labels, self._places.keys):
+            self._places.keys = keys
+            self._places.relabel(labels)
 
-    def _show_places(self) -> None:
-        """List the shortcuts to other screens that work now.
+    def _offered(self) -> Places:
+        """Return the shortcuts to other screens that work now.
 
         A focused text box takes the letter keys, and a screen may bind one of them to something else.
         """
         keys: dict[str, str] = {}
         for active in self.screen.active_bindings.values() if self.is_attached else ():
             keys.setdefault(active.binding.action, self.app.get_key_display(active.binding))
-        labels = {action: label for action, (_, label) in _PLACES.items() if action in keys}
-        labels |= {"add": self._progress} if self._progress else {}
-        shown = [keys.get(action, "") for action in labels]
-        if (labels, shown) != (self._places.labels, self._places.keys):
-            self._places.keys = shown
-            self._places.relabel(labels)
-            self._show_heading()
+        places = {action: (keys[action], label) for action, label in _PLACES.items() if action in keys}
+        return places | {"add": (keys.get("add", ""), self._progress)} if self._progress else places
+
+
+def _width_of(places: Places) -> int:
+    return sum(cell_len(f" {key} {label} ") for key, label in places.values())
+
+
+def _as_many_as_fit(offered: Places, room: int) -> Places:
+    places = dict(offered)
+    for action in _FIRST_TO_GO:
+        if _width_of(places) > room:
+            places.pop(action, None)
+    return places

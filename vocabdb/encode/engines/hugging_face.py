@@ -130,15 +130,14 @@ class HuggingFaceEncoder(Encoder):
         return [(word, counts[number]) for number, word in enumerate(words)]
 
     def normalize(self, text: str, stages: Sequence[Stage]) -> str:
-        normalizer = {"type": "Sequence", "normalizers": [component_of(self.tokenizer, stage) for stage in stages]}
-        return str(_load_stages(normalizer=normalizer).normalizer.normalize_str(text))
+        return str(normalizer_of(self.tokenizer, stages).normalize_str(text))
 
 
-def normalizer_of(tokenizer: Tokenizer) -> Any:
-    """Return the tokenizer's normalizer as an object of the tokenizers library."""
-    return _load_stages(
-        normalizer=_sequence(tokenizer, "normalizer") or {"type": "Sequence", "normalizers": []}
-    ).normalizer
+def normalizer_of(tokenizer: Tokenizer, stages: Sequence[Stage] | None = None) -> Any:
+    """Return the tokenizer's normalizer, or only some `stages` of it, as an object of the tokenizers library."""
+    chosen = tokenizer.pipeline.section("normalizer") if stages is None else stages
+    components = [component_of(tokenizer, stage) for stage in chosen]
+    return _load_stages(normalizer={"type": "Sequence", "normalizers": components}).normalizer
 
 
 def merges_make_every_token(tokenizer: Tokenizer) -> bool:

@@ -13,6 +13,7 @@ from cachetools import LRUCache, cached
 from vocabdb.encode.engines.base import AddedSplitter, Encoder, Step, library_errors
 from vocabdb_ingest import ALGORITHMS, BYTE_TYPE, LayerToken, Tokenizer
 
+WHITE_SPACE_FLAGS = ("add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces")
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _TYPE_BY_KIND = {"normal": _NORMAL, "byte": BYTE_TYPE, "unused": _UNUSED}
 
@@ -58,7 +59,7 @@ class SentencePieceEncoder(Encoder):
         model.trainer_spec.model_type = next(n for n, name in ALGORITHMS.items() if name == tokenizer.algorithm)
         model.trainer_spec.byte_fallback = bool(tokenizer.pipeline.model.config.get("byte_fallback"))
         model.trainer_spec.treat_whitespace_as_suffix = self._native.get("treat_whitespace_as_suffix", False)
-        for flag in ("add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"):
+        for flag in WHITE_SPACE_FLAGS:
             setattr(model.normalizer_spec, flag, self._native.get(flag, True))
         model.normalizer_spec.precompiled_charsmap = next(iter(tokenizer.charsmaps.values()), b"")
         return model

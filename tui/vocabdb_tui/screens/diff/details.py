@@ -28,6 +28,8 @@ _VIEWS = {
     "findings": ("findings", "rule, severity"),
 }
 _TOKEN_SECTIONS = ("tokens", "shifts", "moved", "added", "removed", "relabelled", "merged")
+# The order of the kinds of change. The others sort as 0, and keep their own.
+_PLACES = {"pipeline": -2, "roles": -1, "prompts": 1}
 _ORDINARY = "('normal', 'byte')"
 
 
@@ -44,7 +46,8 @@ class Comparison:
     @classmethod
     def of(cls, db: Database, a: Side, b: Side) -> "Comparison":
         diff = db.diff(a.target(db), b.target(db))
-        return cls(db, (a, b), diff, sections_of(diff), id_runs(diff))
+        sections = sorted(sections_of(diff), key=lambda section: _PLACES.get(section.name, 0))
+        return cls(db, (a, b), diff, sections, id_runs(diff))
 
     @cached_property
     def _tables(self) -> list[Any]:

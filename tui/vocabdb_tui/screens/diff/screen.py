@@ -13,23 +13,29 @@ from textual.content import Content
 from vocabdb import Diff
 from vocabdb.compare.wording import Section
 from vocabdb_tui.messages import VERDICT_TONES, Side
+from vocabdb_tui.model_list import short_names
 from vocabdb_tui.rows import Column, ListRows, Row
 from vocabdb_tui.screens.diff.details import Comparison, section_query
 from vocabdb_tui.screens.diff.id_bars import LOOKS, id_bars
+from vocabdb_tui.screens.diff.summary import summary_of
 from vocabdb_tui.screens.page import Page
 from vocabdb_tui.text import MUTED, lines, styled
-from vocabdb_tui.widgets.key_bar import key
+from vocabdb_tui.widgets.choices import Choices
+from vocabdb_tui.widgets.key_bar import key, quiet_key
 from vocabdb_tui.widgets.prose import Prose, Words
 from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
 from vocabdb_tui.widgets.table import Table
 
+_ROOMY_HEIGHT = 32
+_BESIDE_THE_NAMES = 48  # the width of the verdict and the tabs
 _SIGN_TONES = {"+": "success", "-": "error"}
 _KIND = Column("title", "what changed", width=20, share=1)
-_CHANGE = Column("line", width=20, share=1, tone=lambda row: _SIGN_TONES.get(row["line"][:1]))
+_CHANGE = Column("line", width=20, share=1, holds_tokens=True, tone=lambda row: _SIGN_TONES.get(row["line"][:1]))
 
 
 class DiffScreen(Page):
     ABOUT = (
+        "The summary has the tokens of each script, and what else differs; Enter or 2 goes on to every change. "
         "The verdict speaks of ids. Same: every id has the same bytes. Extended or reduced: one side only "
         "has more. Relabelled: only special or added ids differ. Incompatible: ordinary ids differ. "
         "The bars are the ids of a and b: █ the same, » moved, + added, - removed, ~ relabelled, = merged. "
@@ -38,6 +44,10 @@ class DiffScreen(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("slash", "search", "search", "Search the changes of this kind"),
         key("x", "swap", "swap", "Swap the two sides"),
+        key("enter", "changes", "changes", "List every change"),
+        key("v", "sql", "as SQL", "View the changed tokens as SQL"),
+        quiet_key("1", "tab('summary')", "The summary"),
+        quiet_key("2", "tab('changes')", "Every change, by kind"),
     ]
 
     def __init__(self, a: Side, b: Side) -> None:
@@ -46,7 +56,10 @@ class DiffScreen(Page):
         self._comparison: Comparison | None = None
         self._section = ""
         self._first_row = 0
+        self.tabs = Choices({"summary": "Summary", "changes": "Changes"}, "summary", id="diff-tabs", keys="12")
         self.verdict = Words(id="verdict")
+        self.bars = Words(id="id-bars")
+        self.summary = Prose(id="diff-summary")
         self.kinds = Table([_KIND], id="kinds")
         self.changes = Table([_CHANGE], id="changes", has_header=False)
         self.search = SearchBox(self.changes, "search these changes")
@@ -57,8 +70,10 @@ class DiffScreen(Page):
         return self._comparison.diff if self._comparison else None
 
     def compose_body(self) -> ComposeResult:
-        yield self.verdict
-        with Horizontal():
+        yield Horizontal(self.verdict, self.tabs, id="diff-top")
+        yield self.summary
+        yield self.bars
+        with Horizontal(id="diff-lists"):
             yield self.kinds
             with Vertical(id="diff-changes"):
                 yield self.search.in_bar()
@@ -66,21 +81,30 @@ class DiffScreen(Page):
         yield self.detail
 
     async def begin(self) -> None:
-        self.set_focus(self.kinds)
+        self.action_tab("summary")
         self._compare()
 
     def _compare(self) -> None:
         self._comparison = None
-        self.verdict.show(lines([self._sides(), styled("Comparing…", MUTED)]))
+        self._say(styled("Comparing…", MUTED))
         self.kinds.say("")
         self.workspace.jobs.start(self, "diff", partial(Comparison.of, self.db, self.a, self.b), self._take, self._fail)
 
     def _sides(self) -> Content:
-        a, b = (styled(f"{name} ", MUTED) + styled(str(side), "bold") for name, side in (("a", self.a), ("b", self.b)))
+        """Name the two sides, without their owners if the line has no room for those."""
+        names = [str(self.a), str(self.b)]
+        if len("".join(names)) > self.app.size.width - _BESIDE_THE_NAMES:
+            names = [*map(short_names(names).__getitem__, names)]
+        a, b = (styled(f"{side} ", MUTED) + styled(name, "bold") for side, name in zip("ab", names, strict=True))
         return a + styled(" → ", MUTED) + b
 
+    def _say(self, message: Content) -> None:
+        self.verdict.show(self._sides())
+        self.summary.show(message)
+        self.bars.show(message)
+
     def _fail(self, message: str) -> None:
-        self.verdict.show(lines([self._sides(), styled(message, "$text-error")]))
+        self._say(styled(message, "$text-error"))
 
     def _take(self, comparison: Comparison) -> None:
         self._comparison = comparison
@@ -92,13 +116,35 @@ class DiffScreen(Page):
         if self._comparison is None:
             return
         diff = self._comparison.diff
+        width = self.size.width - 3
         badge = styled(f" {diff.verdict} ", f"bold reverse $text-{VERDICT_TONES[diff.verdict]}")
-        counts = styled(f"{diff.shared:,} shared  ")
-        for name, count in diff.counts.items():
-            counts += styled(*LOOKS[name]) + styled(f" {count:,} {name}  ")
-        counts += styled(f"behaviour {diff.behaviour_verdict}", MUTED)
-        bars = id_bars(self._comparison.runs, self.size.width - 2)
-        self.verdict.show(lines([badge + " " + self._sides(), styled(diff.summary), bars, counts]))
+        self.verdict.show(badge + " " + self._sides())
+        bars = lines([id_bars(self._comparison.runs, width), _counts_of(diff)])
+        self.bars.show(bars)
+        is_roomy = self.size.height >= _ROOMY_HEIGHT
+        middle = [Content(""), bars, Content("")] if is_roomy else []
+        rest = summary_of(diff, self._comparison.sections, width, is_roomy)
+        self.summary.show(lines([styled(diff.summary), *middle, rest]))
+
+    @on(Choices.Clicked, "#diff-tabs")
+    def _tab_clicked(self, event: Choices.Clicked) -> None:
+        self.action_tab(event.name)
+
+    def action_tab(self, name: str) -> None:
+        self.tabs.choose(name)
+        self.set_class(name == "summary", "-summary")
+        self.set_focus(self.summary if name == "summary" else self.kinds)
+
+    def action_changes(self) -> None:
+        self.action_tab("changes")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("changes", "sql"):
+            return self.tabs.chosen == "summary" and (action == "changes" or self.kinds.sql is not None)
+        return action != "diff"
+
+    def action_sql(self) -> None:
+        self.kinds.action_sql()
 
     @on(Table.Highlighted, "#kinds")
     @on(SearchBox.Changed)
@@ -142,13 +188,14 @@ class DiffScreen(Page):
                 self.kinds.move_to(index)
 
     def step_back(self) -> bool:
-        if self.search.step_back():
-            return True
-        was_inside = self.focused is not self.kinds
-        self.set_focus(self.kinds)
-        return was_inside
+        if self.tabs.chosen == "summary":
+            return False
+        if not self.search.step_back():
+            self.action_tab("summary" if self.focused is self.kinds else "changes")
+        return True
 
     def action_search(self) -> None:
+        self.action_changes()
         self.search.begin()
 
     def action_swap(self) -> None:
@@ -158,6 +205,13 @@ class DiffScreen(Page):
     def action_playground(self) -> None:
         if self._comparison is not None:
             self.workspace.open(self._comparison.playground())
+
+
+def _counts_of(diff: Diff) -> Content:
+    counts = styled(f"{diff.shared:,} shared  ")
+    for name, count in diff.counts.items():
+        counts += styled(*LOOKS[name]) + styled(f" {count:,} {name}  ")
+    return counts + styled(f"behaviour {diff.behaviour_verdict}", MUTED)
 
 
 def _kind_of(section: Section) -> Row:

@@ -1,10 +1,16 @@
 """The screen that shows one model in tabs, with a module for each tab."""
 
+from typing import TYPE_CHECKING
+
 from textual.containers import Vertical
 
-from vocabdb_tui.rows import literal
+from vocabdb import Database
+from vocabdb_tui.rows import literal, stored_target
 from vocabdb_tui.widgets.search import SearchBox
 from vocabdb_tui.workspace import InWorkspace
+
+if TYPE_CHECKING:
+    from vocabdb import Overview
 
 
 class Pane(InWorkspace, Vertical):
@@ -27,3 +33,8 @@ class Pane(InWorkspace, Vertical):
 
     def step_back(self) -> bool:
         return self.search is not None and self.search.step_back()
+
+
+def overview_of(db: Database, model: str) -> "Overview":
+    db.require_stored(model)  # a model that was removed must not be sought on the Hub
+    return db.overview(stored_target(db, model))

@@ -1,45 +1,48 @@
-"""The model screen's bytes tab: a grid that shows which of the 256 byte values have a single-byte token."""
+"""The model screen's bytes tab: a grid of the 256 byte values, and the list of the characters that are lost."""
 
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import Horizontal
 from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
 from vocabdb import Database
-from vocabdb.text import listed, quoted, spelling_of
-from vocabdb_tui.messages import OpenSql
-from vocabdb_tui.rows import Row
-from vocabdb_tui.screens.model import Pane
+from vocabdb.text import counted, listed, quoted, spelling_of
+from vocabdb_tui.messages import OpenPlayground, OpenSql
+from vocabdb_tui.rows import Column, QueryRows, Row
+from vocabdb_tui.screens.model import Pane, overview_of
+from vocabdb_tui.screens.model.token_detail import code_point, name_of
 from vocabdb_tui.text import MUTED, lines, steady, styled
 from vocabdb_tui.widgets.key_bar import key, quiet_key
 from vocabdb_tui.widgets.prose import Words
+from vocabdb_tui.widgets.table import Table
 
 _SIDE = 16
 _WHITE_SPACE = {0x09: "⇥", 0x0A: "↵", 0x20: "␣"}
 # Each state has a sign as well as a colour.
 _LOOKS = {
     "present": ("·", "$text-success on $success 14%"),
-    "duplicated": ("=", "$text-warning on $warning 22%"),
+    "duplicated": ("=", "$text-secondary on $secondary 22%"),
     "fallback only": ("~", "$text-primary on $primary 22%"),
     "harmless": ("○", MUTED),
-    "missing": ("✗", "bold $text-error on $error 30%"),
+    "effect unknown": ("?", "$foreground on $foreground 12%"),
+    "lost": ("✗", "bold $text-error on $error 30%"),
 }
 _FATES = {
     "dropped": "text that needs it loses it silently",
     "unknown token": "text that needs it gets the unknown token",
     "encoding fails": "text that needs it cannot be encoded",
-    None: "its effect is not known",
 }
 _QUERY = """SELECT byte, ids, spellings, effect,
-  CASE WHEN NOT is_loss THEN 'harmless' WHEN in_utf8 THEN 'missing' WHEN len(ids) > 1 THEN 'duplicated'
-    WHEN is_fallback THEN 'fallback only' ELSE 'present' END AS state
+  CASE WHEN is_loss THEN 'lost' WHEN NOT is_loss THEN 'harmless' WHEN in_utf8 THEN 'effect unknown'
+    WHEN len(ids) > 1 THEN 'duplicated' WHEN is_fallback THEN 'fallback only' ELSE 'present' END AS state
 FROM range(256) AS every(byte)
 LEFT JOIN (SELECT byte, effect, in_utf8, is_loss FROM missing_bytes WHERE {is_own}) USING (byte)
 LEFT JOIN (
@@ -48,6 +51,12 @@ LEFT JOIN (
   FROM tokens WHERE {is_own} AND octet_length(bytes) = 1 GROUP BY bytes
 ) USING (byte)
 ORDER BY byte"""
+_LOST_ORDER = r"NOT regexp_matches(character, '[\pL\pN\pP\pS]'), character"  # what can be seen comes first
+_LOST_COLUMNS = (
+    Column("character", "lost", width=13, text=lambda row: _with_code(row["character"])),
+    Column("effect", needs=30, tone="error"),
+    Column("name", "", needs=44, width=12, share=1, text=lambda row: name_of(row["character"]), tone="muted"),
+)
 
 
 class ByteGrid(Widget, can_focus=True):
@@ -113,8 +122,10 @@ class ByteGrid(Widget, can_focus=True):
 class BytesPane(Pane):
     ABOUT = (
         "A cell for each byte. Present (·): one token holds it alone. Duplicated (=): several do. Fallback "
-        "only (~): just a <0xNN> piece does. Missing (✗): none does, and text is lost, or that is not known. "
-        "Harmless (○): none does, but no text is lost, as where the normalizer rewrites it."
+        "only (~): just a <0xNN> piece does. The others have no token. Lost (✗): so text is lost, which alone is a "
+        "fault. Harmless (○): no text is lost, as where the normalizer rewrites it. Unknown (?): the files are not "
+        "enough to tell. Beside the grid are the characters of ASCII, Latin-1 and common punctuation that the model "
+        "loses. Tab goes there, and Enter shows one in the playground."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "tokens", "tokens", "Show the tokens of this byte"),
@@ -132,11 +143,17 @@ class BytesPane(Pane):
         self.grid = ByteGrid()
         self.legend = Words(id="legend")
         self.detail = Words(id="byte-detail")
+        self.losses = Words(id="losses")
+        self.lost = Table(_LOST_COLUMNS, id="lost")
+        self.lost.display = False
         self._query = _QUERY.format(is_own=self.is_own)
 
     def compose(self) -> ComposeResult:
         yield self.legend
-        yield self.grid
+        yield self.losses
+        with Horizontal(id="bytes-body"):
+            yield self.grid
+            yield self.lost
         yield self.detail
 
     def take_focus(self) -> None:
@@ -144,6 +161,42 @@ class BytesPane(Pane):
 
     def reload(self) -> None:
         self.workspace.jobs.start(self, "bytes", partial(self._cells, self.db), self._take, self._fail)
+        self.workspace.jobs.start(self, "losses", self._losses, self.losses.show, lambda _: None)
+        select = f"SELECT character, effect\nFROM missing_characters\nWHERE {self.is_own}"
+        self.lost.show(QueryRows(self.db, select, _LOST_ORDER), cursor=self.lost.place)
+
+    def _losses(self) -> Content:
+        overview = overview_of(self.db, self.model)
+        count = sum(map(len, (overview.lost_characters or {}).values()))
+        if not count:
+            return styled(f"Lost characters: {overview.lost_summary}", MUTED)
+        return styled(f"{counted(count, 'lost character')}: ", "bold $text-error") + styled(overview.lost_summary)
+
+    def on_table_loaded(self) -> None:
+        self.lost.display = bool(self.lost.total)
+
+    @on(Table.Highlighted)
+    @on(events.DescendantFocus)
+    @on(ByteGrid.Moved)
+    def _describe(self) -> None:
+        if self.lost.has_focus and (row := self.lost.current):
+            title = f"{_with_code(row['character'])} {name_of(row['character'])}: "
+            self.detail.show(styled(title, "bold") + styled(_FATES[row["effect"]]))
+        elif self.grid.cells:
+            self.detail.show(_described(self.grid.cells[self.grid.cursor]))
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        character = event.row["character"]
+        self.workspace.open(OpenPlayground([self.model], f"{character} a{character}a"))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Leave the keys to the list of lost characters while it has the focus."""
+        return self.screen.focused is not self.lost
+
+    def step_back(self) -> bool:
+        was_in_list = self.screen.focused is self.lost
+        self.take_focus()
+        return was_in_list
 
     def _cells(self, db: Database) -> list[Row]:
         """Query the state of each of the 256 bytes. Raise for a removed model, which would seem to lack no byte."""
@@ -169,10 +222,6 @@ class BytesPane(Pane):
     def go_to(self, byte: int) -> None:
         self.grid.move_to(byte)
 
-    def on_byte_grid_moved(self) -> None:
-        if self.grid.cells:
-            self.detail.show(_described(self.grid.cells[self.grid.cursor]))
-
     def action_tokens(self) -> None:
         if self.grid.cells and (ids := self.grid.cells[self.grid.cursor]["ids"]):
             self.post_message(self.TokensWanted(self.grid.cursor, ids))
@@ -187,6 +236,10 @@ class BytesPane(Pane):
         self.workspace.open(OpenSql(self._query))
 
 
+def _with_code(character: str) -> str:
+    return f"{code_point(character)} {quoted(character)}"
+
+
 def _code_of(cell: Row) -> str:
     return f"{cell['byte']:02X}{_LOOKS[cell['state']][0]}"
 
@@ -199,7 +252,9 @@ def _described(cell: Row) -> Content:
     title = styled(f"0x{cell['byte']:02X} {quoted(bytes([cell['byte']]))}  {cell['state']}: ", "bold")
     if cell["state"] == "harmless":
         return title + styled(f"no token holds it alone ({cell['effect']})", MUTED)
-    if cell["state"] == "missing":
+    if cell["state"] == "effect unknown":
+        return title + styled("no token holds it alone, and no text could be encoded to see what becomes of it", MUTED)
+    if cell["state"] == "lost":
         return title + styled(_FATES[cell["effect"]])
     spellings = (spelling_of(token, bytes([cell["byte"]])) for token in cell["spellings"] or ())
     pairs = zip(cell["ids"] or (), spellings, strict=True)

@@ -86,7 +86,11 @@ class HistoryPane(Pane):
 
     def action_diff(self) -> None:
         row = self.table.current
-        self.workspace.diff_marks(None if row is None else self._side_of(row))
+        sides = self.workspace.sides_to_diff(None if row is None else self._side_of(row))
+        if len(sides) == 2:
+            self.workspace.open(OpenDiff(*sides))
+        else:
+            self.workspace.tell("Mark one model or revision with space, then press d on another.")
 
 
 def _date_of(row: Row) -> str:

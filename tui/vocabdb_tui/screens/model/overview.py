@@ -13,13 +13,13 @@ from textual.containers import Container
 from textual.content import Content
 from textual.message import Message
 
-from vocabdb import Database, Finding
+from vocabdb import Finding
 from vocabdb.text import counted, listed, quoted
 from vocabdb_tui.drawing import bar_chart, pipeline_diagram, pipeline_settings
 from vocabdb_tui.messages import REVISION_DIGITS, OpenSql
-from vocabdb_tui.rows import Row, literal, stored_target
+from vocabdb_tui.rows import Row, literal
 from vocabdb_tui.screens.dialogs import MenuDialog
-from vocabdb_tui.screens.model import Pane
+from vocabdb_tui.screens.model import Pane, overview_of
 from vocabdb_tui.text import HEADING, MUTED, SEVERITY_MARKS, SEVERITY_STYLES, labelled, lines, styled
 from vocabdb_tui.themes import WIDE_COLUMNS
 from vocabdb_tui.widgets.key_bar import key
@@ -64,7 +64,7 @@ class OverviewPane(Pane):
         self.screen.set_focus(self._scroller)
 
     def reload(self) -> None:
-        work = partial(_overview_of, self.db, self.model)
+        work = partial(overview_of, self.db, self.model)
         self.workspace.jobs.start(self, "overview", work, self._take, self._fail)
 
     def _fail(self, message: str) -> None:
@@ -112,11 +112,6 @@ class OverviewPane(Pane):
         self.app.push_screen(
             MenuDialog("View as SQL", _queries(self.model), lambda query: self.workspace.open(OpenSql(query)))
         )
-
-
-def _overview_of(db: Database, model: str) -> "Overview":
-    db.require_stored(model)  # a model that was removed must not be sought on the Hub
-    return db.overview(stored_target(db, model))
 
 
 def _queries(model: str) -> dict[str, str]:

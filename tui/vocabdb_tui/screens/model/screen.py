@@ -81,6 +81,13 @@ class ModelScreen(Page):
     def model_in_view(self) -> str:
         return self.model
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Leave `d` and `t` to a tab that has a use for them, since a screen's keys come before those of its parts."""
+        pane = self._panes.get(self.tabs.chosen or "")
+        if action == "families":
+            return not (isinstance(pane, TemplatePane) and pane.check_action("next_template", ()))
+        return not (action == "diff" and isinstance(pane, HistoryPane))
+
     async def action_tab(self, name: str) -> None:
         self._jumped_from = None
         if name not in self._panes:

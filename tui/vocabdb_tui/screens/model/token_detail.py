@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
+from itertools import groupby
 
 from textual.content import Content
 
@@ -50,15 +51,24 @@ def _heading(title: str) -> Content:
 
 
 def code_points(value: bytes) -> Iterator[Content]:
-    text = value.decode(errors="surrogateescape")
-    for character in text[:_CHARACTERS_NAMED]:
+    """Name each character of `value`. A run of one character has one line, with its length."""
+    runs = [(character, len([*run])) for character, run in groupby(value.decode(errors="surrogateescape"))]
+    for character, length in runs[:_CHARACTERS_NAMED]:
+        times = f" ×{length:,}" if length > 1 else ""
         if "\udc80" <= character <= "\udcff":
-            yield labelled(visible(character), "part of a character", 7, "italic")
+            yield labelled(visible(character), f"part of a character{times}", 7, "italic")
         else:
-            name = unicodedata.name(character, "") or _CONTROL_NAMES.get(character, "(no name)")
-            yield labelled(f"U+{ord(character):04X} ", name, 7)
-    if len(text) > _CHARACTERS_NAMED:
-        yield styled(f"and {len(text) - _CHARACTERS_NAMED:,} more", MUTED)
+            yield labelled(f"{code_point(character)} ", name_of(character) + times, 7)
+    if rest := sum(length for _, length in runs[_CHARACTERS_NAMED:]):
+        yield styled(f"and {rest:,} more", MUTED)
+
+
+def code_point(character: str) -> str:
+    return f"U+{ord(character):04X}"
+
+
+def name_of(character: str) -> str:
+    return unicodedata.name(character, "") or _CONTROL_NAMES.get(character, "(no name)")
 
 
 def _twins(db: Database, model: str, token: Row, holders: str) -> Iterator[Content]:

@@ -10,8 +10,8 @@ from vocabdb.text import unspelled
 from vocabdb_tui.rows import literal
 
 MODES = {
-    "text": "part of a token's text or spelling",
-    "exact": "a whole token; a leading space counts",
+    "part": "part of a token's text or spelling",
+    "whole": "a whole token; a leading space counts",
     "regex": r"a regular expression, such as ^ \d+$",
     "hex": "a token's bytes, such as e2 96 81",
     "id": "ids, such as 108 or 1, 100-120",
@@ -24,15 +24,15 @@ FILTERS = {
     "partial": "partial UTF-8",
     "unreachable": "unreachable",
 }
-_API_MODES: dict[str, Mode] = {"text": "substring", "exact": "exact", "regex": "regex", "hex": "hex"}
+API_MODES: dict[str, Mode] = {"part": "substring", "whole": "exact", "regex": "regex", "hex": "hex"}
 _RUNS_SPELLED_OUT = 8
 
 
 def search_condition(text: str, mode: str) -> str:
     if mode == "id":
         return _typed_ids(text)
-    by_bytes = token_condition(text, _API_MODES[mode])
-    is_plain = mode == "text" and text.isascii() and text.isalpha()  # every scheme spells these as they are
+    by_bytes = token_condition(text, API_MODES[mode])
+    is_plain = mode == "part" and text.isascii() and text.isalpha()  # every scheme spells these as they are
     return by_bytes if mode == "hex" or is_plain else f"({by_bytes}\n    OR {_spelled(text, mode)})"
 
 
@@ -42,13 +42,13 @@ def _spelled(text: str, mode: str) -> str:
     A rank file (tiktoken) spells tokens in base64, which is not shown. There the condition matches the bytes that
     `text` stands for.
     """
-    tests = {"text": "contains(token, {})", "exact": "token = {}", "regex": "regexp_matches(token, {})"}
+    tests = {"part": "contains(token, {})", "whole": "token = {}", "regex": "regexp_matches(token, {})"}
     is_as_shown = "token <> base64(bytes)"
     condition = f"CASE WHEN {tests[mode].format(literal(text))} THEN {is_as_shown} ELSE false END"
     if mode == "regex" or "▁" in text or (meant := unspelled(text)) is None:
         return condition
     value = meant.encode(errors="surrogateescape").hex().upper()
-    pattern = f"^{value}$" if mode == "exact" else f"^(..)*{value}"
+    pattern = f"^{value}$" if mode == "whole" else f"^(..)*{value}"
     return f"{condition} OR NOT {is_as_shown} AND regexp_matches(hex(bytes), '{pattern}')"
 
 

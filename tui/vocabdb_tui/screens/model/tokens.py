@@ -1,6 +1,7 @@
 """The model screen's tokens tab: a table of the vocabulary, with search and filters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -11,9 +12,9 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from vocabdb import Database, Finding, VocabdbError
-from vocabdb.text import counted, quoted, spelling_of, visible
-from vocabdb_tui.rows import Column, QueryRows, Row, stored_target, where
-from vocabdb_tui.screens.listing import ListingScreen
+from vocabdb.text import counted, spelling_of, visible
+from vocabdb_tui.rows import Column, QueryRows, Row, stored_target, token_column, where
+from vocabdb_tui.screens.listing import ID_COLUMN, KIND_COLUMN, SPELLING_COLUMN, who_has
 from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.screens.model.token_detail import full_detail, own_detail
 from vocabdb_tui.screens.model.token_search import FILTERS, MODES, among, filter_condition, search_condition
@@ -25,33 +26,26 @@ from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
 from vocabdb_tui.widgets.table import Table
 
 _DETAIL_PAUSE = 0.08
-_TONES = {"normal": "muted", "unused": "muted", "byte": "note", "added": "success"}
-
-
-def _spelling(row: Row) -> str:
-    return visible(spelling_of(row["token"], row["bytes"]))
 
 
 def _twins(row: Row) -> str:
     return "  ".join(visible(spelling_of(token, row["bytes"])) for token in row["spellings"])
 
 
-_ID = Column("id", width=6, is_number=True, tone="muted")
-_KIND = Column("kind", width=7, tone=lambda row: _TONES.get(row["kind"], "warning"))
 _COLUMNS = (
-    _ID,
-    Column("bytes", "text", width=14, share=3, text=lambda row: quoted(row["bytes"], 100)),
-    Column("token", "spelling", 10, share=2, needs=44, text=_spelling, tone="muted"),
-    _KIND,
+    ID_COLUMN,
+    token_column("text", width=14, share=3),
+    replace(SPELLING_COLUMN, needs=44),
+    KIND_COLUMN,
     Column("length", "bytes", width=5, needs=70, is_number=True, largest_first=True, tone="muted"),
     Column("script", width=10, needs=80, tone="muted"),
     Column("score", width=10, needs=96, is_number=True, largest_first=True, tone="muted"),
 )
 _WHY = {"byte fallback": "fallback", "added token": "added", "repeated token": "repeated", "other spelling": "spelling"}
 _GROUP_COLUMNS = (
-    Column("bytes", "text", width=8, share=1, text=lambda row: quoted(row["bytes"], 100)),
+    token_column("text", width=8, share=1),
     Column("ids", width=12, share=1, tone="muted", text=lambda row: " ".join(map(str, row["ids"]))),
-    Column("spellings", width=10, share=2, text=_twins),
+    Column("spellings", width=10, share=2, holds_tokens=True, text=_twins),
     Column(
         "why",
         "kind",
@@ -73,8 +67,8 @@ class TokensPane(Pane):
         "a search finds either. Control and invisible characters are escaped. Tab moves to the details."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("m", "mode", "mode", "Search by text, whole token, regex, hex or id"),
-        key("ctrl+t", "mode", "mode", "Search by text, whole token, regex, hex or id"),
+        key("m", "mode", "mode", "Search by part, whole token, regex, hex or id"),
+        key("ctrl+t", "mode", "mode", "Search by part, whole token, regex, hex or id"),
         key("f", "filter(1)", "filter", "The next filter"),
         quiet_key("F", "filter(-1)", "The filter before"),
     ]
@@ -83,8 +77,8 @@ class TokensPane(Pane):
     def __init__(self, model: str) -> None:
         super().__init__(model)
         self.table = Table(_COLUMNS, id="tokens")
-        self.search = SearchBox(self.table, MODES["text"])
-        self.modes = Choices({mode: mode for mode in MODES}, "text", id="modes")
+        self.search = SearchBox(self.table, MODES["part"])
+        self.modes = Choices({mode: mode for mode in MODES}, "part", id="modes")
         self.filters = Choices(FILTERS, "all", id="filters")
         self.status = Words(classes="status")
         self.detail = Prose(id="token-detail")
@@ -144,7 +138,7 @@ class TokensPane(Pane):
 
     def _source(self) -> QueryRows:
         conditions = self._conditions()
-        search = [search_condition(self.search.value, self.modes.chosen or "text")] if self.search.value else []
+        search = [search_condition(self.search.value, self.modes.chosen or "part")] if self.search.value else []
         if self.filters.chosen == "duplicates":
             select = _GROUPS.format(is_own=self.is_own, duplicates=where(conditions), search="".join(search) or "true")
         else:
@@ -199,7 +193,7 @@ class TokensPane(Pane):
             self.workspace.jobs.start(self, "detail", work, self.detail.show, delay=_DETAIL_PAUSE)
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        self.app.push_screen(_who_has(event.row))
+        self.app.push_screen(who_has(event.row["bytes"]))
 
     @on(Choices.Clicked, "#modes")
     def _mode_clicked(self, event: Choices.Clicked) -> None:
@@ -250,12 +244,3 @@ def _unreachable_ids(db: Database, model: str) -> list[int]:
     if crashed := [finding for finding in findings if not finding.ids]:
         raise VocabdbError(crashed[0].message)
     return [token_id for finding in findings for token_id in finding.ids]
-
-
-def _who_has(token: Row) -> ListingScreen:
-    return ListingScreen(
-        f"who has {quoted(token['bytes'], 24)}",
-        [Column("model", width=20, share=1), _ID, Column("token", "spelling", 16, share=1, text=_spelling), _KIND],
-        f"SELECT model, id, token, bytes, kind\nFROM find_bytes(from_hex('{token['bytes'].hex()}'))",
-        order="model, id",
-    )

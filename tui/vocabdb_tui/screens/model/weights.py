@@ -14,7 +14,7 @@ from textual.message import Message
 from vocabdb import Database
 from vocabdb.text import counted, listed, quoted
 from vocabdb_tui.drawing import bar
-from vocabdb_tui.rows import Column, ListRows, Row, stored_target
+from vocabdb_tui.rows import LONGEST_TOKEN, Column, ListRows, Row, stored_target
 from vocabdb_tui.screens.dialogs import FormDialog, Question
 from vocabdb_tui.screens.model import Pane
 from vocabdb_tui.text import MUTED, lines, styled
@@ -26,7 +26,9 @@ from vocabdb_tui.widgets.table import Table
 _STYLES = {"fits": "$text-success", "wrong": "$text-error", "unknown": "$text-warning"}
 _COLUMNS = (
     Column("id", is_number=True, tone="muted"),
-    Column("token", "suspect", width=16, share=1, text=lambda row: quoted(row["token"])),
+    Column(
+        "token", "suspect", width=16, share=1, holds_tokens=True, text=lambda row: quoted(row["token"], LONGEST_TOKEN)
+    ),
     Column("indicator", is_number=True, tone=lambda row: "error" if row["is_untrained"] else "warning"),
     Column("reason", width=20, share=2, tone="muted"),
 )

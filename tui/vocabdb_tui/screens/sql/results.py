@@ -98,6 +98,7 @@ ORDER BY 2 DESC, 1"""
             key,
             self.names[index],
             is_number=any(is_number(values[index]) for values in self._all[:sample]),
+            holds_tokens=True,
             text=partial(_text_at, key),
             tone=lambda row: "muted" if row[key] is None else None,
         )
