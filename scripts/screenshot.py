@@ -1,4 +1,4 @@
-"""Draw docs/pictures from the built-in examples: `python scripts/screenshot.py [FOLDER]`."""
+"""Draw docs/pictures from the demo, which needs the network: `python scripts/screenshot.py [FOLDER]`."""
 
 import asyncio
 import contextlib
@@ -7,20 +7,19 @@ import random
 import re
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from textual.pilot import Pilot
 
 import vocabdb
-from vocabdb_data import EXAMPLES
 from vocabdb_tui.app import Explorer
 
 DEFAULT_FOLDER = Path(__file__).parents[1] / "docs" / "pictures"
 WIDTH = 124
-INSERTED = 32
+REAL_WIDTH = 118  # just too narrow for the preview, so that the list of models has room
 _CALM_ROUNDS = 4
-_NAMED_KEYS = ("enter", "escape", "space", "tab", "ctrl+j", "ctrl+r")  # any other step is typed
+_NAMED_KEYS = ("enter", "escape", "space", "tab", "ctrl+f", "ctrl+j", "ctrl+r")  # any other step is typed
 
 
 def marks(*models: str) -> list[str]:
@@ -29,31 +28,24 @@ def marks(*models: str) -> list[str]:
 
 _FINDINGS = ["/", "no-spaces", "enter", "enter", "5"]
 _QUERY = [":", "from findings", "ctrl+j", " where model = 'ex"]
-# Each picture's height, and the keys that lead to it.
+# Each picture's height, and the keys that lead to it: among the demo's real models, or among the examples alone.
+REAL_PICTURES = {
+    "models": (22, ["j"] * 3),
+    "find": (22, ["ctrl+f", "think"]),
+    "releases": (18, ["R", "j", "j", "j"]),
+    "diff": (36, ["R", "j", "j", "j", "enter"]),
+    "normalizer": (14, ["j", "enter", "4", "e", "Héllo, Wörld! Ça va?", "enter", "/", "é", "enter"]),
+}
 PICTURES = {
-    "models": (16, ["j"] * 6),
     "finding": (24, _FINDINGS),
     "repair": (24, [*_FINDINGS, "f", "enter"]),
     "playground": (36, [*marks("/base", "byte-level", "no-spaces"), "p", "the reader writes 2024", "tab", "n"]),
     "chat": (20, [*marks("/base", "no-spaces"), "p", "ctrl+r"]),
-    "diff": (24, [*marks("byte-level", "inserted"), "d"]),
     "families": (12, ["/", "added-words", "enter", "t", "enter", "G"]),
     "cost": (19, [*marks("/base", "byte-level", "dropped"), "$"]),
     "audit": (28, ["/", "/base", "enter", "A", "train.jsonl", "tab", "tab", "128", "enter", "j"]),
     "sql": (24, _QUERY),
 }
-
-
-def with_inserted_tokens(folder: Path) -> Path:
-    """A model in which inserted tokens have moved the ids, which no example shows."""
-    document = json.loads((EXAMPLES / "byte-level" / "tokenizer.json").read_bytes())
-    own = sorted(document["model"]["vocab"], key=document["model"]["vocab"].get)
-    names = [*own[:64], *(f"[control_{number}]" for number in range(INSERTED)), *own[64:]]
-    document["model"]["vocab"] = {name: token_id for token_id, name in enumerate(names)}
-    for token in document["added_tokens"]:
-        token["id"] = names.index(token["content"])
-    (folder / "tokenizer.json").write_text(json.dumps(document), encoding="utf-8")
-    return folder / "tokenizer.json"
 
 
 def write_data_set(path: Path) -> None:
@@ -70,8 +62,8 @@ async def settle(pilot: Pilot[None]) -> None:
         calm = 0 if any(job.name != "poll" and not job.is_finished for job in pilot.app.workers) else calm + 1
 
 
-async def picture_of(app: Explorer, height: int, keys: Sequence[str]) -> str:
-    async with app.run_test(size=(WIDTH, height)) as pilot:
+async def picture_of(app: Explorer, size: tuple[int, int], keys: Sequence[str]) -> str:
+    async with app.run_test(size=size) as pilot:
         await settle(pilot)
         for step in keys:
             await pilot.press(*([step] if step in _NAMED_KEYS else step))
@@ -86,19 +78,29 @@ def self_contained(svg: str) -> str:
     return svg.replace("Fira Code, monospace", "Menlo, Consolas, DejaVu Sans Mono, monospace")
 
 
-def main(output: Path) -> None:
+def draw(pictures: Mapping[str, tuple[int, list[str]]], width: int, database: Path, output: Path) -> None:
+    for name, (height, keys) in pictures.items():
+        app = Explorer(vocabdb.connect(database, offline=True), database.parent / f"{name}.json")
+        with contextlib.chdir(database.parent):
+            svg = asyncio.run(picture_of(app, (width, height), keys))
+        (output / f"{name}.svg").write_text(self_contained(svg), encoding="utf-8")
+
+
+def main(output: Path, offline: bool = False) -> None:
+    """Draw every picture into `output`. If `offline`, the examples stand in for the real models."""
     output.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with vocabdb.connect(folder / "db", offline=True) as db:
             db.demo()
-            db.ingest(with_inserted_tokens(folder), name="example/inserted")
         write_data_set(folder / "train.jsonl")
-        for name, (height, keys) in PICTURES.items():
-            app = Explorer(vocabdb.connect(folder / "db", offline=True), folder / f"{name}.json")
-            with contextlib.chdir(folder):
-                svg = asyncio.run(picture_of(app, height, keys))
-            (output / f"{name}.svg").write_text(self_contained(svg), encoding="utf-8")
+        draw(PICTURES, WIDTH, folder / "db", output)
+        if not offline:
+            with vocabdb.connect(folder / "db") as db:
+                db.demo()
+                if not db.rows("SELECT 1 FROM models WHERE source = 'package'"):
+                    sys.exit("the demo could not fetch its real models, so their pictures stay as they are")
+        draw(REAL_PICTURES, REAL_WIDTH, folder / "db", output)
 
 
 if __name__ == "__main__":

@@ -15,16 +15,17 @@ async def test_each_step_is_counted_and_leads_to_its_diff(explore, db):
     async with explore(db, size=WIDE) as user:
         await user.press("R")
         table = user.screen.table
-        assert values(table, "release") == [each.release for each in (other, first, second, third)]
+        assert values(table, "release") == [each.release for each in (first, second, third, other)]
+        steps = db.rows("FROM releases ORDER BY family DESC, position")
         for name in ("added", "removed", "moved", "relabelled", "changed"):
-            assert values(table, name) == [row[name] for row in db.rows("FROM releases")]
+            assert values(table, name) == [row[name] for row in steps]
         await user.move_to(table, "release", second.release)
         assert f"Tokens since {first.release}: 3 added." in user.text
         await user.press("enter")
         assert (user.screen.a, user.screen.b, user.screen.diff.added) == (Side(first.repo), Side(second.repo), 3)
-        await user.press("escape", "k", "space", "G", "d")
+        await user.press("escape", "k", "space", "j", "j", "d")
         assert (user.screen.a, user.screen.b) == (Side(first.repo), Side(third.repo))
-        await user.press("escape", "g", "enter")
+        await user.press("escape", "G", "enter")
         assert user.screen.model == other.repo
 
 

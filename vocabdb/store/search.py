@@ -8,9 +8,10 @@ from vocabdb.text import unspelled
 
 Mode = Literal["exact", "substring", "regex", "hex"]
 MODES: tuple[Mode, ...] = get_args(Mode)
-# The rows of the view `releases` without what changed, which takes a while to count.
+# The rows of the view `releases` without what changed, which takes a while to count. Those of a wheel are kept
+# apart from the Hub's, so that each row is compared with the one above it. The longest families come first.
 STORED_RELEASES = """SELECT family, release, month, model, previous, previous_model, algorithm, vocab_size
-FROM _releases ORDER BY family, position"""
+FROM _releases ORDER BY count(*) OVER (PARTITION BY family) DESC, family, source IN ('package', 'archive'), position"""
 _BY_FAMILY = """SELECT bytes, count(DISTINCT family) AS families,
   list({{family: base, id: id, models: holders, members: models}}
     ORDER BY downloads DESC, models DESC, base, holders DESC, id) AS ids

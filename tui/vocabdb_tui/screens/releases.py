@@ -46,7 +46,7 @@ class ReleasesScreen(Page):
     ABOUT = (
         "The stored releases of each well-known family, oldest first. Each row counts the tokens that were added, "
         "removed, moved to another id or relabelled since the row above, and names the settings that changed. "
-        "Enter opens that diff."
+        "Enter opens that diff. The releases from the Hub and those from a maker's wheel are two lines."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("slash", "search", "search", "Keep the rows that hold a text"),
@@ -167,7 +167,7 @@ def _described(row: Row) -> Content:
     facts = f"  {row['model']}, {row['algorithm']}, {row['month']}"
     title = styled(row["release"], "bold") + styled(facts, MUTED)
     if row["previous"] is None:
-        return lines([title, styled(f"The first stored release of {row['family']}. Enter opens it.")])
+        return lines([title, styled("It starts a line of releases, so it is compared with none. Enter opens it.")])
     if row["changed"] is None:
         return lines([title, styled(f"Comparing it with {row['previous']}…", MUTED)])
     tokens = ", ".join(f"{row[name]:,} {name}" for name in _COUNTS if row[name]) or "none added, removed or moved"

@@ -26,7 +26,7 @@ from vocabdb_tui.widgets.prose import Prose, Words
 from vocabdb_tui.widgets.search import TYPING_PAUSE, SearchBox
 from vocabdb_tui.widgets.table import Table
 
-_ROOMY_HEIGHT = 32
+_ROOMY_HEIGHT = 36
 _BESIDE_THE_NAMES = 48  # the width of the verdict and the tabs
 _SIGN_TONES = {"+": "success", "-": "error"}
 _KIND = Column("title", "what changed", width=20, share=1)
