@@ -12,8 +12,10 @@ from vocabdb_tui.text import condensed
 
 
 def found(database, text, mode):
-    select, order = families_query(text, mode)
-    return database.rows(f"{select} ORDER BY {order}")
+    query = families_query(text, mode)
+    rows = database.rows(f"{query.select} ORDER BY {query.order}")
+    assert database.rows(query.counting) == [{"total": len(rows)}]
+    return rows
 
 
 @pytest.mark.parametrize(

@@ -106,16 +106,18 @@ class Rows:
 class QueryRows(Rows):
     """A source of table rows from a SQL query, which DuckDB filters, sorts and pages.
 
-    `usual_order`, the default ORDER BY, must leave no ties, or pages could overlap.
+    `usual_order`, the default ORDER BY, must leave no ties, or pages could overlap. `count` is a quicker query for
+    the `total` of the rows, if there is one.
     """
 
     can_sort = True
     is_quick = True
 
-    def __init__(self, db: Database, select: str, usual_order: str) -> None:
+    def __init__(self, db: Database, select: str, usual_order: str, count: str | None = None) -> None:
         self._db = db
         self._select = select
         self._usual_order = usual_order
+        self._count = count
 
     @property
     def _searched(self) -> str:
@@ -126,7 +128,8 @@ class QueryRows(Rows):
         first = self.page(order, 0, size)
         if len(first) < size:
             return len(first), first
-        return self._db.rows(f"SELECT count(*) AS total FROM ({self._searched})")[0]["total"], first
+        count = self._count if self._count and not self.search else f"SELECT count(*) AS total FROM ({self._searched})"
+        return self._db.rows(count)[0]["total"], first
 
     def page(self, order: Order | None, start: int, size: int) -> Sequence[Row]:
         return self._db.rows(f"{self.sql_in(order)} LIMIT {size} OFFSET {start}")

@@ -1,7 +1,7 @@
 """Builds the SQL that searches for tokens. Values are inlined, so that a query can be shown, copied and run again."""
 
 import re
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from vocabdb.errors import UsageError
 from vocabdb.text import unspelled
@@ -13,18 +13,18 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 STORED_RELEASES = """SELECT family, release, month, model, previous, previous_model, algorithm, vocab_size
 FROM _releases ORDER BY count(*) OVER (PARTITION BY family) DESC, family, source IN ('package', 'archive'), position"""
 _BY_FAMILY = """SELECT bytes, count(DISTINCT family) AS families,
-  list({{family: base, id: id, models: holders, members: models}}
-    ORDER BY downloads DESC, models DESC, base, holders DESC, id) AS ids
+  list_sort(list({{rank: rank, family: base, id: id, models: holders, members: models}})) AS ids
 FROM (
-  {hits}
+  SELECT bytes, family, id, sum(models)::BIGINT AS holders
+  FROM ({hits})
   GROUP BY ALL
-) JOIN families USING (family)
+) JOIN (SELECT *, row_number() OVER (ORDER BY downloads DESC, models DESC, base) AS rank FROM families) USING (family)
 GROUP BY bytes"""
-_INDEXED_HITS = """SELECT bytes, bytes_hash AS family, id, count(*) AS holders
-  FROM ({found})
-  JOIN models USING (model) JOIN vocabularies USING (vocab_hash)"""
-_SCANNED_HITS = """SELECT bytes, family, id, sum(models)::BIGINT AS holders FROM _family_tokens
-  WHERE {condition}"""
+_INDEXED_HITS = """SELECT bytes, bytes_hash AS family, id, 1 AS models
+    FROM ({found})
+    JOIN models USING (model) JOIN vocabularies USING (vocab_hash)"""
+_SCANNED_HITS = """SELECT bytes, family, id, models FROM _family_tokens
+    WHERE {condition}"""
 
 
 def sql_string(text: str) -> str:
@@ -68,22 +68,31 @@ def find_query(text: str, mode: Mode, model: str | None = None) -> str:
     return f"SELECT {columns} FROM {source} WHERE {' AND '.join(conditions)} ORDER BY model, id"
 
 
-def families_query(text: str, mode: Mode) -> tuple[str, str]:
-    """Return the SQL that finds the tokens matching `text` in all models, and the ORDER BY that puts the closest first.
+class FamiliesQuery(NamedTuple):
+    """A search in all models: its SQL, the ORDER BY that puts the closest match first, and SQL that counts its rows."""
 
-    It has a row for each byte string, and reads each vocabulary once. `ids` has each id that a family gives the token,
-    with the family's base, and how many `models` of its `members` do so. A spelling such as `Ġthe` also finds its text.
+    select: str
+    order: str
+    counting: str
+
+
+def families_query(text: str, mode: Mode) -> FamiliesQuery:
+    """Return the search for the tokens that match `text` in all models, which reads each vocabulary at most once.
+
+    It has a row for each byte string. `ids` has each id that a family gives the token, with the family's base, and how
+    many `models` of its `members` do so. A spelling such as `Ġthe` also finds its text.
     """
     texts = _readings(text) if mode in ("exact", "substring") else [text]
     order = "families DESC, octet_length(bytes), bytes"
     if mode in ("exact", "hex"):
         found = " UNION ALL ".join(f"FROM find_bytes(from_hex('{_wanted(each, mode).hex()}'))" for each in texts)
-        return _BY_FAMILY.format(hits=_INDEXED_HITS.format(found=found)), order
-    condition = "\n    OR ".join(token_condition(each, mode) for each in texts)
+        hits = _INDEXED_HITS.format(found=found)
+    else:
+        hits = _SCANNED_HITS.format(condition="\n    OR ".join(token_condition(each, mode) for each in texts))
     if mode == "substring":
         whole = (f"from_hex('{_wanted(space + each, mode).hex()}')" for each in texts for space in ("", " "))
         order = f"bytes NOT IN ({', '.join(whole)}), {order}"
-    return _BY_FAMILY.format(hits=_SCANNED_HITS.format(condition=condition)), order
+    return FamiliesQuery(_BY_FAMILY.format(hits=hits), order, f"SELECT count(DISTINCT bytes) AS total FROM ({hits})")
 
 
 def _readings(text: str) -> list[str]:

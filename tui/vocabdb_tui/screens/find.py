@@ -43,8 +43,9 @@ _INVITATION = (
 
 
 def _by_family(token: Row) -> dict[str, list[Row]]:
+    """Group a token's ids by family: the most used family first, and in each the id that most members have."""
     groups: dict[str, list[Row]] = {}
-    for entry in token["ids"]:
+    for entry in sorted(token["ids"], key=lambda entry: (entry["rank"], -entry["models"])):
         groups.setdefault(entry["family"], []).append(entry)
     return groups
 
@@ -99,12 +100,13 @@ class FindScreen(Page):
             self.table.say(_INVITATION)
             return
         try:
-            select, order = families_query(self.search.value, API_MODES[self.modes.chosen or "part"])
+            query = families_query(self.search.value, API_MODES[self.modes.chosen or "part"])
         except VocabdbError as error:
             self.table.fail(str(error))
             return
         self.status.show(styled("searching…", MUTED))
-        self.table.show(QueryRows(self.db, select, order), "No stored model has such a token.", delay=_PAUSE)
+        source = QueryRows(self.db, query.select, query.order, query.counting)
+        self.table.show(source, "No stored model has such a token.", delay=_PAUSE)
 
     def on_table_loaded(self) -> None:
         if not self.table.is_loading:
