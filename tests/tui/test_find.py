@@ -76,7 +76,9 @@ async def test_runs_of_spaces_that_do_not_fit_are_counted(explore, db, tmp_path)
     runs = [" " * 3, " " * 40, " " * 41, " " * 512]
     db.ingest(write(tmp_path / "runs", {"tokenizer.json": word_level([*runs, "<none>"])}))
     async with explore(db) as user:
-        for keys in (["enter", "2"], ["ctrl+f", "space"]):
+        await user.press("enter", "2", "j")
+        assert user.pane.detail.plain.startswith("'␣×40'") and "SPACE ×40" in user.pane.detail.plain
+        for keys in ([], ["ctrl+f", "space"]):
             await user.press(*keys)
             assert all(shown in "".join(user.lines) for shown in ("'   '", "'␣×40'", "'␣×41'", "'␣×512'"))
 

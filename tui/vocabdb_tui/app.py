@@ -81,7 +81,7 @@ class Explorer(Workspace):
         It also warns if an older release of vocabdb made some of the stored findings.
         """
         with suppress(vocabdb.VocabdbError):  # the list's own query will report it
-            self.db.rows("SELECT 1 FROM models LIMIT 0")
+            self.db.rows("SELECT 1 FROM models, vocabularies, families LIMIT 0")
             if self.db.count_stale():
                 self.tell("An older release made some of these findings. `vocabdb recheck` renews them.", "warning")
 

@@ -83,7 +83,9 @@ class NormalizerPane(Pane):
         self.workspace.jobs.start(self, "summary", self._in_words, self.summary.show, lambda _: None)
 
     def _in_words(self) -> Content:
-        return styled("Normalizer: ", MUTED) + styled(overview_of(self.db, self.model).normalizer, "bold")
+        overview = overview_of(self.db, self.model)
+        doubt = "\nIts files are not enough to encode, so its own code may do more." if overview.cannot_encode else ""
+        return styled("Normalizer: ", MUTED) + styled(overview.normalizer, "bold") + styled(doubt, "$text-warning")
 
     def _normalize(self) -> None:
         self.workspace.drafts[_DRAFT] = self.text.value

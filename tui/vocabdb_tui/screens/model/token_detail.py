@@ -8,12 +8,13 @@ from textual.content import Content
 
 from vocabdb import Database
 from vocabdb.text import cell_text, counted, quoted, spelling_of, visible
-from vocabdb_tui.rows import Row, stored_target
-from vocabdb_tui.text import HEADING, MUTED, labelled, lines, steady, styled
+from vocabdb_tui.rows import LONGEST_TOKEN, Row, stored_target
+from vocabdb_tui.text import HEADING, MUTED, condensed, labelled, lines, steady, styled
 
 _LABEL_WIDTH = 9
 _CHARACTERS_NAMED = 24
 _BYTES_SHOWN = 96
+_LINE_WIDTH = 20
 _MODELS_SHOWN = 8
 _CONTROL_NAMES = {
     "\0": "NULL",
@@ -32,12 +33,20 @@ def own_detail(token: Row) -> Content:
     facts = {
         "id": f"{token['id']}, {token['kind']}",
         "script": token["script"] or "partial UTF-8",
-        "spelling": steady(spelling_of(token["token"], value)[:_BYTES_SHOWN]),
+        "spelling": _shortened(steady(spelling_of(token["token"], value)[:LONGEST_TOKEN])),
         "bytes": value[:_BYTES_SHOWN].hex(" ") + (" …" if len(value) > _BYTES_SHOWN else ""),
         "score": cell_text(token["score"]),
     }
     rows = (labelled(label, text, _LABEL_WIDTH) for label, text in facts.items() if text)
-    return lines([styled(quoted(value), "bold"), *rows, _heading("Code points"), *code_points(value)])
+    return lines(
+        [styled(_shortened(quoted(value, LONGEST_TOKEN)), "bold"), *rows, _heading("Code points"), *code_points(value)]
+    )
+
+
+def _shortened(text: str) -> str:
+    """Count the runs in a `text` that is too long for a line of the pane, and cut it if it is still very long."""
+    short = condensed(text) if len(text) > _LINE_WIDTH else text
+    return short[:_BYTES_SHOWN] + ("…" if len(short) > _BYTES_SHOWN else "")
 
 
 def full_detail(db: Database, model: str, token: Row) -> Content:
