@@ -93,4 +93,5 @@ async def test_a_byte_whose_effect_is_unknown_is_no_fault(explore, db, tmp_path)
         await user.press("enter", "3")
         assert "241 effect unknown" in user.text and "Lost characters: not known" in user.text and "✗" not in user.text
         await user.press("4")
-        assert "its own code may do more" in user.text
+        assert "its own code may do more" in user.pane.summary.shown.plain
+        assert len(user.notices) == len(set(user.notices))

@@ -26,7 +26,8 @@ class Workspace(App[None]):
     def __init__(self, database: vocabdb.Database, state_path: Path | None = None) -> None:
         super().__init__()
         # A new connection, since the caller's connection would print its notices over the screen.
-        self.db = vocabdb.connect(database.path, offline=database.offline, notify=self.tell)
+        self.db = vocabdb.connect(database.path, offline=database.offline, notify=self._tell_once)
+        self._told: set[str] = set()
         self.jobs = Jobs(self.db, self.complain)
         self.state = State(state_path)
         self.is_temporary = False  # whether the database is a copy that goes when the explorer ends
@@ -46,6 +47,12 @@ class Workspace(App[None]):
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         """Show `message` as a toast notification. Any thread may call this."""
         self.notify(visible_lines(message), severity=severity, markup=False)
+
+    def _tell_once(self, notice: str) -> None:
+        """Show a notice of the API only the first time, since each key that is typed may load the model again."""
+        if notice not in self._told:
+            self._told.add(notice)
+            self.tell(notice)
 
     def complain(self, message: str) -> None:
         self.tell(message, "error")

@@ -45,7 +45,7 @@ _TEXTS = ("text", "decoded", "encoded_as", "token", "tokens", "spelling")
 class FindingsPane(Pane):
     ABOUT = (
         "What the rules found. An error means that the model fails or gets wrong ids, a warning harms a "
-        "named use, and a note is healthy but trips some programs. Enter jumps to the evidence; Esc returns."
+        "named use, and a note is no fault but trips some programs. Enter jumps to the evidence; Esc returns."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("o", "source", "source", "Show the file, stage or template that the finding names"),
