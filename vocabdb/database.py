@@ -203,7 +203,7 @@ class Database:
         uses: Sequence[str] = (),
         deep: bool = False,
     ) -> "Iterator[CheckResult]":
-        """Check as `check` does, but yield a result for each model in the folder or repo `target`, healthy ones too."""
+        """Check as `check` does, but yield a result for each model in the folder or repo `target`, sound ones too."""
         self._executor.warm_up(1)
         from vocabdb.check.baseline import Baseline
         from vocabdb.check.checker import Request

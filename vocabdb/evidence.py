@@ -44,7 +44,7 @@ class Evidence(TypedDict, total=False):
     stages: Mapping[str, Sequence[int]]
     sample: Mapping[str, Any]
 
-    # A text that shows it, and what becomes of that text.
+    # A text that shows it, and what it gives.
     text: str | None
     special: bool
     decoded: str | Mapping[str, str] | None
@@ -63,6 +63,7 @@ class Evidence(TypedDict, total=False):
     chat: dict[str, Any]
     messages: Sequence[Any]
     shape: str
+    shapes: Sequence[str]
     fault: str
     rendered: str
     prompts: Mapping[str, str]

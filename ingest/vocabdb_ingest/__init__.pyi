@@ -48,6 +48,7 @@ from .model.digests import columns_key as columns_key
 from .model.digests import value_key as value_key
 from .model.file_names import ADAPTER_CONFIG as ADAPTER_CONFIG
 from .model.file_names import ADDED_TOKENS as ADDED_TOKENS
+from .model.file_names import GENAI_CONFIG as GENAI_CONFIG
 from .model.file_names import GENERATION_CONFIG as GENERATION_CONFIG
 from .model.file_names import MODEL_CONFIG as MODEL_CONFIG
 from .model.file_names import MODELFILE as MODELFILE
@@ -59,6 +60,7 @@ from .model.file_names import OLLAMA_SYSTEM as OLLAMA_SYSTEM
 from .model.file_names import OLLAMA_TEMPLATE as OLLAMA_TEMPLATE
 from .model.file_names import POOLING_CONFIG as POOLING_CONFIG
 from .model.file_names import RANK_PATTERN as RANK_PATTERN
+from .model.file_names import SENTENCE_CONFIG as SENTENCE_CONFIG
 from .model.file_names import SENTENCE_MODULES as SENTENCE_MODULES
 from .model.file_names import SPECIAL_TOKENS_MAP as SPECIAL_TOKENS_MAP
 from .model.file_names import TOKENIZER_CONFIG as TOKENIZER_CONFIG

@@ -70,15 +70,15 @@ def _is_part_of(part: Difference, whole: Difference) -> bool:
 def contrast(found: Difference, first: Tokenizer, second: Tokenizer) -> str:
     """Describe in a sentence how `second` tokenizes a text differently from `first`.
 
-    For example: `'2023' becomes '20' (508) + '23' (1419), not '202' (2366) + '3' (18)`. A long list starts at the first
-    token that differs.
+    For example: `'2023' is tokenised as '20' (508) + '23' (1419), not '202' (2366) + '3' (18)`. A long list starts at
+    the first token that differs.
     """
     meant = list(_readable(found.ids, first))
     got = list(_readable(found.other_ids, second))
     shared = sum(1 for _ in takewhile(lambda pair: pair[0][0] == pair[1][0], zip(meant, got, strict=False)))
     start = shared if len(meant + got) > 2 * _TOKENS_SHOWN else 0
     start = max(0, min(start, len(meant) - 1, len(got) - 1))
-    return f"{quoted(found.text, 40)} becomes {_spelled(got, start)}, not {_spelled(meant, start)}"
+    return f"{quoted(found.text, 40)} is tokenised as {_spelled(got, start)}, not {_spelled(meant, start)}"
 
 
 def _readable(ids: list[int], tokenizer: Tokenizer) -> Iterator[tuple[list[int], bytes]]:

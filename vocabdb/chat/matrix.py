@@ -25,6 +25,7 @@ _FIRST_MARK = 739101
 _SWITCHES = ("enable_thinking", "thinking")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _ABSENT: Any = ...
+RESULT_IN_PARTS = "a result as a list of parts"
 
 SYSTEM = {"role": "system", "content": "Be brief"}
 MESSAGES = (
@@ -310,6 +311,7 @@ class Matrix:
         yield cell("a result", "tools", call, _result(), follows=before)
         yield cell("an answer after a result", "tools", call, _result(), ANSWER, follows="a result")
         yield cell("parallel calls", "tools", _call(content, as_string, 2), _result(), _result(1))
+        yield cell(RESULT_IN_PARTS, "tool shape", call, in_parts(_result()))
         other = "tool arguments as a mapping" if as_string else "tool arguments as a string"
         yield cell(other, "arguments", _call(content, not as_string), _result())
         yield cell("a call with no arguments", "tool shape", _call(content, as_string, arguments={}), _result())

@@ -7,10 +7,11 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 from vocabdb.chat.conversation import shared_start
-from vocabdb.chat.matrix import NAMES, Cell, Field, unmarked
+from vocabdb.chat.matrix import NAMES, RESULT_IN_PARTS, TOOL_TOPICS, Cell, Field, unmarked
 from vocabdb.chat.rendering import line_of
 from vocabdb.chat.study import Study, Trigger
 from vocabdb.text import quoted
@@ -20,6 +21,7 @@ _ENTITY = re.compile(r"&(?:#34|#39|#x27|quot|apos|amp|lt|gt);")
 _PYTHON = re.compile(r"<built-in method [^>]*>|<generator object [^>]*>|dict_(?:items|keys|values)\(|\{'type': 'text'")
 _MAPPING = re.compile(r"\{'\w+': ['{\[\d]")
 _REOPENED = re.compile(r"<think>\s*</think>\s*<think>")
+_QUOTES = {"'": "single quotes", '"': "double quotes"}
 _SUBJECTS = {
     "reasoning": "the reasoning",
     "name": "the name of a called tool",
@@ -88,7 +90,8 @@ def subject_of(field: Field) -> str:
 def text_violations(cell: Cell) -> Iterator[Violation]:
     """Yield a violation for each text of a test chat that the template does not print exactly once and unaltered.
 
-    The kinds are `garbled`, `dropped`, `repeated`, `escaped`, `altered` and `python`. Reasoning may be left out.
+    The kinds are `garbled`, `dropped`, `repeated`, `escaped`, `altered`, `unquoted` and `python`. Reasoning may be left
+    out.
     """
     if cell.rendering.fault:
         return
@@ -117,15 +120,28 @@ def _of_field(cell: Cell, field: Field) -> Violation | None:
     place = text.rfind(field.mark)
     if text.count(field.mark) > 1 and field.kind not in NAMES:
         return Violation("repeated", f"prints {subject} {text.count(field.mark)} times", cell, place, field)
+    once = escaped_forms(field.text)
+    if field.kind == "argument" and (quote := _broken_quote(text, [field.text, *once])):
+        words = f"puts {subject} between {_QUOTES[quote]}, and does not escape those within it"
+        return Violation("unquoted", words, cell, place, field)
     if field.text in text or field.kind in NAMES:
         return None
-    once = escaped_forms(field.text)
-    if any(each in text for each in once) and field.kind in ("argument", "tool"):
+    is_structure = field.kind in ("argument", "tool") or cell.name == RESULT_IN_PARTS
+    if any(each in text for each in once) and is_structure:
         return None
     if any(each in text for each in (*once, *(twice for each in once for twice in escaped_forms(each)))):
         how = "twice" if field.kind in ("argument", "tool") else "as a JSON string"
         return Violation("escaped", f"escapes {subject} {how}", cell, place, field)
     return Violation("altered", f"alters {subject}", cell, place, field)
+
+
+def _broken_quote(prompt: str, forms: Sequence[str]) -> str | None:
+    """Return the quotation mark that stands around one of a text's `forms` in `prompt`, and bare within it, or None."""
+    for form, quote in product(forms, _QUOTES):
+        is_enclosed = f"{quote}{form}{quote}" in prompt and f"{quote * 3}{form}" not in prompt
+        if is_enclosed and re.search(rf"(?<![\\{quote}]){quote}(?!{quote})", form):
+            return quote
+    return None
 
 
 def escaped_forms(text: str) -> set[str]:
@@ -149,6 +165,19 @@ def crash_of(cell: Cell) -> Violation | None:
     if found.fault not in ("crash", "endless"):
         return None
     return Violation("crash", f"{'crashes' if found.fault == 'crash' else 'does not end'} ({found.message})", cell)
+
+
+def refused_chats(study: Study) -> list[Cell]:
+    """Return the ordinary test chats on which the template calls `raise_exception`, the first for each message.
+
+    A role that it does not know is no ordinary chat. Chats that share an earlier one's cause are left out.
+    """
+    refused: dict[tuple[str, bool], Cell] = {}
+    for cell in study.cells:
+        if cell.rendering.fault == "forbidden" and cell.topic != "role":
+            refused.setdefault((cell.rendering.message, cell.topic in TOOL_TOPICS), cell)
+    plain = {message for message, has_tools in refused if not has_tools}
+    return [cell for (message, has_tools), cell in refused.items() if not (has_tools and message in plain)]
 
 
 def printed_null(cell: Cell) -> Violation | None:

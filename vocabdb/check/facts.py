@@ -9,6 +9,7 @@ from vocabdb.chat.study import Study
 from vocabdb.chat.templates import default_template, studied, turn_ends
 from vocabdb.encode.behaviour import encode_few
 from vocabdb.encode.engines import Encoder, build_encoder, build_skeleton
+from vocabdb_data.kinds import GGUF_POOLING, Kind
 from vocabdb_ingest import (
     MODEL_CONFIG,
     POOLING_CONFIG,
@@ -21,7 +22,15 @@ from vocabdb_ingest import (
     Tokenizer,
 )
 
-_CTC_MODELS = ("wav2vec2", "wav2vec2-bert", "wav2vec2-conformer", "hubert", "wavlm", "data2vec-audio")
+_POOLING_KEYS = {"cls": "pooling_mode_cls_token", "lasttoken": "pooling_mode_lasttoken"}
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """The `token` of a text whose vector stands for it, `first` or `last`, and the `file` that says so."""
+
+    token: str
+    file: str
 
 
 class NotCheckedError(Exception):
@@ -62,6 +71,10 @@ class ModelFacts:
         return SideFiles(self.model_files.files)
 
     @cached_property
+    def kind(self) -> Kind:
+        return self.sides.kind
+
+    @cached_property
     def template(self) -> ChatTemplate | None:
         return default_template(self.model_files.templates)
 
@@ -100,16 +113,20 @@ class ModelFacts:
 
         A CTC model only scores tokens, so BOS and EOS mean nothing to it, whatever its files say.
         """
-        config = self.model_files.config
-        return "CTC" not in (config.tokenizer_class or "") and config.model_type not in _CTC_MODELS
+        return "CTC" not in (self.model_files.config.tokenizer_class or "") and not self.kind.scores_only
 
     @property
-    def pooling(self) -> str | None:
-        """Which token's vector an embedding model returns for a text: `first`, `last`, or None, as in mean pooling."""
-        config = self.sides.document(POOLING_CONFIG)
-        modes = {"cls": "pooling_mode_cls_token", "lasttoken": "pooling_mode_lasttoken"}
-        mode = next((mode for mode, key in modes.items() if config.get(key) or config.get("pooling_mode") == mode), "")
-        return {"cls": "first", "lasttoken": "last"}.get(mode)
+    def pooling(self) -> Pooling | None:
+        """Which token's vector stands for a text, or None if no one token's does, as in mean pooling."""
+        if config := self.sides.document(POOLING_CONFIG):
+            for mode, token in (("cls", "first"), ("lasttoken", "last")):
+                if config.get(_POOLING_KEYS[mode]) or config.get("pooling_mode") == mode:
+                    return Pooling(token, POOLING_CONFIG)
+            return None
+        primary = self.model_files.primary
+        if stated := GGUF_POOLING.get(primary.details.pooling_type or 0):
+            return Pooling(stated, primary.name)
+        return Pooling(self.kind.pools, MODEL_CONFIG) if self.kind.pools else None
 
     @property
     def is_embedder(self) -> bool:

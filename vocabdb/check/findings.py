@@ -26,7 +26,7 @@ class Finding:
     """One fault that a rule of `check` found in a model: what is wrong, whom it `hurts`, and how to `fix` it.
 
     An `error` means that the model fails or gets wrong ids, a `warning` that one named use is harmed, and a `note` that
-    the model is still healthy. `repair` says what `vocabdb fix` can do: `automatic`, `choice` (the user must pick a
+    the model is sound. `repair` says what `vocabdb fix` can do: `automatic`, `choice` (the user must pick a
     file with `--trust`), or `none`, with the reason in `why_none`.
     """
 
@@ -178,11 +178,12 @@ class Unexamined:
 
     what: str
     option: str
+    in_short: str = ""
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The lists of what one run of `check` examined and did not examine, which are printed with its result."""
+    """The lists of what one run of `check` examined and did not examine."""
 
     examined: tuple[str, ...] = ()
     not_examined: tuple[Unexamined, ...] = ()
@@ -190,6 +191,27 @@ class Scope:
     def __str__(self) -> str:
         left = ", ".join(f"{each.what} ({each.option})" for each in self.not_examined)
         return f"Examined: {'; '.join(self.examined)}." + (f" Not examined: {left}." if left else "")
+
+    @property
+    def in_short(self) -> str:
+        """What was not examined, on one line, or "" if nothing was left."""
+        by_option: dict[str, list[str]] = {}
+        for each in self.not_examined:
+            option = each.option.split()[0] if each.option.startswith("--") else each.option
+            by_option.setdefault(option, []).append(each.in_short or each.what)
+        return ", ".join(f"{' and '.join(names)} ({option})" for option, names in by_option.items())
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The facts that `check` gives of any model, in words. `readers` are its rows in the SQL view of that name."""
+
+    readers: tuple[dict[str, Any], ...] = field(hash=False)
+    read_by: str
+    not_read_by: str
+    chat_template: str
+    duplicates: str
+    missing_bytes: str
 
 
 @dataclass(frozen=True)
@@ -207,12 +229,13 @@ class CheckResult:
     folder: Path | None = None
     error: str | None = None  # why it could not be checked
     not_checked: dict[str, str] = field(default_factory=dict, hash=False)  # why each rule that could not run did not
-    is_whole: bool = False  # every rule ran, so with no error or warning the model is healthy
+    is_whole: bool = False  # every rule ran
     known: int = 0  # findings that are left out, since the baseline has them
     uses: tuple[Use, ...] = ()
     against: str | None = None
     trustable: tuple[str, ...] = ()  # the files that `fix --trust` can follow for every finding that needs a choice
     scope: Scope = Scope()
+    summary: Summary | None = None  # None if it has no vocabulary
 
     @property
     def crashed(self) -> list[str]:

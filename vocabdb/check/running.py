@@ -12,6 +12,7 @@ from vocabdb.check.rule import Rule
 from vocabdb.check.rules import RULE_NAMES, all_rules, rule_named, rule_of_check
 from vocabdb.check.rules.not_checked import report
 from vocabdb.check.scope import scope_of
+from vocabdb.check.summary import summary_of
 from vocabdb.errors import CannotEncodeError, LoaderError, StoreError, UsageError
 from vocabdb_ingest import Model
 
@@ -114,7 +115,7 @@ def _outcome(rule: Rule, context: RuleContext) -> tuple[list[Finding], str | Non
 
 def _crash(error: Exception) -> Finding:
     return finding(
-        "warning",
+        "note",
         f"This rule crashed, so the model is unchecked for it: {type(error).__name__}: {error}",
         hurts="Nobody, as far as is known: the fault is vocabdb's.",
         fix="Report it to vocabdb with the model's name.",
@@ -128,10 +129,12 @@ def run_named_rules(context: RuleContext, rules: Sequence[str], model: str = "")
 
 
 def run_in_scope(context: RuleContext, rules: Sequence[str], model: str) -> CheckResult:
-    """Run the named `rules` for the `check` command, and add to the result what was and was not examined."""
+    """Run the named `rules` for the `check` command, and add the model's facts and what was not examined."""
     result = run_named_rules(context, rules, model)
     against = context.options.base.name if context.options.base else None
-    return replace(result, scope=scope_of(context, rules), uses=tuple(context.options.uses), against=against)
+    summary = None if result.crashed else summary_of(context)
+    uses = tuple(context.options.uses)
+    return replace(result, scope=scope_of(context, rules), uses=uses, against=against, summary=summary)
 
 
 def messages_of(model: Model) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The "Examined: ... Not examined: ..." summary that `check` prints with a model's findings."""
+"""What one run of `check` examined of a model, and what it did not."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +12,7 @@ from vocabdb.loaders.protocol import Loader
 from vocabdb.loaders.transformers.base import is_for_transformers
 from vocabdb.loaders.transformers.emulated import PINNED
 from vocabdb.text import counted
+from vocabdb_ingest import MODEL_CONFIG
 
 Part = str | Unexamined
 
@@ -39,7 +40,7 @@ def _rules(rules: Sequence[str]) -> Iterator[Part]:
 def _tokens(context: RuleContext, rules: Sequence[str]) -> Iterator[Part]:
     is_large = context.model_files.tokenizer and context.tokenizer.size >= SMALLEST_SAMPLED
     if is_large and "unreachable-token" in rules and not context.options.is_deep:
-        yield Unexamined("whether every token can be produced", "--deep")
+        yield Unexamined("whether every token can be produced", "--deep", "every token")
 
 
 def _loaders(context: RuleContext) -> Iterator[Part]:
@@ -61,7 +62,13 @@ def _loaders(context: RuleContext) -> Iterator[Part]:
     what = "the files and the template" if files.templates else "the files"
     yield f"{what}, for {' and '.join(emulated).replace('and transformers ', 'and ')}" if emulated else what
     real: list[Part] = [f"a run of {each}" for each in context.options.loaders if each.is_real and each.reads(model)]
-    yield from real or [Unexamined("a run in the real library", "--with")]
+    yield from real or [_real_library(context)]
+
+
+def _real_library(context: RuleContext) -> Unexamined:
+    if MODEL_CONFIG in context.sides.texts and context.tokenizer.format != "gguf":
+        return Unexamined(f"a run in the real library, which reads all of {MODEL_CONFIG}", "--with", "a real load")
+    return Unexamined("a run in the real library", "--with", "a real load")
 
 
 def _by_default(context: RuleContext) -> Sequence[Loader]:
@@ -75,7 +82,7 @@ def _weights(context: RuleContext) -> Iterator[Part]:
     if facts and facts.suspects is not None:
         yield f"rows of {facts.file}" if facts.is_trained else f"{facts.file}, for blank rows"
     elif context.model_files.tokenizer:
-        yield Unexamined("the embedding weights", "--weights")
+        yield Unexamined("the embedding weights", "--weights", "weights")
 
 
 def _base(context: RuleContext) -> Iterator[Part]:
@@ -84,7 +91,7 @@ def _base(context: RuleContext) -> Iterator[Part]:
         return
     if base := context.peers.base_model:
         yield f"the sizes, split pattern and template of its base model {base.name}"
-    yield Unexamined("changes from a base model", "--against")
+    yield Unexamined("changes from a base model", "--against", "its base")
 
 
 def _uses(context: RuleContext) -> Iterator[Part]:
@@ -92,4 +99,4 @@ def _uses(context: RuleContext) -> Iterator[Part]:
         if use in context.options.uses:
             yield f"suitability for {use}"
         elif context.model_files.templates:
-            yield Unexamined(f"suitability for {use}", f"--use {use}")
+            yield Unexamined(f"suitability for {use}", f"--use {use}", use)

@@ -23,9 +23,19 @@ from vocabdb.cli.common import (
     use_option,
     with_option,
 )
-from vocabdb.cli.findings import annotation_lines, fail_on_option, finding_lines, is_failing, next_step_lines, tally
+from vocabdb.cli.findings import (
+    annotation_lines,
+    fail_on_option,
+    finding_lines,
+    is_failing,
+    next_step_lines,
+    scope_lines,
+    tally,
+    verdict_of,
+)
 from vocabdb.cli.output import Output, output_options
 from vocabdb.cli.settings import WithProjectSettings
+from vocabdb.cli.table import table_lines
 from vocabdb.errors import InputError, TargetError, UsageError
 
 if TYPE_CHECKING:
@@ -46,8 +56,8 @@ if TYPE_CHECKING:
 @click.option("--ignore", multiple=True, metavar="RULE,...", help="Leave these rules out.")
 @deep_option
 @fail_on_option
-@click.option("-v", "--verbose", is_flag=True, help="Show the notes in full.")
-@click.option("--by-model", is_flag=True, help="In JSON, an object for each model, with its findings and its scope.")
+@click.option("--notes", "-v", "--verbose", "notes", is_flag=True, help="Print the notes, and all that was examined.")
+@click.option("--by-model", is_flag=True, help="In JSON, an object for each model, with its findings, facts and scope.")
 @output_options("github")
 @shared_options
 def check(
@@ -63,7 +73,7 @@ def check(
     ignore: tuple[str, ...],
     deep: bool,
     fail_on: str,
-    verbose: bool,
+    notes: bool,
     by_model: bool,
     output: Output,
 ) -> None:
@@ -108,13 +118,11 @@ def check(
     if run.has_failed and _holds_something(output.path):
         notice(f"{output.path} is left as it was, since not every target could be checked")
     elif output.is_for_people:
-        output.lines(_lines(models, verbose or bool(select), _reader_options(libraries, loaders)))
+        output.lines(_lines(models, notes or bool(select), notes, _reader_options(libraries, loaders)))
     else:
         _write_for_programs(models, by_model, earlier, output)
     findings = [finding for model in run.checked for finding in model.findings]
-    if output.is_for_people and len(run.checked) > 1:
-        notice(f"{len(run.checked):,} models: {tally(findings)}")
-    elif not output.is_for_people and not by_model and len(run.checked) == 1:
+    if not output.is_for_people and not by_model and len(run.checked) == 1:
         notice(str(run.checked[0].scope))
     if run.has_failed:
         sys.exit(CANNOT_RUN)
@@ -160,7 +168,7 @@ def _write_for_programs(
 ) -> None:
     """Write the findings as data. Those of an `earlier` baseline that this run did not test again are kept."""
     if by_model:
-        keys = ("model", "findings", "not_checked", "scope")
+        keys = ("model", "findings", "not_checked", "scope", "summary")
         output.rows(keys, ([getattr(model, key) for key in keys] for model in models))
     elif output.format == "github":
         output.lines(line for model in models for line in annotation_lines(model))
@@ -170,12 +178,30 @@ def _write_for_programs(
         output.records(Finding, found + (earlier.unexamined(checked) if earlier else []))
 
 
-def _lines(models: "Iterable[CheckResult]", shows_notes_in_full: bool, options: Sequence[str]) -> Iterator[str]:
-    for number, model in enumerate(models):
-        if number:
+def _lines(
+    models: "Iterable[CheckResult]", shows_notes: bool, shows_scope: bool, options: Sequence[str]
+) -> Iterator[str]:
+    shown: dict[str, str] = {}
+    checked: list[CheckResult] = []
+    for model in models:
+        if checked:
             yield ""
-        yield from finding_lines(model, shows_notes_in_full)
-        yield from next_step_lines(model, options, shows_notes_in_full)
+        yield from finding_lines(model, shows_notes, shown)
+        yield from scope_lines(model, shows_scope)
+        yield from next_step_lines(model, options, shows_notes)
+        checked.append(model)
+    if checked[1:]:
+        yield from ["", *_closing_table(checked)]
+
+
+def _closing_table(models: Sequence["CheckResult"]) -> Iterator[str]:
+    rows = []
+    for model in models:
+        rules = dict.fromkeys(finding.rule for finding in model.findings if finding.severity != "note")
+        rows.append((model.model, click.unstyle(verdict_of(model)), ", ".join(rules)))
+    yield from table_lines(("model", "verdict", "rules"), rows)
+    faults = [finding for model in models for finding in model.findings if finding.severity != "note"]
+    yield f"{len(models):,} models: {tally(faults) if faults else 'no faults found'}"
 
 
 def _reader_options(libraries: Sequence[str], loaders: Sequence[str]) -> list[str]:

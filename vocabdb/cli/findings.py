@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ import click
 
 from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, example_of
 from vocabdb.cli.common import Command
-from vocabdb.cli.table import prose_width, wrapped
+from vocabdb.cli.table import wrapped
 from vocabdb.text import command_line, copy_name, counted, visible
 from vocabdb_ingest import TOKENIZER_CONFIG, is_template_file
 
@@ -55,30 +54,62 @@ def tally(findings: "Sequence[Finding | DataFinding]") -> str:
     return ", ".join(counted(count, severity) for severity, count in counts.items() if count) or "no findings"
 
 
-def finding_lines(model: "CheckResult", shows_notes_in_full: bool) -> Iterator[str]:
-    """Yield what `check` prints for one model: a headline, each finding, and what was and was not examined."""
-    yield f"{click.style(visible(model.model), bold=True)} ({visible(model.description)}): {_verdict(model)}"
-    brief = [finding for finding in model.findings if finding.severity == "note" and not shows_notes_in_full]
-    for finding in model.findings:
-        if finding not in brief:
-            yield from ["", *full_finding(finding)]
-    if brief and len(brief) < len(model.findings):
+def finding_lines(model: CheckResult, shows_notes: bool, shown: dict[str, str]) -> Iterator[str]:
+    """Yield what `check` prints for one model: the verdict, its facts, each fault, and the names of its notes.
+
+    `shown` has the model under which each finding's text was first printed, and gains this model's.
+    """
+    yield f"{click.style(visible(model.model), bold=True)} ({visible(model.description)}): {verdict_of(model)}"
+    yield from _fact_lines(model)
+    in_full = [finding for finding in model.findings if shows_notes or finding.severity != "note"]
+    repeated: dict[str, list[str]] = {}
+    for finding in in_full:
+        lines = full_finding(finding)
+        first = shown.setdefault("\n".join(lines), model.model)
+        if first == model.model:
+            yield from ["", *lines]
+        else:
+            repeated.setdefault(first, []).append(finding_label(finding))
+    if in_full:
         yield ""
-    yield from map(_brief_note, brief)
-    if model.findings:
-        yield ""
-    yield click.style(wrapped(visible(str(model.scope))), dim=True)
+    for first, labels in repeated.items():
+        yield f"As in {visible(first)}: {', '.join(labels)}"
+    if notes := dict.fromkeys(finding.rule for finding in model.findings if finding not in in_full):
+        yield _labelled("Notes", f"{', '.join(notes)} (--notes)")
 
 
-def _verdict(model: "CheckResult") -> str:
-    worst = model.findings[0].severity if model.findings else "note"
-    is_healthy = worst == "note" and model.is_whole
-    parts = [f"healthy, {tally(model.findings)}" if is_healthy else tally(model.findings)]
+def _fact_lines(model: CheckResult) -> Iterator[str]:
+    facts = model.summary
+    if facts is None:
+        return
+    if facts.read_by:
+        yield _labelled("Read by", facts.read_by)
+    if facts.not_read_by:
+        yield _labelled("Not by", facts.not_read_by)
+    template = "No chat template" if facts.chat_template == "none" else f"Chat template: {facts.chat_template}"
+    yield wrapped(
+        visible(f"{template}. Duplicates: {facts.duplicates}. Missing bytes: {facts.missing_bytes}."), "", "  "
+    )
+
+
+def scope_lines(model: CheckResult, is_in_full: bool) -> list[str]:
+    text = str(model.scope) if is_in_full else model.scope.in_short and f"Not examined: {model.scope.in_short}"
+    return [click.style(wrapped(visible(text), "", "  "), dim=True)] if text else []
+
+
+def _labelled(label: str, text: str) -> str:
+    return wrapped(visible(text), f"{label}: ", "  ")
+
+
+def verdict_of(model: CheckResult) -> str:
+    faults = [finding for finding in model.findings if finding.severity != "note"]
+    parts = [tally(faults) if faults else f"no {'new ' if model.known else ''}faults found"]
     if model.not_checked:
         parts.append(f"{counted(len(model.not_checked), 'rule')} could not run")
     if model.known:
         parts.append(f"{model.known:,} more in the baseline")
-    return click.style("; ".join(parts), fg="green" if is_healthy else _COLOURS[worst], bold=True)
+    colour = "green" if model.is_whole else "blue"
+    return click.style("; ".join(parts), fg=_COLOURS[faults[0].severity] if faults else colour, bold=True)
 
 
 def finding_label(finding: "Finding | DataFinding") -> str:
@@ -97,14 +128,6 @@ def full_finding(finding: Finding) -> list[str]:
         wrapped(visible(finding.hurts), click.style("  Hurts: ", dim=True)),
         wrapped(visible(finding.fix), click.style("  Fix:   ", dim=True)),
     ]
-
-
-def _brief_note(finding: Finding) -> str:
-    message = visible(finding.message)
-    room = (
-        max(prose_width(), os.get_terminal_size().columns) - len(f"note {finding.rule}: ") if sys.stdout.isatty() else 0
-    )
-    return f"{finding_label(finding)}: {message[: room - 1] + '…' if 0 < room < len(message) else message}"
 
 
 def annotation_lines(model: "CheckResult") -> Iterator[str]:
@@ -174,8 +197,8 @@ def _words(finding: Finding) -> Iterator[str]:
 def next_step_lines(result: CheckResult, options: Sequence[str] = (), covers_notes: bool = False) -> Iterator[str]:
     """Yield the `fix` command that repairs the findings, or if none can be repaired, an `explain` command.
 
-    A healthy model gets neither. `options` are the arguments of `check` that `fix` needs too. With `covers_notes`, a
-    model that has only notes gets a command as well.
+    A model with no fault gets neither. `options` are the arguments of `check` that `fix` needs too. With
+    `covers_notes`, a model that has only notes gets a command as well.
     """
     faults = [found for found in result.findings if found.severity != "note"]
     wanted = faults or (list(result.findings) if covers_notes else [])

@@ -13,6 +13,7 @@ from vocabdb.loaders.transformers.emulated.choice import GENERIC
 from vocabdb_data.classes import newest
 from vocabdb_ingest import (
     CLASS_DEFAULT,
+    GENAI_CONFIG,
     GENERATION_CONFIG,
     MODEL_CONFIG,
     SPECIAL_TOKENS_MAP,
@@ -30,6 +31,7 @@ _GENERATION_KEYS = (
     *("max_length", "min_length", "do_sample", "num_beams", "temperature", "top_k", "top_p", "repetition_penalty"),
     *("early_stopping", "length_penalty", "no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "typical_p"),
     *("bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "num_return_sequences", "use_cache"),
+    *("eos_token_id", "forced_decoder_ids"),
     *("num_beam_groups", "diversity_penalty", "remove_invalid_values", "exponential_decay_length_penalty"),
 )
 
@@ -96,7 +98,7 @@ def set_role_token(draft: Draft, role: str, token: str) -> None:
 
 @edit
 def add_stops(draft: Draft, ids: Sequence[int]) -> None:
-    """Make generation stop at `ids`, the full list of stop ids, by editing generation_config.json or the GGUF's keys.
+    """Make generation stop at `ids`, the full list of stop ids, in the file that the model's own library reads.
 
     A newly made generation_config.json also takes over the stop ids that applied without it. A GGUF gains only the last
     of `ids`.
@@ -108,15 +110,26 @@ def add_stops(draft: Draft, ids: Sequence[int]) -> None:
         draft.set_keys(primary.name, {free[0]: ids[-1]})
         return
     sides = SideFiles(draft.model_files.files)
+    if default_stops(Model("", draft.model_files, ""))[0].source == GENAI_CONFIG:
+        with draft.document(GENAI_CONFIG) as document:
+            document["model"]["eos_token_id"] = list(ids)
+        return
+    if GENERATION_CONFIG not in draft.contents:
+        ids = list(dict.fromkeys([*_stops_without_file(draft, sides), *ids]))
+    set_generation_keys({"eos_token_id": list(ids) if ids[1:] else ids[0]})(draft)
+
+
+@edit
+def set_generation_keys(draft: Draft, change: Mapping[str, Any]) -> None:
+    """Set the keys of `change` in generation_config.json. A new file also takes over those of config.json."""
+    sides = SideFiles(draft.model_files.files)
     is_new = GENERATION_CONFIG not in draft.contents
     config = sides.text_config | {
         key: value for key, value in sides.document(MODEL_CONFIG).items() if value is not None
     }
-    if is_new:
-        ids = list(dict.fromkeys([*_stops_without_file(draft, sides), *ids]))
     with draft.document(GENERATION_CONFIG) as document:
         document |= {key: config[key] for key in _GENERATION_KEYS if is_new and config.get(key) is not None}
-        document["eos_token_id"] = list(ids) if ids[1:] else ids[0]
+        document |= change
 
 
 def _stops_without_file(draft: Draft, sides: SideFiles) -> list[int]:

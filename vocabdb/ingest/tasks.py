@@ -15,6 +15,7 @@ from vocabdb.encode.normalizers import derived_map
 from vocabdb.inspect.excerpted import recipe_for
 from vocabdb.loaders.default import DefaultLoader, stop_ids_of
 from vocabdb.loaders.protocol import Loaded
+from vocabdb.loaders.readers import readers_of
 from vocabdb.loaders.transformers.emulated import PINNED
 from vocabdb.store.facts import facts_of
 from vocabdb.store.parquet import pack_new
@@ -109,6 +110,7 @@ def handling_of(context: RuleContext) -> dict[str, Any]:
         "derived_hash": derived and derived[0],
         "derived_map": derived,
         "recipe": recipe_for(loaded),
+        "readers": [*map(vars, readers_of(context.model, context.transformers.outcome))],
     }
 
 

@@ -84,7 +84,8 @@ class Cause:
 
     `words` are from the loader's own error message, and `rule` is the `check` rule that reports it. `change` has the
     keys to set in the JSON file `changed_file` to cure it, where `...` deletes a key. `kind` is `emptied` if the loader
-    goes on with no vocabulary, and `unclaimed` if no file says which tokenizer class to use.
+    goes on with no vocabulary, `unclaimed` if no file says which tokenizer class to use, and `validated` if it refuses
+    a value of config.json that other releases take.
     """
 
     text: str
@@ -94,7 +95,7 @@ class Cause:
     rule: str = "does-not-load"
     change: dict[str, Any] | None = None
     changed_file: str = TOKENIZER_CONFIG
-    kind: Literal["refused", "emptied", "unclaimed"] = "refused"
+    kind: Literal["refused", "emptied", "unclaimed", "validated"] = "refused"
 
 
 class RefusalError(Exception):

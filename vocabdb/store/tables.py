@@ -76,7 +76,7 @@ TEMPLATE_TRAITS = """STRUCT(name VARCHAR, template_hash VARCHAR, error VARCHAR, 
 HANDLING_SINCE_4 = """white_space VARCHAR, leading_space VARCHAR, tokenizer_class VARCHAR, model_type VARCHAR,
     max_length BIGINT, adds_bos BOOLEAN, adds_eos BOOLEAN, stop_ids INTEGER[], duplicate_kinds VARCHAR[],
     byte_effects VARCHAR[], lost_characters STRUCT("character" VARCHAR, effect VARCHAR)[], derived_hash VARCHAR,
-    recipe VARCHAR"""
+    recipe VARCHAR, readers STRUCT(reader VARCHAR, status VARCHAR, reason VARCHAR)[]"""
 
 _ALL = (
     Table(

@@ -36,7 +36,7 @@ def complete(tokenizer: Tokenizer, merges: Merges | None, profile: Profile, opti
         return _as_residues(tokenizer)
     elif tokenizer.format == "vocab.txt":
         tokenizer = _as_word_pieces(tokenizer, profile, options)
-    elif tokenizer.format == "vocab.json" and profile.name in ("wav2vec2", "wav2vec2ctc", "hubert", "wavlm"):
+    elif tokenizer.format == "vocab.json" and profile.is_speech_alphabet:
         return _as_speech_alphabet(tokenizer, options)
     if tokenizer.format in ("vocab.json", "vocab.txt") and profile.name in _OWN_SEGMENTER:
         return _cannot_encode(tokenizer, f"the {profile.name} class cuts words with code that no file holds")

@@ -33,6 +33,10 @@ class Profile:
     src_lang: str = ""
     is_bert: bool = False
 
+    @property
+    def is_speech_alphabet(self) -> bool:
+        return self.name in ("wav2vec2", "wav2vec2ctc", "hubert", "wavlm")
+
 
 # The special tokens before and after a text, for unmeasured classes: those that split in Python, and custom code.
 _AROUND = {

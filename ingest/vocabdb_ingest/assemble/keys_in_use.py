@@ -23,8 +23,11 @@ _KEYS = frozenset(
         *("do_sample", "temperature", "top_p", "top_k", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff"),
         *("num_beams", "early_stopping", "length_penalty", "num_return_sequences", "use_cache", "cache_implementation"),
         *("max_new_tokens", "max_length", "suppress_tokens", "bad_words_ids"),
+        *("lang_to_id", "task_to_id", "is_multilingual", "_from_model_config", "is_encoder_decoder"),
+        *("layer_types", "mlp_layer_types", "num_hidden_layers", "embedding_size", "n_positions", "max_seq_length"),
     )
 )
+_NESTED = (*TEXT_CONFIG_KEYS, "model")  # the last is in genai_config.json
 _TOKEN_FIELDS = ("__type", "content", "special", "normalized", "lstrip", "rstrip", "single_word")
 
 
@@ -33,7 +36,7 @@ def keys_in_use(document: dict[str, Any]) -> dict[str, Any]:
     named = {key: None for key in document if _only_its_name_counts(key)}
     kept = {key: value for key, value in document.items() if key in _KEYS or key.endswith("_token_id")}
     roles = {key: _token(value) for key, value in document.items() if is_role_key(key)}
-    nested = {key: keys_in_use(document[key]) for key in TEXT_CONFIG_KEYS if isinstance(document.get(key), dict)}
+    nested = {key: keys_in_use(document[key]) for key in _NESTED if isinstance(document.get(key), dict)}
     code = {"auto_map": _auto_map(document["auto_map"])} if "auto_map" in document else {}
     used = named | roles | kept | nested | code
     return {key: used[key] for key in document if key in used}
@@ -41,7 +44,7 @@ def keys_in_use(document: dict[str, Any]) -> dict[str, Any]:
 
 def _only_its_name_counts(key: str) -> bool:
     is_method = any(key in newest(major).methods for major in MAJORS)
-    return key.isidentifier() and (is_method or OTHER_MODALITY.search(key) is not None)
+    return key.isidentifier() and (is_method or key == "vision_config" or OTHER_MODALITY.search(key) is not None)
 
 
 def _token(value: Any) -> Any:

@@ -183,11 +183,17 @@ def _embedding_rows(
     parsed: Sequence[ParsedFile], folder: FetchedFolder, sides: SideFiles
 ) -> tuple[int | None, str | None]:
     candidates = [
-        (folder.weights[0] + sides.additional_rows(), folder.weights[1]) if folder.weights else (None, None),
+        (_with_second_table(folder.weights[0], sides), folder.weights[1]) if folder.weights else (None, None),
         *((file.details.embedding_rows, file.name) for file in parsed),
         (sides.configured_rows(), MODEL_CONFIG),
     ]
     return next((candidate for candidate in candidates if candidate[0] is not None), (None, None))
+
+
+def _with_second_table(rows: int, sides: SideFiles) -> int:
+    """Return the `rows` of one file of weights, and those of a second table if that lies in another file."""
+    is_counted = rows > (sides.configured_rows() or 0) - sides.additional_rows()
+    return rows if is_counted else rows + sides.additional_rows()
 
 
 def _absent_merges(folder: FetchedFolder, primary: ParsedFile, own: Tokenizer) -> list[Problem]:

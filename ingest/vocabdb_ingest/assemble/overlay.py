@@ -28,15 +28,17 @@ def with_declared(tokenizer: Tokenizer, declarations: Sequence[Declaration], tru
     return _with_numbered(tokenizer, number_in_order(declarations, known, next_id))
 
 
-def with_named(tokenizer: Tokenizer, specials: Sequence[Declaration]) -> Tokenizer:
+def with_named(tokenizer: Tokenizer, specials: Sequence[Declaration], by_count: bool = False) -> Tokenizer:
     """Return `tokenizer` with the special tokens that config files name without an id, such as `pad_token`.
 
-    A token that is not in the vocabulary gets the next free id, as in transformers.
+    A token that is not in the vocabulary gets the next free id, as in transformers. With `by_count`, it gets the number
+    of tokens as its id, which is one in use if the ids have a gap.
     """
     known = tokenizer.ids_of(special.content for special in specials)
     added = {token.token for token in tokenizer.added_tokens}
     fresh = [special for special in specials if special.content not in added]
-    return _with_numbered(tokenizer, number_in_order(fresh, known, tokenizer.highest_id + 1))
+    next_id = len(tokenizer.tokens) if by_count else tokenizer.highest_id + 1
+    return _with_numbered(tokenizer, number_in_order(fresh, known, next_id))
 
 
 def _with_numbered(tokenizer: Tokenizer, numbered: Sequence[tuple[Declaration, int]]) -> Tokenizer:

@@ -28,9 +28,10 @@ def apply_roles(
         if role is not None:
             winners.setdefault(role, special)
     unnamed = [special for role, special in in_force if role is None]
-    tokenizer = with_named(tokenizer, [*winners.values(), *unnamed])
+    is_alphabet = profile.is_speech_alphabet and tokenizer.format == "vocab.json"
+    tokenizer = with_named(tokenizer, [*winners.values(), *unnamed], by_count=is_alphabet)
     tokenizer = with_kinds(tokenizer, _kinds(tokenizer, winners, unnamed))
-    if "unk" in winners and tokenizer.format == "vocab.txt":
+    if "unk" in winners and (tokenizer.format == "vocab.txt" or is_alphabet):
         tokenizer = _with_unknown(tokenizer, winners["unk"].content)
     everything = [*by_file[0], *by_file[1], *defaults]
     return tokenizer, [

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 from cachetools import LRUCache, cached
 
+from vocabdb_data.kinds import Kind, kind_of
 from vocabdb_ingest.errors import InputError, lone_surrogate, malformed
 from vocabdb_ingest.formats.added import declaration_from
 from vocabdb_ingest.formats.text import decode, enforce_nesting, parse_json, refuse_stub, saved_with
@@ -155,20 +156,25 @@ class SideFiles:
         embedded = (_embedded_templates(self.document(n), n) for n in (TOKENIZER_CONFIG, *_OF_A_PROCESSOR))
         return [*filter(None, (files, *embedded))]
 
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.document(MODEL_CONFIG))
+
     def configured_rows(self) -> int | None:
+        """Return the number of rows that config.json gives the model's embedding tables together, or None."""
         # In speech models, `vocab_size` counts audio codes.
-        keys = ("text_vocab_size", "padded_vocab_size", "vocab_size")
+        keys = (self.kind.rows_key, "text_vocab_size", "padded_vocab_size", "vocab_size")
         sizes = (self.text_config.get(key) for key in keys)
         rows = next((size for size in sizes if type(size) is int and 0 < size < 2**30), None)
-        return rows and rows + self.additional_rows()
+        return rows and rows + self.kind.unstated_rows + self.additional_rows()
 
     def additional_rows(self) -> int:
-        """Return `additional_vocab_size` from config.json, the number of rows in a second embedding tensor, or 0.
+        """Return the number of rows in a second embedding table, or 0.
 
         Molmo and Idefics keep the rows of their added tokens in a second tensor.
         """
         rows = self.text_config.get("additional_vocab_size")
-        return rows if type(rows) is int and 0 < rows < 2**30 else 0
+        return rows if type(rows) is int and 0 <= rows < 2**30 else self.kind.second_table
 
     def config(self) -> Config:
         own = self.tokenizer_config

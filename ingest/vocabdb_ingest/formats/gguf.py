@@ -76,6 +76,7 @@ def read(content: bytes) -> ParsedFile:
 
 def _details(header: Header, keys: dict[str, Any], claims: tuple[SpecialTokenSetting, ...]) -> Details:
     name = header.values.get("general.architecture")
+    pooling = next((value for key, value in header.values.items() if key.endswith(".pooling_type")), None)
     return Details(
         claims=claims,
         templates=_templates(header),
@@ -83,7 +84,9 @@ def _details(header: Header, keys: dict[str, Any], claims: tuple[SpecialTokenSet
         least_size=least_size(header),
         refusal=next(refusals(header), None),
         architecture=name.decode(errors="replace") if isinstance(name, bytes) else None,
-        pools=any(key.endswith(".pooling_type") for key in header.values),
+        pools=pooling is not None,
+        pooling_type=pooling if type(pooling) is int else None,
+        has_embedding=len(header.shapes.get("token_embd.weight", ())) == 2,
         adds_bos=bool(keys["add_bos_token"]) if "add_bos_token" in keys else None,
     )
 

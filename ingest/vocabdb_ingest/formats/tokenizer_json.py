@@ -80,7 +80,7 @@ def _read_version_1(document: dict[str, Any]) -> ParsedFile:
         charsmaps=charsmaps,
         settings=Settings(cannot_encode=_unknown_part(document, pipeline), native=native),
     )
-    return ParsedFile(FORMAT, tokenizer, details=Details(refusal=_refusal(document)))
+    return ParsedFile(FORMAT, tokenizer, details=Details(refusal=_refusal(document), states_type="type" in model))
 
 
 def _unknown_sections(document: dict[str, Any]) -> list[str]:

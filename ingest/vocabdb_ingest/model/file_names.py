@@ -10,6 +10,8 @@ GENERATION_CONFIG = "generation_config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 PROCESSOR_CONFIG = "processor_config.json"
 SENTENCE_MODULES = "modules.json"  # the mark of a sentence-embedding model
+SENTENCE_CONFIG = "sentence_bert_config.json"
+GENAI_CONFIG = "genai_config.json"  # of an export for onnxruntime-genai
 OLLAMA_PARAMS = "ollama/params"
 OLLAMA_TEMPLATE = "ollama/template"
 OLLAMA_SYSTEM = "ollama/system"
@@ -21,7 +23,7 @@ RANK_PATTERN = "pat_str"  # the key of tokenizer_config.json that holds a rank f
 TEMPLATE_FOLDER = "additional_chat_templates"
 _NAMES = (
     *(TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, MODEL_CONFIG, GENERATION_CONFIG),
-    *(ADAPTER_CONFIG, PROCESSOR_CONFIG, SENTENCE_MODULES, MODELFILE, *OLLAMA_LAYERS),
+    *(ADAPTER_CONFIG, PROCESSOR_CONFIG, SENTENCE_MODULES, SENTENCE_CONFIG, GENAI_CONFIG, MODELFILE, *OLLAMA_LAYERS),
 )
 POOLING_FOLDER = "1_Pooling"
 POOLING_CONFIG = f"{POOLING_FOLDER}/config.json"

@@ -8,7 +8,7 @@ from vocabdb_ingest.model.parts import Merges, Part
 from vocabdb_ingest.model.tokenizer import Tokenizer
 
 # Raise this when a reader's result changes: files that are stored already are then parsed afresh.
-READER_VERSION = 3
+READER_VERSION = 4
 
 
 class SpecialTokenSetting(msgspec.Struct, frozen=True):
@@ -70,6 +70,9 @@ class Details(msgspec.Struct, frozen=True):
     architecture: str | None = None  # of a GGUF
     adds_bos: bool | None = None  # a GGUF's `add_bos_token`; if it is absent, programs differ in their default
     pools: bool | None = None  # whether a GGUF is an embedding model's
+    pooling_type: int | None = None  # of such a GGUF
+    has_embedding: bool | None = None  # whether `embedding_rows` are those of a tensor in this GGUF, and not a key's
+    states_type: bool | None = None  # whether a tokenizer.json says which type its model has
     unnoted: str | None = None  # why some of the fields above are missing from the stored copy of this record
 
 

@@ -102,7 +102,8 @@ def read_embedding_rows(stream: IO[bytes]) -> int | None:
         raise InputError("unknown-format", "this is no safetensors, GGUF or PyTorch file; give --rows instead")
     tensors = matrices_among(reader.read_tensors(stream))
     name = embedding_name(tensors)
-    return tensors[name].shape[0] if name else None
+    second = additional_name(tensors)
+    return tensors[name].shape[0] + (tensors[second].shape[0] if second else 0) if name else None
 
 
 def matrices_among(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -127,7 +127,7 @@ IN_DATA = {
         "warning", "The tokenizer drops characters in {rows}: {names}.", "Replace them, or take another tokenizer."
     ),
     "unknown-token": Wording(
-        "warning", "Text becomes the unknown token in {rows}.", "Replace that text, or add tokens for it."
+        "warning", "Text is tokenised as the unknown token in {rows}.", "Replace that text, or add tokens for it."
     ),
     "untrained-token": Wording(
         "warning",

@@ -1,8 +1,8 @@
 """Some rules apply to the model, but could not run.
 
 The files may not hold enough to encode, the class may be the model's own code, `--for` may name a release that was not
-measured, or an older vocabdb may have stored the model without a fact that the rule needs. The model is then not
-called healthy.
+measured, or an older vocabdb may have stored the model without a fact that the rule needs. The first line of
+`check` then says how many rules could not run.
 
 Healthy look-alike: a rule that does not apply, such as one about templates where there is none.
 """

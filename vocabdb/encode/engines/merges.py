@@ -13,6 +13,8 @@ from vocabdb.errors import CannotEncodeError
 from vocabdb_ingest import Tokenizer, one_array
 
 BY_ID, BY_SCORE, PLAIN_BY_SCORE = "id", "score", "plain"
+_ONE_MERGE_EACH = 0.99  # a trainer's merges make at least this many tokens each
+_LONGEST_SPLIT = 64
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,16 @@ class BrokenMerge:
     left: str
     right: str | None
     missing: str | None  # the part or result that is no token; None if the merge is malformed
+
+
+@dataclass(frozen=True)
+class LostMerge:
+    """A `token` that no merge makes, how many merges need it, and its two `parts` if it splits in only one way."""
+
+    token: str
+    id: int
+    needed_by: int
+    parts: tuple[str, str] | None
 
 
 def broken_merges(tokenizer: Tokenizer) -> list[BrokenMerge]:
@@ -66,6 +78,42 @@ def merge_ids(tokenizer: Tokenizer) -> NDArray[np.int32]:
     positions = pc.index_in(pa.chunked_array(parts_of(tokenizer, tokenizer.merges.table)), names).fill_null(-1)
     found: NDArray[np.int32] = ids[positions.to_numpy()]
     return found.reshape(3, len(tokenizer.merges.table))
+
+
+def lost_merges(tokenizer: Tokenizer) -> list[LostMerge]:
+    """Return the tokens that no merge makes, though other merges need them as a part, by rising id.
+
+    A trainer writes one merge for each token. A converter lists every split of each token, so there a token that does
+    not split into two others has no merge to lose.
+    """
+    if tokenizer.merges is None or tokenizer.algorithm != "BPE":
+        return []
+    left, right, result = merge_ids(tokenizer)
+    parts = np.concatenate([left, right])
+    unmade, counts = np.unique(parts[~np.isin(parts, result)], return_counts=True)
+    needed_by = dict(zip(unmade.tolist(), counts.tolist(), strict=True))
+    options = tokenizer.pipeline.model.config
+    longer = {}
+    for token_id, row in sorted(tokenizer.rows_at(needed_by).items()):
+        letters = row["token"].removeprefix(options.get("continuing_subword_prefix") or "")
+        if len(letters.removesuffix(options.get("end_of_word_suffix") or "")) > 1 and row["kind"] == "normal":
+            longer[token_id] = row["token"]
+    if not longer:
+        return []
+    is_trained = len(np.unique(result)) >= _ONE_MERGE_EACH * len(result)
+    splits = _splits_of(list(longer.values()), tokenizer)
+    return [
+        LostMerge(token, token_id, needed_by[token_id], splits[token][0] if len(splits[token]) == 1 else None)
+        for token_id, token in longer.items()
+        if is_trained or splits[token]
+    ]
+
+
+def _splits_of(tokens: list[str], tokenizer: Tokenizer) -> dict[str, list[tuple[str, str]]]:
+    """Return the ways in which each of `tokens` splits into two tokens."""
+    cuts = {token: [(token[:i], token[i:]) for i in range(1, min(len(token), _LONGEST_SPLIT))] for token in tokens}
+    known = tokenizer.ids_of({part for splits in cuts.values() for split in splits for part in split})
+    return {token: [split for split in splits if {*split} <= known.keys()] for token, splits in cuts.items()}
 
 
 def merges_within(tokenizer: Tokenizer, entries: pa.Table) -> pa.Table:

@@ -12,7 +12,7 @@ from vocabdb.loaders.file import alone
 from vocabdb.loaders.process import JsonLines
 from vocabdb.loaders.program import Program
 from vocabdb.loaders.protocol import Cause, Library, Loader, Outcome, Refused, Setup, Unknown, unmeasured
-from vocabdb.loaders.tokenizers.features import ADDED_AGAIN, VERSION_2, entries_added_again, needs_of
+from vocabdb.loaders.tokenizers.features import ADDED_AGAIN, entries_added_again, needs_of
 from vocabdb_ingest import Model, Tokenizer
 
 _OPERATIONS = Path(__file__).with_name("operations.py")
@@ -38,7 +38,7 @@ class EmulatedTokenizers(Loader):
         tokenizer = own.tokenizer
         if file.details.refusal or file.details.saved_with or tokenizer.settings.native.get("shape_fault"):
             return Unknown(self, f"{file.name} is damaged, and releases differ in what they let pass")
-        needs = [VERSION_2] if file.details.version else needs_of(tokenizer)
+        needs = needs_of(file)
         needs += [ADDED_AGAIN] if entries_added_again(tokenizer) else []
         failing = [need for need in needs if need.fails_under(self.version)]
         if loud := next((need for need in failing if not need.is_silent), None):

@@ -1,11 +1,12 @@
-"""The features of tokenizer.json, each with the first release of the tokenizers library that supports it."""
+"""The features of a tokenizer.json, and the releases of its readers that support them by readers.toml."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packaging.version import Version
 
-from vocabdb_ingest import LayerToken, Stage, Tokenizer
+from vocabdb_data.readers import json_reader
+from vocabdb_ingest import LayerToken, ParsedFile, Stage, Tokenizer
 
 _ENUMS = {
     "model": "ModelWrapper",
@@ -14,19 +15,8 @@ _ENUMS = {
     "decoder": "PyDecoderWrapper",
     "post_processor": "PostProcessorWrapper",
 }
-_FIRST_RELEASE = {
-    ("model", "Unigram"): "0.9.0",
-    ("post_processor", "TemplateProcessing"): "0.9.0",
-    ("normalizer", "Precompiled"): "0.9.0",
-    ("normalizer", "Replace"): "0.9.0",
-    ("pre_tokenizer", "Digits"): "0.9.0",
-    ("pre_tokenizer", "Split"): "0.10.0",
-    ("normalizer", "Prepend"): "0.13.3",
-    **{("decoder", name): "0.13.3" for name in ("Fuse", "Strip", "Replace", "ByteFallback")},
-    ("normalizer", "ByteLevel"): "0.20.0",
-    ("pre_tokenizer", "FixedLength"): "0.21.2",
-}
-_FIRST_SEQUENCE = {"pre_tokenizer": "0.9.0", "decoder": "0.13.0", "post_processor": "0.13.0"}
+TOKENIZERS, TRANSFORMERS_JS = "tokenizers", "transformers.js"
+UNTYPED = "a model with no type"
 # transformers releases below the first version accept only tokenizers releases below the second.
 _TRANSFORMERS_CAPS = (
     ("4.34", "0.14"),
@@ -39,7 +29,7 @@ _TRANSFORMERS_CAPS = (
 
 @dataclass(frozen=True)
 class Need:
-    """A feature of tokenizer.json that only some releases of the tokenizers library support."""
+    """A feature of tokenizer.json that only some releases of a reader support."""
 
     feature: str
     section: str
@@ -61,19 +51,44 @@ class Need:
         return f'fails with "data did not match any variant of untagged enum {_ENUMS[self.section]}"'
 
 
-VERSION_2 = Need("the format version 2.0", "version", "1.0.0")
-ADDED_AGAIN = Need("added tokens that are also in the vocabulary", "added_tokens", "0.14.0", is_silent=True)
-IGNORE_MERGES = Need("ignore_merges: true", "model", "0.19.1", is_silent=True)
+def _need(feature: str, section: str, reader: str = TOKENIZERS) -> Need | None:
+    facts = json_reader(reader)
+    release = facts.since.get(feature) or facts.until.get(feature)
+    return Need(feature, section, release, feature in facts.silent, feature in facts.until) if release else None
 
 
-def needs_of(tokenizer: Tokenizer) -> list[Need]:
-    """Return the features of this tokenizer.json that only some releases of tokenizers support, the newest first."""
-    native = tokenizer.settings.native
-    needs = [need for stage in tokenizer.pipeline.stages for need in _stage_needs(stage)]
-    needs += [Need(f"a Sequence {s}", s, _FIRST_SEQUENCE[s]) for s in native["sequences"] if s in _FIRST_SEQUENCE]
+def _known_need(feature: str, section: str) -> Need:
+    need = _need(feature, section)
+    assert need
+    return need
+
+
+VERSION_2 = _known_need("the format version 2.0", "version")
+ADDED_AGAIN = _known_need("added tokens that are also in the vocabulary", "added_tokens")
+IGNORE_MERGES = _known_need("ignore_merges: true", "model")
+
+
+def features_of(file: ParsedFile) -> dict[str, str]:
+    """Return the features of a tokenizer.json, as readers.toml names them, each with the section that holds it."""
+    assert file.tokenizer
+    if file.details.version:
+        return {VERSION_2.feature: VERSION_2.section}
+    native = file.tokenizer.settings.native
+    features: dict[str, str] = {}
+    for stage in file.tokenizer.pipeline.stages:
+        features |= {name: stage.stage for name in _stage_features(stage) if name not in features}
+    features |= {f"a Sequence {section}": section for section in native["sequences"]}
     if native["merges_as_pairs"]:
-        needs.append(Need("merges saved as pairs", "model", "0.20.0"))
-    return sorted(dict.fromkeys(needs), key=lambda need: Version(need.release), reverse=True)
+        features["merges saved as pairs"] = "model"
+    if file.details.states_type is False and file.tokenizer.algorithm != "WordLevel":
+        features[UNTYPED] = "model"
+    return features
+
+
+def needs_of(file: ParsedFile, reader: str = TOKENIZERS) -> list[Need]:
+    """Return the features of a tokenizer.json that only some releases of `reader` support, the newest first."""
+    needs = filter(None, (_need(feature, section, reader) for feature, section in features_of(file).items()))
+    return sorted(needs, key=lambda need: Version(need.release), reverse=True)
 
 
 def fails_in_transformers(need: Need, version: Version) -> bool:
@@ -92,32 +107,29 @@ def entries_added_again(tokenizer: Tokenizer) -> list[LayerToken]:
     return [token for token in tokenizer.added_tokens if token.in_model and not token.special]
 
 
-def _stage_needs(stage: Stage) -> Iterator[Need]:
+def _stage_features(stage: Stage) -> Iterator[str]:
     config = stage.config
     section = stage.stage
-    if release := _FIRST_RELEASE.get((section, stage.type)):
-        yield Need(f"the {stage.type} {section}", section, release)
+    yield f"the {stage.type} {section}"
     if (section, stage.type) == ("pre_tokenizer", "ByteLevel") and config.get("use_regex") is False:
-        yield Need("ByteLevel use_regex: false", section, "0.12.0", is_silent=True)
+        yield "ByteLevel use_regex: false"
     if section == "model" and config.get("byte_fallback"):
-        release = "0.14.0" if stage.type == "Unigram" else "0.13.3"
-        yield Need(f"{stage.type} byte_fallback", section, release, is_silent=True)
+        yield f"{stage.type} byte_fallback"
     if section == "model" and config.get("ignore_merges"):
-        yield IGNORE_MERGES
+        yield IGNORE_MERGES.feature
     if section == "model" and config.get("dropout") == 0:
-        yield Need("dropout: 0.0", section, "0.20.0")
+        yield "dropout: 0.0"
     if stage.type == "Metaspace":
-        yield from _metaspace_needs(stage)
+        yield from _metaspace_features(stage)
 
 
-def _metaspace_needs(stage: Stage) -> Iterator[Need]:
+def _metaspace_features(stage: Stage) -> Iterator[str]:
     config = stage.config
-    section = stage.stage
     if "add_prefix_space" not in config:
-        yield Need("Metaspace with no add_prefix_space key", section, "0.19.0")
+        yield "Metaspace with no add_prefix_space key"
     elif config["add_prefix_space"] is False and config.get("prepend_scheme") != "never":
-        yield Need("Metaspace add_prefix_space: false", section, "0.19.0", is_upper_bound=True)
-    if section == "pre_tokenizer" and config.get("prepend_scheme") == "first":
-        yield Need("Metaspace prepend_scheme: first", section, "0.15.0", is_silent=True)
-    if section == "pre_tokenizer" and config.get("split") is False:
-        yield Need("Metaspace split: false", section, "0.19.0", is_silent=True)
+        yield "Metaspace add_prefix_space: false"
+    if stage.stage == "pre_tokenizer" and config.get("prepend_scheme") == "first":
+        yield "Metaspace prepend_scheme: first"
+    if stage.stage == "pre_tokenizer" and config.get("split") is False:
+        yield "Metaspace split: false"

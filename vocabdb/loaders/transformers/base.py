@@ -8,10 +8,11 @@ from packaging.version import Version
 from vocabdb.chat.templates import Stops
 from vocabdb.loaders.protocol import Loader, Outcome
 from vocabdb_data.classes import MAJORS, ReleaseFacts, newest
-from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, MODEL_CONFIG, Model, ModelFiles, SideFiles
+from vocabdb_ingest import ADAPTER_CONFIG, GENAI_CONFIG, GENERATION_CONFIG, MODEL_CONFIG, Model, ModelFiles, SideFiles
 
 Options = dict[str, Any]  # keys of tokenizer_config.json
 TRANSFORMERS, TOKENIZER = "transformers", "the tokenizer's EOS"
+GENAI = "onnxruntime-genai"
 
 
 class Transformers(Loader):
@@ -76,6 +77,8 @@ def _of_generate(model_files: ModelFiles) -> Stops:
     `generate()` reads just that one file, and never asks the tokenizer.
     """
     sides = SideFiles(model_files.files)
+    if exported := _of_export(sides):
+        return exported
     if ADAPTER_CONFIG in sides.texts and MODEL_CONFIG not in sides.texts:
         return Stops(TRANSFORMERS, None, "an adapter stops where its base model does, and that is not at hand")
     file = GENERATION_CONFIG if GENERATION_CONFIG in sides.texts else MODEL_CONFIG
@@ -83,6 +86,17 @@ def _of_generate(model_files: ModelFiles) -> Stops:
     # Where config.json is silent, the model's class has a default.
     is_stated = ids or file == GENERATION_CONFIG or "eos_token_id" in sides.document(file)
     return by_generate(ids if is_stated else None, file)
+
+
+def _of_export(sides: SideFiles) -> Stops | None:
+    """Return the stop ids of an export for onnxruntime-genai, which has them in a file of its own, or None."""
+    model = sides.document(GENAI_CONFIG).get("model")
+    if not isinstance(model, dict):
+        return None
+    stated = model.get("eos_token_id")
+    ids = [each for each in (stated if isinstance(stated, list) else [stated]) if type(each) is int]
+    remedy = f"Add {{id}} to model.eos_token_id in {GENAI_CONFIG}."
+    return Stops(GENAI, ids, GENAI_CONFIG, f"{GENAI} reads {GENAI_CONFIG}, and", remedy) if ids else None
 
 
 def by_generate(ids: list[int] | None, file: str) -> Stops:

@@ -6,6 +6,7 @@ import msgspec
 
 from vocabdb_ingest import (
     ADAPTER_CONFIG,
+    GENAI_CONFIG,
     MODELFILE,
     OLLAMA_CONFIG,
     OLLAMA_MESSAGES,
@@ -13,12 +14,14 @@ from vocabdb_ingest import (
     OLLAMA_SYSTEM,
     OLLAMA_TEMPLATE,
     POOLING_CONFIG,
+    SENTENCE_CONFIG,
     SENTENCE_MODULES,
     Details,
     Tokenizer,
 )
 
-_UNKNOWN_TO_READER_2 = (MODELFILE, OLLAMA_SYSTEM, OLLAMA_MESSAGES, OLLAMA_CONFIG, POOLING_CONFIG)
+_UNKNOWN_TO_READER_3 = (GENAI_CONFIG, SENTENCE_CONFIG)
+_UNKNOWN_TO_READER_2 = (*_UNKNOWN_TO_READER_3, MODELFILE, OLLAMA_SYSTEM, OLLAMA_MESSAGES, OLLAMA_CONFIG, POOLING_CONFIG)
 _UNKNOWN_TO_READER_1 = (*_UNKNOWN_TO_READER_2, ADAPTER_CONFIG, SENTENCE_MODULES, OLLAMA_PARAMS, OLLAMA_TEMPLATE)
 
 
@@ -47,4 +50,4 @@ def files_passed_over(reader_version: int) -> tuple[str, ...]:
 
     Finding such a file now does not mean that the model has changed.
     """
-    return {1: _UNKNOWN_TO_READER_1, 2: _UNKNOWN_TO_READER_2}.get(reader_version, ())
+    return {1: _UNKNOWN_TO_READER_1, 2: _UNKNOWN_TO_READER_2, 3: _UNKNOWN_TO_READER_3}.get(reader_version, ())

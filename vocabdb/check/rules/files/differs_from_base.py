@@ -8,7 +8,8 @@ Even without `--against`, the chat template is compared with that of a stored ba
 conversations change, and what the template adds to them. It is a warning if plain chats look the same, but the template
 holds new prose that no test conversation brings out.
 
-Healthy look-alike: a fine-tune that adds tokens, renames reserved ones, or has its own template and EOS.
+Healthy look-alike: a fine-tune that adds tokens, renames reserved ones, or has its own template and EOS. A
+vocabulary that was cut down together with its embedding is a note.
 """
 
 import json
@@ -23,6 +24,7 @@ from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 from vocabdb.check.rules.templates.studied import Studied
+from vocabdb.check.rules.weights import is_mostly_another_vocabulary
 from vocabdb.compare.chats import ChatChanges, template_changes, with_one_tokenizer
 from vocabdb.compare.diff import diff_records, token_summary
 from vocabdb.compare.results import Change, Diff, TokenChange
@@ -44,6 +46,7 @@ from vocabdb_data.probes import ORDINARY
 from vocabdb_ingest import TOKENIZER_CONFIG, ChatTemplate, LayerToken, Model, SideFiles, value_key
 
 _MOST_RENAMED = 1000
+_MOST_NEW_IN_A_CUT = 0.02  # the share of its tokens that the base lacks
 _HURTS = "Everyone, unless the weights were trained again with this change."
 _HURTS_CHATS = "Chat users, unless the model was trained with this format."
 
@@ -81,6 +84,9 @@ def _tokenizer(base: Model, context: RuleContext) -> Iterator[Finding]:
     spellings = [model.tokenizer.model_entries["token"] for model in (base, own)]
     if base.tokenizer.scheme != own.tokenizer.scheme and spellings[0].equals(spellings[1]):
         diff = replace(diff, tokens=[])  # the bytes differ only since another pipeline reads the same tokens
+    elif _is_cut_with_its_weights(diff, base, context):
+        yield _cut(diff, base, own)
+        return
     else:
         yield from _ids(diff, base, own)
         if diff.verdict == "incompatible":
@@ -96,6 +102,28 @@ def _tokenizer(base: Model, context: RuleContext) -> Iterator[Finding]:
     yield from template_findings(base, context)
     if behaviour.unknown and base.tokenizer.settings.cannot_encode:
         raise NotCheckedError(behaviour.unknown)
+
+
+def _is_cut_with_its_weights(diff: Diff, base: Model, context: RuleContext) -> bool:
+    """Return whether the model keeps only some of its base's tokens, and its embedding has just their rows."""
+    rows = context.model_files.embedding_rows
+    own = context.tokenizer
+    if rows is None or not own.highest_id < rows < base.tokenizer.size or is_mostly_another_vocabulary(context):
+        return False
+    if context.row_facts and context.row_facts.fit.verdict == "wrong":
+        return False
+    return sum(change.change == "added" for change in diff.tokens) <= _MOST_NEW_IN_A_CUT * own.size
+
+
+def _cut(diff: Diff, base: Model, own: Model) -> Finding:
+    return finding(
+        "note",
+        f"The vocabulary is that of {base.name}, cut down to {own.tokenizer.size:,} tokens, and the embedding has "
+        f"{own.model_files.embedding_rows:,} rows to match: {token_summary(diff)}.",
+        hurts="Anyone who mixes the two models' ids, adapters or tokenised data.",
+        fix="Use each tokenizer with its own weights. `vocabdb weights` tests that the rows were cut alike.",
+        evidence={"file": own.name, "rows": own.model_files.embedding_rows},
+    )
 
 
 def _ids(diff: Diff, base: Model, own: Model) -> Iterator[Finding]:

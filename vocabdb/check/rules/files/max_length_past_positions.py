@@ -14,11 +14,6 @@ from vocabdb.check.rule import rule
 from vocabdb.edits.configs import set_options
 from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG
 
-# By model type, the rows of its table that no token can take.
-_RESERVED_ROWS = {
-    **dict.fromkeys(("bert", "distilbert", "albert", "electra", "mobilebert", "bart", "mbart", "marian", "opt"), 0),
-    **dict.fromkeys(("roberta", "xlm-roberta", "camembert", "mpnet"), 2),
-}
 _UNSET = 10**20  # transformers saves 1e30 for none
 
 
@@ -36,7 +31,7 @@ def max_length_past_positions(context: RuleContext) -> Iterator[Finding]:
     config = context.sides.text_config
     options = context.sides.tokenizer_config
     rows = config.get("max_position_embeddings")
-    reserved = _RESERVED_ROWS.get(context.model_files.config.model_type or "")
+    reserved = context.kind.reserved_positions
     if type(rows) is not int or reserved is None or not options or context.model_files.config.has_custom_code:
         return
     stated = options.get("model_max_length", options.get("max_len"))

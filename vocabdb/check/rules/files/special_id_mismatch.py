@@ -25,7 +25,6 @@ from vocabdb.evidence import Evidence
 from vocabdb.text import listed, quoted
 from vocabdb_ingest import KNOWN_FAMILY, OLLAMA_STOP, SpecialTokenSetting, Tokenizer
 
-_OLD_IDS_OF_CLIP = {"bos": 0, "pad": 1, "eos": 2}  # in its first configs; the model's code allows for them
 _TEXT_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start", "eot", "eom", "eod")
 
 
@@ -63,8 +62,7 @@ def special_id_mismatch(context: RuleContext) -> Iterator[Finding]:
 def _is_judged(claim: SpecialTokenSetting, context: RuleContext) -> bool:
     if _means_none(claim) or claim.role == OLLAMA_STOP:
         return False
-    is_clip = (context.model_files.config.model_type or "").startswith("clip")
-    if is_clip and _OLD_IDS_OF_CLIP.get(claim.role) == claim.id:
+    if context.kind.old_ids.get(claim.role) == claim.id:
         return False
     return context.embeds_tokens or claim.role == "pad"
 

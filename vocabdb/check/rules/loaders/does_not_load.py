@@ -3,8 +3,9 @@
 The tokenizers and sentencepiece libraries are asked directly. The refusals of transformers and llama.cpp are predicted
 from known causes: a class that the release lacks, a class whose file is absent, a config key with a method's name, a
 byte-order mark, UTF-16, a GGUF with no merges, an unknown `pre` or a key of the wrong type. So are a Modelfile that
-does not parse, and a `vocab_size` that the weights do not have. It is a warning where only some releases or builds
-refuse, and an error if `--for` or `--with` names one of them.
+does not parse, a `vocab_size` that the weights do not have, and `layer_types` that transformers 5 does not know. The
+rest of config.json is not judged. It is a warning where only some releases or builds refuse, and an error if
+`--for` or `--with` names one of them.
 
 Healthy look-alike: a class that is the model's own code, and a bare vocabulary file with no config for transformers.
 """
@@ -304,7 +305,7 @@ def _severity(refusal: Cause, context: RuleContext) -> Severity | None:
         not is_claimed and not diagnosis.named and not refusal.text.startswith(refusal.file)
     ):  # the class is then only a fallback
         return "note"
-    is_fatal = refusal.file == MODEL_CONFIG  # the weights do not load either
+    is_fatal = refusal.file == MODEL_CONFIG and refusal.kind != "validated"  # the weights do not load either
     return (
         "error"
         if is_fatal or diagnosis.named or all(isinstance(each, Refused) for each in diagnosis.judged)

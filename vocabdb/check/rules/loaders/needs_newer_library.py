@@ -1,4 +1,4 @@
-"""The files use a feature that only some releases of tokenizers or transformers read.
+"""The files use a feature that only some releases of tokenizers, transformers or transformers.js read.
 
 From 0.20.0, tokenizers saves merges as pairs, which 0.19.1 cannot load. Other features are worse: an old
 release loads the file, ignores the key and gives other ids. The enum in a load error names the section at
@@ -8,7 +8,8 @@ tokenizers 1.x saves `"version": "2.0"`, which no earlier release reads. transfo
 error, unless `--for` names only tokenizers 1.x.
 
 Any other feature is a note, since most recent files need 0.20. It is an error when `--for` names a release that cannot
-read it, or when the installed tokenizers refuses the file, as it does when an added token lacks a flag.
+read it, or when the installed tokenizers refuses the file, as it does when an added token lacks a flag. What
+transformers 5 saves and the current release 4 refuses is a warning, unless `--for` names only release 5.
 """
 
 import re
@@ -23,7 +24,7 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 from vocabdb.edits.configs import set_options, set_role_token
 from vocabdb.edits.draft import Draft, edit
-from vocabdb.edits.stages import change_stages
+from vocabdb.edits.stages import change_stages, set_fields
 from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder, merges_make_every_token, require_outer_stages_load
 from vocabdb.errors import CannotEncodeError
 from vocabdb.evidence import Evidence
@@ -31,6 +32,8 @@ from vocabdb.loaders.protocol import Loader
 from vocabdb.loaders.tokenizers.features import (
     ADDED_AGAIN,
     IGNORE_MERGES,
+    TRANSFORMERS_JS,
+    UNTYPED,
     VERSION_2,
     Need,
     entries_added_again,
@@ -78,7 +81,7 @@ def needs_newer_library(context: RuleContext) -> Iterator[Finding]:
         if file.details.version:
             yield _version_2(file, context)
             continue
-        needs = [need for need in needs_of(tokenizer) if not _is_harmless(need, tokenizer, context)]
+        needs = [need for need in needs_of(file) if not _is_harmless(need, tokenizer, context)]
         errors = [
             _error(file.name, library, failing)
             for library in context.options.loaders
@@ -91,7 +94,22 @@ def needs_newer_library(context: RuleContext) -> Iterator[Finding]:
             yield _misshapen(file.name, fault)
         elif file.is_primary and not errors:
             yield from _refused_here(context, file.name)
+        yield from _untyped(file, tokenizer)
     yield from _needs_transformers_5(context)
+
+
+def _untyped(file: ParsedFile, tokenizer: Tokenizer) -> Iterator[Finding]:
+    for need in needs_of(file, TRANSFORMERS_JS):
+        if need.feature == UNTYPED:
+            yield finding(
+                "note",
+                f"{file.name} has {UNTYPED}, so {TRANSFORMERS_JS} 2 takes it for a list of whole words, "
+                "and gives undefined as the id of any other word.",
+                hurts=f"Anyone on an old {TRANSFORMERS_JS}. {need.release} tells the type from the other fields.",
+                fix=f'Add "type": "{tokenizer.algorithm}" to its model.',
+                evidence={"file": file.name, "needs": f"{TRANSFORMERS_JS}>={need.release}", "features": [UNTYPED]},
+                edit=set_fields(file.name, {"type": tokenizer.algorithm}, "model"),
+            )
 
 
 def _version_2(file: ParsedFile, context: RuleContext) -> Finding:
@@ -236,10 +254,10 @@ def _needs_transformers_5(context: RuleContext) -> Iterator[Finding]:
     named = [each for _, each in context.versions_of("transformers")]
     reads_key = not named or any(version >= READS_EXTRA_TOKENS for version in named)
     features += ["a list in extra_special_tokens"] if config.lists_extra_special_tokens and reads_key else []
-    if features:
-        is_too_old = any(version.major < 5 for version in named)
+    is_too_old = any(version.major < 5 for version in named)
+    if features and (is_too_old or not named):
         yield finding(
-            "error" if is_too_old else "note",
+            "error" if is_too_old else "warning",
             f"tokenizer_config.json needs transformers>=5, for {' and '.join(features)}; release 4 fails to load it.",
             hurts="Everyone on transformers 4.",
             fix="Upgrade, or set tokenizer_class to PreTrainedTokenizerFast, "

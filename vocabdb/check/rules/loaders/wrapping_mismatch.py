@@ -110,7 +110,7 @@ def _with_pooled_eos(first: BosAndEos, second: BosAndEos, context: RuleContext) 
     Such a model needs the EOS. The result is None for any other model, or if both settings or neither append one.
     """
     ending = [each for each in (first, second) if each[1]]
-    return ending[0] if context.pooling == "last" and len(ending) == 1 else None
+    return ending[0] if context.pooling and context.pooling.token == "last" and len(ending) == 1 else None
 
 
 def _change(releases: list[Loaded], own: BosAndEos, context: RuleContext) -> Mapping[str, object] | None:

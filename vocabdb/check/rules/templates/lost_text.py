@@ -106,8 +106,8 @@ def tool_text_garbled(context: RuleContext) -> Iterator[Finding]:
     """The chat template drops, repeats or alters a tool's definition, or the name, arguments or result of a call.
 
     Garbled text is a warning: in Jinja2, a plain string that is joined to a `|safe` value is escaped as HTML, and a key
-    named `items` can print a method. What is left out, or is printed as a JSON string, is a note, and a warning under
-    `--use tools`.
+    named `items` can print a method. What is left out, is printed as a JSON string, or is put between quotes that it
+    holds unescaped is a note, and a warning under `--use tools`.
 
     Healthy look-alike: arguments that are escaped once, as JSON needs it. A template that never mentions tools is not
     tried with them.
@@ -117,13 +117,15 @@ def tool_text_garbled(context: RuleContext) -> Iterator[Finding]:
         usual = {violation.words for cell in cells if cell.topic == "plain" for violation in text_violations(cell)}
         found = (violation for cell in cells if cell.topic == "tools" for violation in text_violations(cell))
         for violation in causes(violation for violation in found if violation.words not in usual):
-            is_html = "as HTML" in violation.words
+            fix = "Have the template print each definition, call and result once, and as it is given."
+            if "as HTML" in violation.words:
+                fix = "Take `|safe` away, or join with `~` in place of `+`."
+            elif violation.kind == "unquoted":
+                fix = "Print the argument with `tojson`, or escape its quotes and backslashes."
             yield each.finding(
                 "warning" if violation.kind in ("garbled", "altered") else raised(context, "tools"),
                 violation,
                 hurts="Everyone who uses tools: the model sees other calls or results than there were.",
-                fix="Take `|safe` away, or join with `~` in place of `+`."
-                if is_html
-                else "Have the template print each definition, call and result once, and as it is given.",
+                fix=fix,
             )
         require_followed(each.study, "tools")

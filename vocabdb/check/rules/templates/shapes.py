@@ -1,16 +1,17 @@
-"""The rules on valid forms of message, such as `content: null`, on which a chat template crashes or errs."""
+"""The rules on valid forms of message, such as `content: null`, on which a chat template raises or errs."""
 
 from collections.abc import Iterator
 from typing import Literal
 
 from vocabdb.chat.applying import DROPS_NULLS
-from vocabdb.chat.matrix import TOOL_TOPICS
-from vocabdb.chat.properties import Violation, shape_violations
+from vocabdb.chat.matrix import RESULT_IN_PARTS, TOOL_TOPICS
+from vocabdb.chat.properties import Violation, refused_chats, shape_violations
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, Severity
 from vocabdb.check.rule import rule
 from vocabdb.check.rules.templates.studied import Studied, causes, for_chats, for_tools, raised, require_followed
 from vocabdb.edits.templates import guard_content, take_both_shapes
+from vocabdb.text import listed, quoted
 
 _SERVERS = "llama-server, vLLM and SGLang"
 
@@ -29,6 +30,7 @@ def _violations_of_shape(
                 violation
                 for violation in shape_violations(each.study)
                 if (violation.kind == "crash") == (kind == "crash") and _counts(violation, has_tools, context)
+                if not _is_result_printed_whole(violation, each)
             )
             yield from ((each, violation) for violation in causes(found))
             require_followed(each.study, "tool shape" if has_tools else "shape")
@@ -45,6 +47,12 @@ def _counts(violation: Violation, has_tools: bool, context: RuleContext) -> bool
     has_null = any(value is None for message in violation.cell.chat["messages"] for value in message.values())
     topic = violation.cell.topic
     return (topic in TOOL_TOPICS) == has_tools and topic != "arguments" and not (has_null and drops_nulls)
+
+
+def _is_result_printed_whole(violation: Violation, each: Studied) -> bool:
+    """Return whether a template that knows no parts prints a result's list as it stands, and so loses nothing."""
+    knows_parts = each.study.cell("a question in two parts") is not None
+    return violation.cell.name == RESULT_IN_PARTS and violation.kind == "garbled" and not knows_parts
 
 
 def _severity_of_shape(context: RuleContext, violation: Violation) -> Severity:
@@ -77,7 +85,7 @@ def template_crashes(context: RuleContext) -> Iterator[Finding]:
     From 5.24 on, transformers drops a null before it renders; older releases, and many servers, do not. It is a note,
     and under `--use tools` a warning if the chat has tools. A crash on a plain chat is always a warning.
 
-    Healthy look-alike: `raise_exception`, by which a template says that it does not support a shape of message.
+    Healthy look-alike: `raise_exception`, which `template-refuses` reports.
     """
     for each, violation in _violations_of_shape(context, "crash"):
         lacks_content = any(message.get("content") is None for message in violation.cell.chat["messages"])
@@ -90,6 +98,35 @@ def template_crashes(context: RuleContext) -> Iterator[Finding]:
             else "Have the template test for such a message.",
             edit=guard_content(each.template, violation.cell) if lacks_content else None,
         )
+
+
+@rule(no_repair="The model may never have been trained on such a chat.", needs_vocabulary=False)
+def template_refuses(context: RuleContext) -> Iterator[Finding]:
+    """The chat template raises an error, on purpose, on a chat that clients send.
+
+    An agent's second request fails if the model made two calls in one turn and the template takes only one. The same
+    goes for whatever else a client sends back, such as text beside a call. It is a note, and under `--use tools` a
+    warning if the chat has tools.
+
+    Healthy look-alike: a template that refuses a role that it does not know, or a system message that is not the first.
+    """
+    for templates, has_tools in ((for_chats, False), (for_tools, True)):
+        for each in templates(context):
+            refused = [cell for cell in refused_chats(each.study) if (cell.topic in TOOL_TOPICS) == has_tools]
+            if not refused:
+                continue
+            names = [cell.name for cell in refused]
+            others = f" It also refuses a chat with {listed(names[1:], 4)}" if names[1:] else ""
+            words = f"raises {quoted(refused[0].rendering.message, 120)}{'.' if others else ''}{others}"
+            yield each.finding(
+                raised(context, "tools") if has_tools else "note",
+                Violation("refused", words, refused[0]),
+                hurts="Everyone whose client sends such a chat: the request fails.",
+                fix="Send one call in each turn, as with parallel_tool_calls=false."
+                if names == ["parallel calls"]
+                else "Have the client send what the template takes.",
+                shapes=names,
+            )
 
 
 @rule(
@@ -109,7 +146,7 @@ def template_garbles_shape(context: RuleContext) -> Iterator[Finding]:
     call not at all. There is no error. It is a note, and under `--use tools` a warning if the chat has tools.
 
     Healthy look-alike: a template that refuses that shape of message with `raise_exception`. One that never mentions a
-    part's `text` is not tried with parts.
+    part's `text` is tried with parts only in a tool's result, which must come out in some form.
     """
     for each, violation in _violations_of_shape(context, "mangling"):
         yield each.finding(

@@ -51,7 +51,9 @@ class Studied:
         `more` is added to the evidence. The evidence's `chat` can be passed to `vocabdb prompt --messages`.
         """
         cell = violation.cell
-        given = "" if cell.topic in ("plain", "role") else f"In a chat with {cell.name}, "
+        given = (
+            "" if cell.topic in ("plain", "role") and violation.kind != "refused" else f"In a chat with {cell.name}, "
+        )
         subject = given + self.subject[0].lower() + self.subject[1:] if given else self.subject
         evidence = self.evidence(violation.location) | {
             "fault": " ".join(

@@ -2,11 +2,12 @@
 
 The prompt then stops before that header. The model has to write it by itself, and may write the user's next words.
 
-Healthy look-alike: Mistral and Llama 2, whose answers have no header. A template that always ends with the header is a
-note, and a warning under `--use training`.
+Healthy look-alike: Mistral and Llama 2, whose answers have no header. A template that writes the header whatever
+the flag says is a note, and a warning under `--use training`.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -21,6 +22,8 @@ from vocabdb.edits.configs import replace_template
 from vocabdb.edits.draft import Edit
 from vocabdb.text import quoted
 from vocabdb_ingest import ChatTemplate
+
+_NAMES_THE_ANSWERER = re.compile(r"(?i)assistant|response|answer|(?<![a-z])(model|(chat)?bot|gpt|ai)(?![a-z])")
 
 
 @rule(
@@ -53,6 +56,8 @@ def template_lacks_prompt(context: RuleContext) -> Iterator[Finding]:
         header := chat.after_answers[1].removeprefix(shared_start(*chat.after_answers))
     ).strip() and chat.end_of_prompt.endswith(header):
         yield from _after_every_chat(context)
+    elif _NAMES_THE_ANSWERER.search(chat.end_of_prompt):
+        yield from _after_every_question(context)
     between = chat.before_answer
     end = chat.end_of_prompt.rstrip()
     eos = role_tokens(context.model_files).get("eos_token", "")
@@ -79,6 +84,18 @@ def _after_every_chat(context: RuleContext) -> Iterator[Finding]:
                 Violation("always", words, cell, len(cell.rendering.text) - 1),
                 hurts="Fine-tuners: each example ends in an empty turn. And anyone who continues a last message.",
                 fix="Put the header between {% if add_generation_prompt %} and {% endif %}.",
+            )
+
+
+def _after_every_question(context: RuleContext) -> Iterator[Finding]:
+    for each in for_chats(context):
+        for cell in each.study.rendered("a question"):
+            words = "opens an answer after every question, so add_generation_prompt changes nothing"
+            yield each.finding(
+                raised(context, "training"),
+                Violation("ignored", words, cell, len(cell.rendering.text) - 1),
+                hurts="Fine-tuners whose trainer finds the answer's header by that flag: some refuse the model.",
+                fix="Write the header before each answer, and at the end only under {% if add_generation_prompt %}.",
             )
 
 

@@ -137,7 +137,9 @@ def _template_text(context: RuleContext) -> tuple[str, str]:
 
 
 def _examples(pieces: dict[str, list[int]]) -> str:
-    return listed([quoted(m) + (f" becomes {counted(len(ids), 'token')}" if ids else "") for m, ids in pieces.items()])
+    return listed(
+        [quoted(m) + (f" is tokenised as {counted(len(ids), 'token')}" if ids else "") for m, ids in pieces.items()]
+    )
 
 
 def _encoded(markers: list[str], context: RuleContext) -> dict[str, list[int]]:

@@ -1,9 +1,13 @@
-"""A BPE merge is malformed, or its parts or its result are not in the vocabulary.
+"""A BPE merge is malformed or lost, or its parts or its result are not in the vocabulary.
 
 This follows from pruning a vocabulary without its merges, or from pairing vocab.json with another model's merges.txt.
 tokenizers refuses the file or panics; before 0.20 its message names only the enum ModelWrapper.
 
-Healthy look-alike: the `#version` line, and several merges that make one token.
+A lost merge raises no error: it leaves later merges with a part that no merge makes, and text takes more tokens than in
+training. That is a warning. The first merge is lost when a program takes it for the `#version` line.
+
+Healthy look-alike: the `#version` line, several merges that make one token, and merges that a converter listed for
+every split of a token.
 """
 
 from collections.abc import Iterator
@@ -12,7 +16,7 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 from vocabdb.edits.vocabulary import drop_merges
-from vocabdb.encode.engines.merges import BrokenMerge, broken_merges
+from vocabdb.encode.engines.merges import BrokenMerge, LostMerge, broken_merges, lost_merges
 from vocabdb.text import counted, quoted
 from vocabdb_ingest import Tokenizer
 
@@ -33,7 +37,8 @@ from vocabdb_ingest import Tokenizer
         "merges refer to a token that is not in the vocab",
         "fails after pruning or editing the vocabulary",
     ),
-    hides={"error": ["encoding-fails"]},
+    no_repair="The files do not tell the lost merge's rank. `fix --trust MODEL` copies it from an intact model.",
+    hides={"error": ["encoding-fails"], "lost": ["unreachable-token"]},
     repairs=("ids",),
 )
 def broken_merge(context: RuleContext) -> Iterator[Finding]:
@@ -50,6 +55,26 @@ def broken_merge(context: RuleContext) -> Iterator[Finding]:
                 evidence={"file": name, "merges": [vars(merge) for merge in broken[:EXAMPLES_KEPT]]},
                 edit=drop_merges(name, {merge.rank for merge in broken}),
             )
+        elif file.is_primary and _spells_merges_as_tokens(tokenizer) and (lost := lost_merges(context.tokenizer)):
+            yield _lost(lost, _merges_file(context) if tokenizer.format == "vocab.json" else file.name)
+
+
+def _lost(lost: list[LostMerge], file: str) -> Finding:
+    first = lost[0]
+    merge = f"the merge {quoted(' '.join(first.parts))}" if first.parts else "the merge that makes it"
+    return finding(
+        "warning",
+        f"No merge in {file} makes {quoted(first.token)} ({first.id}), so {counted(first.needed_by, 'later merge')} "
+        f"can never apply: {merge} is lost." + (f" So are {len(lost) - 1:,} more." if lost[1:] else ""),
+        hurts="Everyone whose text should use those tokens: it takes more, and other, tokens than in training.",
+        fix=f"Get {file} again from the model's source, or put {merge} back in its place.",
+        evidence={
+            "file": file,
+            "ids": [each.id for each in lost],
+            "merges": [vars(each) for each in lost[:EXAMPLES_KEPT]],
+        },
+        kind="lost",
+    )
 
 
 def _spells_merges_as_tokens(tokenizer: Tokenizer) -> bool:

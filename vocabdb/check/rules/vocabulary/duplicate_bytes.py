@@ -1,6 +1,6 @@
 """Several token ids have the same bytes.
 
-This is healthy. Byte fallback gives every byte a `<0xNN>` piece, beside the ordinary token for the same
+This is no fault. Byte fallback gives every byte a `<0xNN>` piece, beside the ordinary token for the same
 character, and an added token can repeat a base one. It trips consumers that key a table by bytes, or that
 assume GPT-2's byte-level spelling: constrained decoders, tries and samplers.
 
@@ -66,7 +66,7 @@ def _cause_and_harm(kinds: set[str]) -> tuple[str, str]:
     hurts = 'Samplers that key tokens by their bytes: they stop with "Duplicate word in vocabulary".'
     if "byte" in kinds:
         return (
-            " The vocabulary is healthy: it uses byte fallback, and is not GPT-2 byte-level.",
+            " The vocabulary is sound: it uses byte fallback, and is not GPT-2 byte-level.",
             f'{hurts} Those that assume GPT-2\'s byte table stop with "Byte decoder is missing bytes".',
         )
     return " Added tokens repeat base ones." if "added" in kinds else "", hurts

@@ -18,6 +18,7 @@ from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import FAULT, rule
 from vocabdb.edits.configs import set_options
+from vocabdb.encode.engines.hugging_face import HuggingFaceEncoder
 from vocabdb.encode.probes import sampled_tokens
 from vocabdb.errors import CannotEncodeError
 from vocabdb.evidence import Evidence
@@ -47,6 +48,8 @@ def encoding_fails(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
     if tokenizer.settings.cannot_encode:
         raise NotCheckedError(tokenizer.settings.cannot_encode)
+    if tokenizer.settings.engine == "tokenizers" and not tokenizer.states_pipeline:
+        HuggingFaceEncoder.without_vocabulary(tokenizer)  # the stages are our own, so a refusal is not the model's
     try:
         (ids,) = context.encode(_SENTENCE)
     except CannotEncodeError as error:
@@ -54,11 +57,11 @@ def encoding_fails(context: RuleContext) -> Iterator[Finding]:
         return
     if not _says_something(ids, context) and not _encodes_own_tokens(context) and not _is_upper_cased(context):
         result = "only unknown tokens" if ids else "no token at all"
-        yield _failure(f"becomes {result}, and so does the text of the vocabulary's own tokens", context)
+        yield _failure(f"is tokenised as {result}, and so does the text of the vocabulary's own tokens", context)
     elif lost := _unknown_letters(context):
         yield finding(
             "error",
-            f"The vocabulary's own letters become the unknown token: {listed([*map(quoted, lost)], 5)}."
+            f"The vocabulary's own letters are tokenised as the unknown token: {listed([*map(quoted, lost)], 5)}."
             + ' With "do_lower_case", a speech tokenizer upper-cases the text.'
             * (is_raised := _is_upper_cased(context)),
             hurts="Everyone who encodes text, such as the labels for training.",

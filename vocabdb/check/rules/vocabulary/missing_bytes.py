@@ -71,7 +71,7 @@ def missing_bytes(context: RuleContext) -> Iterator[Finding]:
     if needed and unknown is None and (harm := (written and _harm(written, context)) or _harm(needed, context)):
         yield _silent_loss(harm, not (written and _harm(written, context)), context)
         return
-    effect = f"; by design, text that no token covers becomes {quoted(unknown)}" if unknown else ""
+    effect = f"; by design, text that no token covers is tokenised as {quoted(unknown)}" if unknown else ""
     yield finding(
         "note",
         f"{_facts(missing)}{effect if needed else '; valid UTF-8 never uses them'}.",

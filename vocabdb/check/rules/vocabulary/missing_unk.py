@@ -2,7 +2,8 @@
 
 The file loads, and encoding fails at the first character that has no token. An added token of that name does not help,
 since the BPE, WordPiece or Unigram model looks only in its own entries. Where every byte has a token this cannot
-happen, and the finding is a warning.
+happen, and the finding is a warning. A speech alphabet needs its word delimiter in the same way: transformers gives
+None as the id of a character that it lacks.
 
 Healthy look-alike: byte-level models, which name none.
 """
@@ -37,7 +38,7 @@ from vocabdb_ingest import Tokenizer
         "encoding crashes on an unknown character",
         "no unk token",
     ),
-    no_repair="A new unknown token needs a trained embedding row.",
+    no_repair="A new token needs a trained embedding row.",
     hides={"error": ["encoding-fails"]},
     repairs=("ids",),
 )
@@ -57,7 +58,23 @@ def missing_unk(context: RuleContext) -> Iterator[Finding]:
                 evidence={"file": file.name, "unk_token": config.get("unk_token"), "unk_id": config.get("unk_id")},
                 edit=_repair(file.name, tokenizer, context) if own.states_pipeline else None,
             )
-            return
+            break
+    yield from _missing_delimiter(context)
+
+
+def _missing_delimiter(context: RuleContext) -> Iterator[Finding]:
+    primary = context.model_files.primary
+    named = context.model_files.role("word_delimiter")
+    if context.embeds_tokens or primary.format != "vocab.json" or primary.tokenizer is None:
+        return
+    if named and named.token and not primary.tokenizer.ids_of([named.token, " "]):
+        yield finding(
+            "warning",
+            f"{primary.name} has no entry for its word delimiter, {quoted(named.token)}.",
+            hurts="Everyone who trains on text of several words: a space gets no id, or one that the model lacks.",
+            fix="Name the alphabet's own delimiter as word_delimiter_token, or add one before training.",
+            evidence={"file": primary.name, "key": "word_delimiter_token", "tokens": [named.token]},
+        )
 
 
 def _fault(tokenizer: Tokenizer) -> str | None:

@@ -38,8 +38,8 @@ from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value, positions
 )
 def repeated_token(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files():
-        if hidden := _hidden(tokenizer):
-            yield _hidden_finding(file.name, tokenizer, hidden)
+        if hidden := _hidden(tokenizer) or (file.is_primary and _under_special_tokens(tokenizer, context)):
+            yield _hidden_finding(file.name, context.tokenizer if file.is_primary else tokenizer, hidden)
         if repeats := _repeats(tokenizer):
             yield _repeats_finding(file.name, tokenizer, repeats)
 
@@ -83,6 +83,13 @@ def _hidden(tokenizer: Tokenizer) -> list[tuple[str, int]]:
     covered = entries.filter(pc.is_in(entries["id"], pa.array(list(added), pa.int32()))).to_pylist()
     shared = [(lost.token, lost.id) for lost in tokenizer.shadowed if lost.cause == "shared-id"]
     return shared + [(row["token"], row["id"]) for row in covered if row["token"] != added[row["id"]]]
+
+
+def _under_special_tokens(own: Tokenizer, context: RuleContext) -> list[tuple[str, int]]:
+    """Return the letters of a speech alphabet, `own`, whose ids its class gives to the special tokens that it adds."""
+    added = [] if context.embeds_tokens else [each for each in context.tokenizer.layer if each.declared_id is None]
+    names = ((own.name_at(token.id), token) for token in added)
+    return [(name, token.id) for name, token in names if name is not None and name != token.token]
 
 
 def _repeats(tokenizer: Tokenizer) -> dict[str, list[int]]:

@@ -7,13 +7,15 @@ from vocabdb.evidence import Evidence
 LARGE_SHARE = 0.1
 # A small vocabulary that is padded to this multiple can leave any share of its rows empty.
 _PADDING_MULTIPLE = 128
-# Speech-to-text models: their configs mention audio, but audio never passes through the token embedding.
-_TRANSCRIBERS = ("whisper", "speech_to_text", "moonshine")
 
 
 def spare_rows(context: RuleContext) -> int:
-    """Return how many embedding rows lie past the tokenizer's highest id, or 0 if the row count is unknown."""
-    return max(0, (context.model_files.embedding_rows or 0) - context.tokenizer.highest_id - 1)
+    """Return how many embedding rows lie past the tokenizer's highest id, or 0 if the row count is unknown.
+
+    Whisper's rows for timestamps are not spare, though its older tokenizers have no tokens for them.
+    """
+    spare = max(0, (context.model_files.embedding_rows or 0) - context.tokenizer.highest_id - 1)
+    return 0 if spare == context.kind.timestamps else spare
 
 
 def is_mostly_another_vocabulary(context: RuleContext) -> bool:
@@ -24,8 +26,7 @@ def is_mostly_another_vocabulary(context: RuleContext) -> bool:
 
 
 def keeps_rows_for_codes(context: RuleContext) -> bool:
-    config = context.model_files.config
-    return config.has_other_modalities and config.model_type not in _TRANSCRIBERS
+    return context.model_files.config.has_other_modalities and not context.kind.transcribes
 
 
 def rows_evidence(context: RuleContext) -> Evidence:

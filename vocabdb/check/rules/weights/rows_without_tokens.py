@@ -2,9 +2,10 @@
 
 Padding to a round size is normal, and a note: samplers must only be ready for an id that decodes to nothing. An odd
 size, or a config that names the id of a spare row, suggests that tokens were added in training and the tokenizer was
-not saved: a warning.
+not saved: a warning. In a GGUF any such row is an error, since llama.cpp sizes the embedding by the list of tokens.
 
-Healthy look-alike: Qwen2.5 has 151,665 ids in 152,064 rows, and Phi-3 has 32,011 in 32,064.
+Healthy look-alike: Qwen2.5 has 151,665 ids in 152,064 rows, and Phi-3 has 32,011 in 32,064. Whisper's last 1,501
+rows are its timestamps.
 """
 
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from vocabdb.check.rules.weights import (
     spare_rows,
 )
 from vocabdb_data.families import known_vocabularies
+from vocabdb_data.llama_cpp import llama_cpp
 
 
 @rule(
@@ -46,7 +48,15 @@ def rows_without_tokens(context: RuleContext) -> Iterator[Finding]:
         return
     rows = model_files.embedding_rows or 0
     facts = f"The embedding has {rows:,} rows ({model_files.rows_source}), {spare:,} more than there are ids"
-    if sign := _sign_of_loss(rows, spare, context):
+    if _is_refused_by_llama_cpp(context):
+        yield finding(
+            "error",
+            f"{facts}, so llama.cpp refuses the file: it wants a token for every row.",
+            hurts="Everyone who loads it with llama.cpp or Ollama.",
+            fix="Convert the model again, with the files that hold its added tokens beside it.",
+            evidence=rows_evidence(context),
+        )
+    elif sign := _sign_of_loss(rows, spare, context):
         yield finding(
             "warning",
             f"{facts}. {sign}, so added tokens may have been lost.",
@@ -62,6 +72,12 @@ def rows_without_tokens(context: RuleContext) -> Iterator[Finding]:
             fix=f"Mask the logits from id {rows - spare} on, and size tables by the rows.",
             evidence=rows_evidence(context),
         )
+
+
+def _is_refused_by_llama_cpp(context: RuleContext) -> bool:
+    primary = context.model_files.primary
+    is_own = context.model_files.embedding_rows == primary.details.embedding_rows
+    return bool(primary.details.has_embedding) and is_own and primary.details.architecture in llama_cpp().architectures
 
 
 def _is_round(rows: int) -> bool:

@@ -16,6 +16,7 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext, token_evidence, to
 from vocabdb.check.findings import Finding, Severity, finding
 from vocabdb.check.rule import rule
 from vocabdb.check.rules.weights import rows_evidence
+from vocabdb.loaders.protocol import Loaded
 from vocabdb.text import counted, quoted
 
 _NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)
@@ -92,18 +93,30 @@ def _added_by_class(rows: int, context: RuleContext) -> Iterator[Finding]:
         return
     tokens = beyond[releases[0]]
     label = context.transformers.label(releases)
-    is_used = len(releases) == len(beyond) and not all(_NEVER_LOOKED_UP.fullmatch(token.token) for token in tokens)
-    is_used |= any(
-        i >= rows for _, loaded in context.transformers.built for end in loaded.pipeline.bos_and_eos() for i in end
-    )
+    is_everywhere = len(releases) == len(beyond)
+    is_used = is_everywhere and not all(_NEVER_LOOKED_UP.fullmatch(token.token) for token in tokens)
+    is_end = context.embeds_tokens and any(i >= rows for release in releases for i in _bos_and_eos_ids(release))
+    severity: Severity = "warning" if is_used or is_end else "note"
+    if is_end and (is_everywhere or context.transformers.named):
+        severity = "error"
     yield finding(
-        "warning" if is_used else "note",
+        severity,
         f"In {label}, the class {releases[0].class_name} appends its own {token_list(tokens)}, "
         f"past the embedding's {rows:,} rows ({context.model_files.rows_source}).",
-        hurts="Anyone whose text holds such a token, or who pads with it: the model crashes.",
+        hurts="Everyone who starts or ends a text with it, as for a perplexity or in training: the model crashes."
+        if is_end
+        else "Anyone whose text holds such a token, or who pads with it: the model crashes.",
         fix="In tokenizer_config.json, set that special token to a token of the vocabulary, or to null.",
         evidence=rows_evidence(context) | token_evidence(tokens) | {"releases": releases_of(releases)},
     )
+
+
+def _bos_and_eos_ids(release: Loaded) -> list[int]:
+    """Return the ids that `release` has for its BOS and EOS, and those that it puts around each text."""
+    roles = release.special_ids() or {}
+    named = [token_id for token_id in map(roles.get, ("bos_token", "eos_token")) if token_id is not None]
+    before, after = release.tokenizer.pipeline.bos_and_eos() if release.tokenizer else ((), ())
+    return [*named, *before, *after]
 
 
 def _essential_ids(context: RuleContext) -> set[int]:

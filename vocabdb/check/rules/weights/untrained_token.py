@@ -4,7 +4,7 @@ The model cannot tell such tokens apart, or write them. A fine-tune that leaves 
 then never learns to stop, and blank rows can make its gradients NaN. No prompt is run to confirm it. The weights in a
 local folder are read by default, and `--weights` names others.
 
-Healthy look-alike: reserved tokens that nothing uses, padding, and BERT's `[unusedN]`.
+Healthy look-alike: reserved tokens that nothing uses, the pad token, padding rows, and BERT's `[unusedN]`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -44,15 +44,16 @@ def untrained_token(context: RuleContext) -> Iterator[Finding]:
 
 
 def _is_used(suspect: Suspect, context: RuleContext) -> bool:
+    rendered = context.conversation.text if context.conversation else ""
+    pad = context.model_files.role("pad")
+    if pad and pad.id == suspect.id and context.stop_ids != {pad.id}:  # attention never reaches the padding
+        return suspect.token != "" and suspect.token in rendered
     if context.generates and suspect.id in context.stop_ids:
         return True
-    rendered = context.conversation.text if context.conversation else ""
     return context.in_template(suspect.token) or (suspect.token != "" and suspect.token in rendered)
 
 
 def _among_unused(unused: list[Suspect], file: str, context: RuleContext) -> Iterator[Finding]:
-    if padding := [suspect for suspect in unused if suspect.id == _new_pad_id(context)]:
-        yield _found(padding, "that replaces the base model's pad token", file)
     added = {
         token.id
         for token in context.tokenizer.added_tokens
@@ -61,14 +62,6 @@ def _among_unused(unused: list[Suspect], file: str, context: RuleContext) -> Ite
     added -= {claim.id for claim in context.model_files.claims if claim.role in ("pad", "unk")}
     if others := [suspect for suspect in unused if suspect.id in added]:
         yield _found(others, f"that {'were' if len(others) > 1 else 'was'} added to the vocabulary", file)
-
-
-def _new_pad_id(context: RuleContext) -> int | None:
-    """Return the id of the pad token if the base that `--against` names has another, and otherwise None."""
-    base = context.options.base
-    old = base.model_files.role("pad") if base else None
-    new = context.model_files.role("pad")
-    return new.id if old and new and old.id != new.id else None
 
 
 def _found(suspects: Sequence[Suspect], which: str, file: str) -> Finding:

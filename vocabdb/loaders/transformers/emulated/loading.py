@@ -62,6 +62,7 @@ class Attempt:
         if self._model_files.problems:
             raise UnknownError(f"{self._model_files.problems[0].file} cannot be read")
         self._open(*refusals.side_files_opened(self._sides, self._release))
+        refusals.require_known_layers(self._sides, self._release)
         is_byte_level = self._json is not None and bool(self._json.pipeline.find("ByteLevel"))
         self.class_name = choose_class(
             self._sides, self._release, is_byte_level and self._version >= NOTICES_BYTE_LEVEL

@@ -14,6 +14,7 @@ from vocabdb.loaders.protocol import RefusalError, UnknownError
 from vocabdb.loaders.tokenizers.features import fails_in_transformers, needs_of
 from vocabdb.text import quoted
 from vocabdb_data.classes import ReleaseFacts, TokenizerClass
+from vocabdb_data.readers import config_checks
 from vocabdb_ingest import (
     ADDED_TOKENS,
     BYTE_ORDER_MARK,
@@ -57,6 +58,34 @@ def saved_wrongly(file: ParsedFile) -> RefusalError:
     fix = f"Take the blank lines off the end of {file.name}."
     fix = fix if "blank" in mark else f"Save {file.name} as UTF-8 with no byte-order mark."
     return RefusalError(f"{file.name} was saved with {mark}", "", fix, file.name)
+
+
+def require_known_layers(sides: SideFiles, release: ReleaseFacts) -> None:
+    """Raise if transformers 5 refuses the lists of layers in config.json, which it reads before the tokenizer.
+
+    Each release allows other names, and only one was measured.
+    """
+    checks = config_checks()
+    config = sides.document(MODEL_CONFIG)
+    count = config.get("num_hidden_layers")
+    if release.major < 5 or "num_hidden_layers" not in config or config.get("model_type") in checks.own_layers:
+        return
+    for key, allowed in checks.allowed.items():
+        layers = config.get(key)
+        if not isinstance(layers, list):
+            return
+        others = [each for each in layers if each not in allowed]
+        if not others and count in (None, len(layers)):
+            continue
+        if release.version != checks.release:
+            raise UnknownError(f"this release may refuse the {key} of {MODEL_CONFIG}")
+        cause = f"{MODEL_CONFIG} has {len(layers)} {key} for {count!s:.20} layers"
+        words = f"must be equal to the number of `{key}`"
+        if others:
+            cause = f"{MODEL_CONFIG} has the {key} {quoted(str(others[0]))}, which this release does not know"
+            words = f"The `{key}` entries must be in"
+        fix = f"Load the tokenizer with its own class, and not AutoTokenizer, or from a folder without {MODEL_CONFIG}."
+        raise RefusalError(cause, words, fix, MODEL_CONFIG, kind="validated")
 
 
 def require_sound_options(sides: SideFiles, release: ReleaseFacts, cls: TokenizerClass) -> None:
@@ -146,9 +175,7 @@ def require_readable(file: ParsedFile, version: Version) -> Iterator[str]:
 
     Raise RefusalError if that release cannot load the file, and yield a sentence for each feature it silently ignores.
     """
-    for need in (
-        (need for need in needs_of(file.tokenizer) if fails_in_transformers(need, version)) if file.tokenizer else ()
-    ):
+    for need in (need for need in needs_of(file) if fails_in_transformers(need, version)) if file.tokenizer else ():
         if not need.is_silent:
             raise RefusalError(f"{file.name} has {need.feature}", "", "", file.name, "needs-newer-library")
         yield f"the tokenizers release that it pins ignores {need.feature}"

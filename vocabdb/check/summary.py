@@ -1,0 +1,101 @@
+"""The few facts with which `check` opens its answer: who can read the model, its template, and its bytes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+
+from vocabdb.check.context import RuleContext
+from vocabdb.check.findings import Summary
+from vocabdb.encode.missing import BYTE_FALLBACK, LOSSES, duplicate_kinds, missing_in
+from vocabdb.loaders.default import DefaultLoader, chat_loader
+from vocabdb.loaders.readers import Readability, readers_of
+from vocabdb.text import id_ranges, quoted
+from vocabdb_ingest import Tokenizer
+
+_BY_RELEASE = ("transformers", "tokenizers", "transformers.js")
+_LONGEST_REASON = 110
+
+
+def summary_of(context: RuleContext) -> Summary | None:
+    """Return the facts of a model that has a vocabulary, and otherwise None."""
+    if context.model_files.tokenizer is None:
+        return None
+    readers = readers_of(context.model, context.transformers.outcome)
+    return Summary(
+        readers=tuple(map(vars, readers)),
+        read_by=_names([each for each in readers if each.status == "reads"], readers),
+        not_read_by=_failures(readers, context.tokenizer),
+        chat_template=_template(context),
+        duplicates=_duplicates(context.tokenizer),
+        missing_bytes=_missing_bytes(context),
+    )
+
+
+def _library_of(row: Readability) -> str:
+    library, _, release = row.reader.partition(" ")
+    return library if library in _BY_RELEASE and " " not in release else row.reader
+
+
+def _names(rows: Sequence[Readability], every_row: Sequence[Readability]) -> str:
+    """Name the readers in `rows`, with the releases of one library together, and none if all of them are there."""
+    names = []
+    for library, group in groupby(rows, _library_of):
+        releases = [each.reader.removeprefix(library).strip() for each in group]
+        listed = [each.reader.removeprefix(library).strip() for each in every_row if _library_of(each) == library]
+        if releases == listed and library != "transformers":
+            names.append(library)
+        elif library == "tokenizers" and releases == listed[-len(releases) :]:
+            names.append(f"{library} {releases[0]}+")
+        elif library == "tokenizers" and releases == listed[: len(releases)]:
+            names.append(f"{library} up to {releases[-1]}")
+        else:
+            names.append(f"{library} {' and '.join(releases)}")
+    return ", ".join(names)
+
+
+def _failures(readers: Sequence[Readability], tokenizer: Tokenizer) -> str:
+    """Name the readers that fail, by cause. Of one library, the cause is that of the newest release that fails."""
+    failing = [each for each in readers if each.status == "fails"]
+    newest = {_library_of(each): each.reason or "" for each in failing}
+    by_reason: dict[str, list[Readability]] = {}
+    for each in failing:
+        by_reason.setdefault(newest[_library_of(each)], []).append(each)
+    parts = []
+    for reason, rows in by_reason.items():
+        if reason == "no tokenizer.json" and not tokenizer.settings.cannot_encode:
+            reason += ", which `vocabdb convert` writes"
+        cut = reason if len(reason) <= _LONGEST_REASON else reason[:_LONGEST_REASON] + "…"
+        parts.append(f"{_names(rows, readers)} ({cut})")
+    return "; ".join(parts)
+
+
+def _template(context: RuleContext) -> str:
+    if context.template:
+        return f"in {context.template.file}"
+    return "Ollama's" if chat_loader(context.model) else "none"
+
+
+def _duplicates(tokenizer: Tokenizer) -> str:
+    if not tokenizer.duplicates:
+        return "none"
+    kinds = Counter(duplicate_kinds(tokenizer))
+    example = min(tokenizer.duplicates, key=lambda group: (group.bytes != b"\n", not group.bytes.isalpha()))
+    cause = ", all from byte fallback" if [*kinds] == [BYTE_FALLBACK] else ""
+    ids = " and ".join(map(str, example.ids[:2]))
+    return f"{len(tokenizer.duplicates):,}{cause} ({quoted(example.bytes, 12)} is {ids})"
+
+
+def _missing_bytes(context: RuleContext) -> str:
+    tokenizer = context.tokenizer
+    if not tokenizer.missing_bytes:
+        return "none"
+    loaded = DefaultLoader().load(context.model, context.transformers.outcome)
+    missing = missing_in(tokenizer, loaded.overruling)
+    if missing is None:
+        return f"{len(tokenizer.missing_bytes)}, of unknown effect"
+    lost = [byte for byte, effect in missing.bytes.items() if effect in LOSSES]
+    if lost:
+        return f"{len(missing.bytes)}, of which {len(lost)} lose text (hex {id_ranges(lost, 3, '{:02X}')})"
+    if tokenizer.scheme.covers_bytes:
+        return f"{len(missing.bytes)}, none of which loses text"
+    return f"{len(missing.bytes)}, as it has whole characters only"
