@@ -123,16 +123,29 @@ def chat_text(chat: dict[str, Any]) -> str:
     """Summarise a chat on one line, such as `enable_thinking=False; user "Hi"`, with at most six of its messages."""
 
     def short(message: dict[str, Any]) -> str:
+        parts = [str(message.get("role"))]
+        if message.get("reasoning_content"):
+            parts.append(f"reasons {json.dumps(message['reasoning_content'], ensure_ascii=False)} and says")
+        if "content" in message:
+            parts.append(json.dumps(message["content"], ensure_ascii=False))
         calls = message.get("tool_calls")
-        rest = {key: value for key, value in message.items() if key in ("content", "tool_calls", "reasoning_content")}
-        rest |= {"tool_calls": [call.get("function") for call in calls]} if calls else {}
-        shown = rest["content"] if [*rest] == ["content"] else rest
-        return f"{message.get('role')} {json.dumps(shown, ensure_ascii=False)}"
+        if calls:
+            parts += (f"calls {_call_text(call.get('function') or call)}" for call in calls)
+        elif "tool_calls" in message:
+            parts.append(f"with tool_calls={json.dumps(calls)}")
+        return " ".join(parts)
 
     switches = [
         f"{key}={value}" for key, value in chat.items() if key not in ("messages", "tools", "add_generation_prompt")
     ]
     return "; ".join([*(["one tool"] if "tools" in chat else []), *switches, *map(short, chat.get("messages", ())[:6])])
+
+
+def _call_text(function: dict[str, Any]) -> str:
+    arguments = function.get("arguments")
+    if isinstance(arguments, str):  # it is JSON already
+        return f"{function.get('name')} with the string {arguments}"
+    return f"{function.get('name')} with {json.dumps(arguments, ensure_ascii=False)}"
 
 
 @dataclass(frozen=True)
@@ -209,7 +222,7 @@ class Summary:
     readers: tuple[dict[str, Any], ...] = field(hash=False)
     read_by: str
     not_read_by: str
-    chat_template: str
+    chat_template: str | None  # where it is
     duplicates: str
     missing_bytes: str
 

@@ -8,11 +8,12 @@ from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Summary
 from vocabdb.encode.missing import BYTE_FALLBACK, LOSSES, duplicate_kinds, missing_in
 from vocabdb.loaders.default import DefaultLoader, chat_loader
-from vocabdb.loaders.readers import Readability, readers_of
+from vocabdb.loaders.readers import CONVERTER, SLOW, Readability, readers_of
 from vocabdb.text import id_ranges, quoted
 from vocabdb_ingest import Tokenizer
 
 _BY_RELEASE = ("transformers", "tokenizers", "transformers.js")
+_CONVERTIBLE = ("tokenizers", "sentencepiece", "tiktoken")  # the engines that a tokenizer.json can express
 _LONGEST_REASON = 110
 
 
@@ -23,7 +24,7 @@ def summary_of(context: RuleContext) -> Summary | None:
     readers = readers_of(context.model, context.transformers.outcome)
     return Summary(
         readers=tuple(map(vars, readers)),
-        read_by=_names([each for each in readers if each.status == "reads"], readers),
+        read_by=_successes(readers),
         not_read_by=_failures(readers, context.tokenizer),
         chat_template=_template(context),
         duplicates=_duplicates(context.tokenizer),
@@ -53,6 +54,15 @@ def _names(rows: Sequence[Readability], every_row: Sequence[Readability]) -> str
     return ", ".join(names)
 
 
+def _successes(readers: Sequence[Readability]) -> str:
+    """Name the readers that read the model, the slow classes aside, and say if that is not known of transformers."""
+    known = _names([each for each in readers if each.status == "reads" and each.reader != SLOW], readers)
+    unknown = [each for each in readers if each.status == "unknown" and _library_of(each) != CONVERTER]
+    if not unknown or any(each.status == "reads" for each in readers if _library_of(each) == _library_of(unknown[0])):
+        return known
+    return "; ".join(filter(None, [known, f"perhaps {_names(unknown, readers)}"]))
+
+
 def _failures(readers: Sequence[Readability], tokenizer: Tokenizer) -> str:
     """Name the readers that fail, by cause. Of one library, the cause is that of the newest release that fails."""
     failing = [each for each in readers if each.status == "fails"]
@@ -60,19 +70,20 @@ def _failures(readers: Sequence[Readability], tokenizer: Tokenizer) -> str:
     by_reason: dict[str, list[Readability]] = {}
     for each in failing:
         by_reason.setdefault(newest[_library_of(each)], []).append(each)
+    is_convertible = tokenizer.settings.engine in _CONVERTIBLE and not tokenizer.settings.cannot_encode
     parts = []
     for reason, rows in by_reason.items():
-        if reason == "no tokenizer.json" and not tokenizer.settings.cannot_encode:
-            reason += ", which `vocabdb convert` writes"
+        if reason == "no tokenizer.json" and is_convertible:
+            reason += "; `vocabdb convert` writes one"
         cut = reason if len(reason) <= _LONGEST_REASON else reason[:_LONGEST_REASON] + "…"
         parts.append(f"{_names(rows, readers)} ({cut})")
     return "; ".join(parts)
 
 
-def _template(context: RuleContext) -> str:
+def _template(context: RuleContext) -> str | None:
     if context.template:
-        return f"in {context.template.file}"
-    return "Ollama's" if chat_loader(context.model) else "none"
+        return context.template.file
+    return "Ollama's own" if chat_loader(context.model) else None
 
 
 def _duplicates(tokenizer: Tokenizer) -> str:
@@ -80,7 +91,9 @@ def _duplicates(tokenizer: Tokenizer) -> str:
         return "none"
     kinds = Counter(duplicate_kinds(tokenizer))
     example = min(tokenizer.duplicates, key=lambda group: (group.bytes != b"\n", not group.bytes.isalpha()))
-    cause = ", all from byte fallback" if [*kinds] == [BYTE_FALLBACK] else ""
+    cause = ""
+    if twins := kinds[BYTE_FALLBACK]:
+        cause = " from byte fallback" if len(kinds) == 1 else f", {twins:,} of them from byte fallback"
     ids = " and ".join(map(str, example.ids[:2]))
     return f"{len(tokenizer.duplicates):,}{cause} ({quoted(example.bytes, 12)} is {ids})"
 
@@ -95,7 +108,7 @@ def _missing_bytes(context: RuleContext) -> str:
         return f"{len(tokenizer.missing_bytes)}, of unknown effect"
     lost = [byte for byte, effect in missing.bytes.items() if effect in LOSSES]
     if lost:
-        return f"{len(missing.bytes)}, of which {len(lost)} lose text (hex {id_ranges(lost, 3, '{:02X}')})"
+        return f"{len(missing.bytes)}; text is lost for {len(lost)} (hex {id_ranges(lost, 3, '{:02X}')})"
     if tokenizer.scheme.covers_bytes:
-        return f"{len(missing.bytes)}, none of which loses text"
+        return f"{len(missing.bytes)}, harmless"
     return f"{len(missing.bytes)}, as it has whole characters only"

@@ -86,7 +86,7 @@ def _fact_lines(model: CheckResult) -> Iterator[str]:
         yield _labelled("Read by", facts.read_by)
     if facts.not_read_by:
         yield _labelled("Not by", facts.not_read_by)
-    template = "No chat template" if facts.chat_template == "none" else f"Chat template: {facts.chat_template}"
+    template = "Has a chat template" if facts.chat_template else "Has no chat template"
     yield wrapped(
         visible(f"{template}. Duplicates: {facts.duplicates}. Missing bytes: {facts.missing_bytes}."), "", "  "
     )

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from packaging.version import Version
@@ -17,7 +17,7 @@ from vocabdb.loaders.transformers.emulated.choice import JSON, named_class
 from vocabdb.text import listed
 from vocabdb_data.classes import newest
 from vocabdb_data.readers import JsonReader, converter, json_reader
-from vocabdb_ingest import MODEL_CONFIG, Model, ModelFiles, ParsedFile, SideFiles, is_customary
+from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG, Model, ModelFiles, ParsedFile, SideFiles, is_customary
 
 Status = Literal["reads", "fails", "unknown"]
 SLOW = "transformers 4 with use_fast=False"
@@ -42,7 +42,8 @@ def readers_of(model: Model, outcome_in: Callable[[Loader], Outcome]) -> list[Re
         return [_by_outcome(LLAMA_CPP, tested_build().load(model))]
     old, new = map(outcome_in, PINNED)
     return [
-        *(_by_outcome(f"transformers {each.loader.version.major}", each) for each in (old, new) if each.loader.version),
+        _in_transformers("transformers 4", old, files),
+        _in_transformers("transformers 5", new, files),
         *_slow_class(files, old),
         *_of_json(json_reader(TOKENIZERS), files),
         *_of_json(json_reader(TRANSFORMERS_JS), files),
@@ -57,6 +58,14 @@ def _by_outcome(reader: str, outcome: Outcome) -> Readability:
     if isinstance(outcome, Refused) and outcome.cause:
         return Readability(reader, "unknown" if outcome.cause.kind == "unclaimed" else "fails", outcome.cause.text)
     return Readability(reader, "reads")
+
+
+def _in_transformers(reader: str, outcome: Outcome, files: ModelFiles) -> Readability:
+    row = _by_outcome(reader, outcome)
+    has_config = any(file.name in (TOKENIZER_CONFIG, MODEL_CONFIG) for file in files.files)
+    if row.status == "fails" and not has_config and all(file.name != JSON for file in files.files):
+        return replace(row, reason="no config that names a class")
+    return row
 
 
 def _slow_class(files: ModelFiles, in_release_4: Outcome) -> Iterator[Readability]:

@@ -11,7 +11,7 @@ feature that only vocabdb's renderer lacks, is reported as `not-checked`.
 import re
 from collections.abc import Iterator
 
-from vocabdb.chat.rendering import PRIVATE_NAME, TIMED_OUT, Rendering, text_at
+from vocabdb.chat.rendering import PRIVATE_NAME, TIMED_OUT, Rendering
 from vocabdb.chat.templates import default_template
 from vocabdb.check.context import RuleContext
 from vocabdb.check.facts import NotCheckedError
@@ -20,7 +20,6 @@ from vocabdb.check.rule import rule
 from vocabdb.check.rules.templates.studied import Studied, every_template
 from vocabdb.edits.configs import set_template
 from vocabdb.edits.draft import Edit
-from vocabdb.text import quoted
 from vocabdb_ingest import ChatTemplate
 
 _LACKS_VARIABLE = re.compile(r"UndefinedError: '(?!(bos|eos)_token')\w+' is undefined")
@@ -65,7 +64,7 @@ def template_fails(context: RuleContext) -> Iterator[Finding]:
             verb = {"syntax": "does not parse", "endless": "does not end"}.get(
                 failure.fault or "", "crashes on every chat"
             )
-            place = f" at or before {quoted(text_at(each.template.template, failure.line))}" if failure.line else ""
+            place = f" at or before line {failure.line}" if failure.line else ""
             yield finding(
                 severity,
                 f"{each.subject} {verb}, {'at ' if failure.line else ''}{failure.in_words.rstrip('.')}.",
