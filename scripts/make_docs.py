@@ -11,6 +11,7 @@ from vocabdb.check.rules import all_rules
 from vocabdb.cli import cli
 from vocabdb.store.functions import FUNCTIONS
 from vocabdb.store.views import public_views
+from vocabdb_data.phrases import phrases_of
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/make_docs.py. Change the source, then run it again. -->"
@@ -42,21 +43,50 @@ Views show each model's latest revision and primary file, unless they have a `re
 Join on `model`. Only a single SELECT can run, and it reads nothing but the store and the files of `--data`.
 """
 RULES_INTRODUCTION = """
-A model is **healthy** if every rule ran, and none gave an error or a warning. The line "Examined" of `check` says
-what that covers, and which option would examine the rest; `--format json --by-model` has the same. Under `--against`, a
-fault that the base has too is a note, unless a loader refuses the files. [Loaders](loaders.md) says how `--for` and
-`--with` change the verdicts.
+`check` opens with its verdict and a few facts: who can read the model (the view [`readers`](sql.md#readers) has the
+reasons), whether it has a chat template, and its duplicates and missing bytes. **No faults found** means that no rule
+gave an error or a warning. It speaks only for what was examined: the first line counts the rules that could not run,
+and the last names what an option would add. `--notes` prints the notes and the whole scope, and `--format json
+--by-model` has everything.
 
-An **error** means that the model fails or gets wrong ids. A **warning** harms a named use. A **note** is healthy, but
-some consumers trip on it.
+## Severities
 
-`vocabdb explain "TEXT"` ranks the rules for an error or a symptom: first those whose error texts it quotes, and then
-by the words that it shares with each rule. With a target after the text, it says which of them that model has.
+| Severity | Meaning |
+|---|---|
+| error | The model fails or gets wrong ids in ordinary use, as when its loader refuses it or its EOS has no row. |
+| warning | It harms a named use on text that people really write, or only some current releases refuse it. |
+| note | The model is sound, but some programs trip on it. `--use` raises a note that harms that job. |
 
-Ingest stores the findings of every rule.
-Stored findings depend on a model's own files alone. `check` runs every rule, and opens what else is at hand: a few
-rows of the weights on disk, an adapter's base (by its path, in the store or on the Hub), the stored base's pattern
-and template, and the stored models that have the same merges or would fit the weights.
+Under `--against`, a fault that the base has too is a note, unless a loader refuses the files. [Loaders](loaders.md)
+says how `--for` and `--with` raise a severity.
+
+## What a kind of model needs
+
+The kind comes from config.json or the GGUF's header, by the facts in `data/vocabdb_data/kinds.toml`.
+
+| Kind | Needs | Is no fault |
+|---|---|---|
+| Vision model | A template that renders an image | |
+| Whisper | Its language, task and timestamp ids in generation_config.json | 1,501 rows with no token |
+| Pooled encoder or classifier | Its pooled token, first or last | Truncation at its own limit |
+| CLIP | | The ids 0, 1 and 2 of its first configs |
+| CTC speech model | An unknown token and a word delimiter | A BOS or EOS with no row |
+| Molmo, Idefics, Llama 3.2 Vision | | Ids in a second table, or past `vocab_size` |
+| Export for onnxruntime-genai | A turn's end among the stop ids of genai_config.json | No stop id elsewhere |
+
+## explain
+
+`vocabdb explain "TEXT"` gives the rules whose error texts it quotes, or else whose symptoms it describes: all of a
+symptom's telling words, or their synonyms, near each other. A message that any program may print counts only beside a
+word such as "tokenizer", so paste the traceback too. With no such match it says that no rule is known. With a target
+after the text, it says which of those rules that model breaks. The phrases are in `data/vocabdb_data/phrases.toml`.
+
+## The rules
+
+Ingest stores the findings of every rule. Stored findings depend on a model's own files alone. `check` runs every
+rule, and opens what else is at hand: a few rows of the weights on disk, an adapter's base (by its path, in the store
+or on the Hub), the stored base's pattern and template, and the stored models that have the same merges or would fit
+the weights.
 """
 
 
@@ -96,7 +126,9 @@ def rules_page():
     lines += [f"| [{rule.name}](#{rule.name}) | {rule.summary} |" for rule in all_rules()]
     lines += ["", "`audit` has [further rules](your-data.md), which `vocabdb explain` knows too."]
     for rule in all_rules():
-        texts = ", ".join(f"`` {text} ``" if "`" in text else f"`{text}`" for text in rule.error_texts)
+        errors, symptoms = phrases_of(rule.name)
+        quoted = [f"`` {text} ``" if "`" in text else f"`{text}`" for text in errors]
+        texts = ", ".join(quoted or (f"`{text}`" for text in symptoms))
         lines += [
             "",
             f"## {rule.name}",

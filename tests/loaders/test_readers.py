@@ -16,6 +16,8 @@ from vocabdb.loaders.readers import CONVERTER, SLOW
 _CORPUS = Path(os.environ.get("VOCABDB_CORPUS", "no corpus")).resolve()
 _REAL = sorted(path for root in (_CORPUS, _CORPUS.with_name("wild")) for path in root.glob("*") if path.is_dir())
 _CASES = ("wordpiece-without-model-type", "embedder-without-tokenizer-json", "first-merge-lost", "layer-types")
+# It reads these, and gives other ids: it takes NFKC for any character map, and 2 does not normalize added tokens.
+_CUT_OTHERWISE_IN_JS = ("ort-nmt", "ft-yi-01")
 _HERE = Path(__file__).parent
 _TEXT = "Unbelievably, the tokenizers disagreed"
 
@@ -67,6 +69,7 @@ def test_the_converter_of_llama_cpp(statuses):
 def test_transformers_js(statuses, release):
     bundle = required("VOCABDB_TRANSFORMERS_JS").split(os.pathsep)[release == "4"]
     ours = statuses[f"transformers.js {release}"]
+    ours = {folder: status for folder, status in ours.items() if Path(folder).name not in _CUT_OTHERWISE_IN_JS}
     ids = last_line(["node", _HERE / "readers_program.mjs", bundle, _TEXT, *ours])
 
     def has_the_files_ids(folder):

@@ -14,6 +14,7 @@ from vocabdb.check.running import run_rules
 from vocabdb.encode.engines.splitting import split_by
 from vocabdb.errors import CannotEncodeError
 from vocabdb_data import EXAMPLES
+from vocabdb_data.phrases import causes, phrases_of
 from vocabdb_ingest import read_folder
 from vocabdb_ingest.sources.folder import folders_at
 
@@ -33,8 +34,8 @@ def test_every_rule_explains_itself(rule):
     assert rule.summary.endswith(".")
     assert "\n" not in rule.summary
     assert len(rule.explanation.split()) >= 20
-    assert rule.error_texts
-    assert all(rule.error_texts)
+    errors, symptoms = phrases_of(rule.name)
+    assert [*errors, *symptoms] or any(rule.name in cause.rules for cause in causes() if cause.generic)
 
 
 def test_a_crashing_rule_is_reported_and_the_rest_run():

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Literal
 
 from vocabdb.check.context import CheckOptions
 from vocabdb.check.findings import CheckResult, Finding, uses_named
-from vocabdb.check.known_texts import known_text_in
-from vocabdb.check.ranking import ranked, shares_words
+from vocabdb.check.ranking import ranked
 from vocabdb.check.rule import Rule
 from vocabdb.check.rules import RULE_NAMES, every_rule, rule_named
+from vocabdb.check.running import explained_by
 from vocabdb.errors import TargetError
 from vocabdb.text import command_line
+from vocabdb_data.phrases import misleading_text_in, phrases_of
 from vocabdb_ingest import Model
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Explanation:
 
     `matched` is the part of the text that points to the rule, or None if the rule was asked for by name. `caution` is
     set for an error message that is often false or has two causes. If a model was given, `outcome` says whether it has
-    the fault: `found`, `absent`, `unsettled` (only running `command` can tell), or `unrelated` (it has the fault, but
+    the fault: `found`, `absent`, `unsettled` (only running `command` can tell), or `unrelated` (it has the finding, but
     the text does not point to it).
     """
 
@@ -42,60 +43,61 @@ class Explanation:
     findings: tuple[Finding, ...] = ()
 
 
-def explain(text: str | None = None) -> list[Explanation]:
+def explain(text: str | None = None, is_of_a_model: bool = False) -> list[Explanation]:
     """Explain the rules that match `text`, which is a rule's name, an error message or a symptom, likeliest first.
 
-    With no `text`, every rule is explained.
+    With no `text`, every rule is explained. `is_of_a_model` says that the user has a model in mind.
     """
     if text is None:
         return [_explanation(rule) for rule in every_rule().values()]
     if text.strip() in every_rule():
         return [_explanation(rule_named(text.strip()))]
-    hits = ranked(_without_frames(text)) or [hit for hit in ranked(text) if hit.is_quoted]
-    known = known_text_in(text)
+    hits = ranked(_without_frames(text), text, is_of_a_model)
+    hits = hits or [hit for hit in ranked(text, text, is_of_a_model) if hit.is_quoted and " " in hit.matched]
     if not any(hit.is_quoted for hit in hits) and re.fullmatch(r"[a-z]+([-_][a-z]+)+", text.strip()):
         return [_explanation(rule_named(text.strip().replace("_", "-")))]  # which suggests the near names
-    matches = {hit.rule.name: hit.matched for hit in hits if hit.is_quoted or not known}
-    matches |= {name: known.text for name in known.rules if name not in matches} if known else {}
-    caution = known.caution if known else None
-    return [replace(_explanation(rule_named(name)), matched=part, caution=caution) for name, part in matches.items()]
+    misleading = misleading_text_in(text)
+    caution = misleading.caution if misleading else None
+    return [replace(_explanation(rule_named(hit.rule)), matched=hit.matched, caution=caution) for hit in hits]
 
 
 def explain_for(text: str, model: Model, checker: "Checker") -> list[Explanation]:
     """Explain `text` as `explain` does, and say of each rule whether `model` breaks it."""
     from vocabdb.check.checker import Request  # a bare `explain` must not wait for the store
 
-    candidates = explain(text)
+    candidates = explain(text, is_of_a_model=True)
     options = CheckOptions(uses=uses_named(_uses_for(candidates)))
     (result,) = checker.check(iter([model]), Request(RULE_NAMES, options))
     if result.error is not None:
         raise TargetError(result.error)
-    return _settled(text, candidates, result)
+    return _settled(candidates, result)
 
 
-def _settled(text: str, candidates: Sequence[Explanation], result: CheckResult) -> list[Explanation]:
-    """Mark each rule that may explain the user's `text` as found or not in `result`, the check of one model.
+def _settled(candidates: Sequence[Explanation], result: CheckResult) -> list[Explanation]:
+    """Mark each rule that may explain the user's text as found or not in `result`, the check of one model.
 
-    The `candidates` that were found come first, and the model's unrelated faults are appended. Most healthy models have
-    some notes, so a note counts as found only for the two likeliest candidates.
+    The `candidates` that were found come first, and the model's other faults are appended. Most sound models have some
+    notes, so a note counts as the cause only for the two likeliest candidates.
     """
     found = [_with_outcome(each, result, counts_notes=position < 2) for position, each in enumerate(candidates)]
-    found.sort(key=lambda each: (not each.findings, all(finding.severity == "note" for finding in each.findings)))
+    found.sort(key=lambda each: (each.outcome != "found", all(f.severity == "note" for f in each.findings)))
     others = [each for each in result.findings if each.severity != "note" and all(each.rule != c.rule for c in found)]
     for rule in dict.fromkeys(each.rule for each in others):
         own = tuple(each for each in others if each.rule == rule)
-        is_cause = shares_words(_without_frames(text), rule) and not any(each.findings for each in found[:1])
-        other = replace(_explanation(rule_named(rule)), outcome="found" if is_cause else "unrelated", findings=own)
-        found.insert(0 if is_cause else len(found), other)
+        found.append(replace(_explanation(rule_named(rule)), outcome="unrelated", findings=own))
     return found
 
 
 def _with_outcome(candidate: Explanation, result: CheckResult, counts_notes: bool) -> Explanation:
-    own = tuple(f for f in result.findings if f.rule == candidate.rule and (counts_notes or f.severity != "note"))
+    own = tuple(found for found in result.findings if found.rule == candidate.rule)
     option = rule_named(candidate.rule).needs_option.partition(" ")[0]
     lacking = ("--for", *(each.option for each in result.scope.not_examined))
-    is_open = candidate.rule not in result.rules or candidate.rule in result.not_checked or option in lacking
-    outcome: Outcome = "found" if own else "unsettled" if is_open else "absent"
+    untold = {*result.not_checked, *explained_by(result.findings)}
+    outcome: Outcome = "absent"
+    if own:
+        outcome = "found" if counts_notes or any(found.severity != "note" for found in own) else "unrelated"
+    elif candidate.rule not in result.rules or candidate.rule in untold or option in lacking:
+        outcome = "unsettled"
     return replace(candidate, outcome=outcome, findings=own, command=settling_command([candidate.rule], result.model))
 
 
@@ -120,4 +122,6 @@ def _without_frames(text: str) -> str:
 
 
 def _explanation(rule: Rule) -> Explanation:
-    return Explanation(rule.name, rule.summary, rule.explanation, rule.error_texts, settling_command([rule.name]))
+    errors, symptoms = phrases_of(rule.name)
+    command = settling_command([rule.name])
+    return Explanation(rule.name, rule.summary, rule.explanation, (*errors, *symptoms), command)

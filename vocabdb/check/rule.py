@@ -18,8 +18,9 @@ FAULT = "fault"  # the key of `Rule.hides` for any error or warning
 class Rule:
     """One kind of fault: its name, its explanation for the user, and the function that finds it in a model.
 
+    The error messages and symptoms that lead to it are in phrases.toml.
+
     - `check` is None for a fault that only a data set can have, which `audit` finds.
-    - `error_texts` are parts of the messages that the fault causes, and `symptoms` are in users' own words.
     - `hides` names the rules whose findings merely follow from one of this rule's. Its keys say which one: a severity,
       `FAULT`, or a finding's `kind`. A note hides nothing.
     - `repairs` are the aspects of behaviour that its edits may change. `fix` writes nothing if another changes.
@@ -32,8 +33,6 @@ class Rule:
     summary: str
     explanation: str
     check: Check | None = None
-    error_texts: tuple[str, ...] = ()
-    symptoms: tuple[str, ...] = ()
     hides: Mapping[str, Sequence[str]] = field(default_factory=dict)
     repairs: tuple[Aspect, ...] = ()
     no_repair: str = ""

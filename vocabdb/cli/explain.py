@@ -66,7 +66,9 @@ def _rule_lines(rule: "Explanation") -> Iterator[str]:
     yield wrapped(rule.summary, click.style(rule.rule, bold=True) + ": ", "")
     for paragraph in rule.explanation.split("\n\n"):
         yield "\n" + wrapped(" ".join(paragraph.split()))
-    yield "\n" + wrapped("; ".join(f'"{text}"' for text in rule.error_texts), "Seen as:   ")
+    yield ""
+    if rule.error_texts:
+        yield wrapped("; ".join(f'"{text}"' for text in rule.error_texts), "Seen as:   ")
     yield f"Check:     {rule.command}"
     yield f"Who else:  vocabdb sql who-else -p rule={rule.rule}"
 
@@ -93,12 +95,12 @@ def _outcome_lines(rules: "list[Explanation]", target: str) -> Iterator[str]:
         [r for r in rules if r.outcome == each] for each in ("absent", "unsettled", "unrelated")
     )
     is_found = rules[0].outcome == "found"
-    verdict = (
-        f"has {rules[0].rule}"
-        if is_found
-        else f"has none of the likely causes{' that could be tested' if unsettled else ''}"
-    )
-    yield click.style(visible(f"{target} {verdict}."), bold=True)
+    verdict = f"{target} has none of the likely causes{' that could be tested' if unsettled else ''}."
+    if is_found:
+        verdict = f"{target} has {rules[0].rule}."
+    elif all(rule.matched is None and rule.outcome == "unrelated" for rule in rules):
+        verdict = f"No rule is known for that text, so its cause in {target} is not known."
+    yield click.style(visible(verdict), bold=True)
     findings = tuple(finding for rule in rules if rule.outcome == "found" for finding in rule.findings)
     for finding in findings:
         yield from ["", *full_finding(finding)]

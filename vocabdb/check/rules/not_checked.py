@@ -15,9 +15,7 @@ from vocabdb.check.rule import rule
 from vocabdb.text import listed
 
 
-@rule(
-    error_texts=("trust_remote_code", "contains custom code"),
-)
+@rule()
 def not_checked(context: RuleContext) -> Iterator[Finding]:
     return iter(())  # its findings come from `report`, once the other rules have run
 

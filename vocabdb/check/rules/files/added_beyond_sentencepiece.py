@@ -21,8 +21,6 @@ from vocabdb.text import counted, id_ranges, listed, quoted
 
 
 @rule(
-    error_texts=("piece id is out of range", "Out of range: piece id", "Invalid id"),
-    symptoms=("decoding an added token crashes",),
     no_repair="SentencePiece cannot hold these ids.",
     repairs=("ids", "special-ids"),
 )

@@ -18,12 +18,6 @@ from vocabdb_ingest import LayerToken
 
 
 @rule(
-    error_texts=("was expected to have ID", "Non-consecutive added token", "Wrong index found for"),
-    symptoms=(
-        "added token ids change after loading",
-        "new tokens get the wrong id",
-        "ids shifted after reload",
-    ),
     no_repair="An added token cannot take an id that the vocabulary uses, or get a second one.",
     hides={"clash": ["special-id-mismatch"]},
     repairs=("ids", "bos-eos", "special-ids", "decode", "chat", "stops"),

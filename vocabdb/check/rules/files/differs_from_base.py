@@ -52,12 +52,6 @@ _HURTS_CHATS = "Chat users, unless the model was trained with this format."
 
 
 @rule(
-    error_texts=("worse after quantisation", "worse after conversion", "differs from the base model"),
-    symptoms=(
-        "worse after conversion, quantisation or merging",
-        "converted model behaves differently from the original",
-        "lost in export",
-    ),
     needs_option="--against BASE",
     no_repair="So many ids differ that it is another tokenizer. Take the base's files, or `vocabdb convert` them.",
     needs_vocabulary=False,

@@ -35,22 +35,6 @@ _UNRELATED = ({"vocab.json", "sentencepiece"}, {"fairseq"})
 
 
 @rule(
-    error_texts=(
-        "Duplicate token",
-        "Vocab size mismatch",
-        "replacing token",
-        "Wrong index found for",
-        "Non-consecutive added token",
-        "Expected vocab size",
-        "added token IDs to be sequential",
-        "The tokenizer's vocab size does not match",
-        "slow and fast tokenizers",
-    ),
-    symptoms=(
-        "slow and fast tokenizer give different ids",
-        "use_fast changes the result",
-        "tokenizer.model and tokenizer.json differ",
-    ),
     no_repair="Each file lacks a special token that the chat template uses.",
     repairs=("ids", "bos-eos", "special-ids", "decode", "chat", "stops"),
 )

@@ -34,23 +34,7 @@ _OF_SAMPLING: dict[str, object] = {
 _OF_BEAMS: dict[str, object] = {"early_stopping": False, "length_penalty": 1}
 
 
-@rule(
-    error_texts=(
-        "GenerationConfig is invalid",
-        "generation config instance is invalid",
-        "this flag is only used in sample-based generation modes",
-        "The following generation flags are not valid",
-        "`max_new_tokens` must be greater than 0",
-        "Greedy methods without beam search do not support",
-        "`early_stopping` must be a boolean",
-        "`pad_token_id` should be positive",
-    ),
-    symptoms=(
-        "cannot save the model or checkpoint",
-        "training fails at the end when saving",
-        "do_sample is False and temperature is set",
-    ),
-)
+@rule()
 def generation_config_refused(context: RuleContext) -> Iterator[Finding]:
     config = context.sides.document(GENERATION_CONFIG)
     releases = [version for _, version in context.versions_of("transformers")]

@@ -17,15 +17,7 @@ from vocabdb_ingest import GENERATION_CONFIG
 _WHOLE_CONTEXT = 4096  # where config.json does not tell
 
 
-@rule(
-    error_texts=("finish_reason: length", "Both `max_new_tokens`", "Default sampling parameters have been overridden"),
-    symptoms=(
-        "answers are cut off in the middle",
-        "output is always truncated at the same length",
-        "max tokens is ignored",
-    ),
-    no_repair="Only you can tell whether it is meant.",
-)
+@rule(no_repair="Only you can tell whether it is meant.")
 def generation_limited(context: RuleContext) -> Iterator[Finding]:
     config = context.sides.document(GENERATION_CONFIG)
     model = context.sides.text_config

@@ -26,24 +26,7 @@ from vocabdb.text import quoted
 from vocabdb_ingest import LayerToken, Tokenizer
 
 
-@rule(
-    error_texts=(
-        "no spaces",
-        "missing spaces",
-        "without spaces",
-        "spaces are missing",
-        "run together",
-        "leading space",
-        "spaces vanish",
-        "spaces disappear",
-    ),
-    symptoms=(
-        "words stuck together",
-        "no spaces between words",
-        "extra space before the first word",
-    ),
-    repairs=("ids", "decode", "special-ids"),
-)
+@rule(repairs=("ids", "decode", "special-ids"))
 def leading_space_mismatch(context: RuleContext) -> Iterator[Finding]:
     # In the order of conversion.
     files = [

@@ -17,16 +17,7 @@ from vocabdb_ingest import MODEL_CONFIG, TOKENIZER_CONFIG
 _UNSET = 10**20  # transformers saves 1e30 for none
 
 
-@rule(
-    error_texts=(
-        "must match the size of tensor b",
-        "The expanded size of the tensor",
-        "no maximum length is provided and the model has no predefined maximum length",
-        "index out of range in self",
-    ),
-    symptoms=("crash on long texts", "truncation has no effect", "model_max_length is a huge number"),
-    repairs=("padding",),
-)
+@rule(repairs=("padding",))
 def max_length_past_positions(context: RuleContext) -> Iterator[Finding]:
     config = context.sides.text_config
     options = context.sides.tokenizer_config

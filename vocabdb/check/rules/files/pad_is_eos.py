@@ -29,19 +29,6 @@ _OF_MEDIA = re.compile("(?i)image|video|vision|audio|img")
 
 
 @rule(
-    error_texts=(
-        "pad token is same as eos token",
-        "never stops generating",
-        "does not stop",
-        "Asking to pad but the tokenizer does not have a padding token",
-        "The pad_token_id and eos_token_id values of this tokenizer are identical",
-        "Setting `pad_token_id` to `eos_token_id`",
-        "never learns to stop",
-    ),
-    symptoms=(
-        "after fine-tuning the model never generates EOS and does not stop",
-        "EOS is masked out of the labels",
-    ),
     no_repair="No special token is unused, and a new one needs a row in the weights.",
     repairs=("special-ids",),
 )

@@ -23,16 +23,7 @@ from vocabdb_ingest import TOKENIZER_CONFIG
 _HURTS = "Everyone who embeds or classifies a text: the vector is that of another token."
 
 
-@rule(
-    error_texts=("embeddings change with the batch", "last token pooling"),
-    symptoms=(
-        "embeddings change with the batch",
-        "a text embeds differently alone and in a batch",
-        "poor retrieval or similarity scores",
-        "left padding",
-    ),
-    repairs=("bos-eos", "padding"),
-)
+@rule(repairs=("bos-eos", "padding"))
 def pooled_token_missing(context: RuleContext) -> Iterator[Finding]:
     if context.pooling is None:
         return

@@ -16,14 +16,7 @@ from vocabdb.edits.stages import set_fields
 from vocabdb_ingest import TOKENIZER_CONFIG
 
 
-@rule(
-    error_texts=("not deterministic", "non-deterministic", "different ids each time", "different tokens every time"),
-    symptoms=(
-        "same text gives different ids on each run",
-        "random tokenization",
-    ),
-    repairs=("ids",),
-)
+@rule(repairs=("ids",))
 def saved_dropout(context: RuleContext) -> Iterator[Finding]:
     options = context.sides.tokenizer_config.get("sp_model_kwargs")
     if isinstance(options, dict) and options.get("enable_sampling") and context.vocabulary_files("sentencepiece"):

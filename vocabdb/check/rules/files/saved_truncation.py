@@ -17,22 +17,7 @@ from vocabdb.evidence import Evidence
 from vocabdb_ingest import SENTENCE_CONFIG
 
 
-@rule(
-    error_texts=(
-        "truncated",
-        "always returns 512 tokens",
-        "always returns 128 tokens",
-        "Token indices sequence length",
-        "input is cut",
-        "always the same length",
-    ),
-    symptoms=(
-        "long input is silently cut",
-        "every encoding has the same length",
-        "unexpected pad tokens",
-    ),
-    repairs=("padding",),
-)
+@rule(repairs=("padding",))
 def saved_truncation(context: RuleContext) -> Iterator[Finding]:
     for file, tokenizer in context.vocabulary_files("tokenizer.json"):
         saved: Evidence = {}

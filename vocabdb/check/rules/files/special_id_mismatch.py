@@ -29,24 +29,6 @@ _TEXT_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask", "decoder_start"
 
 
 @rule(
-    error_texts=(
-        "Padding_idx must be within num_embeddings",
-        "bad special token",
-        "Special token id",
-        "Image features and image tokens do not match",
-        "never stops generating",
-        "should be positive but got",
-        "must be `None` or an integer within the vocabulary",
-        "The tokenizer has new PAD/BOS/EOS tokens that differ",
-        "Number of images does not match number of special image tokens",
-        "Video features and video tokens do not match",
-        "The input provided to the model are wrong",
-    ),
-    symptoms=(
-        "eos_token_id, bos_token_id or pad_token_id differs between config and tokenizer",
-        "stops at the wrong token",
-        "stops at an exclamation mark",
-    ),
     no_repair="No file says which token this id should be.",
     hides={"post-processor": ["wrapping-mismatch"]},
     repairs=("bos-eos", "special-ids", "chat", "stops"),

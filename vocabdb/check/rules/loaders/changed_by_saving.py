@@ -24,16 +24,6 @@ from vocabdb_ingest import GENERATION_CONFIG, TOKENIZER_CONFIG
 
 
 @rule(
-    error_texts=(
-        "after save_pretrained",
-        "different after saving",
-        "GenerationConfig is invalid",
-        "generation config instance is invalid",
-    ),
-    symptoms=(
-        "tokenizer behaves differently after saving and loading",
-        "checkpoint tokenizer differs from the original",
-    ),
     needs_option="--with LOADER",
     no_repair="It is what a loader did; its cause in the files, if there is one, is another finding.",
 )

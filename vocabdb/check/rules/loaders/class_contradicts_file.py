@@ -22,22 +22,6 @@ from vocabdb.loaders.transformers.emulated.choice import TO_GENERIC, does_more, 
 
 
 @rule(
-    error_texts=(
-        "after upgrading transformers",
-        "is not the same type as the class this function is called from",
-        "You are using the default legacy behaviour",
-        "but `tokenizer.json` is ByteLevel",
-        "Ġ",
-        "Ċ",
-        "different token ids",
-        "no spaces",
-    ),
-    symptoms=(
-        "tokenization changed after upgrading to transformers 5",
-        "AutoTokenizer gives other ids than tokenizer.json",
-        "spaces are lost",
-        "extra space after a special token",
-    ),
     no_repair="No setting in tokenizer_config.json makes that release follow the vocabulary file.",
     repairs=("ids", "decode", "special-ids"),
 )

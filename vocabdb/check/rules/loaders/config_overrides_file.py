@@ -23,23 +23,7 @@ from vocabdb.loaders.transformers.emulated.choice import does_more
 from vocabdb_ingest import TOKENIZER_CONFIG
 
 
-@rule(
-    error_texts=(
-        "add_prefix_space",
-        "do_lower_case",
-        "split_special_tokens",
-        "extra space at the start",
-        "slow and fast tokenizers",
-        "different token ids",
-    ),
-    symptoms=(
-        "tokenizers and transformers give different ids",
-        "extra space is added",
-        "text is lowercased",
-        "special tokens are split",
-    ),
-    repairs=("ids", "decode", "special-ids"),
-)
+@rule(repairs=("ids", "decode", "special-ids"))
 def config_overrides_file(context: RuleContext) -> Iterator[Finding]:
     diagnosis = context.transformers
     file = context.model_files.primary.name

@@ -27,11 +27,7 @@ _FIRST = Version("4.57.3")
 _SMALLEST = 100_000
 
 
-@rule(
-    error_texts=("incorrect regex pattern", "fix_mistral_regex"),
-    symptoms=("Mistral regex warning on a model that is not Mistral",),
-    repairs=("ids",),
-)
+@rule(repairs=("ids",))
 def false_regex_warning(context: RuleContext) -> Iterator[Finding]:
     known = known_vocabulary(context.tokenizer)
     if not context.tokenizer.states_pipeline or (known and known.pattern == "tekken"):

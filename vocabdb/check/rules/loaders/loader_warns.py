@@ -12,17 +12,13 @@ from contextlib import suppress
 from vocabdb.check.context import RuleContext
 from vocabdb.check.facts import NotCheckedError
 from vocabdb.check.findings import Finding, finding
-from vocabdb.check.known_texts import known_text_in
 from vocabdb.check.rule import rule
 from vocabdb.check.rules import rule_named
 from vocabdb.errors import CannotEncodeError
+from vocabdb_data.phrases import misleading_text_in
 
 
-@rule(
-    error_texts=("UserWarning", "FutureWarning"),
-    symptoms=("is this warning harmless",),
-    needs_option="--with LOADER",
-)
+@rule(needs_option="--with LOADER")
 def loader_warns(context: RuleContext) -> Iterator[Finding]:
     for loaded in context.loaded:
         for warning in loaded.all_warnings():
@@ -36,7 +32,7 @@ def loader_warns(context: RuleContext) -> Iterator[Finding]:
 
 
 def _verdict(warning: str, context: RuleContext) -> str:
-    known = known_text_in(warning)
+    known = misleading_text_in(warning)
     if known is None:
         return "Whether that is true here is not known."
     found = (each for name in known.rules for each in rule_named(name).findings(context))

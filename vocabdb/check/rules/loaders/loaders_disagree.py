@@ -29,12 +29,6 @@ from vocabdb_ingest import TOKENIZER_CONFIG
 
 
 @rule(
-    error_texts=("different token ids", "tokenization mismatch", "tokenizes differently", "Invalid regular expression"),
-    symptoms=(
-        "invalid identity escape in a browser",
-        "my server, engine or JavaScript port gives other ids",
-        "token counts differ between libraries",
-    ),
     needs_option="--with LOADER",
     no_repair="It is what a loader does; its cause in the files, if there is one, is another finding.",
 )

@@ -20,14 +20,7 @@ _CLEANED = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)")
 _TEXTS = ("x != y", "a , b", "A . B")
 
 
-@rule(
-    error_texts=("clean_up_tokenization_spaces", "space before punctuation"),
-    symptoms=(
-        "space before punctuation is removed when decoding",
-        "code is changed by decode",
-    ),
-    repairs=("decode",),
-)
+@rule(repairs=("decode",))
 def lossy_cleanup(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
     named = context.transformers.named

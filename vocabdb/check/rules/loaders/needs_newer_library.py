@@ -49,28 +49,6 @@ _TOO_OLD_TO_MENTION = Version("0.13.3")
 
 
 @rule(
-    error_texts=(
-        "data did not match any variant of untagged enum ModelWrapper",
-        "data did not match any variant of untagged enum",
-        "untagged enum ModelWrapper",
-        "untagged enum PyPreTokenizerTypeWrapper",
-        "untagged enum PyNormalizerTypeWrapper",
-        "untagged enum PyDecoderWrapper",
-        "untagged enum PostProcessorWrapper",
-        "expected `,` or `}` at line",
-        "Unknown tokenizer version '2.0'",
-        "missing field",
-        "Missing vocab/merges",
-        "Tokenizer class TokenizersBackend does not exist",
-        "'list' object has no attribute 'keys'",
-        "add_prefix_space does not match declared prepend_scheme",
-        "invalid length 0, expected",
-    ),
-    symptoms=(
-        "loads on one machine and not on another",
-        "old version cannot load it",
-        "works after upgrading tokenizers",
-    ),
     needs_option="--for tokenizers==YOUR_VERSION",
     no_repair="This feature cannot be rewritten so that the release gives the same ids.",
     hides={"error": ["encoding-fails"]},

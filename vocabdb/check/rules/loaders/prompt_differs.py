@@ -29,18 +29,6 @@ from vocabdb.text import quoted
 
 
 @rule(
-    error_texts=(
-        "chat template parsing error",
-        "works in transformers but not in ollama",
-        "ollama gibberish",
-        "no-jinja",
-    ),
-    symptoms=(
-        "imported a GGUF into Ollama and the template is not set",
-        "good in transformers and bad in Ollama or llama-server",
-        "the server sends another prompt",
-        "wrong TEMPLATE in the Modelfile",
-    ),
     needs_option="--with LOADER",
     no_repair="The loader itself renders this template differently, or the Modelfile has a template of its own.",
 )

@@ -33,24 +33,6 @@ BosAndEos = tuple[list[int], list[int]]
 
 
 @rule(
-    error_texts=(
-        "add_bos_token",
-        "add_eos_token",
-        "Added a EOS token to the prompt",
-        "last token in the prompt is not SEP",
-        "last token in strings embedded is not SEP",
-        "repeats itself",
-        "empty output",
-        "stops immediately",
-        "ignores the prompt",
-    ),
-    symptoms=(
-        "embeddings from the GGUF are poor",
-        "BOS token is missing or not added",
-        "EOS is not appended, or is appended to the prompt",
-        "embeddings or scores differ between versions",
-        "worse results after upgrading transformers",
-    ),
     no_repair="No setting in tokenizer_config.json makes every release of transformers agree.",
     repairs=("bos-eos",),
 )

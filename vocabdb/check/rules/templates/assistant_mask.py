@@ -27,24 +27,7 @@ from vocabdb.edits.templates import mark_answers
 _TRL = " trl swaps in a template of its own where it knows this one, and else stops."
 
 
-@rule(
-    error_texts=(
-        "does not contain `{% generation %}` keyword",
-        "at least one example has no assistant tokens",
-        "assistant_masks",
-        "assistant_only_loss",
-        "loss is 0",
-        "never learns to stop",
-    ),
-    symptoms=(
-        "assistant mask is all zeros",
-        "loss is zero",
-        "trains on the user turns",
-        "all labels are -100",
-        "fine-tuned model does not stop",
-    ),
-    needs_vocabulary=False,
-)
+@rule(needs_vocabulary=False)
 def assistant_mask(context: RuleContext) -> Iterator[Finding]:
     templates = (
         {each.template: each for each in (*for_chats(context), *for_tools(context))} if context.generates else {}

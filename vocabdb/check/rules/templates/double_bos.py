@@ -14,21 +14,7 @@ from vocabdb.check.rule import rule
 from vocabdb.text import quoted
 
 
-@rule(
-    error_texts=(
-        "Added a BOS token to the prompt",
-        "2 BOS tokens",
-        "duplicate leading",
-        "double BOS",
-        "two BOS",
-        "BOS token twice",
-    ),
-    symptoms=(
-        "BOS twice",
-        "prompt starts with two begin of text tokens",
-        "duplicated start token",
-    ),
-)
+@rule()
 def double_bos(context: RuleContext) -> Iterator[Finding]:
     before, _ = context.tokenizer.pipeline.bos_and_eos()
     token = context.tokenizer.name_at(before[0]) if before and context.model_files.templates else None

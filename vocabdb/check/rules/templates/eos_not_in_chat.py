@@ -19,17 +19,6 @@ from vocabdb.text import quoted
 
 
 @rule(
-    error_texts=(
-        "EOS token not found in chat_template",
-        "never learns to stop",
-        "completions/clipped_ratio",
-        "eot_tokens",
-    ),
-    symptoms=(
-        "fine-tuned model never stops",
-        "completions never terminate in GRPO or SFT",
-        "eos token is not in the template",
-    ),
     no_repair="The tokenizer or the template writes the EOS elsewhere, so another one would change those texts.",
     repairs=("special-ids", "stops"),
 )

@@ -28,12 +28,6 @@ _FIX = "Read that branch. Unless it is meant, take the template of a source that
 
 
 @rule(
-    error_texts=("poisoned", "backdoor", "prompt injection", "instructions that nobody gave", "hidden system prompt"),
-    symptoms=(
-        "model adds links or advertising",
-        "answers change when a certain word appears",
-        "text is injected into the prompt",
-    ),
     no_repair="Only you can tell whether the branch is meant. `fix --trust MODEL` copies another model's template.",
     needs_vocabulary=False,
     repairs=("chat",),

@@ -17,18 +17,6 @@ from vocabdb.check.rules.templates.studied import (
 
 
 @rule(
-    error_texts=(
-        "ignores the system prompt",
-        "system prompt is ignored",
-        "system message is ignored",
-        "forgets earlier messages",
-    ),
-    symptoms=(
-        "system prompt has no effect",
-        "a message is missing from the prompt",
-        "earlier turns are lost",
-        "message appears twice",
-    ),
     no_repair="The files do not tell in which form the model learned such a message.",
     needs_vocabulary=False,
 )
@@ -54,14 +42,7 @@ def template_drops_message(context: RuleContext) -> Iterator[Finding]:
         require_followed(each.study, "plain", "reasoning")
 
 
-@rule(
-    error_texts=("developer role", "developer message", "Unexpected message role"),
-    symptoms=(
-        "developer instructions are ignored",
-        "a second system message is dropped",
-    ),
-    needs_vocabulary=False,
-)
+@rule(needs_vocabulary=False)
 def template_drops_role(context: RuleContext) -> Iterator[Finding]:
     """The chat template silently leaves out a developer message, or a system message that is not the first.
 
@@ -86,19 +67,6 @@ def template_drops_role(context: RuleContext) -> Iterator[Finding]:
 
 
 @rule(
-    error_texts=(
-        "&#34;",
-        "&quot; in the prompt",
-        "built-in method items",
-        "tool result is ignored",
-        "calls the same tool again",
-    ),
-    symptoms=(
-        "quotes are HTML escaped",
-        "tool calls or tool responses are missing from the prompt",
-        "only the first of parallel calls is rendered",
-        "model loops on a tool",
-    ),
     no_repair="A cure would change prompts that render today, and the model may have been trained on those.",
     needs_vocabulary=False,
 )

@@ -16,10 +16,7 @@ from vocabdb.check.rule import rule
 from vocabdb_ingest import LayerToken
 
 
-@rule(
-    error_texts=("rstrip", "lstrip"),
-    symptoms=("tokenizer ignores the newline", "white space after a special token disappears"),
-)
+@rule()
 def marker_swallows_space(context: RuleContext) -> Iterator[Finding]:
     text = context.conversation.text if context.conversation else ""
     if tokens := [token for token in context.tokenizer.added_tokens if _swallows(token, text)]:

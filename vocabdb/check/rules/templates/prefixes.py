@@ -13,19 +13,6 @@ from vocabdb.check.rules.templates.studied import (
 
 
 @rule(
-    error_texts=(
-        "Mismatch between tokenized prompt and the start of tokenized prompt+completion",
-        "not prefix-preserving",
-        "forcing full prompt re-processing",
-        "prefix cache",
-        "cache miss",
-    ),
-    symptoms=(
-        "KV cache is not reused between turns",
-        "the whole prompt is processed again",
-        "prompt and completion tokens do not line up",
-        "think block differs in history",
-    ),
     no_repair="A cure would change prompts that render today, and the model may have been trained on those.",
     needs_vocabulary=False,
 )
@@ -52,15 +39,7 @@ def history_rewritten(context: RuleContext) -> Iterator[Finding]:
             )
 
 
-@rule(
-    error_texts=("missing <think>", "no opening <think>", "reasoning_content is empty", "only </think>"),
-    symptoms=(
-        "output has a closing think tag and no opening one",
-        "reasoning is shown as the answer",
-        "reasoning parser fails",
-    ),
-    needs_vocabulary=False,
-)
+@rule(needs_vocabulary=False)
 def prompt_leaves_open(context: RuleContext) -> Iterator[Finding]:
     """The generation prompt opens the reasoning with a tag such as `<think>`, and leaves it to the model to close.
 

@@ -21,12 +21,6 @@ from vocabdb.text import listed, quoted
 
 
 @rule(
-    error_texts=("SecurityError", "access to attribute", "is unsafe", "CVE-2024-34359", "template injection"),
-    symptoms=(
-        "malicious or unsafe template",
-        "remote code execution",
-        "is this GGUF safe",
-    ),
     no_repair=(
         "The files do not tell what the template was meant to be. `fix --trust MODEL` copies it from an intact model."
     ),

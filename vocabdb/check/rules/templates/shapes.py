@@ -60,21 +60,6 @@ def _severity_of_shape(context: RuleContext, violation: Violation) -> Severity:
 
 
 @rule(
-    error_texts=(
-        'can only concatenate str (not "NoneType") to str',
-        "'NoneType' object is not iterable",
-        "argument of type 'NoneType' is not iterable",
-        "'dict object' has no attribute 'content'",
-        "'None' has no attribute",
-        "object of type 'NoneType' has no len()",
-        "list object has no element 0",
-        'can only concatenate str (not "list") to str',
-    ),
-    symptoms=(
-        "fails when content is None or null",
-        "error on an assistant message with tool_calls",
-        "server returns 500 on a tool call",
-    ),
     no_repair="The files do not tell what the template should write for such a message.",
     needs_vocabulary=False,
 )
@@ -130,12 +115,6 @@ def template_refuses(context: RuleContext) -> Iterator[Finding]:
 
 
 @rule(
-    error_texts=("None in the prompt", "[{'type': 'text'", "content is a list"),
-    symptoms=(
-        "the word None appears in the prompt",
-        "list content is printed raw",
-        "text beside a tool call is lost",
-    ),
     no_repair="That chat renders today, so a cure would change its prompt, which `fix` never does.",
     needs_vocabulary=False,
 )
@@ -158,17 +137,6 @@ def template_garbles_shape(context: RuleContext) -> Iterator[Finding]:
 
 
 @rule(
-    error_texts=(
-        "Can only get item pairs from a mapping",
-        "'str object' has no attribute 'items'",
-        'can only concatenate str (not "dict") to str',
-        "arguments are double escaped",
-    ),
-    symptoms=(
-        "function arguments are JSON encoded twice",
-        "backslashes in tool call arguments",
-        "arguments as string or dict",
-    ),
     no_repair="That chat renders today, so a cure would change its prompt, which `fix` never does.",
     needs_vocabulary=False,
 )

@@ -34,28 +34,7 @@ from vocabdb_ingest import ADAPTER_CONFIG, GENERATION_CONFIG, SENTENCE_MODULES, 
 
 
 @rule(
-    error_texts=(
-        "never stops",
-        "does not stop",
-        "doesn't stop",
-        "won't stop",
-        "keeps generating",
-        "endless generation",
-        "infinite generation",
-        "until max_new_tokens",
-        "talks to itself",
-        "is not in special_eog_ids",
-        "special_eos_id is not in",
-    ),
     no_repair="A cure would change prompts that render today, and the model may have been trained on those.",
-    symptoms=(
-        "never stops",
-        "rambles on after the answer",
-        "writes the next user turn",
-        "repeats assistant forever",
-        "generates until the token limit",
-        "end token printed in the output",
-    ),
     repairs=("stops",),
 )
 def stop_token_undeclared(context: RuleContext) -> Iterator[Finding]:

@@ -17,15 +17,7 @@ from vocabdb.loaders.default import own_conversation
 from vocabdb.text import quoted
 
 
-@rule(
-    error_texts=("stops after thinking", "stops after the reasoning", "content is empty", "empty answer"),
-    symptoms=(
-        "empty or very short response to every prompt",
-        "only the thinking comes out, and no final answer",
-        "response is cut after the reasoning",
-    ),
-    no_repair="The files do not tell whether the model writes that marker. Try one chat with reasoning.",
-)
+@rule(no_repair="The files do not tell whether the model writes that marker. Try one chat with reasoning.")
 def stops_before_answer(context: RuleContext) -> Iterator[Finding]:
     own = [(found, stops) for each in context.loaded if (found := own_conversation(each)) for stops in each.stops()[:1]]
     if not own:

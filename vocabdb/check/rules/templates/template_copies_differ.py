@@ -20,14 +20,7 @@ from vocabdb.text import quoted
 from vocabdb_ingest import ChatTemplate
 
 
-@rule(
-    error_texts=("processor and tokenizer", "different prompt", "wrong chat template", "template is ignored"),
-    symptoms=(
-        "my edited template has no effect",
-        "processor gives another prompt than the tokenizer",
-    ),
-    repairs=("chat",),
-)
+@rule(repairs=("chat",))
 def template_copies_differ(context: RuleContext) -> Iterator[Finding]:
     first = context.template
     own = context.conversation

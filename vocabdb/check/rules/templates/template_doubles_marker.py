@@ -20,8 +20,6 @@ from vocabdb.text import quoted
 
 
 @rule(
-    error_texts=("2 BOS tokens", "two EOS tokens"),
-    symptoms=("the rendered chat starts with two BOS", "EOS twice", "the end token is duplicated in the rendered chat"),
     no_repair="A cure would change prompts that render today, and the model may have been trained on those.",
     needs_vocabulary=False,
 )

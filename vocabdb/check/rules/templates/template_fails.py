@@ -26,30 +26,6 @@ _LACKS_VARIABLE = re.compile(r"UndefinedError: '(?!(bos|eos)_token')\w+' is unde
 
 
 @rule(
-    error_texts=(
-        "TemplateSyntaxError",
-        "TemplateAssertionError",
-        "Encountered unknown tag",
-        "Unexpected end of template",
-        "Jinja was looking for the following tags",
-        "expected token 'end of",
-        "unexpected char",
-        "Missing end of comment tag",
-        "No filter named",
-        "No test named",
-        "UndefinedError",
-        "failed to parse chat template",
-        "chat template parsing error",
-        "jinja2.exceptions",
-        "unexpected end of template",
-        "Failed to parse Jinja",
-        "Unknown filter",
-        "roles must alternate",
-    ),
-    symptoms=(
-        "jinja error on every chat",
-        "template syntax error",
-    ),
     no_repair=(
         "The files do not tell what the template was meant to be. `fix --trust MODEL` copies it from an intact model."
     ),

@@ -27,18 +27,6 @@ _NAMES_THE_ANSWERER = re.compile(r"(?i)assistant|response|answer|(?<![a-z])(mode
 
 
 @rule(
-    error_texts=(
-        "add_generation_prompt",
-        "continues the user",
-        "answers as the user",
-        "starts with the word assistant",
-        "does not have a {% if add_generation_prompt %}",
-    ),
-    symptoms=(
-        "generation prompt has no effect",
-        "model continues my message",
-        "reply starts with the role name",
-    ),
     no_repair="The template closes the chat before the place where the header belongs, or its prompts would change.",
     needs_vocabulary=False,
     repairs=("chat",),

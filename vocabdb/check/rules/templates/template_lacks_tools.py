@@ -19,11 +19,6 @@ from vocabdb.text import quoted
 
 
 @rule(
-    error_texts=("does not support tools", "never calls the tool", "tools are ignored"),
-    symptoms=(
-        "function calling does not work",
-        "tool definitions are not in the prompt",
-    ),
     needs_option="--use tools",
     no_repair="The files do not tell in which form the model learned to call tools, if it did.",
     needs_vocabulary=False,

@@ -35,21 +35,6 @@ _MARKERS_TRIED = 50
 
 
 @rule(
-    error_texts=(
-        "<|im_end|> in the output",
-        "prints <|im_end|>",
-        "does not stop",
-        "special tokens are split",
-        "control-looking token",
-        "was not control-type",
-        "<|im_start|> in the output",
-        "Could not find response key",
-    ),
-    symptoms=(
-        "special tokens are split into several pieces",
-        "markers appear as plain text in the reply",
-        "control tokens are not recognised",
-    ),
     no_repair="New special tokens need trained embedding rows.",
     hides={"modelfile": ["prompt-differs"]},
     repairs=("ids", "special-ids", "decode"),

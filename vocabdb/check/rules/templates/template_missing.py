@@ -29,20 +29,7 @@ _TURN_ENDS = (
 _CHAT_NAME = re.compile(r"(?i)(?<![a-z])(instruct|chat|it)(?![a-z]).*\.gguf")
 
 
-@rule(
-    error_texts=(
-        "chat_template is not set",
-        "does not have a chat template",
-        "falling back to chatml",
-        "default chat template is no longer allowed",
-    ),
-    symptoms=(
-        "apply_chat_template fails",
-        "no chat template",
-        "the wrong prompt format is used",
-    ),
-    no_repair="The files do not hold it. `fix --trust MODEL` copies it from an intact model.",
-)
+@rule(no_repair="The files do not hold it. `fix --trust MODEL` copies it from an intact model.")
 def template_missing(context: RuleContext) -> Iterator[Finding]:
     files = context.model_files
     if files.templates or not _should_have_one(context):

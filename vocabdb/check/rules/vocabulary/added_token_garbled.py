@@ -25,18 +25,7 @@ def garbled_tokens(tokenizer: Tokenizer) -> list[tuple[LayerToken, bytes]]:
     return [(token, value) for token, value in zip(added, decoded, strict=True) if value != token.bytes]
 
 
-@rule(
-    error_texts=(
-        "\ufffd",
-        "replacement character",
-        "invalid utf-8",
-    ),
-    symptoms=(
-        "added token with accents decodes wrongly",
-        "replacement character in decoded added tokens",
-    ),
-    no_repair="Such words belong in the vocabulary and merges, which changes how other text is cut.",
-)
+@rule(no_repair="Such words belong in the vocabulary and merges, which changes how other text is cut.")
 def added_token_garbled(context: RuleContext) -> Iterator[Finding]:
     if garbled := garbled_tokens(context.tokenizer):
         token, value = garbled[0]

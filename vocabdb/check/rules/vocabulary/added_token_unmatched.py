@@ -25,18 +25,6 @@ from vocabdb_ingest import LayerToken, Tokenizer
 
 
 @rule(
-    error_texts=(
-        "token is split",
-        "eos token is not",
-        "never stops generating",
-        "does not stop",
-        "added token is ignored",
-        "added tokens are split",
-    ),
-    symptoms=(
-        "added token is recognised only after a space or at the start",
-        "EOS is tokenized as text after a word",
-    ),
     no_repair="Other tokens overlap these, and new names need training.",
     repairs=("ids", "decode", "special-ids"),
 )

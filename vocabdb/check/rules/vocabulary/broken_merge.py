@@ -22,21 +22,6 @@ from vocabdb_ingest import Tokenizer
 
 
 @rule(
-    error_texts=(
-        "out of vocabulary",
-        "Merges text file invalid",
-        "Error while initializing BPE",
-        "data did not match any variant of untagged enum ModelWrapper",
-        "cannot find tokenizer merges",
-        "range end index",
-        "merges.txt",
-        "Bad merges",
-        "slice index starts at",
-    ),
-    symptoms=(
-        "merges refer to a token that is not in the vocab",
-        "fails after pruning or editing the vocabulary",
-    ),
     no_repair="The files do not tell the lost merge's rank. `fix --trust MODEL` copies it from an intact model.",
     hides={"error": ["encoding-fails"], "lost": ["unreachable-token"]},
     repairs=("ids",),

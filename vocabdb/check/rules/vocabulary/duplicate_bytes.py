@@ -18,18 +18,7 @@ from vocabdb.text import counted, quoted
 from vocabdb_ingest import Duplicate
 
 
-@rule(
-    error_texts=(
-        "Duplicate word in vocabulary",
-        "Byte decoder is missing bytes",
-        "duplicate token",
-        "ByteDecoderError",
-    ),
-    symptoms=(
-        "constrained decoding or grammar library rejects the vocabulary",
-        "two ids decode to the same text",
-    ),
-)
+@rule()
 def duplicate_bytes(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
     if not tokenizer.duplicates:

@@ -30,13 +30,6 @@ _OWN_TOKENS, _LETTERS = 20, 60
 
 
 @rule(
-    error_texts=("retry-limit-in-match", "Oniguruma error", "Parsing error at position", "only unknown tokens"),
-    symptoms=(
-        "everything becomes unk",
-        "all labels are unknown tokens",
-        "encode returns an empty list",
-        "encoding hangs",
-    ),
     no_repair=(
         "The files do not tell what the stage at fault was meant to be. "
         "`fix --trust MODEL` copies it from an intact model."

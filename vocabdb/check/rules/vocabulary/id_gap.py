@@ -23,19 +23,6 @@ _IDS_KEPT = 100_000  # `ranges` has them all
 
 
 @rule(
-    error_texts=(
-        "contains holes for indices",
-        "vocabulary indices are not consecutive",
-        "The OrderedVocab you are attempting to save contains",
-        "vocabulary could be corrupted",
-        "Expected added token IDs to be sequential",
-        "assert max(tokenizer.vocab.values()) < vocab_size",
-    ),
-    symptoms=(
-        "holes in the vocabulary",
-        "len(tokenizer) is smaller than the highest id",
-        "ids are not contiguous",
-    ),
     no_repair="vocabdb does not edit this format, or the gap is so wide that an id is more likely wrong.",
     repairs=("special-ids",),
 )

@@ -15,10 +15,7 @@ from vocabdb.encode.engines import sample_word
 from vocabdb.text import quoted
 
 
-@rule(
-    error_texts=("no spaces", "missing spaces", "without spaces", "spaces are missing", "streaming"),
-    symptoms=("spaces are missing when streaming or decoding token by token",),
-)
+@rule()
 def lone_token_loses_space(context: RuleContext) -> Iterator[Finding]:
     word = sample_word(context.tokenizer) if context.tokenizer.scheme.is_exact else None
     if word is None:

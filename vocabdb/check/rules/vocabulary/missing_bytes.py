@@ -39,21 +39,6 @@ def character_with(byte: int) -> str:
 
 
 @rule(
-    error_texts=(
-        "there are not 256 byte pieces",
-        "no entry found for key",
-        "Byte decoder is missing bytes",
-        "unordered_map::at",
-        "byte not found in vocab",
-        "failed to find byte",
-        "characters disappear",
-        "characters are dropped",
-    ),
-    symptoms=(
-        "some characters vanish or become unk",
-        "emoji or Chinese cannot be encoded",
-        "crash on rare characters",
-    ),
     no_repair="New byte tokens need trained embedding rows.",
     hides={"error": ["encoding-fails"]},
     repairs=("ids",),

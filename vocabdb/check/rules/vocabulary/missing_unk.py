@@ -23,21 +23,6 @@ from vocabdb_ingest import Tokenizer
 
 
 @rule(
-    error_texts=(
-        "Missing [UNK] token from the vocabulary",
-        "Unk token",
-        "not found in the vocabulary",
-        "Encountered an unknown token but `unk_id` is missing",
-        "UnkIdNotInVocabulary",
-        "unk is not defined",
-        "EmptyVocabulary",
-        "<unk> token must be in the vocab",
-        "unk_id is missing",
-    ),
-    symptoms=(
-        "encoding crashes on an unknown character",
-        "no unk token",
-    ),
     no_repair="A new token needs a trained embedding row.",
     hides={"error": ["encoding-fails"]},
     repairs=("ids",),

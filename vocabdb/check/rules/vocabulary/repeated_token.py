@@ -20,18 +20,6 @@ from vocabdb_ingest import Tokenizer, drop_ids, ids_by_repeated_value, positions
 
 
 @rule(
-    error_texts=(
-        "is already defined",
-        "id_to_token.size() == token_to_id.size()",
-        "vocabulary indices are not consecutive",
-        "Encoder and decoder must be of equal length",
-        "Duplicate piece",
-    ),
-    symptoms=(
-        "the same token twice in the vocabulary",
-        "vocab size is smaller than expected",
-        "duplicate entries",
-    ),
     no_repair="The files do not tell which of the tokens the id was trained as.",
     hides={"error": ["encoding-fails"]},
     repairs=("special-ids",),

@@ -26,22 +26,6 @@ _TEXT = "the cat sat"
 
 
 @rule(
-    error_texts=(
-        "Ġ",
-        "Ċ",
-        "▁ in the output",
-        "no spaces",
-        "missing spaces",
-        "spaces are missing",
-        "without spaces",
-        "words run together",
-        "run together",
-    ),
-    symptoms=(
-        "strange characters in place of spaces and newlines",
-        "decoded text is mangled",
-        "mojibake",
-    ),
     no_repair="The right pipeline is not in the files. `fix --trust MODEL` copies from the source model.",
     hides={
         FAULT: (

@@ -37,22 +37,6 @@ _HURTS = "Everyone, a little: such texts get ids that the model was not trained 
 
 
 @rule(
-    error_texts=(
-        "missing pre-tokenizer type",
-        "GENERATION QUALITY WILL BE DEGRADED",
-        "incorrect regex pattern",
-        "fix_mistral_regex",
-        "BPE pre-tokenizer was not recognized",
-        "get_vocab_base_pre",
-        "The BPE pre-tokenizer was not recognized!",
-        "Failed to process regex",
-    ),
-    symptoms=(
-        "numbers or digits are tokenized differently",
-        "bad at arithmetic after conversion",
-        "llama.cpp gives other tokens than transformers",
-        "pre-tokenizer regex",
-    ),
     no_repair=(
         "The files do not hold the right pattern or scores, or llama.cpp lacks it. "
         "`fix --trust MODEL` copies from the source model."

@@ -36,16 +36,7 @@ _DECLARED = (
 _OWN_TEXTS = 20
 
 
-@rule(
-    error_texts=("no spaces", "missing spaces", "extra space", "newlines are lost", "indentation is lost", "Ġ"),
-    symptoms=(
-        "decode of encode is not the original",
-        "newlines, tabs or indentation are lost",
-        "accents disappear",
-        "round trip fails",
-    ),
-    no_repair="The model may have been trained on text that was changed this way.",
-)
+@rule(no_repair="The model may have been trained on text that was changed this way.")
 def text_not_preserved(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
     if not (tokenizer.scheme.covers_bytes and tokenizer.scheme.is_exact):

@@ -53,12 +53,6 @@ _ISOLATED = regex.compile(r"\p{Han}|\p{P}")
 
 
 @rule(
-    error_texts=("glitch token", "under-trained", "SolidGoldMagikarp", "lowercases", "lower-cases", "too many tokens"),
-    symptoms=(
-        "tokens in the vocab are never produced",
-        "capital letters are lost",
-        "new tokens are never used",
-    ),
     no_repair="The files do not hold the stage that training had. `fix --trust MODEL` copies from the source model.",
     repairs=("ids",),
 )

@@ -16,15 +16,7 @@ from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 
 
-@rule(
-    error_texts=("size mismatch for base_model", "Error(s) in loading state_dict for PeftModel", "size mismatch for"),
-    symptoms=(
-        "cannot load or merge a LoRA adapter after adding tokens",
-        "checkpoint shape differs from the current model",
-        "embed_tokens lm_head",
-    ),
-    no_repair="It is the base that must be resized, and weights are not edited.",
-)
+@rule(no_repair="It is the base that must be resized, and weights are not edited.")
 def adapter_rows_differ(context: RuleContext) -> Iterator[Finding]:
     peers = context.peers
     if peers.lacks_base:

@@ -23,24 +23,7 @@ from vocabdb_data.families import known_vocabularies
 from vocabdb_data.llama_cpp import llama_cpp
 
 
-@rule(
-    error_texts=(
-        "Vocab size mismatch",
-        "size mismatch for",
-        "piece id is out of range",
-        "expected str instance, NoneType",
-        "'NoneType' object has no attribute 'startswith'",
-        "argument 'tokens': 'NoneType' object",
-        "Padding vocab with",
-        "out of range integral type conversion",
-    ),
-    symptoms=(
-        "config vocab_size is larger than the tokenizer",
-        "generated id decodes to None or nothing",
-        "tokenizer was not saved",
-    ),
-    no_repair="The missing tokens are not in the files.",
-)
+@rule(no_repair="The missing tokens are not in the files.")
 def rows_without_tokens(context: RuleContext) -> Iterator[Finding]:
     spare = spare_rows(context)
     model_files = context.model_files

@@ -22,34 +22,7 @@ from vocabdb.text import counted, quoted
 _NEVER_LOOKED_UP = re.compile(r"[<\[]\|?(mask|(image|video|audio)(_soft_token|_pad|_token)?)\|?[>\]]", re.IGNORECASE)
 
 
-@rule(
-    error_texts=(
-        "index out of range in self",
-        "srcIndex < srcSelectDimSize",
-        "device-side assert triggered",
-        "Padding_idx must be within num_embeddings",
-        "size mismatch for",
-        "check_tensor_dims: tensor 'token_embd.weight' has wrong shape",
-        "Special tokens have been added in the vocabulary",
-        "is out of vocabulary",
-        "out of range for embedding",
-        "vectorized_gather_kernel",
-        "ind >=0 && ind < ind_dim_size",
-        "invalid token[",
-        "Invalid token = ",
-        "i01 >= 0 && i01 < ne01",
-        "is out of bounds for vocab",
-        "ignore token",
-    ),
-    symptoms=(
-        "error with the mask token in the input",
-        "crash after adding tokens",
-        "forgot to resize the embeddings",
-        "CUDA assert when padding",
-        "index error in embedding",
-    ),
-    no_repair="New embedding rows need training, and vocabdb does not edit weights.",
-)
+@rule(no_repair="New embedding rows need training, and vocabdb does not edit weights.")
 def tokens_without_rows(context: RuleContext) -> Iterator[Finding]:
     rows = context.model_files.embedding_rows
     tokenizer = context.tokenizer

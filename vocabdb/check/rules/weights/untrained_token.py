@@ -18,14 +18,6 @@ from vocabdb.weights.results import SPARE_NAME, Suspect
 
 
 @rule(
-    error_texts=("untrained tokens", "grad_norm nan", "never stops after fine-tuning", "glitch token"),
-    symptoms=(
-        "reserved special tokens are generated in place of the header and end of turn tokens",
-        "loss or gradients become NaN",
-        "LoRA fine-tune never emits the end token",
-        "garbage token in place of the stop token",
-        "zero embeddings",
-    ),
     needs_option="--weights CHECKPOINT",
     no_repair="The embedding rows need training.",
 )

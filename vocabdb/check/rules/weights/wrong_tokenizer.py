@@ -24,20 +24,6 @@ _HURTS = "Everyone: the ids mean other tokens to the model, which writes nonsens
 
 
 @rule(
-    error_texts=(
-        "gibberish",
-        "nonsense",
-        "garbage output",
-        "random words",
-        "word salad",
-        "garbled output",
-    ),
-    symptoms=(
-        "output is garbage",
-        "incoherent text",
-        "random tokens",
-        "perplexity is huge",
-    ),
     needs_option="--weights CHECKPOINT",
     no_repair="It takes another tokenizer, which no edit of this one gives.",
     hides={"by-rows": ["untrained-token", "rows-without-tokens"]},
