@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -74,17 +73,25 @@ def test_the_nightly_recipes_use_real_options():
         group.commands["sync"].make_context("sync", shlex.split(arguments), **group.context_settings)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_each_command_prints_what_the_page_shows(cli, page, tmp_path, monkeypatch, request):
-    monkeypatch.chdir(tmp_path)
-    if page == "README.md":
-        shutil.copytree(request.getfixturevalue("corpus") / "ft-yi-01", "yi")
-        cli(*re.search(r"^vocabdb (demo[^#]*)", text_of(page), re.MULTILINE)[1].split())
-    steps = "".join(blocks(page, "console")).split("$ vocabdb ")[1:]
+def assert_prints_what_is_shown(cli, text, **options):
+    steps = "".join(re.findall(r"```console\n(.*?)```", text, re.DOTALL)).split("$ vocabdb ")[1:]
     assert len(steps) >= 3
     for command, _, shown in (step.partition("\n") for step in steps):
         parts = (re.escape(" ".join(part.split())) for part in re.split(r"(?m)^\.\.\.$", shown))
-        assert re.fullmatch(".*".join(parts), " ".join(cli(*shlex.split(command)).out.split())), command
+        printed = cli(*shlex.split(command), **options).out
+        assert re.fullmatch(".*".join(parts), " ".join(printed.split())), (command, printed)
+
+
+def test_the_tutorials_fault_needs_no_network(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("demo")
+    assert_prints_what_is_shown(cli, text_of("docs/tutorial.md").partition("\n## Check\n")[2])
+
+
+def test_the_tutorial_and_the_readme_print_what_they_show(may_install, real_hub, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_prints_what_is_shown(cli, text_of("docs/tutorial.md").partition("\n## Check\n")[0], online=True)
+    assert_prints_what_is_shown(cli, text_of("README.md"))
 
 
 @pytest.mark.slow

@@ -114,7 +114,7 @@ def test_check_reads_rows_from_weights_and_names_stored_models_that_fit(cli, dem
 def test_check_goes_on_past_a_target_that_it_cannot_read(cli, tmp_path):
     write(tmp_path / "tree", {"a/tokenizer.json": "[1]", "b/tokenizer.json": example_json()})
     ran = cli("check", tmp_path / "nothing", tmp_path / "tree")
-    assert ran.code == 2 and ran.err.count("error:") == 2 and "healthy" in ran.out
+    assert ran.code == 2 and ran.err.count("error:") == 2 and "no faults found" in ran.out
 
 
 def test_check_names_a_stub(cli, tmp_path):
@@ -130,7 +130,7 @@ def test_github_annotations(cli, tmp_path, monkeypatch):
 
 
 def test_explain(cli):
-    assert cli("explain").out.count("\n") == 1 + 68 + 25  # the heading, the rules of check and of audit
+    assert cli("explain").out.count("\n") == 1 + 72 + 25  # the heading, the rules of check and of audit
     assert "--select id-gap" in cli("explain", "id-gap").out
     assert "added-beyond-sentencepiece" in cli("explain", stdin="Traceback\nIndexError: piece id is out of range.").out
     assert (cli("explain", "id-gaps").code, cli("explain", "something else entirely").code) == (2, 1)

@@ -40,7 +40,7 @@ def test_a_fault_with_no_repair_leads_to_its_explanation_and_a_healthy_model_now
 
 def test_an_example_without_spaces_is_cut_down_to_its_fault(db, corpus):
     messages = [found.message for found in db.check(corpus / "ft-yi-01", select=["class-contradicts-file"])]
-    assert ": '开会，请' becomes" in messages[0]
+    assert ": '开会，请' is tokenised as" in messages[0]
 
 
 def test_show_tells_the_health_and_the_template_alike_for_a_path_and_a_stored_name(cli, demo_db, tmp_path):

@@ -19,11 +19,11 @@ def reason(refusal):
     """The first sentence of a refusal, without ids and releases."""
     brief = re.sub(
         r"^As \S+ it would not be exact\. | [\d.]+(?=,)|(?<= ids) \(.*| \([a-z-]+\)\. "
-        r".*| becomes .*|(?<=[a-zA-Z'])\. .*",
+        r".*| is tokenised as .*|(?<=[a-zA-Z'])\. .*",
         "",
         refusal,
     )
-    return f"{brief} gets other ids" if " becomes " in refusal and "'" in brief else brief.rstrip(".")
+    return f"{brief} gets other ids" if " is tokenised as " in refusal and "'" in brief else brief.rstrip(".")
 
 
 def test_the_table_has_the_whole_corpus(corpus):

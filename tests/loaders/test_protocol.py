@@ -42,7 +42,7 @@ def test_a_right_loader_is_started_once_for_all_stored_models(cli, db, tmp_path,
     for name in names:
         db.ingest(write(tmp_path / name, getattr(families, name)()), name=f"stored/{name}")
     ran = cli("check", *(f"stored/{name}" for name in names), "--with", program(tmp_path))
-    assert (ran.code, ran.out.count("run in mine 1.2): healthy")) == (0, 3)
+    assert (ran.code, ran.out.count("run in mine 1.2): no faults found\n")) == (0, 3)
     assert (tmp_path / "log").read_text() == "start start "  # the greeting, and then the work
 
 

@@ -18,6 +18,7 @@ _REAL = sorted(path for root in (_CORPUS, _CORPUS.with_name("wild")) for path in
 _CASES = ("wordpiece-without-model-type", "embedder-without-tokenizer-json", "first-merge-lost", "layer-types")
 # It reads these, and gives other ids: it takes NFKC for any character map, and 2 does not normalize added tokens.
 _CUT_OTHERWISE_IN_JS = ("ort-nmt", "ft-yi-01")
+_ALWAYS = ("llama2", "olmo-fixture-new", "phi3-mini")  # so that any sample has both answers for each reader
 _HERE = Path(__file__).parent
 _TEXT = "Unbelievably, the tokenizers disagreed"
 
@@ -33,7 +34,7 @@ def statuses(tmp_path_factory):
     cases = [path for name in _CASES for path in (_CORPUS.parent / "field-cases" / name).glob("*/")]
     found = {}
     with vocabdb.connect(tmp_path_factory.mktemp("db"), offline=True) as db:
-        for folder in [*sampled(_REAL, 10), *cases]:
+        for folder in [*sampled(_REAL, 10), *(_CORPUS / name for name in _ALWAYS), *cases]:
             (result,) = db.check_each(folder, select=["stub-file"])
             for row in result.summary.readers if result.summary else ():
                 if row["status"] != "unknown":

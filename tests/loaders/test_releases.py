@@ -33,7 +33,7 @@ MODELS = {
 def test_for_does_not_guess(cli, tmp_path, library, real):
     folder = families.converted(families.chat(), write(tmp_path / "model", families.chat()) / "model.gguf").parent
     checked, encoded = cli("check", folder, "--for", library, "-v"), cli("encode", "a", folder, "--for", library)
-    assert ("healthy" in checked.out, f"--with {real}" in " ".join(checked.out.split())) == (False, True)
+    assert ("could not run" in checked.out, f"--with {real}" in " ".join(checked.out.split())) == (True, True)
     assert (encoded.code, encoded.out, f"--with {real}" in " ".join(encoded.err.split())) == (2, "", True)
 
 

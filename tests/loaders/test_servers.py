@@ -33,7 +33,7 @@ def test_a_deployment_of_the_same_files_agrees(cli, db, tmp_path, monkeypatch, o
         ),
     )
     with engine(owner, folder) as server:
-        assert "no findings" in cli("check", folder, "--with", f"{server.url}/v1", "--select", ASKING).out
+        assert cli("check", folder, "--with", f"{server.url}/v1", "--select", ASKING, "-f", "json").json == []
         assert db.encode(folder, "it reads", loader=server.url) == db.encode(folder, "it reads")
         assert db.diff(folder, folder, loader=server.url).prompts == []
     assert "secret" not in str(server.calls) and str(tmp_path) not in str(server.calls)
@@ -54,7 +54,7 @@ def test_a_server_that_shows_no_prompt_is_not_cleared(cli, tmp_path):
     folder = write(tmp_path / "model", families.chat())
     with engine("sglang", folder, takes_chats=False) as server:
         ran = cli("check", folder, "--with", server.url)
-    assert (ran.code, "healthy" in ran.out, "tokenizes no chats" in ran.out) == (0, False, True)
+    assert (ran.code, "could not run" in ran.out, "tokenizes no chats" in ran.out) == (0, True, True)
 
 
 @pytest.mark.parametrize(

@@ -126,11 +126,11 @@ def test_a_missing_or_crashing_loader_is_a_clear_error(cli, tmp_path, monkeypatc
         assert (ran.code, words in ran.err, str(loader) in ran.err) == (2, True, True)
 
 
-def test_a_loader_with_no_file_to_read_is_not_called_healthy(cli, tmp_path):
+def test_a_loader_with_no_file_to_read_clears_nothing(cli, tmp_path):
     ran = cli(
         "check", write(tmp_path / "model", families.chat()), "--with", program(tmp_path, "llama-tokenize", "exit 1")
     )
-    assert (ran.code, "healthy" in ran.out, "has no file that" in ran.out) == (0, False, True)
+    assert (ran.code, "could not run" in ran.out, "has no file that" in ran.out) == (0, True, True)
 
 
 def rules(db, folder, judge, *select):

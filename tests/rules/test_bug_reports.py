@@ -100,13 +100,13 @@ def test_what_only_the_source_bytes_show_is_an_error(db, folder_of, change):
     assert [each.severity for each in found if each.severity != "note"] == ["error"]
 
 
-def test_the_headline_speaks_of_health_only_if_every_rule_ran(cli, folder_of):
+def test_the_answer_says_which_rules_did_not_run(cli, folder_of):
     files = families.chat()
     own_code = configured(files, tokenizer_class="Mine", auto_map={"AutoTokenizer": ["mine.Mine", None]})
-    assert "healthy" in cli("check", folder_of(files)).out
-    assert "healthy" not in cli("check", folder_of(files), "--ignore", "id-gap").out
+    assert ": no faults found\n" in cli("check", folder_of(files)).out
+    assert "Not examined: 1 rule" in cli("check", folder_of(files), "--ignore", "id-gap").out
     ran = cli("check", folder_of(own_code))
-    assert (ran.code, "healthy" in ran.out, "model's own code" in ran.out) == (0, False, True)
+    assert (ran.code, "could not run" in ran.out, "model's own code" in ran.out) == (0, True, True)
     assert cli("check", folder_of(own_code), "--select", "not-checked", "-f", "json").json[0]["rule"] == "not-checked"
 
 

@@ -19,7 +19,7 @@ def test_byte_fallback_duplicates_name_the_id_that_the_library_produces(finding)
     letter = bytes.fromhex(example["bytes"]).decode()
     assert {library.decode([i]) for i in example["ids"]} == {letter}
     assert found.evidence["produced"] == library.encode(f"1{letter}").ids[-1]
-    assert "healthy" in found.message
+    assert "is sound" in found.message
 
 
 def test_an_added_token_that_repeats_a_base_one(finding):

@@ -96,8 +96,8 @@ def test_a_refused_stage_that_encoding_leaves_out(finding, stage, cause):
 @pytest.mark.parametrize(
     "config", [{"tokenizer_class": "TokenizersBackend"}, {"extra_special_tokens": ["<|endoftext|>"]}]
 )
-def test_configs_of_transformers_5(finding, config):
+def test_configs_of_transformers_5(finding, findings, config):
     files = {"tokenizer.json": example_json(), "tokenizer_config.json": config}
-    assert finding(RULE, "note", files, libraries=["transformers==5.0.0"])
+    assert findings(RULE, files, libraries=["transformers==5.0.0"]) == []
     found = finding(RULE, "error", files, libraries=["transformers==4.57.1"])
     assert found.evidence["needs"] == "transformers>=5"

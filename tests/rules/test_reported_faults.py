@@ -32,7 +32,7 @@ def test_gemma_has_two_ids_for_a_newline(corpus, finding):
     found = finding("duplicate-bytes", "note", corpus / "gemma")
     assert found.message == (
         r"125 byte strings have more than one id: '\n' is 108 ('\n') and 227 ('<0x0A>'); "
-        "the encoder produces 108. The vocabulary is healthy: it uses byte fallback, "
+        "the encoder produces 108. The vocabulary is sound: it uses byte fallback, "
         "and is not GPT-2 byte-level."
     )
     assert "Duplicate word in vocabulary" in found.hurts

@@ -52,7 +52,7 @@ def test_a_change_in_the_librarys_api_is_not_blamed_on_the_model(monkeypatch):
     context = RuleContext(read_folder(folder)[0])
     monkeypatch.setattr("tokenizers.Tokenizer", object)
     (found,) = run_rules(context, [rule_named("needs-newer-library")]).findings
-    assert (found.severity, found.evidence) == ("warning", {"crashed": True})
+    assert (found.severity, found.evidence) == ("note", {"crashed": True})
 
 
 @pytest.mark.slow

@@ -186,8 +186,10 @@ def test_the_tokenizers_length_is_held_against_the_positions(findings, length, s
 
 def test_the_last_line_says_what_was_examined(cli, db, folder_of):
     folder = folder_of(families.chat())
-    last = cli("check", folder).out.splitlines()[-1]
-    for part in ("transformers 4.57.6 and 5.27.1", "the real library (--with)", "(--weights)", "(--use training)"):
+    short = "Not examined: a real load (--with), weights (--weights), its base (--against), tools and training (--use)"
+    assert cli("check", folder).out.splitlines()[-1] == short
+    (last,) = (line for line in cli("check", folder, "--notes").out.splitlines() if line.startswith("Examined"))
+    for part in ("transformers 4.57.6 and 5.27.1", "all of config.json (--with)", "(--weights)", "(--use training)"):
         assert part in last
     write(folder, {"model.safetensors": safetensors.numpy.save({"wte.weight": rows_with_blank([])})})
     (checked,) = db.check_each(folder, uses=["training"], against=folder)

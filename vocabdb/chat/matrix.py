@@ -311,7 +311,10 @@ class Matrix:
         yield cell("a result", "tools", call, _result(), follows=before)
         yield cell("an answer after a result", "tools", call, _result(), ANSWER, follows="a result")
         yield cell("parallel calls", "tools", _call(content, as_string, 2), _result(), _result(1))
-        yield cell(RESULT_IN_PARTS, "tool shape", call, in_parts(_result()))
+        parts = cell(RESULT_IN_PARTS, "tool shape", call, in_parts(_result()))
+        is_left_out = not parts.rendering.fault and not parts.shows("result")
+        if is_left_out or self._takes_parts or self._claims("text"):
+            yield parts
         other = "tool arguments as a mapping" if as_string else "tool arguments as a string"
         yield cell(other, "arguments", _call(content, not as_string), _result())
         yield cell("a call with no arguments", "tool shape", _call(content, as_string, arguments={}), _result())

@@ -19,6 +19,7 @@ USES: tuple[Use, ...] = ("tools", "training")
 Repair = Literal["automatic", "choice", "none"]
 Edit = Callable[["Draft"], None]
 CRASHED = "the rule crashed"
+OWN_CODE = "model's own code"  # in the reason why a class was not judged
 
 
 @dataclass(frozen=True)

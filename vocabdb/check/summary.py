@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from vocabdb.check.context import RuleContext
-from vocabdb.check.findings import Summary
+from vocabdb.check.findings import OWN_CODE, Summary
 from vocabdb.encode.missing import BYTE_FALLBACK, LOSSES, duplicate_kinds, missing_in
 from vocabdb.loaders.default import DefaultLoader, chat_loader
 from vocabdb.loaders.readers import CONVERTER, SLOW, Readability, readers_of
@@ -60,7 +60,8 @@ def _successes(readers: Sequence[Readability]) -> str:
     unknown = [each for each in readers if each.status == "unknown" and _library_of(each) != CONVERTER]
     if not unknown or any(each.status == "reads" for each in readers if _library_of(each) == _library_of(unknown[0])):
         return known
-    return "; ".join(filter(None, [known, f"perhaps {_names(unknown, readers)}"]))
+    why = f" (the {OWN_CODE})" if OWN_CODE in (unknown[0].reason or "") else ""
+    return "; ".join(filter(None, [known, f"perhaps {_names(unknown, readers)}{why}"]))
 
 
 def _failures(readers: Sequence[Readability], tokenizer: Tokenizer) -> str:

@@ -74,12 +74,13 @@ def _refuse_repeats(command: click.Command, context: click.Context, arguments: l
 @click.version_option(package_name="vocabdb")
 @click.pass_context
 def cli(context: click.Context) -> None:
-    """An offline database of tokenizers: find the cause of a fault, then who else has it.
+    """An offline database of tokenizers: explore their vocabularies, compare releases, and cure faults.
 
     \b
+        vocabdb demo
+        vocabdb find " hello"
+        vocabdb diff mistral-v1 mistral-v2
         vocabdb check ./my-model
-        vocabdb fix ./my-model --into fixed
-        vocabdb sql who-else -p rule=stop-token-undeclared
 
     A TARGET is a path, a stored NAME[@REVISION][:FILE] or a Hub id, tried in that order.
     With no command, a terminal gets the explorer.

@@ -12,15 +12,13 @@ SECTIONS = {
         "tui": ("demo", "Explore the database in the terminal."),
         "ingest": ("store", "Store tokenizers from files, folders, trees, wheels or the Hub."),
     },
-    "Find a fault": {
-        "check": ("check", "Name the cause of a tokenizer fault."),
-        "audit": ("audit", "Check a training set with a model's tokenizer and template."),
-        "weights": ("weights", "Say whether weights were trained with a tokenizer, and which tokens were not."),
-        "explain": ("explain", "Explain a rule, or find the rules behind an error message."),
-    },
-    "Cure it": {
-        "fix": ("repair", "Write a repaired copy of a model's tokenizer, and verify it."),
-        "convert": ("repair", "Write a tokenizer in another format, if that is exact."),
+    "Explore": {
+        "ls": ("browse", "List the stored models."),
+        "show": ("browse", "Describe one model: its files, pipeline and special tokens."),
+        "tokens": ("browse", "List one model's tokens."),
+        "find": ("browse", "Find the stored models that have a token."),
+        "sql": ("query", "Run a SELECT over the views that `vocabdb schema` lists."),
+        "schema": ("query", "Describe the SQL views and their columns."),
     },
     "Compare": {
         "diff": ("compare", "Say whether weights trained with A work with B, and what changed."),
@@ -31,13 +29,15 @@ SECTIONS = {
         "cost": ("cost", "Count a text's tokens under many models."),
         "prompt": ("prompt", "Show a chat as the model gets it, and where each loader would stop."),
     },
-    "Look around": {
-        "ls": ("browse", "List the stored models."),
-        "show": ("browse", "Describe one model: its files, pipeline and special tokens."),
-        "tokens": ("browse", "List one model's tokens."),
-        "find": ("browse", "Find the stored models that have a token."),
-        "sql": ("query", "Run a SELECT over the views that `vocabdb schema` lists."),
-        "schema": ("query", "Describe the SQL views and their columns."),
+    "Find a fault": {
+        "check": ("check", "Name the cause of a tokenizer fault."),
+        "audit": ("audit", "Check a training set with a model's tokenizer and template."),
+        "weights": ("weights", "Say whether weights were trained with a tokenizer, and which tokens were not."),
+        "explain": ("explain", "Explain a rule, or find the rules behind an error message."),
+    },
+    "Cure it": {
+        "fix": ("repair", "Write a repaired copy of a model's tokenizer, and verify it."),
+        "convert": ("repair", "Write a tokenizer in another format, if that is exact."),
     },
     "Keep it current": {
         "sync": ("nightly", "Store the Hub's new and changed models."),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vocabdb.check.findings import SEVERITIES, CheckResult, Finding, example_of
+from vocabdb.check.findings import OWN_CODE, SEVERITIES, CheckResult, Finding, example_of
 from vocabdb.cli.common import Command
 from vocabdb.cli.table import wrapped
 from vocabdb.text import command_line, copy_name, counted, visible
@@ -74,8 +74,13 @@ def finding_lines(model: CheckResult, shows_notes: bool, shown: dict[str, str]) 
         yield ""
     for first, labels in repeated.items():
         yield f"As in {visible(first)}: {', '.join(labels)}"
-    if notes := dict.fromkeys(finding.rule for finding in model.findings if finding not in in_full):
+    notes = dict.fromkeys(finding.rule for finding in model.findings if finding not in in_full)
+    if notes:
         yield _labelled("Notes", f"{', '.join(notes)} (--notes)")
+    # No option makes a model's own code run, and the line on its readers already says that they are not known.
+    reasons = [reason for reason in model.not_checked.values() if OWN_CODE not in reason]
+    if reasons and "not-checked" in notes:
+        yield _labelled("Could not run", reasons[0])
 
 
 def _fact_lines(model: CheckResult) -> Iterator[str]:

@@ -16,6 +16,7 @@ from cachetools import LRUCache, cached
 
 from vocabdb.encode.engines.base import Encoder, Step, library_errors
 from vocabdb.encode.engines.merges import implied_merges, merges_within, require_whole_merges
+from vocabdb.text import quoted
 from vocabdb_ingest import METASPACE, SEQUENCE_KEYS, LayerToken, Stage, Tokenizer
 
 WHITE_SPACE = " \t\r\n\x0b\x0c\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -58,6 +59,7 @@ class HuggingFaceEncoder(Encoder):
         self._our_id |= {self._library.token_to_id(token["content"]): token["id"] for token in added}
         self._our_id = {theirs: ours for theirs, ours in self._our_id.items() if theirs != ours}
         self._library_id = {ours: theirs for theirs, ours in self._our_id.items()}
+        self._emptied = _emptied_token(self._library, added)
 
     @classmethod
     def without_vocabulary(cls, tokenizer: Tokenizer) -> "HuggingFaceEncoder":
@@ -94,6 +96,7 @@ class HuggingFaceEncoder(Encoder):
         return word_piece_names(entries)
 
     def _encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        _refuse_emptied(self._emptied)
         if self.tokenizer.settings.native.get("base_letters"):
             texts = [*map(base_letters, texts)]
         if len(texts) == 1:
@@ -124,6 +127,7 @@ class HuggingFaceEncoder(Encoder):
     def pre_tokens(self, text: str) -> list[tuple[str, int]]:
         if not self.tokenizer.pipeline.section("pre_tokenizer"):
             return []
+        _refuse_emptied(self._emptied)
         counts = Counter(self._library.encode(text, add_special_tokens=False).word_ids)
         added = {token.id: token.token for token in self.tokenizer.added_tokens}
         words = [added[word] if isinstance(word, int) else word for word in words_of(self.tokenizer, [text])[0]]
@@ -211,7 +215,24 @@ def _word_cutter(tokenizer: Tokenizer) -> tuple[Any, dict[int, int]]:
     model = {"type": "Unigram", "vocab": [["\ufffe", 0.0]], "unk_id": 0}
     sections = {name: _sequence(tokenizer, name) for name in ("normalizer", "pre_tokenizer")}
     library = _load_stages(model, added_tokens=_described(tokenizer.added_tokens), **sections)
+    _refuse_emptied(_emptied_token(library, _described(tokenizer.added_tokens)))
     return library, {library.token_to_id(token.token): token.id for token in tokenizer.added_tokens}
+
+
+def _emptied_token(library: Any, added: Sequence[dict[str, Any]]) -> str | None:
+    """Return one of the `added` tokens that the normalizer of `library` turns into nothing, or None."""
+    normalizer = library.normalizer
+    names = (token["content"] for token in added if token["normalized"] and token["content"]) if normalizer else ()
+    return next((name for name in names if not normalizer.normalize_str(name)), None)
+
+
+def _refuse_emptied(token: str | None) -> None:
+    """Raise for a `token` that is normalized to nothing, since on some texts the library would take all memory."""
+    if token is not None:
+        raise CannotEncodeError(
+            f"the normalizer turns the added token {quoted(token)} into nothing, so the tokenizers library matches it "
+            "everywhere, and panics on text that is not ASCII"
+        )
 
 
 def _described(added_tokens: Sequence[LayerToken]) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from vocabdb.chat.applying import DROPS_NULLS
-from vocabdb.chat.matrix import RESULT_IN_PARTS, TOOL_TOPICS
+from vocabdb.chat.matrix import TOOL_TOPICS
 from vocabdb.chat.properties import Violation, refused_chats, shape_violations
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import Finding, Severity
@@ -30,7 +30,6 @@ def _violations_of_shape(
                 violation
                 for violation in shape_violations(each.study)
                 if (violation.kind == "crash") == (kind == "crash") and _counts(violation, has_tools, context)
-                if not _is_result_printed_whole(violation, each)
             )
             yield from ((each, violation) for violation in causes(found))
             require_followed(each.study, "tool shape" if has_tools else "shape")
@@ -47,12 +46,6 @@ def _counts(violation: Violation, has_tools: bool, context: RuleContext) -> bool
     has_null = any(value is None for message in violation.cell.chat["messages"] for value in message.values())
     topic = violation.cell.topic
     return (topic in TOOL_TOPICS) == has_tools and topic != "arguments" and not (has_null and drops_nulls)
-
-
-def _is_result_printed_whole(violation: Violation, each: Studied) -> bool:
-    """Return whether a template that knows no parts prints a result's list as it stands, and so loses nothing."""
-    knows_parts = each.study.cell("a question in two parts") is not None
-    return violation.cell.name == RESULT_IN_PARTS and violation.kind == "garbled" and not knows_parts
 
 
 def _severity_of_shape(context: RuleContext, violation: Violation) -> Severity:
@@ -125,7 +118,7 @@ def template_garbles_shape(context: RuleContext) -> Iterator[Finding]:
     call not at all. There is no error. It is a note, and under `--use tools` a warning if the chat has tools.
 
     Healthy look-alike: a template that refuses that shape of message with `raise_exception`. One that never mentions a
-    part's `text` is tried with parts only in a tool's result, which must come out in some form.
+    part's `text` is at fault with parts only if it silently leaves out a tool's result.
     """
     for each, violation in _violations_of_shape(context, "mangling"):
         yield each.finding(

@@ -5,7 +5,7 @@ decoding or a logit bias gives erratic output. Each token's text is tried alone 
 and the stage that blocks it is named. This is a search, not a proof: a rarer context may still reach one.
 
 It is a warning when one stage or added token blocks over 2% of the tokens that are tried: lower-casing with a cased
-vocabulary, or a split pattern that cuts what the merges make. Healthy Qwen 2.5 has 1.3%.
+vocabulary, or a split pattern that cuts what the merges make. Qwen 2.5, which is sound, has 1.3%.
 
 A large vocabulary is first tried on seeded samples of 500 and 4,000 tokens. A sample ends the search only if so few of
 its tokens are blocked that a vocabulary at 2% would give that result less than once in 1,000 times. Otherwise, and
