@@ -146,7 +146,9 @@ def test_a_fault_is_named_with_a_chat_that_shows_it_in_transformers(
 
 @pytest.mark.parametrize("template", LOOK_ALIKES, ids=range(len(LOOK_ALIKES)))
 def test_a_look_alike_has_no_finding(db, folder_of, template):
-    assert db.check(folder_of(chat_model(template)), uses=["training"]) == []
+    found = db.check(folder_of(chat_model(template)), uses=["training"])
+    refusals = [("note", "template-refuses")] if "raise_exception" in template else []
+    assert [(each.severity, each.rule) for each in found] == refusals
 
 
 def test_tools_are_tried_only_where_they_are_claimed_or_wanted(db, finding, findings, folder_of):

@@ -6,7 +6,13 @@ from vocabdb_data import EXAMPLES
 
 
 def test_a_sound_model_gets_its_facts_in_a_few_lines(cli, demo_db):
-    assert cli("check", "example/base", db=demo_db).out.splitlines() == []
+    assert cli("check", "example/base", db=demo_db).out.splitlines() == [
+        "example/base (tokenizer.json, BPE, 512 ids): no faults found",
+        "Read by: transformers 4 and 5, tokenizers, transformers.js, sentencepiece",
+        "Has a chat template. Duplicates: 95 from byte fallback ('A' is 68 and 474). Missing bytes: none.",
+        "Notes: duplicate-bytes, lone-token-loses-space, double-bos, assistant-mask (--notes)",
+        "Not examined: a real load (--with), weights (--weights), its base (--against), tools and training (--use)",
+    ]
 
 
 def test_the_facts_carry_the_first_fault_of_the_demo(cli):

@@ -12,7 +12,9 @@ from tests.support.templates import chat_model, chatml, with_tools
 GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast"}
 RELEASES = ("transformers==4.57.6", "transformers==5.27.1")
 ONE_CALL = "{{ raise_exception('One call') if m.tool_calls and m.tool_calls[1:] }}{{ m.content or '' }}"
-EACH_ARGUMENT = "{% if given is string %}{{ given }}{% else %}{% for k, v in given.items() %}{{ k }}=VALUE{% endfor %}{% endif %}"
+EACH_ARGUMENT = (
+    "{% if given is string %}{{ given }}{% else %}{% for k, v in given.items() %}{{ k }}=VALUE{% endfor %}{% endif %}"
+)
 
 
 def severities(findings, rule, files):
@@ -35,7 +37,9 @@ def test_layers_that_release_5_does_not_know_are_a_warning(findings, layers, is_
 
 def test_a_gguf_needs_a_token_for_each_row_of_its_tensor(finding, tmp_path):
     tokens = [f"t{number}" for number in range(120)]
-    assert "refuses" in finding("rows-without-tokens", "error", write_gguf(tmp_path / "a.gguf", tokens, rows=128)).message
+    assert (
+        "refuses" in finding("rows-without-tokens", "error", write_gguf(tmp_path / "a.gguf", tokens, rows=128)).message
+    )
     finding("rows-without-tokens", "note", write_gguf(tmp_path / "b.gguf", tokens, keys={"x.vocab_size": 128}))
 
 
@@ -76,7 +80,10 @@ def test_a_refusal_of_parallel_calls_is_a_result(finding, findings):
 def test_a_result_must_come_out_also_as_a_list_of_parts(finding, findings):
     dropping = chat_model(with_tools("{{ m.content if m.content is string }}"))
     assert finding("template-garbles-shape", "warning", dropping, uses=["tools"]).evidence["shape"].endswith("of parts")
-    for content in ("{{ m.content or '' }}", "{{ m.content | tojson if m.content is sequence and m.content is not string else m.content or '' }}"):
+    for content in (
+        "{{ m.content or '' }}",
+        "{{ m.content | tojson if m.content is sequence and m.content is not string else m.content or '' }}",
+    ):
         assert findings("template-garbles-shape", chat_model(with_tools(content)), uses=["tools"]) == []
 
 
@@ -105,16 +112,20 @@ def test_add_generation_prompt_must_change_a_text_that_has_a_header(findings, he
     assert [each.severity for each in findings("template-lacks-prompt", files, uses=["training"])] == found
 
 
-def test_words_survive_decoding_with_special_tokens_skipped(db, finding, folder_of, tmp_path):
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_words_survive_decoding_with_special_tokens_skipped(db, finding, folder_of, tmp_path, is_listed):
     words = ["ledger", "net profit", "资产"]
     markers = ["<|x|>", "[SEP]", "en_XX", "madeupword0000", "PAD", "sop", "assistant"]
     files = chat_files(chatml(), additional_special_tokens=[*words, *markers], **GENERIC)
-    with_added(files["tokenizer.json"], *words, *markers, special=True)
+    files["tokenizer.json"] = with_added(files["tokenizer.json"], *markers, *words * is_listed, special=True)
     folder = folder_of(files)
     found = finding("word-marked-special", "warning", folder)
     assert found.evidence["tokens"] == words
     assert db.fix(folder, into=tmp_path / "copy", select=["word-marked-special"]).is_written
-    decoded = [tokenizers.Tokenizer.from_file(str(each / "tokenizer.json")).decode(found.ids) for each in (folder, tmp_path / "copy")]
+    decoded = [
+        tokenizers.Tokenizer.from_file(str(each / "tokenizer.json")).decode(found.ids)
+        for each in (folder, tmp_path / "copy")
+    ]
     assert decoded[0] == ""
     assert decoded[1].startswith("ledger")
     config = json.loads((tmp_path / "copy" / "tokenizer_config.json").read_bytes())

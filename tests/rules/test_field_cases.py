@@ -60,5 +60,7 @@ def test_the_first_lines_give_the_cause_where_it_is_no_fault(cli, cases, name, f
 
 
 def test_explain_does_not_deny_what_check_reports(cli, cases):
-    ran = cli("explain", "the model forgets which tools it already called", cases / "past-tool-calls-not-rendered/faulty")
+    ran = cli(
+        "explain", "the model forgets which tools it already called", cases / "past-tool-calls-not-rendered/faulty"
+    )
     assert (ran.code, "has tool-text-garbled." in ran.out) == (0, True)

@@ -72,7 +72,9 @@ def test_whisper_gets_its_ids_from_the_vocabulary(db, finding, folder_of, tmp_pa
 def test_an_english_whisper_and_a_classifier_need_no_language(findings):
     english = whisper({"no_timestamps_token_id": 389, "is_multilingual": False})
     classifier = whisper(architectures=["WhisperForAudioClassification"])
-    assert [findings("generation-ids-missing", each) for each in (english, classifier, whisper(WHISPER_IDS))] == [[]] * 3
+    assert [findings("generation-ids-missing", each) for each in (english, classifier, whisper(WHISPER_IDS))] == [
+        []
+    ] * 3
 
 
 def test_the_rows_of_whispers_timestamps_are_not_spare(db, folder_of):
@@ -103,7 +105,7 @@ def test_a_gguf_needs_its_pooled_token(db, finding, findings, tmp_path, pooling,
     sound = [embedder("b.gguf", pooling, True), embedder("c.gguf", gguf.PoolingType.MEAN, False)]
     assert [findings("pooled-token-missing", each) for each in sound] == [[], []]
     assert db.fix(faulty, into=tmp_path / "copy").is_written
-    assert db.encode("a", tmp_path / "copy" / "a.gguf", special=True).ids.count(0) == 1
+    assert db.encode(tmp_path / "copy" / "a.gguf", "a").count(0) == 1
 
 
 @pytest.mark.parametrize("stated", [385, [0, 385]])
@@ -114,7 +116,9 @@ def test_an_export_stops_at_its_own_ids(findings, stated):
 
 def test_an_export_that_runs_on_is_repaired_in_its_own_file(db, finding, folder_of, tmp_path):
     own = {"model": {"eos_token_id": 0, "type": "phi"}}
-    folder = folder_of(chat_files(chatml()) | {"generation_config.json": {"eos_token_id": 385}, "genai_config.json": own})
+    folder = folder_of(
+        chat_files(chatml()) | {"generation_config.json": {"eos_token_id": 385}, "genai_config.json": own}
+    )
     assert "genai_config.json" in finding("stop-token-undeclared", "warning", folder).fix
     assert db.fix(folder, into=tmp_path / "copy").is_written
     written = json.loads((tmp_path / "copy" / "genai_config.json").read_text(encoding="utf-8"))
@@ -125,7 +129,7 @@ def test_every_embedding_table_counts_once(db, folder_of):
     def rows(config, **tables):
         tensors = {f"model.wte.{name}": np.zeros((count, 2), np.float16) for name, count in tables.items()}
         weights = {"model.safetensors": safetensors.numpy.save(tensors)} if tables else {}
-        return db.show(folder_of(chat_files() | {"config.json": config} | weights)).embedding_rows
+        return db.overview(folder_of(chat_files() | {"config.json": config} | weights)).embedding_rows
 
     molmo = {"model_type": "molmo", "vocab_size": 380, "embedding_size": 384}
     assert [rows(molmo), rows(molmo, embedding=384), rows(molmo, embedding=384, new_embedding=128)] == [512] * 3
@@ -163,7 +167,7 @@ def test_a_cut_vocabulary_is_no_fault_if_its_embedding_was_cut_too(findings, fol
 def test_a_speech_alphabet_is_numbered_as_its_class_does(db, folder_of):
     config = {"tokenizer_class": "Wav2Vec2CTCTokenizer", "word_delimiter_token": "|", "unk_token": "[UNK]"}
     folder = folder_of({"vocab.json": {"x": 1, "y": 2, "z": 3}, "tokenizer_config.json": config | {"bos_token": "<s>"}})
-    assert db.encode("xy", folder).ids == [1, 2]
+    assert db.encode(folder, "xy") == [1, 2]
     assert [each.message for each in db.check(folder) if each.severity != "note"] == [
         "vocab.json has no entry for its unknown token, '[UNK]'.",
         "vocab.json hides 1 token behind another's id: 'z' shares id 3 with '<s>'.",

@@ -12,7 +12,7 @@ SNAPSHOT = Path(__file__).with_name("corpus_findings.tsv")
 # The rules that warn of a Hub model. None has an error.
 WARNINGS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": ["class-contradicts-file"],
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": ["special-id-mismatch", "saved-truncation"],
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": ["special-id-mismatch"],
 }
 
 

@@ -21,7 +21,7 @@ def _ends(rows, says):
     return np.ones((rows, WIDTH), np.float16), output
 
 
-def runnable(source, path, architecture="llama", says=0):
+def runnable(source, path, architecture="llama", says=0, spare_rows=0):
     """A GGUF with the tokenizer of the GGUF `source`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     writer, fields = gguf.GGUFWriter(path, architecture), gguf.GGUFReader(source).fields
@@ -35,7 +35,7 @@ def runnable(source, path, architecture="llama", says=0):
         writer.add_uint32(f"{architecture}.{key}", value)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_rope_freq_base(1e4)
-    embedding, output = _ends(len(fields["tokenizer.ggml.tokens"].data), says)
+    embedding, output = _ends(len(fields["tokenizer.ggml.tokens"].data) + spare_rows, says)
     writer.add_tensor("token_embd.weight", embedding)
     writer.add_tensor("output.weight", output)
     for name in ("output_norm", *(f"blk.0.{each}" for each in (*_NORMS, *_MORE_NORMS.get(architecture, ())))):

@@ -78,9 +78,9 @@ def finding_lines(model: CheckResult, shows_notes: bool, shown: dict[str, str]) 
     if notes:
         yield _labelled("Notes", f"{', '.join(notes)} (--notes)")
     # No option makes a model's own code run, and the line on its readers already says that they are not known.
-    reasons = [reason for reason in model.not_checked.values() if OWN_CODE not in reason]
+    reasons = [reason for reason in dict.fromkeys(model.not_checked.values()) if OWN_CODE not in reason]
     if reasons and "not-checked" in notes:
-        yield _labelled("Could not run", reasons[0])
+        yield from (_labelled("Could not run", reason) for reason in reasons)
 
 
 def _fact_lines(model: CheckResult) -> Iterator[str]:

@@ -16,6 +16,7 @@ from cachetools import LRUCache, cached
 
 from vocabdb.encode.engines.base import Encoder, Step, library_errors
 from vocabdb.encode.engines.merges import implied_merges, merges_within, require_whole_merges
+from vocabdb.errors import CannotEncodeError
 from vocabdb.text import quoted
 from vocabdb_ingest import METASPACE, SEQUENCE_KEYS, LayerToken, Stage, Tokenizer
 

@@ -11,7 +11,7 @@ from vocabdb.check.findings import Finding, Severity
 from vocabdb.check.rule import rule
 from vocabdb.check.rules.templates.studied import Studied, causes, for_chats, for_tools, raised, require_followed
 from vocabdb.edits.templates import guard_content, take_both_shapes
-from vocabdb.text import listed, quoted
+from vocabdb.text import listed
 
 _SERVERS = "llama-server, vLLM and SGLang"
 
@@ -95,11 +95,13 @@ def template_refuses(context: RuleContext) -> Iterator[Finding]:
                 continue
             names = [cell.name for cell in refused]
             others = f" It also refuses a chat with {listed(names[1:], 4)}" if names[1:] else ""
-            words = f"raises {quoted(refused[0].rendering.message, 120)}{'.' if others else ''}{others}"
+            words = f'raises "{refused[0].rendering.message[:120].rstrip(".")}"{"." if others else ""}{others}'
             yield each.finding(
                 raised(context, "tools") if has_tools else "note",
                 Violation("refused", words, refused[0]),
-                hurts="Everyone whose client sends such a chat: the request fails.",
+                hurts=f"Callers that pass OpenAI's strings to transformers. {_SERVERS} parse them first."
+                if names == ["tool arguments as a string"]
+                else "Everyone whose client sends such a chat: the request fails.",
                 fix="Send one call in each turn, as with parallel_tool_calls=false."
                 if names == ["parallel calls"]
                 else "Have the client send what the template takes.",

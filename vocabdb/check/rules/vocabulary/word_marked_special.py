@@ -15,7 +15,7 @@ import regex
 from vocabdb.check.context import RuleContext, token_evidence, token_list
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
-from vocabdb.edits.added import set_flags
+from vocabdb.edits.added import declare, set_flags
 from vocabdb.edits.draft import Draft, edit
 from vocabdb.edits.vocabulary import set_types
 from vocabdb.edits.writers.gguf import TYPES
@@ -80,6 +80,7 @@ def _make_ordinary(draft: Draft, words: list[LayerToken]) -> None:
     def is_kept(entry: Any) -> bool:
         return (entry.get("content") if isinstance(entry, dict) else entry) not in names
 
+    declare(words)(draft)  # a word that only those lists name would be lost with its entry there
     set_flags({name: {"special": False} for name in names})(draft)
     for file in (name for name in (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP) if name in draft.contents):
         with draft.document(file) as document:
