@@ -67,8 +67,8 @@ def test_the_lists_of_layers_are_refused_as_predicted(db, releases, tmp_path, mo
 
 def test_a_speech_alphabet_that_starts_at_1_has_the_ids_of_transformers(db, releases, tmp_path):
     config = {"tokenizer_class": "Wav2Vec2CTCTokenizer", "bos_token": "<s>", "eos_token": "</s>", "unk_token": "[UNK]"}
-    folder = write(tmp_path / "model", {"vocab.json": {"x": 1, "y": 2, "z": 3}, "tokenizer_config.json": config})
-    text = "xyz<s></s>[UNK]"
+    folder = write(tmp_path / "model", {"vocab.json": {"a": 1, "d": 2, "e": 3}, "tokenizer_config.json": config})
+    text = "ade<s></s>[UNK]"
     assert [judge.ids(folder, text) for judge in releases.values()] == [db.encode(folder, text)] * 2
 
 
