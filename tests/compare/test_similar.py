@@ -83,3 +83,11 @@ def test_a_sketch_estimates_the_overlap(shared):
     values = [chance.randbytes(6) for _ in range(16_000 - shared)]
     estimate = resemblance(sketch_of(pa.array(values[:8000])), sketch_of(pa.array(values[-8000:])))
     assert estimate == pytest.approx(shared / len(values), abs=0.12)
+
+
+def test_a_vocabulary_that_lies_among_anothers_special_ids_is_no_relative(db, tmp_path):
+    large = word_level(["<a>", "<b>", "cat", "dog"])
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
+    large["added_tokens"] = [{"id": i, "content": name, **flags} for i, name in enumerate(["<a>", "<b>"])]
+    small = write(tmp_path / "small", {"tokenizer.json": word_level(["cat", "dog"])})
+    assert db.diff(small, write(tmp_path / "large", {"tokenizer.json": large})).verdict == "incompatible"

@@ -120,6 +120,13 @@ def _of_field(cell: Cell, field: Field) -> Violation | None:
     place = text.rfind(field.mark)
     if text.count(field.mark) > 1 and field.kind not in NAMES:
         return Violation("repeated", f"prints {subject} {text.count(field.mark)} times", cell, place, field)
+    return _of_its_form(cell, field, place)
+
+
+def _of_its_form(cell: Cell, field: Field, place: int) -> Violation | None:
+    """Return a violation if the prompt has the text `field`, at `place`, in another form than it should."""
+    text = cell.rendering.text
+    subject = subject_of(field)
     once = escaped_forms(field.text)
     if field.kind == "argument" and (quote := _broken_quote(text, [field.text, *once])):
         words = f"puts {subject} between {_QUOTES[quote]}, and does not escape those within it"

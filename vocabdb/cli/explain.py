@@ -89,18 +89,22 @@ def _caution_lines(rule: "Explanation") -> list[str]:
     return [click.style(wrapped(rule.caution), fg="yellow"), ""] if rule.caution else []
 
 
+def _verdict(rules: "list[Explanation]", target: str) -> str:
+    if rules[0].outcome == "found":
+        return f"{target} has {rules[0].rule}."
+    if all(rule.matched is None and rule.outcome == "unrelated" for rule in rules):
+        return f"No rule is known for that text, so its cause in {target} is not known."
+    is_open = any(rule.outcome == "unsettled" for rule in rules)
+    return f"{target} has none of the likely causes{' that could be tested' if is_open else ''}."
+
+
 def _outcome_lines(rules: "list[Explanation]", target: str) -> Iterator[str]:
     yield from _caution_lines(rules[0])
     absent, unsettled, unrelated = (
         [r for r in rules if r.outcome == each] for each in ("absent", "unsettled", "unrelated")
     )
     is_found = rules[0].outcome == "found"
-    verdict = f"{target} has none of the likely causes{' that could be tested' if unsettled else ''}."
-    if is_found:
-        verdict = f"{target} has {rules[0].rule}."
-    elif all(rule.matched is None and rule.outcome == "unrelated" for rule in rules):
-        verdict = f"No rule is known for that text, so its cause in {target} is not known."
-    yield click.style(visible(verdict), bold=True)
+    yield click.style(visible(_verdict(rules, target)), bold=True)
     findings = tuple(finding for rule in rules if rule.outcome == "found" for finding in rule.findings)
     for finding in findings:
         yield from ["", *full_finding(finding)]

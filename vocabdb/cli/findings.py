@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vocabdb.check.findings import OWN_CODE, SEVERITIES, CheckResult, Finding, example_of
+from vocabdb.check.chat_examples import example_of
+from vocabdb.check.findings import OWN_CODE, SEVERITIES, CheckResult, Finding
 from vocabdb.cli.common import Command
 from vocabdb.cli.table import wrapped
 from vocabdb.text import command_line, copy_name, counted, visible

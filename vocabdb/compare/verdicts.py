@@ -61,7 +61,10 @@ def verdict_of(first: IdMap, second: IdMap) -> Verdict:
     in_first, in_second = first.codes != NO_TOKEN, second.codes != NO_TOKEN
     differs = in_first & in_second & (first.codes != second.codes)
     if differs.any():
-        return "incompatible" if (differs & first.is_ordinary & second.is_ordinary).any() else "relabelled"
+        is_ordinary = first.is_ordinary & second.is_ordinary
+        # A small vocabulary may lie wholly among another's special ids.
+        keeps_none = first.is_ordinary.any() and second.is_ordinary.any() and not is_ordinary.any()
+        return "incompatible" if keeps_none or (differs & is_ordinary).any() else "relabelled"
     gains = (in_second & ~in_first).any()
     if (in_first & ~in_second).any():
         return "incompatible" if gains else "reduced"

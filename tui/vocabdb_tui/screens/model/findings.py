@@ -13,7 +13,7 @@ from textual.content import Content
 from textual.message import Message
 
 from vocabdb import Database, Finding
-from vocabdb.check.findings import chat_text
+from vocabdb.check.chat_examples import chat_text
 from vocabdb.text import cell_text, id_ranges, listed, quoted
 from vocabdb_tui.messages import OpenRepair
 from vocabdb_tui.rows import Column, ListRows, literal, stored_target

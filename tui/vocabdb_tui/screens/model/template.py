@@ -10,7 +10,7 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
 from vocabdb import Database
-from vocabdb.check.findings import chat_text
+from vocabdb.check.chat_examples import chat_text
 from vocabdb.text import counted, visible, visible_lines
 from vocabdb_tui.drawing import shaded_tokens
 from vocabdb_tui.rows import Column, ListRows, Row, stored_target

@@ -43,9 +43,13 @@ def template_lacks_prompt(context: RuleContext) -> Iterator[Finding]:
     if (
         header := chat.after_answers[1].removeprefix(shared_start(*chat.after_answers))
     ).strip() and chat.end_of_prompt.endswith(header):
-        yield from _after_every_chat(context)
+        words = "ends every chat with the header of a further answer, also with add_generation_prompt=False"
+        hurts = "Fine-tuners: each example ends in an empty turn. And anyone who continues a last message."
+        yield from _unasked_header("an answer", words, hurts, context)
     elif _NAMES_THE_ANSWERER.search(chat.end_of_prompt):
-        yield from _after_every_question(context)
+        words = "opens an answer after every question, so add_generation_prompt changes nothing"
+        hurts = "Fine-tuners whose trainer finds the answer's header by that flag: some refuse the model."
+        yield from _unasked_header("a question", words, hurts, context)
     between = chat.before_answer
     end = chat.end_of_prompt.rstrip()
     eos = role_tokens(context.model_files).get("eos_token", "")
@@ -63,26 +67,14 @@ def template_lacks_prompt(context: RuleContext) -> Iterator[Finding]:
         )
 
 
-def _after_every_chat(context: RuleContext) -> Iterator[Finding]:
+def _unasked_header(chat: str, words: str, hurts: str, context: RuleContext) -> Iterator[Finding]:
+    """Yield the finding for a template that ends the test `chat` with an answer's header, whatever the flag says."""
     for each in for_chats(context):
-        for cell in each.study.rendered("an answer"):
-            words = "ends every chat with the header of a further answer, also with add_generation_prompt=False"
+        for cell in each.study.rendered(chat):
             yield each.finding(
                 raised(context, "training"),
                 Violation("always", words, cell, len(cell.rendering.text) - 1),
-                hurts="Fine-tuners: each example ends in an empty turn. And anyone who continues a last message.",
-                fix="Put the header between {% if add_generation_prompt %} and {% endif %}.",
-            )
-
-
-def _after_every_question(context: RuleContext) -> Iterator[Finding]:
-    for each in for_chats(context):
-        for cell in each.study.rendered("a question"):
-            words = "opens an answer after every question, so add_generation_prompt changes nothing"
-            yield each.finding(
-                raised(context, "training"),
-                Violation("ignored", words, cell, len(cell.rendering.text) - 1),
-                hurts="Fine-tuners whose trainer finds the answer's header by that flag: some refuse the model.",
+                hurts=hurts,
                 fix="Write the header before each answer, and at the end only under {% if add_generation_prompt %}.",
             )
 
