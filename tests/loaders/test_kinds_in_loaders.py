@@ -45,7 +45,7 @@ def test_whisper_raises_without_its_ids_and_runs_after_the_repair(db, tmp_path):
     assert done.stdout.split() == ["raises", "runs"] * 2, done.stderr[-2000:]
 
 
-@pytest.mark.parametrize("model_type", ["mine", "qwen2"])
+@pytest.mark.parametrize("model_type", ["mine", "qwen2", "llava"])
 @pytest.mark.parametrize(
     "layers",
     [
@@ -58,6 +58,8 @@ def test_whisper_raises_without_its_ids_and_runs_after_the_repair(db, tmp_path):
 )
 def test_the_lists_of_layers_are_refused_as_predicted(db, releases, tmp_path, model_type, layers):
     config = {"model_type": model_type, "num_hidden_layers": 1, **layers}
+    if model_type == "llava":
+        config = {"model_type": "llava", "text_config": config | {"model_type": "qwen2"}}
     files = {"tokenizer.json": example_json(), "tokenizer_config.json": GENERIC, "config.json": config}
     folder = write(tmp_path / "model", files)
     for judge in releases.values():
@@ -72,11 +74,11 @@ def test_a_speech_alphabet_that_starts_at_1_has_the_ids_of_transformers(db, rele
     assert [judge.ids(folder, text) for judge in releases.values()] == [db.encode(folder, text)] * 2
 
 
-def gguf_of(path, word_type, **options):
-    """The example's vocabulary and the word `ledger`, as id 384."""
+def gguf_of(path, word_type, word="ledger"):
+    """The example's vocabulary and a `word`, as id 384."""
     model = example_json()["model"]
     types = [3, *[1] * 383, word_type]
-    return write_gguf(path, [*model["vocab"], "ledger"], "gpt2", types, model["merges"], "gpt-2", eos=0, **options)
+    return write_gguf(path, [*model["vocab"], word], "gpt2", types, model["merges"], "gpt-2", eos=0)
 
 
 def test_llama_server_prints_a_word_only_after_the_repair(db, llama, tmp_path):
@@ -93,7 +95,9 @@ def test_llama_server_prints_a_word_only_after_the_repair(db, llama, tmp_path):
 
 @pytest.mark.parametrize("spare_rows", [0, 7])
 def test_llama_server_refuses_a_row_with_no_token(db, llama, tmp_path, spare_rows):
-    file = runnable(gguf_of(tmp_path / "source.gguf", 4), tmp_path / "model" / "a.gguf", spare_rows=spare_rows)
+    file = runnable(
+        gguf_of(tmp_path / "source.gguf", 5, "[PAD384]"), tmp_path / "model" / "a.gguf", spare_rows=spare_rows
+    )
     is_error = [each.severity for each in db.check(file, select=["rows-without-tokens"])] == ["error"]
     with llama_server(llama, file) as url:
         assert (is_error, url is None) == (bool(spare_rows), bool(spare_rows))

@@ -40,6 +40,8 @@ def test_a_gguf_needs_a_token_for_each_row_of_its_tensor(finding, tmp_path):
     assert (
         "refuses" in finding("rows-without-tokens", "error", write_gguf(tmp_path / "a.gguf", tokens, rows=128)).message
     )
+    filled = [*tokens, *(f"[PAD{number}]" for number in range(120, 128))]
+    finding("rows-without-tokens", "note", write_gguf(tmp_path / "c.gguf", filled, types=[1] * 120 + [5] * 8, rows=128))
     finding("rows-without-tokens", "note", write_gguf(tmp_path / "b.gguf", tokens, keys={"x.vocab_size": 128}))
 
 
@@ -58,6 +60,14 @@ def test_a_lost_merge_is_named(finding, findings):
     assert len(tokenizers.Tokenizer.from_str(json.dumps(document)).encode(text)) == 2
     assert f"the merge '{lost}' is lost" in finding("broken-merge", "warning", {"tokenizer.json": document}).message
     assert findings("broken-merge", {"tokenizer.json": example_json()}) == []
+
+
+def test_a_list_of_merges_that_was_cut_short_is_a_warning(finding, findings):
+    document = example_json()
+    del document["model"]["merges"][60:]
+    assert finding("broken-merge", "warning", {"tokenizer.json": document}).evidence["count"] > 30
+    document["model"]["ignore_merges"] = True
+    assert findings("broken-merge", {"tokenizer.json": document}) == []
 
 
 def test_a_model_with_no_type_gets_one(db, finding, folder_of, tmp_path):
@@ -114,7 +124,7 @@ def test_add_generation_prompt_must_change_a_text_that_has_a_header(findings, he
 
 @pytest.mark.parametrize("is_listed", [True, False])
 def test_words_survive_decoding_with_special_tokens_skipped(db, finding, folder_of, tmp_path, is_listed):
-    words = ["ledger", "net profit", "资产"]
+    words = ["ledger", "net profit", "资产", "COVID-19"]
     markers = ["<|x|>", "[SEP]", "en_XX", "madeupword0000", "PAD", "sop", "assistant"]
     files = chat_files(chatml(), additional_special_tokens=[*words, *markers], **GENERIC)
     files["tokenizer.json"] = with_added(files["tokenizer.json"], *markers, *words * is_listed, special=True)

@@ -44,6 +44,22 @@ def test_a_vision_model_needs_a_template_that_renders_an_image(finding, findings
     assert [findings("template-lacks-image", each) for each in sound] == [[]] * 4
 
 
+def test_each_image_needs_its_token(finding, findings):
+    def model(part):
+        files = chat_files(chatml(PARTS.replace("IMAGE", f"{{{{ {part} if p.type == 'image' else p.text }}}}")))
+        files["tokenizer.json"] = with_added(files["tokenizer.json"], "<image>", special=True)
+        return files | {"config.json": VISION | {"image_token_index": 386}}
+
+    assert "such as '<image>'" in finding("template-lacks-image", "error", model("'<img>'")).message
+    assert "second image" in finding("template-lacks-image", "warning", model("('<image>' if loop.first)")).message
+    assert findings("template-lacks-image", model("'<image>'")) == []
+
+
+def test_an_exports_stop_id_must_be_a_token(finding):
+    files = chat_files(chatml()) | {"genai_config.json": {"model": {"eos_token_id": [385, 151643]}}}
+    assert finding("special-id-mismatch", "error", files).ids == [151643]
+
+
 def whisper(generation=None, **config):
     files = {
         "tokenizer.json": with_added(example_json(), *WHISPER_TOKENS, special=True),

@@ -41,7 +41,7 @@ async def test_a_token_is_found_from_any_screen_and_leads_to_its_model(explore, 
     async with explore(demo_db) as user:
         await user.press(":", "ctrl+f")
         await user.type("<think")
-        assert "'<think>' 1 base 512 (1 of 2)" in user.text and "Not in byte-level" in user.text
+        assert "'<think>' 1 base 512 (1 of 2)" in user.text and "Not in the families of byte-level" in user.text
         await user.press("enter", "enter", "enter")
         assert (user.screen.model, user.pane.table.current["id"]) == ("example/added-words", 512)
         await user.press("?", "ctrl+f")

@@ -20,6 +20,7 @@ from vocabdb_ingest.formats.added import declaration_from
 from vocabdb_ingest.formats.text import decode, enforce_nesting, parse_json, refuse_stub, saved_with
 from vocabdb_ingest.model.file_names import (
     ADDED_TOKENS,
+    GENAI_CONFIG,
     GENERATION_CONFIG,
     MODEL_CONFIG,
     OLLAMA_CONFIG,
@@ -127,6 +128,8 @@ class SideFiles:
 
     def id_claims(self) -> list[SpecialTokenSetting]:
         sources = {GENERATION_CONFIG: self.document(GENERATION_CONFIG), MODEL_CONFIG: self.text_config}
+        if isinstance(exported := self.document(GENAI_CONFIG).get("model"), dict):
+            sources[GENAI_CONFIG] = {"eos_token_id": exported.get("eos_token_id")}
         return [
             SpecialTokenSetting(role, None, token_id, file, by_id=True)
             for file, document in sources.items()

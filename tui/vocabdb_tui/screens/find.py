@@ -164,7 +164,7 @@ def _detail_of(db: Database, token: Row, width: int) -> Content:
     if len(holders) > len(cells):
         parts.append(styled("Enter lists the others.", MUTED))
     if lacking := [names[base] for base in bases if base not in holders]:
-        parts.append(styled(f"Not in {listed(lacking, _LACKING_NAMED)}.", MUTED))
+        parts.append(styled(f"Not in the families of {listed(lacking, _LACKING_NAMED)}.", MUTED))
     return lines(parts)
 
 

@@ -109,6 +109,23 @@ def lost_merges(tokenizer: Tokenizer) -> list[LostMerge]:
     ]
 
 
+def unmade_tokens(tokenizer: Tokenizer, least_share: float) -> list[str]:
+    """Return the tokens that two others would merge into, though no merge does, if they are `least_share` of all.
+
+    Under `ignore_merges` a whole word needs no merge, so there are none.
+    """
+    if tokenizer.merges is None or tokenizer.pipeline.model.config.get("ignore_merges"):
+        return []
+    entries = tokenizer.model_entries
+    is_unmade = ~np.isin(entries["id"].to_numpy(), merge_ids(tokenizer)[2])
+    unmade = entries.filter(pc.and_(pa.array(is_unmade), pc.equal(entries["kind"], "normal")))["token"]
+    longer = unmade.filter(pc.greater(pc.utf8_length(unmade), 1))
+    if len(longer) < least_share * len(entries):
+        return []
+    names = [name for name, splits in _splits_of(longer.to_pylist(), tokenizer).items() if splits]
+    return names if len(names) >= least_share * len(entries) else []
+
+
 def _splits_of(tokens: list[str], tokenizer: Tokenizer) -> dict[str, list[tuple[str, str]]]:
     """Return the ways in which each of `tokens` splits into two tokens."""
     cuts = {token: [(token[:i], token[i:]) for i in range(1, min(len(token), _LONGEST_SPLIT))] for token in tokens}

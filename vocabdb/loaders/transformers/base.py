@@ -76,9 +76,9 @@ def _of_generate(model_files: ModelFiles) -> Stops:
 
     `generate()` reads just that one file, and never asks the tokenizer.
     """
-    sides = SideFiles(model_files.files)
-    if exported := _of_export(sides):
+    if exported := _of_export(model_files):
         return exported
+    sides = SideFiles(model_files.files)
     if ADAPTER_CONFIG in sides.texts and MODEL_CONFIG not in sides.texts:
         return Stops(TRANSFORMERS, None, "an adapter stops where its base model does, and that is not at hand")
     file = GENERATION_CONFIG if GENERATION_CONFIG in sides.texts else MODEL_CONFIG
@@ -88,13 +88,9 @@ def _of_generate(model_files: ModelFiles) -> Stops:
     return by_generate(ids if is_stated else None, file)
 
 
-def _of_export(sides: SideFiles) -> Stops | None:
+def _of_export(model_files: ModelFiles) -> Stops | None:
     """Return the stop ids of an export for onnxruntime-genai, which has them in a file of its own, or None."""
-    model = sides.document(GENAI_CONFIG).get("model")
-    if not isinstance(model, dict):
-        return None
-    stated = model.get("eos_token_id")
-    ids = [each for each in (stated if isinstance(stated, list) else [stated]) if type(each) is int]
+    ids = [claim.id for claim in model_files.claims if claim.claimed_by == GENAI_CONFIG and claim.id is not None]
     remedy = f"Add {{id}} to model.eos_token_id in {GENAI_CONFIG}."
     return Stops(GENAI, ids, GENAI_CONFIG, f"{GENAI} reads {GENAI_CONFIG}, and", remedy) if ids else None
 

@@ -113,7 +113,7 @@ def _cut(diff: Diff, base: Model, own: Model) -> Finding:
     return finding(
         "note",
         f"The vocabulary is that of {base.name}, cut down to {own.tokenizer.size:,} tokens, and the embedding has "
-        f"{own.model_files.embedding_rows:,} rows to match: {token_summary(diff)}.",
+        f"{own.model_files.embedding_rows:,} rows ({own.model_files.rows_source}) to match: {token_summary(diff)}.",
         hurts="Anyone who mixes the two models' ids, adapters or tokenised data.",
         fix="Use each tokenizer with its own weights. `vocabdb weights` tests that the rows were cut alike.",
         evidence={"file": own.name, "rows": own.model_files.embedding_rows},

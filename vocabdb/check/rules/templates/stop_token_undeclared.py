@@ -1,9 +1,7 @@
 """The token that ends an assistant's turn is not among a loader's stop ids, or there are none at all.
 
 The model finishes its answer, nothing stops it, and it goes on to write the user's next turn. Each loader has its own
-set: `generate()` reads generation_config.json alone, or else config.json, and never asks the tokenizer. llama.cpp adds
-the tokens that it knows by name, such as `<|im_end|>`. Ollama adds the Modelfile's stop words to those. An export for
-onnxruntime-genai has its own in genai_config.json. With no config, the tokenizer's EOS is judged.
+set, which `vocabdb prompt` shows. With no config that states one, the tokenizer's EOS is judged.
 
 A turn ends at its last marker (a special token), and not at one that also closes the reasoning. With no closing marker,
 it ends at the next role's header. A tool call may end at a marker of its own.

@@ -1,8 +1,7 @@
 """A chat template does not parse, does not end, or crashes on every chat.
 
 The verdict on the syntax is Jinja2's, with transformers' extensions. A template does not end if a short chat takes it
-past the bounds on steps, memory, processor time or output. "Roles must alternate" is no fault of the files: it comes
-from a chat that the template forbids. `vocabdb prompt --messages` tries yours.
+past the bounds on steps, memory, processor time or output.
 
 Healthy look-alike: `raise_exception` on a chat that the template forbids. A template that needs a custom variable, or a
 feature that only vocabdb's renderer lacks, is reported as `not-checked`.

@@ -4,7 +4,8 @@ This follows from pruning a vocabulary without its merges, or from pairing vocab
 tokenizers refuses the file or panics; before 0.20 its message names only the enum ModelWrapper.
 
 A lost merge raises no error: it leaves later merges with a part that no merge makes, and text takes more tokens than in
-training. That is a warning. The first merge is lost when a program takes it for the `#version` line.
+training. That is a warning, and so is a list that was cut short, where 5% of the tokens have no merge. The first merge
+is lost when a program takes it for the `#version` line.
 
 Healthy look-alike: the `#version` line, several merges that make one token, and merges that a converter listed for
 every split of a token.
@@ -16,9 +17,12 @@ from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
 from vocabdb.edits.vocabulary import drop_merges
-from vocabdb.encode.engines.merges import BrokenMerge, LostMerge, broken_merges, lost_merges
+from vocabdb.encode.engines.merges import BrokenMerge, LostMerge, broken_merges, lost_merges, unmade_tokens
 from vocabdb.text import counted, quoted
 from vocabdb_ingest import Tokenizer
+
+_LEAST_UNMADE = 0.05  # of all tokens
+_HURTS_IF_LOST = "Everyone whose text should use those tokens: it takes more, and other, tokens than in training."
 
 
 @rule(
@@ -40,8 +44,24 @@ def broken_merge(context: RuleContext) -> Iterator[Finding]:
                 evidence={"file": name, "merges": [vars(merge) for merge in broken[:EXAMPLES_KEPT]]},
                 edit=drop_merges(name, {merge.rank for merge in broken}),
             )
-        elif file.is_primary and _spells_merges_as_tokens(tokenizer) and (lost := lost_merges(context.tokenizer)):
-            yield _lost(lost, _merges_file(context) if tokenizer.format == "vocab.json" else file.name)
+        elif file.is_primary and tokenizer.merges is not None and _spells_merges_as_tokens(tokenizer):
+            name = _merges_file(context) if tokenizer.format == "vocab.json" else file.name
+            if lost := lost_merges(context.tokenizer):
+                yield _lost(lost, name)
+            elif unmade := unmade_tokens(context.tokenizer, _LEAST_UNMADE):
+                yield _cut_short(unmade, name)
+
+
+def _cut_short(unmade: list[str], file: str) -> Finding:
+    return finding(
+        "warning",
+        f"No merge in {file} makes {counted(len(unmade), 'token')}, such as {quoted(unmade[0])}: "
+        "the list of merges was cut short, or tokens were put in without theirs.",
+        hurts=_HURTS_IF_LOST,
+        fix=f"Get {file} again from the model's source. Give new words as added tokens, or with merges.",
+        evidence={"file": file, "count": len(unmade), "tokens": unmade[:EXAMPLES_KEPT]},
+        kind="lost",
+    )
 
 
 def _lost(lost: list[LostMerge], file: str) -> Finding:
@@ -51,7 +71,7 @@ def _lost(lost: list[LostMerge], file: str) -> Finding:
         "warning",
         f"No merge in {file} makes {quoted(first.token)} ({first.id}), so {counted(first.needed_by, 'later merge')} "
         f"can never apply: {merge} is lost." + (f" So are {len(lost) - 1:,} more." if lost[1:] else ""),
-        hurts="Everyone whose text should use those tokens: it takes more, and other, tokens than in training.",
+        hurts=_HURTS_IF_LOST,
         fix=f"Get {file} again from the model's source, or put {merge} back in its place.",
         evidence={
             "file": file,

@@ -22,8 +22,10 @@ from vocabdb.edits.writers.gguf import TYPES
 from vocabdb.text import counted
 from vocabdb_ingest import MODEL_CONFIG, SPECIAL_TOKENS_MAP, TOKENIZER_CONFIG, LayerToken
 
-_WORDS = regex.compile(r"[ ▁]?\p{L}[\p{L}\p{M}]*(?:[ ▁'’-][\p{L}\p{M}]+)*")
-_MARKER = regex.compile(r"(?i)[bes]o[a-z]|pad|unk|sep|cls|[gs]?mask|endof[a-z]+|(un)?used|reserved|placeholder")
+_TERM = regex.compile(r"[ ▁]?\p{L}[\p{L}\p{M}\d]*(?:[ ▁'’-][\p{L}\p{M}\d]+)*")
+_MARKER = regex.compile(
+    r"(?i)([bes]o[a-z]|pad|unk|sep|cls|[gs]?mask|endof[a-z]+|(un)?used|reserved|placeholder|madeupword)\d*"
+)
 
 
 @rule(repairs=("decode", "special-ids"), no_repair="vocabdb does not edit the types of a SentencePiece model.")
@@ -32,8 +34,8 @@ def word_marked_special(context: RuleContext) -> Iterator[Finding]:
         return
     roles = {claim.id for claim in context.model_files.claims}
     special = (token for token in context.tokenizer.layer if token.kind == "special" and token.id not in roles)
-    words = [token for token in special if _is_word(token.token) and not _is_written(token.token, context)]
-    if not words:
+    words = [token for token in special if _is_term(token.token) and not _is_written(token.token, context)]
+    if not any(_is_plain_word(token.token) for token in words):
         return
     file = context.model_files.primary.name
     if context.tokenizer.format == "gguf":
@@ -61,9 +63,14 @@ def _writes_text(context: RuleContext) -> bool:
     return context.generates or not names or "ConditionalGeneration" in names
 
 
-def _is_word(name: str) -> bool:
-    """Return whether `name` is made of words, and is not a marker such as `sop`, or in capitals like `PAD`."""
-    return _WORDS.fullmatch(name) is not None and not name.isupper() and _MARKER.fullmatch(name) is None
+def _is_term(name: str) -> bool:
+    """Return whether `name` is made of words and numbers, as `COVID-19` is, and is not a marker such as `sop`."""
+    return _TERM.fullmatch(name) is not None and _MARKER.fullmatch(name) is None
+
+
+def _is_plain_word(name: str) -> bool:
+    """Return whether the term `name` is surely no marker. One with digits or in capitals counts only beside such."""
+    return not name.isupper() and not any(map(str.isdigit, name))
 
 
 def _is_written(name: str, context: RuleContext) -> bool:

@@ -2,7 +2,7 @@
 
 Padding to a round size is normal, and a note: samplers must only be ready for an id that decodes to nothing. An odd
 size, or a config that names the id of a spare row, suggests that tokens were added in training and the tokenizer was
-not saved: a warning. In a GGUF any such row is an error, since llama.cpp sizes the embedding by the list of tokens.
+not saved: a warning. A GGUF must fill up its list of tokens, as with `[PAD<id>]`, or llama.cpp refuses it: an error.
 
 Healthy look-alike: Qwen2.5 has 151,665 ids in 152,064 rows, and Phi-3 has 32,011 in 32,064. Whisper's last 1,501
 rows are its timestamps.
@@ -34,7 +34,8 @@ def rows_without_tokens(context: RuleContext) -> Iterator[Finding]:
     if _is_refused_by_llama_cpp(context):
         yield finding(
             "error",
-            f"{facts}, so llama.cpp refuses the file: it wants a token for every row.",
+            f"The embedding has {rows:,} rows ({model_files.rows_source}), and the list of tokens only "
+            f"{len(context.tokenizer.tokens):,}, so llama.cpp refuses the file.",
             hurts="Everyone who loads it with llama.cpp or Ollama.",
             fix="Convert the model again, with the files that hold its added tokens beside it.",
             evidence=rows_evidence(context),
@@ -59,8 +60,10 @@ def rows_without_tokens(context: RuleContext) -> Iterator[Finding]:
 
 def _is_refused_by_llama_cpp(context: RuleContext) -> bool:
     primary = context.model_files.primary
-    is_own = context.model_files.embedding_rows == primary.details.embedding_rows
-    return bool(primary.details.has_embedding) and is_own and primary.details.architecture in llama_cpp().architectures
+    if not primary.details.has_embedding or primary.details.architecture not in llama_cpp().architectures:
+        return False
+    listed = len(context.tokenizer.tokens)  # with the `[PAD<id>]` tokens that fill up the list
+    return context.model_files.embedding_rows == primary.details.embedding_rows != listed
 
 
 def _is_round(rows: int) -> bool:

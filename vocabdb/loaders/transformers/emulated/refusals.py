@@ -65,27 +65,38 @@ def require_known_layers(sides: SideFiles, release: ReleaseFacts) -> None:
 
     Each release allows other names, and only one was measured.
     """
-    checks = config_checks()
-    config = sides.document(MODEL_CONFIG)
-    count = config.get("num_hidden_layers")
-    if release.major < 5 or "num_hidden_layers" not in config or config.get("model_type") in checks.own_layers:
+    if release.major < 5:
         return
+    whole = sides.document(MODEL_CONFIG)
+    nested = [each for each in whole.values() if isinstance(each, dict)]
+    for config in (whole, *nested):
+        refusal = _of_layers(config)
+        if refusal is None:
+            continue
+        is_parsed = config is whole or whole.get("model_type") in release.model_types
+        if release.version != config_checks().release or not is_parsed:
+            raise UnknownError(f"this release may refuse the lists of layers in {MODEL_CONFIG}")
+        raise refusal
+
+
+def _of_layers(config: dict[str, Any]) -> RefusalError | None:
+    checks = config_checks()
+    count = config.get("num_hidden_layers")
+    if "num_hidden_layers" not in config or config.get("model_type") in checks.own_layers:
+        return None
     for key, allowed in checks.allowed.items():
         layers = config.get(key)
         if not isinstance(layers, list):
-            return
-        others = [each for each in layers if each not in allowed]
-        if not others and count in (None, len(layers)):
-            continue
-        if release.version != checks.release:
-            raise UnknownError(f"this release may refuse the {key} of {MODEL_CONFIG}")
-        cause = f"{MODEL_CONFIG} has {len(layers)} {key} for {count!s:.20} layers"
-        words = f"must be equal to the number of `{key}`"
-        if others:
+            return None
+        if others := [each for each in layers if each not in allowed]:
             cause = f"{MODEL_CONFIG} has the {key} {quoted(str(others[0]))}, which this release does not know"
-            words = f"The `{key}` entries must be in"
-        fix = f"Load the tokenizer with its own class, and not AutoTokenizer, or from a folder without {MODEL_CONFIG}."
-        raise RefusalError(cause, words, fix, MODEL_CONFIG, kind="validated")
+            fix = f"Load the tokenizer with its own class, or from a folder without {MODEL_CONFIG}."
+            return RefusalError(cause, f"The `{key}` entries must be in", fix, MODEL_CONFIG, kind="validated")
+        if count not in (None, len(layers)):
+            cause = f"{MODEL_CONFIG} has {len(layers)} {key} for {count!s:.20} layers"
+            fix = f"Give {key} one entry for each layer that the weights have."
+            return RefusalError(cause, f"must be equal to the number of `{key}`", fix, MODEL_CONFIG, kind="validated")
+    return None
 
 
 def require_sound_options(sides: SideFiles, release: ReleaseFacts, cls: TokenizerClass) -> None:
