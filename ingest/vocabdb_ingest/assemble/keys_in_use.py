@@ -24,6 +24,7 @@ _KEYS = frozenset(
         *("num_beams", "early_stopping", "length_penalty", "num_return_sequences", "use_cache", "cache_implementation"),
         *("max_new_tokens", "max_length", "suppress_tokens", "bad_words_ids"),
         *("lang_to_id", "task_to_id", "is_multilingual", "_from_model_config", "is_encoder_decoder"),
+        "image_token_index",
         *("layer_types", "mlp_layer_types", "num_hidden_layers", "embedding_size", "n_positions", "max_seq_length"),
     )
 )

@@ -216,7 +216,7 @@ class BytesPane(Pane):
             for state, (sign, style) in _LOOKS.items()
             if counts[state]
         )
-        self.legend.show(Content("  ").join(keys))
+        self.legend.show(Content("Bytes ") + Content("  ").join(keys))
         self.go_to(self.grid.cursor)
 
     def go_to(self, byte: int) -> None:
