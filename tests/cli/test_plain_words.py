@@ -64,7 +64,7 @@ def test_the_examples_of_help_are_real_commands(cli):
     from vocabdb.cli import cli as group
 
     examples = [line.split()[1] for line in cli("--help").out.splitlines() if line.strip().startswith("vocabdb ")]
-    assert len(examples) == 3 and set(examples) <= set(group.commands)
+    assert examples == ["demo", "find", "diff", "check"] and set(examples) <= set(group.commands)
 
 
 def test_a_mistyped_name_gets_the_nearest_one(cli, demo_db):

@@ -68,6 +68,14 @@ def test_blank_rows_of_the_folders_weights_need_no_option_and_no_twins(db, folde
     assert serious(db.check(folder_of(families.chat() | {"model.safetensors": weights}))) == rules
 
 
+def test_a_pad_token_needs_no_training(findings, folder_of):
+    weights = {"model.safetensors": safetensors.numpy.save({"model.embed_tokens.weight": rows_with_blank([900])})}
+    also_a_stop = families.chat() | weights | {"generation_config.json": {"eos_token_id": [902, 900]}}
+    base = folder_of(configured(families.chat(), pad_token="<|im_end|>"))
+    assert findings("untrained-token", also_a_stop) == []
+    assert findings("untrained-token", families.chat() | weights, against=base) == []
+
+
 def test_a_second_table_of_rows_counts(finding):
     tables = {"wte.embedding": rows_with_blank([], 900), "wte.new_embedding": rows_with_blank([1], 3)}
     files = families.chat() | {"model.safetensors": safetensors.numpy.save(tables)}
