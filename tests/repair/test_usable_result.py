@@ -144,7 +144,7 @@ def test_a_gguf_that_is_cut_off_is_an_error(db, tmp_path, harm):
 
 @pytest.mark.slow
 def test_a_hub_gguf_may_be_larger_than_any_header(hub, hub_db, tmp_path):
-    file = families.converted(families.chat(), tmp_path / "m.gguf", pre="", rows=1000)
+    file = families.converted(families.chat(), tmp_path / "m.gguf", pre="", rows=903)
     hub.push("org/m", {"m.gguf": file.read_bytes() + bytes(130 << 20)})
     assert hub_db.fix("org/m", tmp_path / "copy").is_written
     assert (tmp_path / "copy" / "m.gguf").stat().st_size > 130 << 20

@@ -1,14 +1,16 @@
 """What each kind of model needs, and what is no fault in it."""
 
 import json
+import random
 
 import gguf
 import numpy as np
 import pytest
 import safetensors.numpy
 
+from tests.ingest.test_bad_input import scrambled
 from tests.rules.models import chat_files
-from tests.support.builders import example_json, with_added, write_gguf
+from tests.support.builders import example_json, with_added, write, write_gguf
 from tests.support.templates import chatml
 
 PARTS = "{% if m.content is string %}{{ m.content }}{% else %}{% for p in m.content %}IMAGE{% endfor %}{% endif %}"
@@ -189,3 +191,17 @@ def test_a_speech_alphabet_is_numbered_as_its_class_does(db, folder_of):
         "vocab.json hides 1 token behind another's id: 'z' shares id 3 with '<s>'.",
         "vocab.json has no entry for its word delimiter, '|'.",
     ]
+
+
+@pytest.mark.slow
+def test_a_config_of_the_wrong_shape_crashes_no_rule_and_no_fact(db, tmp_path):
+    layers = {"model_type": "llama", "num_hidden_layers": 1, "layer_types": ["ema"], "architectures": ["LlamaModel"]}
+    vision = {"config.json": VISION | {"image_token_index": 384, "text_config": layers, "n_positions": 8}}
+    others = {"genai_config.json": {"model": {"eos_token_id": [0]}}, "sentence_bert_config.json": {"max_seq_length": 8}}
+    cut = {"tokenizer.json": chat_files()["tokenizer.json"] | {"truncation": TRUNCATION | {"max_length": 8}}}
+    chance = random.Random(0)
+    for number in range(80):
+        files = chance.choice([whisper(WHISPER_IDS), chat_files(WITH_IMAGES) | cut | vision | others])
+        name = chance.choice([name for name in files if name != "tokenizer.json"])
+        write(tmp_path / "tree" / str(number), files | {name: json.dumps(scrambled(files[name], chance))})
+    assert [(each.model, each.crashed) for each in db.check_each(tmp_path / "tree") if each.crashed] == []

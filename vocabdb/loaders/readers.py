@@ -119,7 +119,7 @@ def _converter(files: ModelFiles, in_release_4: Outcome) -> Iterator[Readability
     """Yield the row of convert_hf_to_gguf.py, if it knows the model's architecture. It runs on transformers 4."""
     sides = SideFiles(files.files)
     names = sides.text_config.get("architectures") or sides.document(MODEL_CONFIG).get("architectures")
-    routes = converter().routes.get(str(names[0])) if isinstance(names, list) else None
+    routes = converter().routes.get(str(names[0])) if names and isinstance(names, list) else None
     if routes is None:
         return
     by_name = {file.name: file for file in files.files}

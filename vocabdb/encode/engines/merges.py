@@ -95,8 +95,8 @@ def lost_merges(tokenizer: Tokenizer) -> list[LostMerge]:
     options = tokenizer.pipeline.model.config
     longer = {}
     for token_id, row in sorted(tokenizer.rows_at(needed_by).items()):
-        letters = row["token"].removeprefix(options.get("continuing_subword_prefix") or "")
-        if len(letters.removesuffix(options.get("end_of_word_suffix") or "")) > 1 and row["kind"] == "normal":
+        letters = row["token"].removeprefix(str(options.get("continuing_subword_prefix") or ""))
+        if len(letters.removesuffix(str(options.get("end_of_word_suffix") or ""))) > 1 and row["kind"] == "normal":
             longer[token_id] = row["token"]
     if not longer:
         return []

@@ -73,7 +73,7 @@ def require_known_layers(sides: SideFiles, release: ReleaseFacts) -> None:
         refusal = _of_layers(config)
         if refusal is None:
             continue
-        is_parsed = config is whole or whole.get("model_type") in release.model_types
+        is_parsed = config is whole or str(whole.get("model_type")) in release.model_types
         if release.version != config_checks().release or not is_parsed:
             raise UnknownError(f"this release may refuse the lists of layers in {MODEL_CONFIG}")
         raise refusal
