@@ -132,6 +132,11 @@ def test_an_export_stops_at_its_own_ids(findings, stated):
     assert findings("stop-token-undeclared", files) == []
 
 
+def test_an_exports_damaged_config_is_the_only_fault(db, folder_of):
+    folder = folder_of(chat_files(chatml(), tokenizer_class="GPT2Tokenizer") | {"genai_config.json": '{"model": {"eos'})
+    assert [each.rule for each in db.check(folder) if each.severity != "note"] == ["stub-file"]
+
+
 def test_an_export_that_runs_on_is_repaired_in_its_own_file(db, finding, folder_of, tmp_path):
     own = {"model": {"eos_token_id": 0, "type": "phi"}}
     folder = folder_of(

@@ -79,9 +79,10 @@ def finding_lines(model: CheckResult, shows_notes: bool, shown: dict[str, str]) 
     if notes:
         yield _labelled("Notes", f"{', '.join(notes)} (--notes)")
     # No option makes a model's own code run, and the line on its readers already says that they are not known.
+    # Of the other reasons, one that names an option helps most.
     reasons = [reason for reason in dict.fromkeys(model.not_checked.values()) if OWN_CODE not in reason]
     if reasons and "not-checked" in notes:
-        yield from (_labelled("Could not run", reason) for reason in reasons)
+        yield _labelled("Could not run", next((reason for reason in reasons if "--" in reason), reasons[0]))
 
 
 def _fact_lines(model: CheckResult) -> Iterator[str]:

@@ -90,6 +90,8 @@ def _of_generate(model_files: ModelFiles) -> Stops:
 
 def _of_export(model_files: ModelFiles) -> Stops | None:
     """Return the stop ids of an export for onnxruntime-genai, which has them in a file of its own, or None."""
+    if any(problem.file == GENAI_CONFIG for problem in model_files.problems):
+        return Stops(GENAI, [], GENAI_CONFIG, doubt=f"{GENAI_CONFIG} cannot be read")
     ids = [claim.id for claim in model_files.claims if claim.claimed_by == GENAI_CONFIG and claim.id is not None]
     remedy = f"Add {{id}} to model.eos_token_id in {GENAI_CONFIG}."
     return Stops(GENAI, ids, GENAI_CONFIG, f"{GENAI} reads {GENAI_CONFIG}, and", remedy) if ids else None
