@@ -81,7 +81,7 @@ def _settled(candidates: Sequence[Explanation], result: CheckResult) -> list[Exp
     """
     found = [_with_outcome(each, result, counts_notes=position < 2) for position, each in enumerate(candidates)]
     found.sort(key=lambda each: (each.outcome != "found", all(f.severity == "note" for f in each.findings)))
-    others = [each for each in result.findings if each.severity != "note" and all(each.rule != c.rule for c in found)]
+    others = [each for each in result.faults if all(each.rule != c.rule for c in found)]
     for rule in dict.fromkeys(each.rule for each in others):
         own = tuple(each for each in others if each.rule == rule)
         found.append(replace(_explanation(rule_named(rule)), outcome="unrelated", findings=own))

@@ -22,7 +22,8 @@ from vocabdb_ingest import (
     Tokenizer,
 )
 
-_POOLING_KEYS = {"cls": "pooling_mode_cls_token", "lasttoken": "pooling_mode_lasttoken"}
+# A pooled token, with the value of `pooling_mode` and the flag that each name it.
+_POOLING_MODES = (("first", "cls", "pooling_mode_cls_token"), ("last", "lasttoken", "pooling_mode_lasttoken"))
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class ModelFacts:
     def sides(self) -> SideFiles:
         return SideFiles(self.model_files.files)
 
-    @cached_property
+    @property
     def kind(self) -> Kind:
         return self.sides.kind
 
@@ -119,8 +120,8 @@ class ModelFacts:
     def pooling(self) -> Pooling | None:
         """Which token's vector stands for a text, or None if no one token's does, as in mean pooling."""
         if config := self.sides.document(POOLING_CONFIG):
-            for mode, token in (("cls", "first"), ("lasttoken", "last")):
-                if config.get(_POOLING_KEYS[mode]) or config.get("pooling_mode") == mode:
+            for token, mode, flag in _POOLING_MODES:
+                if config.get(flag) or config.get("pooling_mode") == mode:
                     return Pooling(token, POOLING_CONFIG)
             return None
         primary = self.model_files.primary

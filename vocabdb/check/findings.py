@@ -208,6 +208,11 @@ class CheckResult:
     summary: Summary | None = None  # None if it has no vocabulary
 
     @property
+    def faults(self) -> list[Finding]:
+        """The errors and warnings among the findings."""
+        return [found for found in self.findings if found.severity != "note"]
+
+    @property
     def crashed(self) -> list[str]:
         """The names of the rules that crashed. Any command that ran them fails."""
         return [rule for rule, reason in self.not_checked.items() if reason == CRASHED]

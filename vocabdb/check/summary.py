@@ -6,7 +6,7 @@ from itertools import groupby
 
 from vocabdb.check.context import RuleContext
 from vocabdb.check.findings import OWN_CODE, Summary
-from vocabdb.encode.missing import BYTE_FALLBACK, LOSSES, duplicate_kinds, missing_in
+from vocabdb.encode.missing import BYTE_FALLBACK, LOSSES, duplicate_kinds, how_obscure, missing_in
 from vocabdb.loaders.default import DefaultLoader, chat_loader
 from vocabdb.loaders.readers import CONVERTER, SLOW, Readability, readers_of
 from vocabdb.text import id_ranges, quoted
@@ -91,7 +91,7 @@ def _duplicates(tokenizer: Tokenizer) -> str:
     if not tokenizer.duplicates:
         return "none"
     kinds = Counter(duplicate_kinds(tokenizer))
-    example = min(tokenizer.duplicates, key=lambda group: (group.bytes != b"\n", not group.bytes.isalpha()))
+    example = min(tokenizer.duplicates, key=how_obscure)
     cause = ""
     if twins := kinds[BYTE_FALLBACK]:
         cause = " from byte fallback" if len(kinds) == 1 else f", {twins:,} of them from byte fallback"

@@ -197,10 +197,10 @@ def _lines(
 def _closing_table(models: Sequence["CheckResult"]) -> Iterator[str]:
     rows = []
     for model in models:
-        rules = dict.fromkeys(finding.rule for finding in model.findings if finding.severity != "note")
+        rules = dict.fromkeys(finding.rule for finding in model.faults)
         rows.append((model.model, click.unstyle(verdict_of(model)), ", ".join(rules) or None))
     yield from table_lines(("model", "verdict", "rules"), rows)
-    faults = [finding for model in models for finding in model.findings if finding.severity != "note"]
+    faults = [finding for model in models for finding in model.faults]
     yield f"{len(models):,} models: {tally(faults) if faults else 'no faults found'}"
 
 

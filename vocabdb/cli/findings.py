@@ -17,7 +17,6 @@ from vocabdb.text import command_line, copy_name, counted, visible
 from vocabdb_ingest import TOKENIZER_CONFIG, is_template_file
 
 if TYPE_CHECKING:
-    from vocabdb.check.findings import CheckResult
     from vocabdb.datasets.audit.results import DataFinding
 
 
@@ -62,25 +61,35 @@ def finding_lines(model: CheckResult, shows_notes: bool, shown: dict[str, str]) 
     """
     yield f"{click.style(visible(model.model), bold=True)} ({visible(model.description)}): {verdict_of(model)}"
     yield from _fact_lines(model)
-    in_full = [finding for finding in model.findings if shows_notes or finding.severity != "note"]
+    yield from _lines_in_full(model.findings if shows_notes else model.faults, model.model, shown)
+    if not shows_notes:
+        yield from _note_lines(model)
+
+
+def _lines_in_full(findings: Sequence[Finding], name: str, shown: dict[str, str]) -> Iterator[str]:
+    """Yield each of the `findings` of the model `name`, or only its label if another model's had the same text."""
     repeated: dict[str, list[str]] = {}
-    for finding in in_full:
+    for finding in findings:
         lines = full_finding(finding)
-        first = shown.setdefault("\n".join(lines), model.model)
-        if first == model.model:
+        first = shown.setdefault("\n".join(lines), name)
+        if first == name:
             yield from ["", *lines]
         else:
             repeated.setdefault(first, []).append(finding_label(finding))
-    if in_full:
+    if findings:
         yield ""
     for first, labels in repeated.items():
         yield f"As in {visible(first)}: {', '.join(labels)}"
-    notes = dict.fromkeys(finding.rule for finding in model.findings if finding not in in_full)
+
+
+def _note_lines(model: CheckResult) -> Iterator[str]:
+    """Yield the names of the model's notes, and why some rules could not run."""
+    notes = dict.fromkeys(finding.rule for finding in model.findings if finding.severity == "note")
     if notes:
         yield _labelled("Notes", f"{', '.join(notes)} (--notes)")
     # No option makes a model's own code run, and the line on its readers already says that they are not known.
     # Of the other reasons, one that names an option helps most.
-    reasons = [reason for reason in dict.fromkeys(model.not_checked.values()) if OWN_CODE not in reason]
+    reasons = [reason for reason in model.not_checked.values() if OWN_CODE not in reason]
     if reasons and "not-checked" in notes:
         yield _labelled("Could not run", next((reason for reason in reasons if "--" in reason), reasons[0]))
 
@@ -109,7 +118,7 @@ def _labelled(label: str, text: str) -> str:
 
 
 def verdict_of(model: CheckResult) -> str:
-    faults = [finding for finding in model.findings if finding.severity != "note"]
+    faults = model.faults
     parts = [tally(faults) if faults else f"no {'new ' if model.known else ''}faults found"]
     if model.not_checked:
         parts.append(f"{counted(len(model.not_checked), 'rule')} could not run")
@@ -137,8 +146,7 @@ def full_finding(finding: Finding) -> list[str]:
     ]
 
 
-def annotation_lines(model: "CheckResult") -> Iterator[str]:
-
+def annotation_lines(model: CheckResult) -> Iterator[str]:
     for finding in model.findings:
         properties = {"title": f"{finding.rule} ({model.model})"}
         if model.folder is not None:
@@ -207,7 +215,7 @@ def next_step_lines(result: CheckResult, options: Sequence[str] = (), covers_not
     A model with no fault gets neither. `options` are the arguments of `check` that `fix` needs too. With
     `covers_notes`, a model that has only notes gets a command as well.
     """
-    faults = [found for found in result.findings if found.severity != "note"]
+    faults = result.faults
     wanted = faults or (list(result.findings) if covers_notes else [])
     if repairable := [found for found in wanted if found.repair != "none"]:
         commands = list(_fix_commands(result, repairable, options))

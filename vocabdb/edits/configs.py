@@ -109,13 +109,12 @@ def add_stops(draft: Draft, ids: Sequence[int]) -> None:
         free = [key for key in map(role_key, ("eos", "eot", "eom")) if key not in keys] or [role_key("eot")]
         draft.set_keys(primary.name, {free[0]: ids[-1]})
         return
-    sides = SideFiles(draft.model_files.files)
     if default_stops(Model("", draft.model_files, ""))[0].source == GENAI_CONFIG:
         with draft.document(GENAI_CONFIG) as document:
             document["model"]["eos_token_id"] = list(ids)
         return
     if GENERATION_CONFIG not in draft.contents:
-        ids = list(dict.fromkeys([*_stops_without_file(draft, sides), *ids]))
+        ids = list(dict.fromkeys([*_stops_without_file(draft), *ids]))
     set_generation_keys({"eos_token_id": list(ids) if ids[1:] else ids[0]})(draft)
 
 
@@ -132,7 +131,7 @@ def set_generation_keys(draft: Draft, change: Mapping[str, Any]) -> None:
         document |= change
 
 
-def _stops_without_file(draft: Draft, sides: SideFiles) -> list[int]:
+def _stops_without_file(draft: Draft) -> list[int]:
     """Return the ids at which a model stops when it has no generation_config.json, which are those of config.json.
 
     If config.json states none, they are the defaults of the model type, provided those are special or added tokens in

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vocabdb.encode.engines import Encoder, build_excerpt
 from vocabdb.encode.normalizers import normalized
 from vocabdb.errors import CannotEncodeError
-from vocabdb_ingest import ORDINARY_KINDS, Tokenizer
+from vocabdb_ingest import ORDINARY_KINDS, Duplicate, Tokenizer
 
 DROPPED, UNKNOWN, FAILS = "dropped", "unknown token", "encoding fails"
 LOSSES = (DROPPED, UNKNOWN, FAILS)
@@ -174,6 +174,11 @@ class _Trial:
         with suppress(CannotEncodeError):
             return [*self._encoder.encode_each(texts)]
         return [None] if len(texts) == 1 else [self._encodings([text])[0] for text in texts]
+
+
+def how_obscure(group: Duplicate) -> tuple[bool, bool]:
+    """Return a sort key for a group of ids with equal bytes, to pick a familiar example: the newline, then letters."""
+    return group.bytes != b"\n", not group.bytes.isalpha()
 
 
 def duplicate_kinds(tokenizer: Tokenizer) -> list[str]:

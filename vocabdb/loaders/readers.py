@@ -23,6 +23,7 @@ Status = Literal["reads", "fails", "unknown"]
 SLOW = "transformers 4 with use_fast=False"
 CONVERTER = "llama.cpp's converter"
 _PIECES = "tokenizer.model"
+_OWN_ROUTE = "it has code of its own for this architecture"
 _OWN_LIBRARIES = ("sentencepiece", "tiktoken")
 
 
@@ -41,14 +42,15 @@ def readers_of(model: Model, outcome_in: Callable[[Loader], Outcome]) -> list[Re
     if model.tokenizer.format == "gguf":
         return [_by_outcome(LLAMA_CPP, tested_build().load(model))]
     old, new = map(outcome_in, PINNED)
+    sides = SideFiles(files.files)
     return [
         _in_transformers("transformers 4", old, files),
         _in_transformers("transformers 5", new, files),
-        *_slow_class(files, old),
+        *_slow_class(files, sides, old),
         *_of_json(json_reader(TOKENIZERS), files),
         *_of_json(json_reader(TRANSFORMERS_JS), files),
         *_own_libraries(files),
-        *_converter(files, old),
+        *_converter(files, sides, old),
     ]
 
 
@@ -68,9 +70,9 @@ def _in_transformers(reader: str, outcome: Outcome, files: ModelFiles) -> Readab
     return row
 
 
-def _slow_class(files: ModelFiles, in_release_4: Outcome) -> Iterator[Readability]:
+def _slow_class(files: ModelFiles, sides: SideFiles, in_release_4: Outcome) -> Iterator[Readability]:
     """Yield the row of the slow class, if the model's class has one and its config does not name the fast one."""
-    if not isinstance(in_release_4, Loaded) or (named_class(SideFiles(files.files)) or "").endswith("Fast"):
+    if not isinstance(in_release_4, Loaded) or (named_class(sides) or "").endswith("Fast"):
         return
     cls = newest(4).classes[in_release_4.class_name]
     needed = [name for name in cls.files if is_customary(name)]
@@ -115,16 +117,15 @@ def _own_libraries(files: ModelFiles) -> Iterator[Readability]:
             yield Readability(library, "fails" if file.details.refusal else "reads", file.details.refusal)
 
 
-def _converter(files: ModelFiles, in_release_4: Outcome) -> Iterator[Readability]:
+def _converter(files: ModelFiles, sides: SideFiles, in_release_4: Outcome) -> Iterator[Readability]:
     """Yield the row of convert_hf_to_gguf.py, if it knows the model's architecture. It runs on transformers 4."""
-    sides = SideFiles(files.files)
     names = sides.text_config.get("architectures") or sides.document(MODEL_CONFIG).get("architectures")
     routes = converter().routes.get(str(names[0])) if names and isinstance(names, list) else None
     if routes is None:
         return
     by_name = {file.name: file for file in files.files}
     if routes == ["own"]:
-        yield Readability(CONVERTER, "unknown", "it has code of its own for this architecture")
+        yield Readability(CONVERTER, "unknown", _OWN_ROUTE)
     elif routes[0] == "pieces" and _PIECES in by_name:
         is_sound = by_name[_PIECES].format == "sentencepiece" and not by_name[_PIECES].details.refusal
         reason = None if is_sound else f"it cannot read {_PIECES} as SentencePiece's"
@@ -132,19 +133,19 @@ def _converter(files: ModelFiles, in_release_4: Outcome) -> Iterator[Readability
     elif routes == ["pieces"]:
         yield Readability(CONVERTER, "fails", f"no {_PIECES}")
     else:
-        yield _through_transformers(routes, files, in_release_4)
+        yield _through_transformers(routes, files, sides, in_release_4)
 
 
-def _through_transformers(routes: list[str], files: ModelFiles, outcome: Outcome) -> Readability:
+def _through_transformers(routes: list[str], files: ModelFiles, sides: SideFiles, outcome: Outcome) -> Readability:
     tokenizer = outcome.tokenizer
     if tokenizer is None:
         return _by_outcome(CONVERTER, outcome)
     has_fallback = tokenizer.algorithm == "BPE" and tokenizer.pipeline.model.config.get("byte_fallback")
     if "fallback" in routes and has_fallback and files.primary.name == JSON:
         return Readability(CONVERTER, "reads")
-    if "fingerprint" not in routes or routes[-1] != "fingerprint":
-        return Readability(CONVERTER, "unknown", "it has code of its own for this architecture")
-    if tokenizer.highest_id >= (SideFiles(files.files).configured_rows() or tokenizer.highest_id + 1):
+    if routes[-1] != "fingerprint":
+        return Readability(CONVERTER, "unknown", _OWN_ROUTE)
+    if tokenizer.highest_id >= (sides.configured_rows() or tokenizer.highest_id + 1):
         return Readability(CONVERTER, "fails", f"ids past the vocab_size of {MODEL_CONFIG}")
     try:
         (ids,) = encode_few(tokenizer, [converter().text])

@@ -195,10 +195,10 @@ def _new_faults(
 def _in_sight_of(before: CheckResult, after: CheckResult) -> list[Finding]:
     """Return the faults of `after`, but for those that a fault of `before` hid, as a release's refusal does."""
     hidden = {*before.not_checked, *explained_by(before.findings)}
-    if any(found.rule in OVERRIDING and found.severity != "note" for found in before.findings):
+    if any(found.rule in OVERRIDING for found in before.faults):
         hidden |= {*OVERRIDING}  # a config key and the tokenizer class can cause the same differences
     refusing = {release for found in before.findings if found.rule == "does-not-load" for release in found.releases}
-    faults = [found for found in after.findings if found.severity != "note" and found.rule not in hidden]
+    faults = [found for found in after.faults if found.rule not in hidden]
     return [found for found in faults if not (found.releases and refusing.issuperset(found.releases))]
 
 

@@ -91,7 +91,7 @@ class Steps:
 
     def settled(self, before: CheckResult, after: CheckResult) -> list[PlannedFinding]:
         """Return the choices that `--trust` settles and that are gone, also those that another's edit has cured."""
-        left = {found.rule for found in after.findings if found.severity != "note"}
+        left = {found.rule for found in after.faults}
         choices = (found for found in planned(before) if found.rule not in left and found.severity != "note")
         return [found for found in choices if not found.by_trust.keys().isdisjoint(self._trust.files)]
 
@@ -104,7 +104,7 @@ class Steps:
 
         A finding counts as repaired only if each transformers release then gives its example text the right ids.
         """
-        asked = {found.rule for found in result.findings if found.severity != "note"}
+        asked = {found.rule for found in result.faults}
         result = self._repair_wanted(result)
         for found in (each for each in planned(result) if each.rule in OVERRIDING):
             edit = found.by_trust.get(self.draft.model_files.primary.name)

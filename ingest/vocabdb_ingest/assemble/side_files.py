@@ -7,7 +7,7 @@ import copy
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -159,7 +159,7 @@ class SideFiles:
         embedded = (_embedded_templates(self.document(n), n) for n in (TOKENIZER_CONFIG, *_OF_A_PROCESSOR))
         return [*filter(None, (files, *embedded))]
 
-    @property
+    @cached_property
     def kind(self) -> Kind:
         return kind_of(self.document(MODEL_CONFIG))
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from vocabdb.check.context import EXAMPLES_KEPT, RuleContext
 from vocabdb.check.findings import Finding, finding
 from vocabdb.check.rule import rule
+from vocabdb.encode.missing import how_obscure
 from vocabdb.errors import CannotEncodeError
 from vocabdb.text import counted, quoted
 from vocabdb_ingest import Duplicate
@@ -23,7 +24,7 @@ def duplicate_bytes(context: RuleContext) -> Iterator[Finding]:
     tokenizer = context.tokenizer
     if not tokenizer.duplicates:
         return
-    groups = sorted(tokenizer.duplicates, key=_how_obscure)
+    groups = sorted(tokenizer.duplicates, key=how_obscure)
     rows = tokenizer.rows_at(token_id for group in groups for token_id in group.ids)
     example = groups[0]
     produced = _produced_id(groups[0], context)
@@ -44,11 +45,6 @@ def duplicate_bytes(context: RuleContext) -> Iterator[Finding]:
             "produced": produced,
         },
     )
-
-
-def _how_obscure(group: Duplicate) -> tuple[bool, bool]:
-    """Return a sort key for a group of ids with equal bytes, to pick a familiar example: the newline, then letters."""
-    return group.bytes != b"\n", not group.bytes.isalpha()
 
 
 def _cause_and_harm(kinds: set[str]) -> tuple[str, str]:

@@ -53,9 +53,11 @@ def missing_bytes(context: RuleContext) -> Iterator[Finding]:
     unknown = tokenizer.unknown_token
     needed = [byte for byte in missing if occurs_in_utf8(byte)]
     written = [byte for byte in needed if byte not in _SELDOM_WRITTEN]
-    if needed and unknown is None and (harm := (written and _harm(written, context)) or _harm(needed, context)):
-        yield _silent_loss(harm, not (written and _harm(written, context)), context)
-        return
+    if needed and unknown is None:
+        in_written_text = _harm(written, context) if written else None
+        if harm := in_written_text or _harm(needed, context):
+            yield _silent_loss(harm, in_written_text is None, context)
+            return
     effect = f"; by design, text that no token covers is tokenised as {quoted(unknown)}" if unknown else ""
     yield finding(
         "note",
